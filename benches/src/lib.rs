@@ -1,0 +1,11 @@
+//! Benchmark cases and their fixed baselines.
+//!
+//! `cargo xtask bench` times each case in turns with its rivals and prints ratios;
+//! `cargo bench` runs the same cases under criterion.
+
+mod case;
+pub mod cases;
+mod stream;
+
+pub use case::{Case, Contest, Rival, Runner, Suite, Target, Workload};
+pub use stream::{Pooled, Stream};

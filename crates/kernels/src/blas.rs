@@ -1,0 +1,38 @@
+//! Level-1 operations on vectors.
+
+use crate::{Vector, dispatch, for_each_vector};
+
+dispatch! {
+    /// Returns `Σ x[i]·y[i]`.
+    ///
+    /// # Panics
+    /// If the slices differ in length.
+    pub fn dot<'a, T>(simd, x: &'a [T], y: &'a [T]) -> T {
+        assert_eq!(x.len(), y.len());
+        let mut sums = [Vector::zero(simd); 4];
+        for_each_vector::<T, S, 4>(simd, x.len(), #[inline(always)] |at| {
+            sums[at.copy] = at.load(x).mul_add(at.load(y), sums[at.copy]);
+        });
+        Vector::sum_of(sums)
+    }
+
+    /// `y += factor · x`.
+    ///
+    /// # Panics
+    /// If the slices differ in length.
+    pub fn axpy<'a, T>(simd, factor: T, x: &'a [T], y: &'a mut [T]) {
+        assert_eq!(x.len(), y.len());
+        let factor = Vector::splat(simd, factor);
+        for_each_vector::<T, S, 4>(simd, x.len(), #[inline(always)] |at| {
+            at.store(y, at.load(x).mul_add(factor, at.load(y)));
+        });
+    }
+
+    /// `x *= factor`.
+    pub fn scale<'a, T>(simd, factor: T, x: &'a mut [T]) {
+        let factor = Vector::splat(simd, factor);
+        for_each_vector::<T, S, 4>(simd, x.len(), #[inline(always)] |at| {
+            at.store(x, at.load(x) * factor);
+        });
+    }
+}

@@ -1,0 +1,23 @@
+//! SIMD arithmetic on borrowed slices, for the `ksgd` solvers.
+//!
+//! Every kernel is written once over [`Real`] (`f32` or `f64`) and takes the instruction set as a
+//! [`Level`] value, so a default build runs AVX-512, AVX2 or NEON with no compiler flags. Kernels
+//! never allocate, and accept slices of any length and alignment. Lanes are summed separately, so
+//! the last bits of a result depend on the level, and on nothing else.
+//!
+//! ```
+//! use ksgd_kernels::{Level, blas};
+//!
+//! assert_eq!(blas::dot(Level::detect(), &[1.0, 2.0], &[3.0, 4.0]), 11.0);
+//! ```
+
+pub mod blas;
+pub mod centre;
+mod level;
+mod real;
+mod vector;
+
+pub use level::Level;
+pub use pulp::{Simd, WithSimd};
+pub use real::Real;
+pub use vector::{At, Vector, for_each_vector, prefetch};

@@ -1,0 +1,189 @@
+//! One SIMD register with arithmetic operators, and the loop that walks slices by registers.
+
+use std::marker::PhantomData;
+use std::ops::{Add, Div, Mul, Sub};
+
+use pulp::Simd;
+
+use crate::Real;
+
+/// One register of `T` at the level `S`.
+#[derive(Clone, Copy)]
+pub struct Vector<T: Real, S: Simd>(S, T::Lanes<S>);
+
+impl<T: Real, S: Simd> Vector<T, S> {
+    /// How many numbers a register holds.
+    pub const LANES: usize = size_of::<T::Lanes<S>>() / size_of::<T>();
+
+    /// `value` in every lane.
+    #[inline(always)]
+    pub fn splat(simd: S, value: T) -> Self {
+        Self(simd, T::lanes_splat(simd, value))
+    }
+
+    /// 0 in every lane.
+    #[inline(always)]
+    pub fn zero(simd: S) -> Self {
+        Self::splat(simd, T::ZERO)
+    }
+
+    /// Register number `index` of `slice`. Panics if the slice ends before that register does.
+    #[inline(always)]
+    pub fn load(simd: S, slice: &[T], index: usize) -> Self {
+        Self(simd, T::split::<S>(slice).0[index])
+    }
+
+    /// Writes register number `index` of `slice`. Panics as [`load`](Self::load) does.
+    #[inline(always)]
+    pub fn store(self, slice: &mut [T], index: usize) {
+        T::split_mut::<S>(slice).0[index] = self.1;
+    }
+
+    /// `self · factor + term`, fused where the hardware can.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, term: Self) -> Self {
+        Self(self.0, T::lanes_mul_add(self.0, [self.1, factor.1, term.1]))
+    }
+
+    /// `term − self · factor`, fused where the hardware can.
+    #[inline(always)]
+    pub fn neg_mul_add(self, factor: Self, term: Self) -> Self {
+        Self(self.0, T::lanes_neg_mul_add(self.0, [self.1, factor.1, term.1]))
+    }
+
+    /// The larger of each pair of lanes. What NaN gives differs between levels.
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        Self(self.0, T::lanes_max(self.0, [self.1, other.1]))
+    }
+
+    /// The absolute value of each lane.
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        Self(self.0, T::lanes_abs(self.0, [self.1]))
+    }
+
+    /// The square root of each lane.
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Self(self.0, T::lanes_sqrt(self.0, [self.1]))
+    }
+
+    /// `yes` in the lanes where `self > other`, and `no` in the rest.
+    #[inline(always)]
+    pub fn if_greater(self, other: Self, yes: Self, no: Self) -> Self {
+        Self(self.0, T::lanes_if_greater(self.0, [self.1, other.1, yes.1, no.1]))
+    }
+
+    /// The sum of the lanes.
+    #[inline(always)]
+    pub fn sum(self) -> T {
+        T::lanes_sum(self.0, self.1)
+    }
+
+    /// The largest lane. What NaN gives differs between levels.
+    #[inline(always)]
+    pub fn largest(self) -> T {
+        T::lanes_largest(self.0, self.1)
+    }
+
+    /// The sum of the lanes of four accumulators.
+    #[inline(always)]
+    pub fn sum_of([a, b, c, d]: [Self; 4]) -> T {
+        ((a + b) + (c + d)).sum()
+    }
+}
+
+macro_rules! operators {
+    ($($Trait:ident $method:ident $lanes:ident),*) => {$(
+        impl<T: Real, S: Simd> $Trait for Vector<T, S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.0, T::$lanes(self.0, [self.1, other.1]))
+            }
+        }
+    )*};
+}
+operators!(Add add lanes_add, Sub sub lanes_sub, Mul mul lanes_mul, Div div lanes_div);
+
+/// A position in [`for_each_vector`]: a whole register, or the tail that fills part of one.
+#[derive(Clone, Copy)]
+pub struct At<T, S> {
+    simd: S,
+    register: Option<usize>,
+    /// Which of the unrolled copies of the body this is; it indexes independent accumulators.
+    pub copy: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Real, S: Simd> At<T, S> {
+    /// The numbers of `slice` here. Lanes past its end are 0.
+    #[inline(always)]
+    pub fn load(self, slice: &[T]) -> Vector<T, S> {
+        match self.register {
+            Some(index) => Vector::load(self.simd, slice, index),
+            None => Vector(self.simd, T::lanes_load(self.simd, T::split::<S>(slice).1)),
+        }
+    }
+
+    /// Writes the numbers of `slice` here.
+    #[inline(always)]
+    pub fn store(self, slice: &mut [T], value: Vector<T, S>) {
+        match self.register {
+            Some(index) => value.store(slice, index),
+            None => T::lanes_store(self.simd, T::split_mut::<S>(slice).1, value.1),
+        }
+    }
+
+    /// Starts fetching this position of a row that will be read next.
+    #[inline(always)]
+    pub fn prefetch(self, next_row: *const T) {
+        if let Some(index) = self.register {
+            prefetch(next_row.wrapping_add(index * Vector::<T, S>::LANES));
+        }
+    }
+}
+
+/// Calls `body` at each register of slices of `length` numbers, `UNROLL` at a time, then at the tail.
+///
+/// Every slice used in the body must have exactly that length. Cut it to `[..length]` first, which
+/// also removes the bounds checks from the loop.
+#[inline(always)]
+pub fn for_each_vector<T: Real, S: Simd, const UNROLL: usize>(
+    simd: S,
+    length: usize,
+    mut body: impl FnMut(At<T, S>),
+) {
+    let at = |register, copy| At { simd, register, copy, element: PhantomData };
+    let registers = length / Vector::<T, S>::LANES;
+    let mut index = 0;
+    while UNROLL > 1 && index + UNROLL <= registers {
+        for copy in 0..UNROLL {
+            body(at(Some(index + copy), copy));
+        }
+        index += UNROLL;
+    }
+    while index < registers {
+        body(at(Some(index), 0));
+        index += 1;
+    }
+    if !length.is_multiple_of(Vector::<T, S>::LANES) {
+        body(at(None, 0));
+    }
+}
+
+/// Hints that the cache line at `address` will be read soon. Any address is allowed.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: SSE is part of x86-64, and a prefetch neither faults nor reads for the program.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

@@ -1,0 +1,105 @@
+//! Storage that starts on a cache line, so that no SIMD load straddles two.
+
+use std::ops::{Deref, DerefMut};
+
+use ksgd_kernels::Real;
+
+use crate::{Error, Result};
+
+const LINE_BYTES: usize = 64;
+
+/// Rounds a count of `T` up to whole cache lines: the stride of aligned rows.
+pub(crate) fn padded<T>(length: usize) -> usize {
+    length.next_multiple_of(LINE_BYTES / size_of::<T>())
+}
+
+/// A slice of numbers that starts on a cache line.
+pub(crate) struct Aligned<T> {
+    storage: Vec<T>,
+    start: usize,
+}
+
+impl<T: Real> Aligned<T> {
+    pub fn zeros(length: usize) -> Result<Self> {
+        let mut storage = Vec::new();
+        storage.try_reserve_exact(length.saturating_add(LINE_BYTES / size_of::<T>())).map_err(
+            |_| {
+                let gigabytes = length as f64 * size_of::<T>() as f64 / 1e9;
+                Error::TooLarge(format!("could not get {gigabytes:.1} GB of memory for the model"))
+            },
+        )?;
+        let mut aligned = Self::within(storage);
+        aligned.storage.resize(aligned.start + length, T::ZERO);
+        Ok(aligned)
+    }
+
+    pub fn from_slice(values: &[T]) -> Self {
+        let capacity = values.len() + LINE_BYTES / size_of::<T>();
+        let mut aligned = Self::within(Vec::with_capacity(capacity));
+        aligned.storage.extend_from_slice(values);
+        aligned
+    }
+
+    fn within(mut storage: Vec<T>) -> Self {
+        let start = storage.as_ptr().addr().wrapping_neg() % LINE_BYTES / size_of::<T>();
+        storage.resize(start, T::ZERO);
+        Self { storage, start }
+    }
+
+    /// A copy with every row of `stride` numbers widened by zeros to `new_stride`.
+    pub fn widened(&self, rows: usize, stride: usize, new_stride: usize) -> Result<Self> {
+        let mut wider = Self::zeros(rows.saturating_mul(new_stride))?;
+        for row in 0..rows {
+            wider[row * new_stride..][..stride].copy_from_slice(&self[row * stride..][..stride]);
+        }
+        Ok(wider)
+    }
+}
+
+impl<T> Deref for Aligned<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.storage[self.start..]
+    }
+}
+
+impl<T> DerefMut for Aligned<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.storage[self.start..]
+    }
+}
+
+impl<T> Default for Aligned<T> {
+    fn default() -> Self {
+        Self { storage: Vec::new(), start: 0 }
+    }
+}
+
+impl<T: Real> Clone for Aligned<T> {
+    fn clone(&self) -> Self {
+        Self::from_slice(self)
+    }
+}
+
+impl<T> std::fmt::Debug for Aligned<T> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "[{} numbers]", self.len())
+    }
+}
+
+#[cfg(feature = "save")]
+impl<T: serde::Serialize> serde::Serialize for Aligned<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (**self).serialize(serializer)
+    }
+}
+
+#[cfg(feature = "save")]
+impl<'de, T: Real + serde::Deserialize<'de>> serde::Deserialize<'de> for Aligned<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::from_slice(&Vec::deserialize(deserializer)?))
+    }
+}

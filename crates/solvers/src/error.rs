@@ -1,0 +1,120 @@
+//! What can go wrong.
+
+use std::fmt;
+
+/// The result of a fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call was refused. Fields count rows and columns from 0; messages count them from 1.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An option has a value that makes no sense, or that the method cannot honour.
+    #[error("option {name}: {reason}")]
+    InvalidOption {
+        /// The option, as named in [`Options`](crate::Options).
+        name: &'static str,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// The method cannot do what was asked.
+    #[error("method {method} does not support {what}")]
+    Unsupported {
+        /// The method's name.
+        method: &'static str,
+        /// What was asked.
+        what: &'static str,
+    },
+    /// A slice or a row has the wrong length. Nothing was learned.
+    #[error("expected {expected} {what}, found {found}")]
+    Length {
+        /// What was counted.
+        what: &'static str,
+        /// The right count.
+        expected: usize,
+        /// The count given.
+        found: usize,
+    },
+    /// A row was rejected. The model holds the rows before it and nothing of this one.
+    #[error("row {}{}: {fault}", row + 1, ColumnSuffix(*column))]
+    Row {
+        /// The row's index in its batch, which is also how many rows of the batch were kept.
+        row: usize,
+        /// The column at fault, if it is one column.
+        column: Option<usize>,
+        /// What is wrong.
+        fault: Fault,
+    },
+    /// Two models cannot be merged.
+    #[error("cannot merge: {0}")]
+    Incompatible(String),
+    /// The model would pass a stated limit, or its memory could not be had.
+    #[error("{0}")]
+    TooLarge(String),
+}
+
+/// What is wrong with a rejected row.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    /// A value is NaN or infinite.
+    #[error("the value is {0}")]
+    NotFinite(f64),
+    /// A value is finite, but its square or its prediction would overflow.
+    #[error("the value {0:e} is too large to learn from; rescale the column")]
+    Overflow(f64),
+    /// A target is NaN, infinite, or so large that its square would overflow.
+    #[error("the target is {0:?}; it must be finite and below 1e145 (1e15 in f32) in size")]
+    Target(f64),
+    /// A weight is negative, NaN or huge.
+    #[error("the weight is {0:?}; it must be from 0 to 1e100")]
+    Weight(f64),
+    /// A sparse index is past the model's last column.
+    #[error("the model has only {0} columns")]
+    ColumnOutOfRange(usize),
+    /// The predictions have grown far beyond every target.
+    #[error("the fit has diverged; lower eta, or use the default options")]
+    Diverged,
+}
+
+impl Fault {
+    /// This fault as the error of a whole row.
+    pub(crate) fn at(self, row: usize) -> Error {
+        Error::Row { row, column: None, fault: self }
+    }
+}
+
+impl Error {
+    /// Renumbers a row error from a part of a batch that starts at row `start`.
+    #[must_use]
+    pub fn after_rows(mut self, start: usize) -> Self {
+        if let Self::Row { row, .. } = &mut self {
+            *row += start;
+        }
+        self
+    }
+
+    pub(crate) fn option(name: &'static str, reason: impl Into<String>) -> Self {
+        Self::InvalidOption { name, reason: reason.into() }
+    }
+}
+
+#[inline]
+pub(crate) fn check_length(what: &'static str, expected: usize, found: usize) -> Result<()> {
+    if expected == found { Ok(()) } else { Err(Error::Length { what, expected, found }) }
+}
+
+pub(crate) fn check_positive(name: &'static str, value: f64) -> Result<()> {
+    if value > 0.0 && value.is_finite() {
+        return Ok(());
+    }
+    Err(Error::option(name, format!("must be positive and finite, not {value}")))
+}
+
+struct ColumnSuffix(Option<usize>);
+
+impl fmt::Display for ColumnSuffix {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.map_or(Ok(()), |column| write!(formatter, ", column {}", column + 1))
+    }
+}

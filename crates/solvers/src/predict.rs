@@ -1,0 +1,71 @@
+//! Batch prediction, once for every method that keeps a [`Centre`] and slopes.
+
+use ksgd_kernels::Level;
+
+use crate::centre::Centre;
+use crate::error::check_length;
+use crate::threads::Threads;
+use crate::{Element, Result, Rows};
+
+/// About how many numbers one task reads: enough to pay for waking a thread.
+const TASK_NUMBERS: usize = 1 << 17;
+
+/// A borrowed linear model.
+pub(crate) struct Predictor<'a, T: Element> {
+    pub level: Level,
+    pub threads: Threads,
+    pub centre: &'a Centre<T>,
+    /// Each target's slopes, `stride` apart.
+    pub slopes: &'a [T],
+    pub stride: usize,
+}
+
+impl<T: Element> Predictor<'_, T> {
+    pub fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        let targets = self.centre.totals.targets();
+        rows.check_columns(self.centre.columns)?;
+        check_length("prediction slots", rows.len() * targets, predictions.len())?;
+        if self.threads.count() == 1 {
+            return self.predict_part(rows, predictions);
+        }
+        let task_rows = (TASK_NUMBERS / rows.columns().unwrap_or(64).max(1)).max(1);
+        self.threads.try_for_each(predictions.chunks_mut(task_rows * targets), |task, out| {
+            let start = task * task_rows;
+            self.predict_part(rows.slice(start..start + out.len() / targets), out)
+                .map_err(|error| error.after_rows(start))
+        })
+    }
+
+    fn slopes_of(&self, target: usize) -> &[T] {
+        &self.slopes[target * self.stride..][..self.centre.columns]
+    }
+
+    fn predict_part(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        let (columns, targets) = (self.centre.columns, self.centre.totals.targets());
+        if let Rows::Sparse(sparse) = rows {
+            for target in 0..targets {
+                let slopes = self.slopes_of(target);
+                let intercept = self.centre.intercept(target, slopes);
+                for row in 0..rows.len() {
+                    let (indices, values) = sparse.checked_row(row, columns)?;
+                    let products =
+                        indices.iter().zip(values).map(|(&j, x)| x * slopes[j as usize].to_f64());
+                    predictions[row * targets + target] = intercept + products.sum::<f64>();
+                }
+            }
+        } else if !rows.is_empty() {
+            let mut scratch =
+                vec![T::ZERO; if rows.borrow::<T>(0).is_some() { 0 } else { columns }];
+            for (row, out) in predictions.chunks_exact_mut(targets).enumerate() {
+                let x = rows.dense_row(row, &mut scratch)?;
+                for (target, out) in out.iter_mut().enumerate() {
+                    *out = self.centre.predict(self.level, x, target, self.slopes_of(target));
+                }
+            }
+        }
+        match predictions.iter().position(|prediction| !prediction.is_finite()) {
+            Some(index) => Err(rows.blame(index / targets)),
+            None => Ok(()),
+        }
+    }
+}

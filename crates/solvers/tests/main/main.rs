@@ -1,0 +1,1 @@
+//! The library's integration tests, as one program so that they link once.

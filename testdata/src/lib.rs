@@ -1,0 +1,58 @@
+//! Generated and real data sets for tests, examples and benchmarks.
+
+mod generated;
+mod real;
+
+pub use generated::{gaussian, line, noisy_plane, normals, plane};
+pub use real::{DENSE_SETS, load, shared_dir};
+
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+
+/// Dense rows with one target.
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    /// How many features a row has.
+    pub columns: usize,
+    /// The features, row after row.
+    pub x: Vec<f64>,
+    /// The targets.
+    pub y: Vec<f64>,
+}
+
+impl Table {
+    /// How many rows there are.
+    pub fn rows(&self) -> usize {
+        self.y.len()
+    }
+
+    /// The features of one row.
+    pub fn row(&self, row: usize) -> &[f64] {
+        &self.x[row * self.columns..][..self.columns]
+    }
+
+    /// A copy of the given rows, in the given order.
+    pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Self {
+        let mut chosen = Self { columns: self.columns, ..Self::default() };
+        for row in rows {
+            chosen.x.extend_from_slice(self.row(row));
+            chosen.y.push(self.y[row]);
+        }
+        chosen
+    }
+
+    /// A copy with the rows in a seeded random order.
+    pub fn shuffled(&self, seed: u64) -> Self {
+        let mut order: Vec<usize> = (0..self.rows()).collect();
+        order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
+        self.select(order)
+    }
+
+    /// The mean squared difference between the targets and `predictions`.
+    pub fn mse(&self, predictions: &[f64]) -> f64 {
+        assert_eq!(predictions.len(), self.rows());
+        self.y.iter().zip(predictions).map(|(y, p)| (y - p).powi(2)).sum::<f64>()
+            / self.rows() as f64
+    }
+}

@@ -1,0 +1,69 @@
+//! `cargo xtask bench`: every case beside its rivals, as one table.
+
+mod history;
+mod measure;
+mod report;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use ksgd_benches::{Suite, cases};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run only the cases whose name contains one of these
+    filters: Vec<String>,
+    /// The main cases, briefly: under a minute
+    #[arg(long, conflicts_with = "sweep")]
+    quick: bool,
+    /// Add the shapes that nothing was tuned to
+    #[arg(long)]
+    sweep: bool,
+    /// Print JSON in place of the table
+    #[arg(long)]
+    json: bool,
+    /// Keep this run under a name
+    #[arg(long, value_name = "NAME")]
+    save: Option<String>,
+    /// Fail if a case is slower than in the run kept under this name
+    #[arg(long, value_name = "NAME")]
+    against: Option<String>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (suite, budget) = match (arguments.quick, arguments.sweep) {
+        (true, _) => (Suite::Quick, Duration::from_millis(400)),
+        (_, true) => (Suite::Sweep, Duration::from_millis(500)),
+        _ => (Suite::Standard, Duration::from_millis(1500)),
+    };
+    let wanted = |name: &str| {
+        arguments.filters.is_empty() || arguments.filters.iter().any(|filter| name.contains(filter))
+    };
+    let mut cases = cases::all();
+    cases.retain(|case| case.suite <= suite && wanted(&case.name));
+    ensure!(!cases.is_empty(), "no case is named like {:?}", arguments.filters);
+    let earlier = arguments.against.as_deref().map(history::load).transpose()?;
+
+    if !arguments.json {
+        println!("{}", report::heading());
+    }
+    let mut results = Vec::new();
+    for case in &cases {
+        let result = measure::measure(case, budget);
+        if !arguments.json {
+            println!("{}", report::line(&result));
+        }
+        results.push(result);
+    }
+    if arguments.json {
+        println!(
+            "{:#}",
+            serde_json::json!({"hardware": crate::shell::hardware(), "cases": results})
+        );
+    }
+    if let Some(name) = &arguments.save {
+        history::save(name, &results)?;
+    }
+    let Some(earlier) = earlier else { return Ok(()) };
+    history::check(&earlier, &results, |index| measure::measure(&cases[index], 2 * budget))
+}

@@ -1,0 +1,27 @@
+//! Project automation. Run it as `cargo xtask COMMAND`.
+
+mod bench;
+mod profile;
+mod shell;
+mod verify;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask")]
+enum Command {
+    /// Check the kernels and solvers against dense references
+    Verify(verify::Arguments),
+    /// Time every case beside its rivals
+    Bench(bench::Arguments),
+    /// Print the hot spots of one benchmark case
+    Profile(profile::Arguments),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Verify(arguments) => verify::run(&arguments),
+        Command::Bench(arguments) => bench::run(&arguments),
+        Command::Profile(arguments) => profile::run(&arguments),
+    }
+}
