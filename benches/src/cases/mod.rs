@@ -1,9 +1,11 @@
 //! The cases, a file for each family of methods.
 
+mod gradient;
+
 use crate::Case;
 
 /// Every case.
 pub fn all() -> Vec<Case> {
-    let families: &[fn() -> Vec<Case>] = &[];
+    let families: &[fn() -> Vec<Case>] = &[gradient::cases];
     families.iter().flat_map(|family| family()).collect()
 }

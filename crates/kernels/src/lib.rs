@@ -13,6 +13,7 @@
 
 pub mod blas;
 pub mod centre;
+pub mod descent;
 mod level;
 mod real;
 mod vector;

@@ -108,6 +108,18 @@ pub struct Options {
     pub threads: usize,
     /// The type of the solver's state.
     pub precision: Option<Precision>,
+    /// Whether a gradient method divides each column by its running spread, as it does by default.
+    pub rescale: Option<bool>,
+    /// After `t` steps, a gradient method's step is `eta · (1 + t / decay_delay)^−decay`.
+    pub decay: Option<f64>,
+    /// About how many steps pass before the step starts to fall.
+    pub decay_delay: Option<f64>,
+    /// Report the mean of the iterates that follow this many rows.
+    pub average_after: Option<usize>,
+    /// How many rows go into each step of a quasi-Newton method.
+    pub batch_size: Option<usize>,
+    /// The step outside the sketched directions of `ada-lr`, `radagrad` and `rada-vr`; 0 for none.
+    pub correction: Option<f64>,
 }
 
 impl Default for Options {
@@ -127,6 +139,12 @@ impl Default for Options {
             seed: None,
             threads: 1,
             precision: None,
+            rescale: None,
+            decay: None,
+            decay_delay: None,
+            average_after: None,
+            batch_size: None,
+            correction: None,
         }
     }
 }

@@ -1,0 +1,261 @@
+//! The sweeps of the gradient methods.
+//!
+//! A row `x` enters them as `z = (x − mean) · scales`, and the slopes are `iterate · scales`.
+
+use crate::centre::deviation;
+use crate::{At, Real, Simd, Vector, dispatch, for_each_vector};
+
+/// How far ahead of the row to fetch. Rows usually follow one another in memory.
+const AHEAD_BYTES: usize = 8192;
+
+/// What a gradient method keeps for each column.
+///
+/// Each slice is padded with finite numbers to a multiple of 64 bytes (the iterate and the means
+/// with zeros), or is empty to turn its part of the sweep off.
+pub struct Columns<'a, T> {
+    /// The point that the method moves. Never turned off.
+    pub iterate: &'a mut [T],
+    /// The mean of the iterates.
+    pub average: &'a mut [T],
+    /// The column means are `origin + offset`.
+    pub origin: &'a [T],
+    /// See `origin`.
+    pub offset: &'a mut [T],
+    /// What each deviation is multiplied by.
+    pub scales: &'a [T],
+    /// Sums of squared deviations, kept along with `scales`.
+    pub squares: &'a mut [T],
+}
+
+/// What an accepted row has yet to do to the [`Columns`]. The default does nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pending<T> {
+    /// `iterate += step · z`.
+    pub step: T,
+    /// `average += share · (iterate − average)`.
+    pub share: T,
+    /// `offset += gain · (x − mean)`.
+    pub gain: T,
+    /// `squares += (scale · (x − mean))²`.
+    pub scale: T,
+}
+
+/// What a sweep measures of its new row.
+#[derive(Clone, Copy, Debug)]
+pub struct Sums<T> {
+    /// `z'iterate`.
+    pub dot: T,
+    /// `z'average`, or `dot` where there is no average.
+    pub average_dot: T,
+    /// `|z|²`, which is finite only if the row is.
+    pub norm: T,
+}
+
+/// Which optional slices of [`Columns`] are in use.
+#[derive(Clone, Copy, PartialEq)]
+struct Parts {
+    average: bool,
+    centre: bool,
+    scale: bool,
+}
+
+/// [`sweep`] for a caller that has already dispatched on the level.
+#[inline(always)]
+pub fn sweep_with<T: Real, S: Simd>(
+    simd: S,
+    columns: Columns<'_, T>,
+    previous: &[T],
+    pending: Pending<T>,
+    x: &[T],
+) -> Sums<T> {
+    const PLAIN: Parts = Parts { average: false, centre: false, scale: false };
+    const USUAL: Parts = Parts { average: false, centre: true, scale: true };
+    let parts = Parts {
+        average: !columns.average.is_empty(),
+        centre: !columns.origin.is_empty(),
+        scale: !columns.scales.is_empty(),
+    };
+    // The two common cases get loops with no branch in them.
+    match parts {
+        PLAIN => Sweep::new(simd, PLAIN, pending).run(columns, previous, x),
+        USUAL => Sweep::new(simd, USUAL, pending).run(columns, previous, x),
+        _ => Sweep::new(simd, parts, pending).run(columns, previous, x),
+    }
+}
+
+struct Sweep<T: Real, S: Simd> {
+    simd: S,
+    parts: Parts,
+    pending: Pending<Vector<T, S>>,
+    sums: [Sums<Vector<T, S>>; 2],
+}
+
+impl<T: Real, S: Simd> Sweep<T, S> {
+    #[inline(always)]
+    fn new(simd: S, parts: Parts, pending: Pending<T>) -> Self {
+        let zero = Vector::zero(simd);
+        let pending = Pending {
+            step: Vector::splat(simd, pending.step),
+            share: Vector::splat(simd, pending.share),
+            gain: Vector::splat(simd, pending.gain),
+            scale: Vector::splat(simd, pending.scale),
+        };
+        Self { simd, parts, pending, sums: [Sums { dot: zero, average_dot: zero, norm: zero }; 2] }
+    }
+
+    #[inline(always)]
+    fn run(mut self, mut columns: Columns<'_, T>, previous: &[T], x: &[T]) -> Sums<T> {
+        let (simd, lanes) = (self.simd, Vector::<T, S>::LANES);
+        let whole = x.len() / lanes * lanes;
+        let ahead = x.as_ptr().wrapping_byte_add(AHEAD_BYTES);
+        let (previous, previous_tail) = previous[..x.len()].split_at(whole);
+        let (x, x_tail) = x.split_at(whole);
+        let mut head = self.cut(&mut columns, 0, whole);
+        for_each_vector::<T, S, 2>(
+            simd,
+            whole,
+            #[inline(always)]
+            |at| {
+                at.prefetch(ahead);
+                self.visit(at, &mut head, at.load(previous), at.load(x));
+            },
+        );
+        // Only the rows are read with a mask: the next row would stall on a masked store.
+        for_each_vector::<T, S, 1>(
+            simd,
+            x_tail.len(),
+            #[inline(always)]
+            |tail| {
+                let mut last = self.cut(&mut columns, whole, lanes);
+                for_each_vector::<T, S, 1>(
+                    simd,
+                    lanes,
+                    #[inline(always)]
+                    |at| {
+                        self.visit(at, &mut last, tail.load(previous_tail), tail.load(x_tail));
+                    },
+                );
+            },
+        );
+        let [a, b] = self.sums;
+        let dot = (a.dot + b.dot).sum();
+        let average_dot =
+            if self.parts.average { (a.average_dot + b.average_dot).sum() } else { dot };
+        Sums { dot, average_dot, norm: (a.norm + b.norm).sum() }
+    }
+
+    #[inline(always)]
+    fn cut<'a>(&self, all: &'a mut Columns<'_, T>, start: usize, length: usize) -> Columns<'a, T> {
+        let range = |used: bool| if used { start..start + length } else { 0..0 };
+        Columns {
+            iterate: &mut all.iterate[range(true)],
+            average: &mut all.average[range(self.parts.average)],
+            origin: &all.origin[range(self.parts.centre)],
+            offset: &mut all.offset[range(self.parts.centre)],
+            scales: &all.scales[range(self.parts.scale)],
+            squares: &mut all.squares[range(self.parts.scale)],
+        }
+    }
+
+    #[inline(always)]
+    fn visit(
+        &mut self,
+        at: At<T, S>,
+        columns: &mut Columns<'_, T>,
+        mut old: Vector<T, S>,
+        mut new: Vector<T, S>,
+    ) {
+        let (pending, sums) = (self.pending, &mut self.sums[at.copy]);
+        if self.parts.centre {
+            let (origin, offset) = (at.load(columns.origin), at.load(columns.offset));
+            old = deviation(old, origin, offset);
+            let offset = old.mul_add(pending.gain, offset);
+            at.store(columns.offset, offset);
+            new = deviation(new, origin, offset);
+        }
+        if self.parts.scale {
+            let (weighted, scales) = (old * pending.scale, at.load(columns.scales));
+            at.store(columns.squares, weighted.mul_add(weighted, at.load(columns.squares)));
+            (old, new) = (old * scales, new * scales);
+        }
+        let iterate = old.mul_add(pending.step, at.load(columns.iterate));
+        at.store(columns.iterate, iterate);
+        sums.dot = new.mul_add(iterate, sums.dot);
+        sums.norm = new.mul_add(new, sums.norm);
+        if self.parts.average {
+            let average = at.load(columns.average);
+            let average = (iterate - average).mul_add(pending.share, average);
+            at.store(columns.average, average);
+            sums.average_dot = new.mul_add(average, sums.average_dot);
+        }
+    }
+}
+
+dispatch! {
+    /// Applies what the row `previous` left pending and measures the row `x`, in one pass.
+    /// Nothing of `x` enters the columns, so it can still be refused.
+    ///
+    /// # Panics
+    /// If `previous` is shorter than `x`, or a slice in use is shorter than `x` with its padding.
+    pub fn sweep<'a, T>(
+        simd, columns: Columns<'a, T>, previous: &'a [T], pending: Pending<T>, x: &'a [T]
+    ) -> Sums<T> {
+        sweep_with(simd, columns, previous, pending, x)
+    }
+
+    /// `out = x · y`, number by number.
+    ///
+    /// # Panics
+    /// If `x` or `y` is shorter than `out`.
+    pub fn multiply<'a, T>(simd, x: &'a [T], y: &'a [T], out: &'a mut [T]) {
+        let (x, y) = (&x[..out.len()], &y[..out.len()]);
+        for_each_vector::<T, S, 1>(simd, out.len(), #[inline(always)] |at| {
+            at.store(out, at.load(x) * at.load(y));
+        });
+    }
+
+    /// Writes `out = scale · (x − mean) · scales`, with the means and scales of `columns`.
+    ///
+    /// # Panics
+    /// If `out` or a slice in use is shorter than `x`.
+    pub fn standardise<'a, T>(
+        simd, columns: Columns<'a, T>, x: &'a [T], scale: T, out: &'a mut [T]
+    ) {
+        let p = x.len();
+        let (out, scale) = (&mut out[..p], Vector::splat(simd, scale));
+        let means =
+            (!columns.origin.is_empty()).then(|| (&columns.origin[..p], &columns.offset[..p]));
+        let scales = (!columns.scales.is_empty()).then(|| &columns.scales[..p]);
+        for_each_vector::<T, S, 1>(simd, p, #[inline(always)] |at| {
+            let mut z = at.load(x);
+            if let Some((origin, offset)) = means {
+                z = deviation(z, at.load(origin), at.load(offset));
+            }
+            z = z * scale;
+            if let Some(scales) = scales {
+                z = z * at.load(scales);
+            }
+            at.store(out, z);
+        });
+    }
+
+    /// One step of diagonal AdaGrad against the gradient `−g`, where `g = residual · z`:
+    /// `squares += g²`, then `iterate += eta · g / √squares` where `squares` is not 0.
+    ///
+    /// # Panics
+    /// If a slice is shorter than `z`.
+    pub fn adagrad<'a, T>(
+        simd, z: &'a [T], residual: T, eta: T, squares: &'a mut [T], iterate: &'a mut [T]
+    ) {
+        let (squares, iterate) = (&mut squares[..z.len()], &mut iterate[..z.len()]);
+        let (residual, eta) = (Vector::splat(simd, residual), Vector::splat(simd, eta));
+        let zero = Vector::zero(simd);
+        for_each_vector::<T, S, 1>(simd, z.len(), #[inline(always)] |at| {
+            let g = residual * at.load(z);
+            let sum = g.mul_add(g, at.load(squares));
+            at.store(squares, sum);
+            let direction = sum.if_greater(zero, g / sum.sqrt(), zero);
+            at.store(iterate, direction.mul_add(eta, at.load(iterate)));
+        });
+    }
+}

@@ -1,0 +1,321 @@
+//! The loop that every dense gradient method runs in: check, centre, scale, watch, step.
+
+use ksgd_kernels::descent::{self, Columns, Pending, Sums};
+use ksgd_kernels::{Level, Real};
+
+use super::pace::{Measured, Pace};
+use super::scales::Scales;
+use super::{Schedule, StepOptions};
+use crate::aligned::{Aligned, padded};
+use crate::centre::{Centre, Totals};
+use crate::coefficients::check_start;
+use crate::predict::Predictor;
+use crate::rows::is_safe;
+use crate::threads::Threads;
+use crate::{Batch, Coefficients, Element, Fault, Result, Rows};
+
+/// The state that does not depend on the method.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Frame<T: Element> {
+    pub centre: Centre<T>,
+    pub pace: Pace,
+    scales: Scales<T>,
+    /// The slopes of the scaled columns, padded.
+    pub iterate: Aligned<T>,
+    /// The mean of the iterates; empty without averaging.
+    average: Aligned<T>,
+    #[cfg_attr(feature = "save", serde(skip))]
+    pub level: Level,
+    /// The reported slopes in the columns' own units; empty without rescaling.
+    #[cfg_attr(feature = "save", serde(skip))]
+    slopes: Aligned<T>,
+    /// The latest row as the method sees it, padded with zeros.
+    #[cfg_attr(feature = "save", serde(skip))]
+    pub z: Aligned<T>,
+    /// Room for this row and the one before, where they cannot be borrowed.
+    #[cfg_attr(feature = "save", serde(skip))]
+    copies: Aligned<T>,
+}
+
+/// What differs between methods in the loop.
+pub(super) trait Stepper<T: Element> {
+    /// [`descent::sweep`], which a method may inline.
+    #[inline(always)]
+    fn sweep(&self, frame: &mut Frame<T>, old: &[T], pending: Pending<T>, x: &[T]) -> Sums<T> {
+        frame.sweep(old, pending, x)
+    }
+
+    /// Learns the row `x`, whose deviations have the weight `scale`. It may move the iterate, and
+    /// returns the multiple of `z` that the next sweep is to add.
+    fn step(&mut self, frame: &mut Frame<T>, x: &[T], scale: f64, row: Measured) -> f64;
+}
+
+impl<T: Element> Frame<T> {
+    pub fn new(columns: usize, options: &StepOptions, schedule: Schedule) -> Result<Self> {
+        let pace = Pace::new(options, schedule)?;
+        let length = padded::<T>(columns);
+        let mut frame = Self {
+            centre: Centre::new(columns, Totals::new(1, options.fit_intercept, 1.0)?)?,
+            pace,
+            scales: Scales::new(columns, options.rescale)?,
+            iterate: Aligned::zeros(length)?,
+            average: Aligned::zeros(if pace.average_after.is_some() { length } else { 0 })?,
+            level: options.level,
+            slopes: Aligned::default(),
+            z: Aligned::default(),
+            copies: Aligned::default(),
+        };
+        frame.make_scratch().map(|()| frame)
+    }
+
+    fn make_scratch(&mut self) -> Result<()> {
+        self.slopes = Aligned::zeros(self.scales.factors.len())?;
+        self.z = Aligned::zeros(self.iterate.len())?;
+        self.copies = Aligned::zeros(2 * self.iterate.len())?;
+        self.publish();
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn columns(&mut self) -> Columns<'_, T> {
+        Columns {
+            iterate: &mut self.iterate,
+            average: &mut self.average,
+            origin: &self.centre.origin,
+            offset: &mut self.centre.offset,
+            scales: &self.scales.factors,
+            squares: &mut self.scales.recent,
+        }
+    }
+
+    fn sweep(&mut self, previous: &[T], pending: Pending<T>, x: &[T]) -> Sums<T> {
+        descent::sweep(self.level, self.columns(), previous, pending, x)
+    }
+
+    /// Writes [`z`](Self::z) for the row `x`.
+    pub fn standardise(&mut self, x: &[T], scale: f64) {
+        let mut z = std::mem::take(&mut self.z);
+        descent::standardise(self.level, self.columns(), x, T::from_f64(scale), &mut z);
+        self.z = z;
+    }
+
+    #[inline(always)]
+    pub fn learn<S: Stepper<T> + ?Sized>(
+        &mut self,
+        stepper: &mut S,
+        batch: Batch<'_>,
+        predictions: Option<&mut [f64]>,
+    ) -> Result<()> {
+        batch.check_shape(self.centre.columns, 1, predictions.as_deref())?;
+        let mut copies = std::mem::take(&mut self.copies);
+        let result = self.learn_rows(stepper, batch, predictions, &mut copies);
+        self.copies = copies;
+        self.publish();
+        result
+    }
+
+    /// Each sweep applies the row before while it measures its own, so the last row needs one more.
+    #[inline(always)]
+    fn learn_rows<S: Stepper<T> + ?Sized>(
+        &mut self,
+        stepper: &mut S,
+        batch: Batch<'_>,
+        mut predictions: Option<&mut [f64]>,
+        copies: &mut [T],
+    ) -> Result<()> {
+        let (rows, p) = (batch.rows, self.centre.columns);
+        let (spare, copy) = copies.split_at_mut(copies.len() / 2);
+        let (mut spare, mut copy) = (&mut spare[..p], &mut copy[..p]);
+        // With nothing pending, the first sweep reads `spare`, which must only be finite.
+        let (mut borrowed, mut pending) = (None, Pending::default());
+        let mut result = Ok(());
+        for index in 0..rows.len() {
+            let in_place = rows.borrow::<T>(index);
+            if in_place.is_none() {
+                result = rows.copy_row(index, copy);
+                if result.is_err() {
+                    break;
+                }
+            }
+            let x = in_place.unwrap_or(copy);
+            let sums = stepper.sweep(self, borrowed.unwrap_or(spare), pending, x);
+            let prediction = self.centre.totals.target_mean(0) + sums.average_dot.to_f64();
+            match self.accept(stepper, &batch, index, x, sums) {
+                Ok(next) => (borrowed, pending) = (in_place, next),
+                Err(error) => {
+                    copy.fill(T::ZERO);
+                    return Err(error);
+                }
+            }
+            if let Some(predictions) = &mut predictions {
+                predictions[index] = prediction;
+            }
+            std::mem::swap(&mut spare, &mut copy);
+        }
+        let last = borrowed.unwrap_or(spare);
+        self.sweep(last, pending, last);
+        result
+    }
+
+    /// Checks and learns a row that has been measured. An error changes nothing.
+    #[inline(always)]
+    fn accept<S: Stepper<T> + ?Sized>(
+        &mut self,
+        stepper: &mut S,
+        batch: &Batch<'_>,
+        index: usize,
+        x: &[T],
+        sums: Sums<T>,
+    ) -> Result<Pending<T>> {
+        let (targets, weight) = batch.labels::<T>(index, 1)?;
+        if weight == 0.0 || self.centre.totals.needs_origin() {
+            return self.pass_over(batch, index, x).map(|()| Pending::default());
+        }
+        if !is_safe::<T>(weight) {
+            return Err(Fault::Weight(weight).at(index));
+        }
+        let increment = self.centre.totals.increment(weight);
+        let scale = increment.scale;
+        let mut row = measured(sums, self.centre.totals.target_deviation(0, targets[0]), scale);
+        if self.scales.suit(row.norm, self.pace.rows) {
+            self.pace.admit::<T>(row, &batch.rows, index)?;
+        } else {
+            row = self.rescale(&batch.rows, index, x, scale, row)?;
+        }
+        self.pace.count(row);
+        self.centre.totals.accept(targets, increment);
+        let averaging = !self.average.is_empty();
+        Ok(Pending {
+            step: T::from_f64(stepper.step(self, x, scale, row) * scale),
+            share: T::from_f64(if averaging {
+                1.0 / self.pace.averaged_rows() as f64
+            } else {
+                0.0
+            }),
+            gain: T::from_f64(increment.gain * scale),
+            scale: T::from_f64(scale),
+        })
+    }
+
+    /// Checks a row that takes no step: it has no weight, or it only sets the means.
+    #[cold]
+    fn pass_over(&mut self, batch: &Batch<'_>, index: usize, x: &[T]) -> Result<()> {
+        let (targets, weight) = batch.labels::<T>(index, 1)?;
+        self.check_row(&batch.rows, index, x, 1.0)?;
+        if weight > 0.0 {
+            self.centre.accept(self.level, x, x, targets, self.centre.totals.increment(weight));
+        }
+        Ok(())
+    }
+
+    /// Leaves the weighted deviations of `x` in `z`, if they are finite and not huge.
+    pub fn check_row(&mut self, rows: &Rows<'_>, index: usize, x: &[T], scale: f64) -> Result<()> {
+        let norm = self.centre.scaled_row(self.level, x, scale, &mut self.z);
+        norm.map(|_| ()).ok_or_else(|| rows.blame(index))
+    }
+
+    /// Admits a row that the scales do not suit, refreshes them, and measures it again.
+    #[cold]
+    fn rescale(
+        &mut self,
+        rows: &Rows<'_>,
+        index: usize,
+        x: &[T],
+        scale: f64,
+        row: Measured,
+    ) -> Result<Measured> {
+        self.check_row(rows, index, x, scale)?;
+        if !self.scales.in_use {
+            return Err(rows.blame(index));
+        }
+        // Under scales that include the row, no z² exceeds the count of rows.
+        let norm = row.norm.min(x.len() as f64 * (self.pace.rows + 1) as f64);
+        self.pace.admit::<T>(Measured { norm, ..row }, rows, index)?;
+        let (next, spread) = (&self.z[..x.len()], self.pace.target_spread(row.target));
+        self.scales.refresh(next, self.pace.rows, spread, [&mut self.iterate, &mut self.average]);
+        let sums = self.sweep(x, Pending::default(), x);
+        Ok(Measured { target: row.target, ..measured(sums, 0.0, scale) })
+    }
+
+    /// Brings the reported slopes up to date.
+    pub fn publish(&mut self) {
+        let point = if self.average.is_empty() { &self.iterate } else { &self.average };
+        descent::multiply(self.level, point, &self.scales.factors, &mut self.slopes);
+    }
+
+    fn slopes(&self) -> &[T] {
+        let reported = [&self.slopes, &self.average].into_iter().find(|point| !point.is_empty());
+        reported.unwrap_or(&self.iterate)
+    }
+
+    pub fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        let (level, threads, slopes) = (self.level, Threads::new(1)?, self.slopes());
+        Predictor { level, threads, centre: &self.centre, slopes, stride: 0 }
+            .predict_into(rows, predictions)
+    }
+
+    pub fn coefficients(&self) -> Coefficients {
+        self.centre.coefficients(self.slopes(), 0)
+    }
+
+    pub fn reset(&mut self) {
+        self.centre.reset();
+        self.pace.reset();
+        self.scales.reset();
+        for point in [&mut self.iterate, &mut self.average, &mut self.slopes] {
+            point.fill(T::ZERO);
+        }
+    }
+
+    pub fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
+        check_start::<T>(slopes, self.centre.columns)?;
+        self.reset();
+        for (j, slope) in slopes.iter().enumerate() {
+            let factor = self.scales.factors.get(j).map_or(1.0, |factor| factor.to_f64());
+            self.iterate[j] = T::from_f64(slope / factor);
+        }
+        let averaged = self.average.len();
+        self.average.copy_from_slice(&self.iterate[..averaged]);
+        self.publish();
+        Ok(())
+    }
+
+    /// A copy with more columns, which have been 0 so far.
+    pub fn widened(&self, columns: usize) -> Result<Self> {
+        let (centre, length) = (self.centre.widened(columns)?, padded::<T>(columns));
+        let averages = usize::from(self.pace.average_after.is_some());
+        let mut wider = Self {
+            centre,
+            pace: self.pace,
+            scales: self.scales.widened(columns)?,
+            iterate: self.iterate.widened(1, self.iterate.len(), length)?,
+            average: self.average.widened(averages, self.iterate.len(), length)?,
+            level: self.level,
+            slopes: Aligned::default(),
+            z: Aligned::default(),
+            copies: Aligned::default(),
+        };
+        wider.make_scratch().map(|()| wider)
+    }
+
+    pub fn restore(&mut self) -> bool {
+        let averages = usize::from(self.pace.average_after.is_some());
+        self.centre.is_consistent()
+            && self.centre.totals.targets() == 1
+            && self.scales.is_consistent(self.centre.columns)
+            && self.iterate.len() == padded::<T>(self.centre.columns)
+            && self.average.len() == averages * self.iterate.len()
+            && self.pace.check().is_ok()
+            && self.make_scratch().is_ok()
+    }
+}
+
+#[inline(always)]
+fn measured<T: Real>(sums: Sums<T>, target_deviation: f64, scale: f64) -> Measured {
+    Measured {
+        target: scale * target_deviation,
+        fitted: scale * sums.dot.to_f64(),
+        norm: scale * scale * sums.norm.to_f64(),
+    }
+}

@@ -1,0 +1,134 @@
+//! Step sizes, and the guard against divergence, for dense and sparse rows alike.
+
+use ksgd_kernels::Real;
+
+use super::{Schedule, StepOptions};
+use crate::error::check_positive;
+use crate::rows::is_safe;
+use crate::watchdog::Watchdog;
+use crate::{Error, Fault, Result, Rows};
+
+/// The step options, and the sizes of the rows so far, from which default steps take their units.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Pace {
+    pub eta: Option<f64>,
+    pub schedule: Schedule,
+    pub average_after: Option<u64>,
+    /// How many rows have been counted.
+    pub rows: u64,
+    /// `Σ |z|²` and `Σ y²`.
+    norms: f64,
+    target_squares: f64,
+    watchdog: Watchdog,
+}
+
+/// A row as a gradient method sees it: centred, scaled and weighted.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Measured {
+    pub target: f64,
+    /// The iterate's prediction.
+    pub fitted: f64,
+    /// `|z|²`.
+    pub norm: f64,
+}
+
+impl Measured {
+    #[inline(always)]
+    pub fn residual(self) -> f64 {
+        self.target - self.fitted
+    }
+}
+
+impl Pace {
+    pub fn new(options: &StepOptions, schedule: Schedule) -> Result<Self> {
+        let pace = Self {
+            eta: options.eta,
+            schedule: options.schedule.unwrap_or(schedule),
+            average_after: options.average_after,
+            rows: 0,
+            norms: 0.0,
+            target_squares: 0.0,
+            watchdog: Watchdog::default(),
+        };
+        pace.check().map(|()| pace)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.eta.map_or(Ok(()), |eta| check_positive("eta", eta))?;
+        self.schedule.check()
+    }
+
+    pub fn reset(&mut self) {
+        (self.rows, self.norms, self.target_squares) = (0, 0.0, 0.0);
+        self.watchdog = Watchdog::default();
+    }
+
+    /// The last check on row `index` of `rows`: after it, the row must be learned.
+    #[inline(always)]
+    pub fn admit<T: Real>(&mut self, row: Measured, rows: &Rows<'_>, index: usize) -> Result<()> {
+        let reach = row.residual() * self.eta.unwrap_or(1.0).max(1.0);
+        match self.watchdog.after(row.fitted, row.target) {
+            Some(watchdog) if is_safe::<T>(reach * reach * row.norm.max(1.0)) => {
+                self.watchdog = watchdog;
+                Ok(())
+            }
+            _ => Err(refusal::<T>(row, rows, index)),
+        }
+    }
+
+    /// Adds a row to the sums, before its step is taken.
+    #[inline(always)]
+    pub fn count(&mut self, row: Measured) {
+        self.rows += 1;
+        self.norms += row.norm;
+        self.target_squares += row.target * row.target;
+    }
+
+    /// The root mean square of the targets, with one more.
+    pub fn target_spread(&self, target: f64) -> f64 {
+        ((self.target_squares + target * target) / (self.rows + 1) as f64).sqrt()
+    }
+
+    /// `share` over the mean of `|z|²`, but never so much as to overshoot a row of this `norm`.
+    #[inline(always)]
+    pub fn safe_step(&self, share: f64, norm: f64) -> f64 {
+        let allowed = share * self.rows as f64;
+        let divisor = self.norms.max(allowed * norm);
+        if divisor > <f64 as Real>::TINY { allowed / divisor } else { 0.0 }
+    }
+
+    /// What multiplies the latest row's gradient. Without `eta`, a [`safe_step`](Self::safe_step).
+    #[inline(always)]
+    pub fn gradient_step(&self, share: f64, norm: f64) -> f64 {
+        let decay = self.schedule.after(self.rows - 1);
+        self.eta.map_or_else(|| self.safe_step(share * decay, norm), |eta| eta * decay)
+    }
+
+    /// What multiplies a direction that has no units, as AdaGrad's. Without `eta`, it is `share`
+    /// of the size that equal slopes on independent columns would need to explain the targets.
+    #[inline(always)]
+    pub fn adaptive_step(&self, share: f64) -> f64 {
+        let fitting = || {
+            let known = self.norms > <f64 as Real>::TINY;
+            if known { share * self.target_squares.sqrt() / self.norms.sqrt() } else { 0.0 }
+        };
+        self.eta.unwrap_or_else(fitting) * self.schedule.after(self.rows - 1)
+    }
+
+    /// How many iterates are in the average; 1 until it starts, when it is the latest iterate.
+    #[inline(always)]
+    pub fn averaged_rows(&self) -> u64 {
+        self.average_after.map_or(1, |start| self.rows.saturating_sub(start).max(1))
+    }
+}
+
+/// Blames the data if a row overflows with no help from the slopes, and else the fit.
+#[cold]
+fn refusal<T: Real>(row: Measured, rows: &Rows<'_>, index: usize) -> Error {
+    if is_safe::<T>(row.target * row.target * row.norm) {
+        Fault::Diverged.at(index)
+    } else {
+        rows.blame(index)
+    }
+}

@@ -1,0 +1,109 @@
+//! Running standardisation of dense columns.
+//!
+//! The scales stay fixed for a stretch of rows, so that the sweep needs no square root. They are
+//! refreshed on a schedule, and at once for a row that is large under them.
+
+use ksgd_kernels::Real;
+
+use crate::Result;
+use crate::aligned::{Aligned, padded};
+
+/// A row is large if `|z|²` is this many times its expected value.
+const LARGE_ROW: f64 = 16.0;
+const LONGEST_STRETCH: u64 = 512;
+/// A column whose spread grows by this factor at once has shown its slope to rest on little.
+const JUMP: f64 = 4.0;
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Scales<T: Real> {
+    pub in_use: bool,
+    /// One over each column's spread. Like the sums, it is padded, and empty when not in use.
+    pub factors: Aligned<T>,
+    /// Sums of squared deviations since the last refresh, and before it.
+    pub recent: Aligned<T>,
+    earlier: Aligned<f64>,
+    /// A `|z|²` above this, or this count of rows, calls for a refresh.
+    limit: f64,
+    due: u64,
+}
+
+/// The factor of a column that has not varied: so large that its first change makes a large row,
+/// and a power of two, so that starting slopes keep their bits.
+fn unvaried<T: Real>() -> f64 {
+    T::HUGE.sqrt().log2().floor().exp2()
+}
+
+/// What a slope's share of the prediction becomes when its column's spread is multiplied by
+/// `growth`. The slope stays, unless a jump would carry it past the spread of the targets.
+pub(super) fn carried(share: f64, growth: f64, target_spread: f64) -> f64 {
+    let most = if growth > JUMP { share.abs().max(target_spread) } else { f64::INFINITY };
+    (share * growth).abs().min(most).copysign(share)
+}
+
+impl<T: Real> Scales<T> {
+    pub fn new(columns: usize, in_use: bool) -> Result<Self> {
+        let length = if in_use { padded::<T>(columns) } else { 0 };
+        let mut scales = Self {
+            in_use,
+            factors: Aligned::zeros(length)?,
+            recent: Aligned::zeros(length)?,
+            earlier: Aligned::zeros(length)?,
+            limit: 0.0,
+            due: 0,
+        };
+        scales.reset();
+        Ok(scales)
+    }
+
+    pub fn reset(&mut self) {
+        self.factors.fill(T::from_f64(unvaried::<T>()));
+        self.recent.fill(T::ZERO);
+        self.earlier.fill(0.0);
+        (self.limit, self.due) = if self.in_use { (0.0, 0) } else { (T::HUGE, u64::MAX) };
+    }
+
+    /// Whether a row with this `|z|²` after `rows` others is surely finite and needs no refresh.
+    #[inline(always)]
+    pub fn suit(&self, norm: f64, rows: u64) -> bool {
+        norm <= self.limit && rows < self.due
+    }
+
+    /// Takes the spreads of `rows` rows and one more, whose weighted deviations are `next`, and
+    /// converts each non-empty vector of `points` to the new scales.
+    pub fn refresh(&mut self, next: &[T], rows: u64, target_spread: f64, points: [&mut [T]; 2]) {
+        let (unvaried, per_row) = (unvaried::<T>(), 1.0 / (rows + 1) as f64);
+        let [iterate, average] = points;
+        let mut varied = 0;
+        for (j, deviation) in next.iter().enumerate() {
+            self.earlier[j] += std::mem::take(&mut self.recent[j]).to_f64();
+            let variance = (self.earlier[j] + deviation.to_f64().powi(2)) * per_row;
+            let old = self.factors[j].to_f64();
+            self.factors[j] = T::from_f64((1.0 / variance.min(T::HUGE).sqrt()).min(unvaried));
+            let growth = old / self.factors[j].to_f64();
+            let bound = if old == unvaried { f64::INFINITY } else { target_spread };
+            for share in std::iter::once(&mut iterate[j]).chain(average.get_mut(j)) {
+                *share = T::from_f64(carried(share.to_f64(), growth, bound));
+            }
+            varied += usize::from(variance > 0.0);
+        }
+        self.limit = LARGE_ROW * varied as f64;
+        self.due = rows + 1 + (rows / 4).min(LONGEST_STRETCH);
+    }
+
+    /// A copy with more columns, which have been 0 so far.
+    pub fn widened(&self, columns: usize) -> Result<Self> {
+        let mut wider =
+            Self { limit: self.limit, due: self.due, ..Self::new(columns, self.in_use)? };
+        let length = self.factors.len();
+        wider.factors[..length].copy_from_slice(&self.factors);
+        wider.recent[..length].copy_from_slice(&self.recent);
+        wider.earlier[..length].copy_from_slice(&self.earlier);
+        Ok(wider)
+    }
+
+    pub fn is_consistent(&self, columns: usize) -> bool {
+        let length = if self.in_use { padded::<T>(columns) } else { 0 };
+        [self.factors.len(), self.recent.len(), self.earlier.len()] == [length; 3]
+    }
+}
