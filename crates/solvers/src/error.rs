@@ -17,6 +17,9 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// No option has this name.
+    #[error("there is no option {0:?}")]
+    UnknownOption(String),
     /// The method cannot do what was asked.
     #[error("method {method} does not support {what}")]
     Unsupported {
@@ -44,6 +47,28 @@ pub enum Error {
         column: Option<usize>,
         /// What is wrong.
         fault: Fault,
+    },
+    /// A row of keys and values was rejected for the value of one column.
+    #[error("column {column:?}: {fault}")]
+    Value {
+        /// The column's name or id.
+        column: String,
+        /// What is wrong.
+        fault: Fault,
+    },
+    /// A column's name or id does not suit the model.
+    #[error("{0}")]
+    Columns(String),
+    /// A model's file is cut, damaged, from a later release, or no model's file at all.
+    #[error("{0}")]
+    BadModel(String),
+    /// A file could not be read or written.
+    #[error("{message}")]
+    File {
+        /// The system's reason.
+        kind: std::io::ErrorKind,
+        /// The path and the reason, in words.
+        message: String,
     },
     /// Two models cannot be merged.
     #[error("cannot merge: {0}")]

@@ -9,7 +9,10 @@ mod method;
 mod options;
 mod precision;
 mod predict;
+mod regression;
 mod rows;
+#[cfg(feature = "save")]
+mod save;
 mod solver;
 mod threads;
 mod watchdog;
@@ -19,7 +22,11 @@ pub use error::{Error, Fault, Result};
 pub use faer;
 pub use gradient::*;
 pub use ksgd_kernels::Level;
-pub use options::{Alpha, Method, Options, Prior};
+pub use method::Method;
+pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior};
 pub use precision::Precision;
+pub use regression::{CurvePoint, Key, Naming, Regression, RunningError, Summary, TargetSummary};
 pub use rows::{Batch, Element, Rows, SparseRows};
+#[cfg(feature = "save")]
+pub use save::Save;
 pub use solver::Solver;

@@ -1,58 +1,11 @@
 //! The options that Rust, the program and Python share by name.
 
-use crate::{Error, Precision, Result};
+mod text;
 
-/// A way to fit the model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-#[non_exhaustive]
-pub enum Method {
-    /// `Full` up to 4,096 columns; beyond, `Sketch` for dense and `Reduced` for sparse rows.
-    #[default]
-    Auto,
-    /// Full k-SGD: exact least squares or ridge, with statistics.
-    Full,
-    /// Reduced-memory k-SGD: a diagonal plus the last `memory` rows.
-    Reduced,
-    /// A diagonal plus the `memory` strongest directions.
-    Sketch,
-    /// Stochastic gradient descent.
-    Sgd,
-    /// Diagonal AdaGrad.
-    AdaGrad,
-    /// Full-matrix AdaGrad.
-    AdaFull,
-    /// Full-matrix AdaGrad with a low-rank step.
-    AdaLr,
-    /// AdaGrad on a random projection of the gradients.
-    RadaGrad,
-    /// RadaGrad with variance reduction.
-    RadaVr,
-    /// The stochastic quasi-Newton method of Byrd, Hansen, Nocedal and Singer.
-    Sqn,
-    /// Online L-BFGS.
-    Olbfgs,
-}
+pub use text::{OptionInfo, OptionKind};
 
-impl Method {
-    /// The name that the program and Python use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Full => "full",
-            Self::Reduced => "reduced",
-            Self::Sketch => "sketch",
-            Self::Sgd => "sgd",
-            Self::AdaGrad => "adagrad",
-            Self::AdaFull => "ada-full",
-            Self::AdaLr => "ada-lr",
-            Self::RadaGrad => "radagrad",
-            Self::RadaVr => "rada-vr",
-            Self::Sqn => "sqn",
-            Self::Olbfgs => "olbfgs",
-        }
-    }
-}
+use self::text::{Text, choices, options};
+use crate::{Error, Method, Precision, Result};
 
 /// What the Kalman methods believe about the slopes before any row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,81 +28,87 @@ pub enum Alpha {
     Auto,
 }
 
-/// Every option of every method. `None` leaves the choice to the method, and a value that the
-/// method cannot honour is an error.
-#[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub struct Options {
+choices!(Prior: Scaled = "scaled", Identity = "identity");
+choices!(Precision: F64 = "f64", F32 = "f32");
+
+// Each comment is also the option's help text in the program and in Python.
+options! {
     /// How to fit.
-    pub method: Method,
+    method: Method = Method::Auto,
     /// How many rows, directions or curvature pairs the method keeps.
-    pub memory: Option<usize>,
+    memory: Option<usize> = None,
     /// The noise variance of the Kalman methods.
-    pub gamma: Option<f64>,
+    gamma: Option<f64> = None,
     /// The step size.
-    pub eta: Option<f64>,
-    /// The prior of the Kalman methods.
-    pub prior: Option<Prior>,
-    /// The ridge penalty.
-    pub alpha: Option<Alpha>,
+    eta: Option<f64> = None,
+    /// The prior of the Kalman methods: `scaled` to each column, or the `identity` matrix.
+    prior: Option<Prior> = None,
+    /// The ridge penalty, or `auto` to choose it by generalised cross-validation.
+    alpha: Option<Alpha> = None,
     /// Whether to fit an intercept.
-    pub fit_intercept: bool,
+    fit_intercept: bool = true,
     /// What each row multiplies the weights of the earlier ones by: above 0, at most 1.
-    pub forgetting: Option<f64>,
+    forgetting: Option<f64> = None,
     /// Forgetting, as the number of rows over which a weight halves.
-    pub half_life: Option<f64>,
+    half_life: Option<f64> = None,
     /// Fit only this many of the latest rows.
-    pub window: Option<usize>,
+    window: Option<usize> = None,
     /// How many times to go over the rows.
-    pub passes: Option<usize>,
+    passes: Option<usize> = None,
     /// The seed of the methods that draw random numbers.
-    pub seed: Option<u64>,
+    seed: Option<u64> = None,
     /// How many threads to use at most; 0 is one for each core.
-    pub threads: usize,
+    threads: usize = 1,
     /// The type of the solver's state.
-    pub precision: Option<Precision>,
+    precision: Option<Precision> = None,
     /// Whether a gradient method divides each column by its running spread, as it does by default.
-    pub rescale: Option<bool>,
+    rescale: Option<bool> = None,
     /// After `t` steps, a gradient method's step is `eta · (1 + t / decay_delay)^−decay`.
-    pub decay: Option<f64>,
+    decay: Option<f64> = None,
     /// About how many steps pass before the step starts to fall.
-    pub decay_delay: Option<f64>,
+    decay_delay: Option<f64> = None,
     /// Report the mean of the iterates that follow this many rows.
-    pub average_after: Option<usize>,
+    average_after: Option<usize> = None,
     /// How many rows go into each step of a quasi-Newton method.
-    pub batch_size: Option<usize>,
+    batch_size: Option<usize> = None,
     /// The step outside the sketched directions of `ada-lr`, `radagrad` and `rada-vr`; 0 for none.
-    pub correction: Option<f64>,
+    correction: Option<f64> = None,
 }
 
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            method: Method::Auto,
-            memory: None,
-            gamma: None,
-            eta: None,
-            prior: None,
-            alpha: None,
-            fit_intercept: true,
-            forgetting: None,
-            half_life: None,
-            window: None,
-            passes: None,
-            seed: None,
-            threads: 1,
-            precision: None,
-            rescale: None,
-            decay: None,
-            decay_delay: None,
-            average_after: None,
-            batch_size: None,
-            correction: None,
-        }
-    }
-}
+/// Options that every method honours, whatever their value. A method that draws no random numbers
+/// is as repeatable as a seed could make it.
+const UNIVERSAL: [&str; 4] = ["method", "fit_intercept", "seed", "threads"];
+
+/// Values that ask for what a method without the option does anyway.
+const NEUTRAL: [(&str, &str); 4] =
+    [("alpha", "0"), ("forgetting", "1"), ("passes", "1"), ("precision", "f64")];
 
 impl Options {
+    /// The default options of `method`.
+    pub fn of(method: Method) -> Self {
+        Self { method, ..Self::default() }
+    }
+
+    /// The name and text of each option that differs from its default.
+    pub fn changed(&self) -> Vec<(&'static str, String)> {
+        let defaults = Self::default();
+        let text = |name| self.get(name).filter(|text| defaults.get(name).as_ref() != Some(text));
+        Self::TABLE.iter().filter_map(|option| Some((option.name, text(option.name)?))).collect()
+    }
+
+    /// The first option that asks for something outside `honoured`.
+    pub(crate) fn first_outside(&self, honoured: &[&str]) -> Option<&'static str> {
+        let names = self.changed().into_iter().map(|(name, _)| name);
+        names
+            .filter(|name| !honoured.contains(name) && !UNIVERSAL.contains(name))
+            .find(|name| self.asked(name).is_some())
+    }
+
+    /// An option's text, unless it is unset or asks for nothing.
+    pub(crate) fn asked(&self, name: &str) -> Option<String> {
+        self.get(name).filter(|text| !NEUTRAL.contains(&(name, text)))
+    }
+
     /// The factor that `forgetting` or `half_life` asks for; 1 if neither does.
     pub(crate) fn forgetting_factor(&self) -> Result<f64> {
         match (self.forgetting, self.half_life) {

@@ -1,0 +1,71 @@
+//! Choosing the method, and refusing options that it cannot honour.
+
+use crate::method::Engine;
+use crate::{Error, Method, Options, Result};
+
+/// The most columns for which `auto` is `full`.
+const EXACT_COLUMNS: usize = 4096;
+
+/// The method that runs on rows of this width and kind.
+pub(super) fn choose(options: &Options, columns: usize, sparse: bool) -> Method {
+    match options.method {
+        Method::Auto if columns <= EXACT_COLUMNS => Method::Full,
+        Method::Auto if sparse => Method::Reduced,
+        Method::Auto => Method::Sketch,
+        method => method,
+    }
+}
+
+/// Checks the options, before the width is known, by building a solver of one column.
+pub(super) fn check(options: &Options, targets: usize) -> Result<()> {
+    if options.passes == Some(0) {
+        return Err(Error::option("passes", "must be at least 1"));
+    }
+    build(options, 1, targets, false).map(drop)
+}
+
+pub(super) fn build(
+    options: &Options,
+    columns: usize,
+    targets: usize,
+    sparse: bool,
+) -> Result<Box<dyn Engine>> {
+    let options = resolve(options, columns, sparse)?;
+    (options.method.kind(sparse)?.build)(columns, targets, &options)
+}
+
+/// The wide solver that goes on from what `full` has learned.
+pub(super) fn take_over(
+    options: &Options,
+    full: &dyn Engine,
+    columns: usize,
+    sparse: bool,
+) -> Result<Box<dyn Engine>> {
+    let mut wide = build(options, columns, full.targets(), sparse)?;
+    wide.start_from(&super::padded(full.coefficients().slopes, full.targets(), columns))?;
+    Ok(wide)
+}
+
+/// The options with the method chosen, if it can honour them.
+fn resolve(options: &Options, columns: usize, sparse: bool) -> Result<Options> {
+    let is_auto = options.method == Method::Auto;
+    let method = choose(options, columns, sparse);
+    let mut resolved = Options { method, ..options.clone() };
+    if is_auto && method == Method::Full {
+        resolved.passes = None;
+    }
+    let kind = method.kind(sparse)?;
+    if kind.passes > 1 && resolved.passes == Some(1) {
+        return Err(Error::option("passes", format!("method {method} needs at least 2")));
+    }
+    let Some(name) = resolved.first_outside(kind.honours) else { return Ok(resolved) };
+    let honours = |other: &&Method| other.kinds().iter().any(|kind| kind.honours.contains(&name));
+    let others: Vec<_> = Method::ALL.iter().filter(honours).map(|other| other.name()).collect();
+    let refuser = match method {
+        Method::Full if is_auto => format!("auto is full up to {EXACT_COLUMNS} columns, which"),
+        _ if is_auto => format!("auto is {method} for these {columns} columns, which"),
+        _ if others.contains(&method.name()) => format!("on these rows, method {method}"),
+        _ => format!("method {method}"),
+    };
+    Err(Error::option(name, format!("{refuser} cannot honour it; it is for {}", others.join(", "))))
+}
