@@ -239,23 +239,23 @@ dispatch! {
         });
     }
 
-    /// One step of diagonal AdaGrad against the gradient `−g`, where `g = residual · z`:
-    /// `squares += g²`, then `iterate += eta · g / √squares` where `squares` is not 0.
+    /// Diagonal AdaGrad for `g = residual · z`: adds `g²` to `squares`, replaces `z` by the
+    /// direction `g / √squares` (0 where that is 0 / 0), and returns `z'direction`.
     ///
     /// # Panics
-    /// If a slice is shorter than `z`.
-    pub fn adagrad<'a, T>(
-        simd, z: &'a [T], residual: T, eta: T, squares: &'a mut [T], iterate: &'a mut [T]
-    ) {
-        let (squares, iterate) = (&mut squares[..z.len()], &mut iterate[..z.len()]);
-        let (residual, eta) = (Vector::splat(simd, residual), Vector::splat(simd, eta));
-        let zero = Vector::zero(simd);
+    /// If `squares` is shorter than `z`.
+    pub fn adagrad_direction<'a, T>(simd, z: &'a mut [T], residual: T, squares: &'a mut [T]) -> T {
+        let squares = &mut squares[..z.len()];
+        let (residual, zero) = (Vector::splat(simd, residual), Vector::zero(simd));
+        let mut along = zero;
         for_each_vector::<T, S, 1>(simd, z.len(), #[inline(always)] |at| {
             let g = residual * at.load(z);
             let sum = g.mul_add(g, at.load(squares));
             at.store(squares, sum);
             let direction = sum.if_greater(zero, g / sum.sqrt(), zero);
-            at.store(iterate, direction.mul_add(eta, at.load(iterate)));
+            along = direction.mul_add(at.load(z), along);
+            at.store(z, direction);
         });
+        along.sum()
     }
 }

@@ -14,6 +14,7 @@
 pub mod blas;
 pub mod centre;
 pub mod descent;
+pub mod givens;
 mod level;
 mod real;
 mod vector;

@@ -46,21 +46,21 @@ methods! {
     /// A diagonal plus the `memory` strongest directions.
     Sketch = "sketch" => [],
     /// Stochastic gradient descent.
-    Sgd = "sgd" => [Sgd],
+    Sgd = "sgd" => [Sgd, SparseSgd],
     /// Diagonal AdaGrad.
-    AdaGrad = "adagrad" => [],
+    AdaGrad = "adagrad" => [AdaGrad, SparseAdaGrad],
     /// Full-matrix AdaGrad.
-    AdaFull = "ada-full" => [],
+    AdaFull = "ada-full" => [AdaFull],
     /// Full-matrix AdaGrad with a low-rank step.
-    AdaLr = "ada-lr" => [],
+    AdaLr = "ada-lr" => [AdaLr],
     /// AdaGrad on a random projection of the gradients.
-    RadaGrad = "radagrad" => [],
+    RadaGrad = "radagrad" => [RadaGrad],
     /// RadaGrad with variance reduction.
-    RadaVr = "rada-vr" => [],
+    RadaVr = "rada-vr" => [RadaVr],
     /// The stochastic quasi-Newton method of Byrd, Hansen, Nocedal and Singer.
-    Sqn = "sqn" => [],
+    Sqn = "sqn" => [Sqn],
     /// Online L-BFGS.
-    Olbfgs = "olbfgs" => [],
+    Olbfgs = "olbfgs" => [Olbfgs],
 }
 
 impl Method {

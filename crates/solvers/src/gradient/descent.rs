@@ -23,8 +23,8 @@ pub(super) trait Rule<T: Element>: Stepper<T> + Sized + Debug + Send + Sync {
 
     fn reset(&mut self);
 
-    /// A copy for `wider` columns in place of `columns`.
-    fn widened(&self, columns: usize, wider: usize) -> Result<Self>;
+    /// A copy for more columns, which have been 0 so far.
+    fn widened(&self, wider: usize) -> Result<Self>;
 
     /// As [`Build::restore`](crate::method::Build::restore).
     fn restore(&mut self, columns: usize) -> bool;
@@ -99,7 +99,7 @@ impl<T: Element, R: Rule<T>> Solver for Descent<T, R> {
     fn grow(&mut self, columns: usize) -> Result<()> {
         let now = self.columns();
         if columns != now {
-            let rule = self.rule.widened(now, columns.max(now))?;
+            let rule = self.rule.widened(columns.max(now))?;
             *self = Self { frame: self.frame.widened(columns)?, rule };
         }
         Ok(())
@@ -110,6 +110,34 @@ pub(super) fn check_one_target(method: Method, targets: usize) -> Result<()> {
     let refusal = Error::Unsupported { method: method.name(), what: "several targets" };
     if targets == 1 { Ok(()) } else { Err(refusal) }
 }
+
+/// Implements [`Build`](crate::method::Build) for a wrapper whose `new` takes what `$options`
+/// makes of the shared options, and [`Solver`] too.
+macro_rules! gradient_method {
+    ($Wrapper:ty, $with:ident, $method:ident, $options:expr, [$($honoured:literal),*]) => {
+        $crate::gradient::descent::forward_solver!($Wrapper, $with);
+
+        impl $crate::method::Build for $Wrapper {
+            const HONOURS: &'static [&'static str] = &[
+                "eta", "decay", "decay_delay", "average_after", "rescale", "passes", $($honoured),*
+            ];
+
+            fn from_options(
+                columns: usize,
+                targets: usize,
+                options: &$crate::Options,
+            ) -> $crate::Result<Self> {
+                $crate::gradient::descent::check_one_target($crate::Method::$method, targets)?;
+                Self::new(columns, $options(options))
+            }
+
+            fn restore(&mut self) -> bool {
+                $with!(&mut self.0, state => state.restore())
+            }
+        }
+    };
+}
+pub(super) use gradient_method;
 
 /// Implements [`Solver`] for a public wrapper. `$with!(&self.0, state => ..)` reaches its state.
 macro_rules! forward_solver {
@@ -151,11 +179,23 @@ macro_rules! forward_solver {
                 fn reserve(&mut self, columns: usize) -> Result<()> {
                     $with!(&mut self.0, state => state.reserve(columns))
                 }
+                fn next_pass(&mut self) -> Result<()> {
+                    $with!(&mut self.0, state => state.next_pass())
+                }
             }
         };
     };
 }
 pub(super) use forward_solver;
+
+/// Reaches the state of a wrapper that has only double precision.
+macro_rules! in_double {
+    ($value:expr, $state:ident => $body:expr) => {{
+        let $state = $value;
+        $body
+    }};
+}
+pub(super) use in_double;
 
 /// Builds a [`ByPrecision`](crate::precision::ByPrecision) from one expression for either type.
 macro_rules! in_precision {

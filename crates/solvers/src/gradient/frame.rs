@@ -20,7 +20,7 @@ use crate::{Batch, Coefficients, Element, Fault, Result, Rows};
 pub(super) struct Frame<T: Element> {
     pub centre: Centre<T>,
     pub pace: Pace,
-    scales: Scales<T>,
+    pub scales: Scales<T>,
     /// The slopes of the scaled columns, padded.
     pub iterate: Aligned<T>,
     /// The mean of the iterates; empty without averaging.
@@ -93,10 +93,15 @@ impl<T: Element> Frame<T> {
         descent::sweep(self.level, self.columns(), previous, pending, x)
     }
 
-    /// Writes [`z`](Self::z) for the row `x`.
+    /// Writes the row `x` to `out` as the method sees it.
+    pub fn standardise_into(&mut self, x: &[T], scale: f64, out: &mut [T]) {
+        descent::standardise(self.level, self.columns(), x, T::from_f64(scale), out);
+    }
+
+    /// Writes the row `x` to [`z`](Self::z).
     pub fn standardise(&mut self, x: &[T], scale: f64) {
         let mut z = std::mem::take(&mut self.z);
-        descent::standardise(self.level, self.columns(), x, T::from_f64(scale), &mut z);
+        self.standardise_into(x, scale, &mut z);
         self.z = z;
     }
 
@@ -232,8 +237,8 @@ impl<T: Element> Frame<T> {
         // Under scales that include the row, no z² exceeds the count of rows.
         let norm = row.norm.min(x.len() as f64 * (self.pace.rows + 1) as f64);
         self.pace.admit::<T>(Measured { norm, ..row }, rows, index)?;
-        let (next, spread) = (&self.z[..x.len()], self.pace.target_spread(row.target));
-        self.scales.refresh(next, self.pace.rows, spread, [&mut self.iterate, &mut self.average]);
+        let (next, trusted) = (&self.z[..x.len()], self.pace.trusted_slope(row));
+        self.scales.refresh(next, self.pace.rows, trusted, [&mut self.iterate, &mut self.average]);
         let sums = self.sweep(x, Pending::default(), x);
         Ok(Measured { target: row.target, ..measured(sums, 0.0, scale) })
     }
@@ -244,7 +249,7 @@ impl<T: Element> Frame<T> {
         descent::multiply(self.level, point, &self.scales.factors, &mut self.slopes);
     }
 
-    fn slopes(&self) -> &[T] {
+    pub fn slopes(&self) -> &[T] {
         let reported = [&self.slopes, &self.average].into_iter().find(|point| !point.is_empty());
         reported.unwrap_or(&self.iterate)
     }

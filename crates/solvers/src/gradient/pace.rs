@@ -85,9 +85,19 @@ impl Pace {
         self.target_squares += row.target * row.target;
     }
 
-    /// The root mean square of the targets, with one more.
-    pub fn target_spread(&self, target: f64) -> f64 {
-        ((self.target_squares + target * target) / (self.rows + 1) as f64).sqrt()
+    /// How large a scaled slope may grow when this row makes its column's spread jump: without
+    /// limit if the slopes predict the row well, and else to the size of a typical one.
+    pub fn trusted_slope(&self, row: Measured) -> f64 {
+        if 2.0 * row.residual().abs() <= row.target.abs() {
+            return f64::INFINITY;
+        }
+        (self.target_squares + row.target * row.target).sqrt() / self.norms.sqrt()
+    }
+
+    /// What the schedule leaves of the first step at the latest row.
+    #[inline(always)]
+    pub fn decay(&self) -> f64 {
+        self.schedule.after(self.rows.saturating_sub(1))
     }
 
     /// `share` over the mean of `|z|²`, but never so much as to overshoot a row of this `norm`.
@@ -101,19 +111,29 @@ impl Pace {
     /// What multiplies the latest row's gradient. Without `eta`, a [`safe_step`](Self::safe_step).
     #[inline(always)]
     pub fn gradient_step(&self, share: f64, norm: f64) -> f64 {
-        let decay = self.schedule.after(self.rows - 1);
+        let decay = self.decay();
         self.eta.map_or_else(|| self.safe_step(share * decay, norm), |eta| eta * decay)
     }
 
     /// What multiplies a direction that has no units, as AdaGrad's. Without `eta`, it is `share`
-    /// of the size that equal slopes on independent columns would need to explain the targets.
+    /// of the size that equal slopes on independent columns would need to explain the targets,
+    /// and never overshoots the row, of whose residual a unit step removes the fraction `reach`.
     #[inline(always)]
-    pub fn adaptive_step(&self, share: f64) -> f64 {
-        let fitting = || {
-            let known = self.norms > <f64 as Real>::TINY;
-            if known { share * self.target_squares.sqrt() / self.norms.sqrt() } else { 0.0 }
-        };
-        self.eta.unwrap_or_else(fitting) * self.schedule.after(self.rows - 1)
+    pub fn adaptive_step(&self, share: f64, reach: f64) -> f64 {
+        let decay = self.decay();
+        match self.eta {
+            Some(eta) => eta * decay,
+            None if self.norms <= <f64 as Real>::TINY => 0.0,
+            None => {
+                let step = share * decay * self.target_squares.sqrt() / self.norms.sqrt();
+                if step * reach > 1.0 { 1.0 / reach } else { step }
+            }
+        }
+    }
+
+    /// The mean of `|z|²`.
+    pub fn mean_norm(&self) -> f64 {
+        self.norms / self.rows as f64
     }
 
     /// How many iterates are in the average; 1 until it starts, when it is the latest iterate.

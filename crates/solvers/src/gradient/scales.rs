@@ -11,8 +11,8 @@ use crate::aligned::{Aligned, padded};
 /// A row is large if `|z|²` is this many times its expected value.
 const LARGE_ROW: f64 = 16.0;
 const LONGEST_STRETCH: u64 = 512;
-/// A column whose spread grows by this factor at once has shown its slope to rest on little.
-const JUMP: f64 = 4.0;
+/// If a column's spread grows by this factor at once, its slope was fitted on little evidence.
+const JUMP: f64 = 1.5;
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
@@ -30,15 +30,16 @@ pub(super) struct Scales<T: Real> {
 
 /// The factor of a column that has not varied: so large that its first change makes a large row,
 /// and a power of two, so that starting slopes keep their bits.
-fn unvaried<T: Real>() -> f64 {
-    T::HUGE.sqrt().log2().floor().exp2()
+pub(super) fn unvaried<T: Real>() -> f64 {
+    const FRACTION_BITS: u64 = (1 << 52) - 1;
+    f64::from_bits(T::HUGE.sqrt().to_bits() & !FRACTION_BITS)
 }
 
-/// What a slope's share of the prediction becomes when its column's spread is multiplied by
-/// `growth`. The slope stays, unless a jump would carry it past the spread of the targets.
-pub(super) fn carried(share: f64, growth: f64, target_spread: f64) -> f64 {
-    let most = if growth > JUMP { share.abs().max(target_spread) } else { f64::INFINITY };
-    (share * growth).abs().min(most).copysign(share)
+/// What a scaled slope becomes when its column's spread is multiplied by `growth`. The slope in
+/// the column's own units stays, unless a jump would carry the scaled one past `trusted`.
+pub(super) fn carried(scaled: f64, growth: f64, trusted: f64) -> f64 {
+    let most = if growth > JUMP { scaled.abs().max(trusted) } else { f64::INFINITY };
+    (scaled * growth).abs().min(most).copysign(scaled)
 }
 
 impl<T: Real> Scales<T> {
@@ -71,7 +72,7 @@ impl<T: Real> Scales<T> {
 
     /// Takes the spreads of `rows` rows and one more, whose weighted deviations are `next`, and
     /// converts each non-empty vector of `points` to the new scales.
-    pub fn refresh(&mut self, next: &[T], rows: u64, target_spread: f64, points: [&mut [T]; 2]) {
+    pub fn refresh(&mut self, next: &[T], rows: u64, trusted: f64, points: [&mut [T]; 2]) {
         let (unvaried, per_row) = (unvaried::<T>(), 1.0 / (rows + 1) as f64);
         let [iterate, average] = points;
         let mut varied = 0;
@@ -81,14 +82,23 @@ impl<T: Real> Scales<T> {
             let old = self.factors[j].to_f64();
             self.factors[j] = T::from_f64((1.0 / variance.min(T::HUGE).sqrt()).min(unvaried));
             let growth = old / self.factors[j].to_f64();
-            let bound = if old == unvaried { f64::INFINITY } else { target_spread };
-            for share in std::iter::once(&mut iterate[j]).chain(average.get_mut(j)) {
-                *share = T::from_f64(carried(share.to_f64(), growth, bound));
+            let bound = if old == unvaried { f64::INFINITY } else { trusted };
+            for slope in std::iter::once(&mut iterate[j]).chain(average.get_mut(j)) {
+                *slope = T::from_f64(carried(slope.to_f64(), growth, bound));
             }
             varied += usize::from(variance > 0.0);
         }
         self.limit = LARGE_ROW * varied as f64;
         self.due = rows + 1 + (rows / 4).min(LONGEST_STRETCH);
+    }
+
+    /// Zeroes `direction` in the columns that have not varied, whose factors would blow up the
+    /// rounding errors of a matrix decomposition.
+    pub fn hold_unvaried(&self, direction: &mut [T]) {
+        let unvaried = T::from_f64(unvaried::<T>());
+        for (value, &factor) in direction.iter_mut().zip(self.factors.iter()) {
+            *value = if factor == unvaried { T::ZERO } else { *value };
+        }
     }
 
     /// A copy with more columns, which have been 0 so far.

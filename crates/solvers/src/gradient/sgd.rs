@@ -3,17 +3,16 @@
 use ksgd_kernels::descent::{self, Pending, Sums};
 use ksgd_kernels::{Simd, WithSimd};
 
-use super::descent::{Descent, Rule, check_one_target, forward_solver, in_precision};
+use super::descent::{Descent, Rule, gradient_method, in_precision};
 use super::frame::{Frame, Stepper};
 use super::pace::Measured;
 use super::{Schedule, StepOptions};
-use crate::method::Build;
 use crate::precision::{ByPrecision, either_precision};
 use crate::{Batch, Element, Method, Options, Result};
 
 /// The default first step, over the mean of `|x|²`.
 pub(super) const SHARE: f64 = 0.5;
-pub(super) const SCHEDULE: Schedule = Schedule { power: 0.5, delay: 200.0 };
+pub(super) const SCHEDULE: Schedule = Schedule { power: 0.5, delay: 100.0 };
 
 /// The options of [`Sgd`]: it has only those that all gradient methods share.
 pub type SgdOptions = StepOptions;
@@ -46,20 +45,10 @@ impl Sgd {
     }
 }
 
-forward_solver!(Sgd, either_precision);
+gradient_method!(Sgd, either_precision, Sgd, from_options, ["precision"]);
 
-impl Build for Sgd {
-    const HONOURS: &'static [&'static str] =
-        &["eta", "decay", "decay_delay", "average_after", "rescale", "passes", "precision"];
-
-    fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
-        check_one_target(Method::Sgd, targets)?;
-        Self::new(columns, StepOptions::from_options(options, SCHEDULE))
-    }
-
-    fn restore(&mut self) -> bool {
-        either_precision!(&mut self.0, state => state.restore())
-    }
+pub(super) fn from_options(options: &Options) -> SgdOptions {
+    StepOptions::from_options(options, SCHEDULE)
 }
 
 /// SGD keeps nothing beyond the frame.
@@ -89,7 +78,7 @@ impl<T: Element> Rule<T> for Plain {
 
     fn reset(&mut self) {}
 
-    fn widened(&self, _: usize, _: usize) -> Result<Self> {
+    fn widened(&self, _: usize) -> Result<Self> {
         Ok(Self)
     }
 
