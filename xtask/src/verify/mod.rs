@@ -1,5 +1,7 @@
 //! `cargo xtask verify`: every solver against a reference that shares no code with it.
 
+mod gradient;
+
 use anyhow::{Result, ensure};
 
 /// The worst error of one case, beside the bound that it must keep.
@@ -18,7 +20,7 @@ impl Check {
 
 type Family = (&'static str, fn() -> Result<Vec<Check>>);
 
-const FAMILIES: &[Family] = &[];
+const FAMILIES: &[Family] = &[("gradient", gradient::checks)];
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -36,10 +36,10 @@ pub(super) fn unvaried<T: Real>() -> f64 {
 }
 
 /// What a scaled slope becomes when its column's spread is multiplied by `growth`. The slope in
-/// the column's own units stays, unless a jump would carry the scaled one past `trusted`.
+/// the column's own units stays, unless a jump would carry the scaled one past `trusted`: then the
+/// scaled one stays.
 pub(super) fn carried(scaled: f64, growth: f64, trusted: f64) -> f64 {
-    let most = if growth > JUMP { scaled.abs().max(trusted) } else { f64::INFINITY };
-    (scaled * growth).abs().min(most).copysign(scaled)
+    if growth > JUMP && (scaled * growth).abs() > trusted { scaled } else { scaled * growth }
 }
 
 impl<T: Real> Scales<T> {

@@ -1,1 +1,3 @@
 //! The library's integration tests, as one program so that they link once.
+
+mod gradient;
