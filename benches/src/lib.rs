@@ -5,7 +5,9 @@
 
 mod case;
 pub mod cases;
+mod printed;
 mod stream;
 
 pub use case::{Case, Contest, Rival, Runner, Suite, Target, Workload};
+pub use printed::PrintedReduced;
 pub use stream::{Pooled, Stream};

@@ -1,11 +1,12 @@
 //! The cases, a file for each family of methods.
 
 mod gradient;
+mod reduced;
 
 use crate::Case;
 
 /// Every case.
 pub fn all() -> Vec<Case> {
-    let families: &[fn() -> Vec<Case>] = &[gradient::cases];
+    let families: &[fn() -> Vec<Case>] = &[reduced::cases, gradient::cases];
     families.iter().flat_map(|family| family()).collect()
 }

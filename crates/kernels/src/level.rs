@@ -97,6 +97,8 @@ impl PartialEq for Level {
 /// Defines a function that takes a [`Level`] first, and whose body sees it as a [`Simd`] token of
 /// type `S`.
 ///
+/// `where T: Bound` after the signature adds one bound to [`Real`](crate::Real).
+///
 /// Whatever the body calls with the token must be `#[inline(always)]`, closures too: code that is
 /// left out of line loses the CPU features and runs an order of magnitude slower.
 ///
@@ -120,17 +122,17 @@ macro_rules! dispatch {
         $(#[$attribute:meta])*
         $visibility:vis fn $name:ident<$($life:lifetime,)* $T:ident $(, const $N:ident: $Kind:ty)*>(
             $simd:ident $(, $argument:ident: $Type:ty)* $(,)?
-        ) $(-> $Output:ty)? $body:block
+        ) $(-> $Output:ty)? $(where T: $Bound:path)? $body:block
     )*) => {$(
         $(#[$attribute])*
         #[allow(clippy::needless_lifetimes)]
-        $visibility fn $name<$($life,)* $T: $crate::Real $(, const $N: $Kind)*>(
+        $visibility fn $name<$($life,)* $T: $crate::Real $(+ $Bound)? $(, const $N: $Kind)*>(
             level: $crate::Level $(, $argument: $Type)*
         ) $(-> $Output)? {
-            struct Kernel<$($life,)* $T: $crate::Real $(, const $N: $Kind)*> {
+            struct Kernel<$($life,)* $T: $crate::Real $(+ $Bound)? $(, const $N: $Kind)*> {
                 $($argument: $Type,)*
             }
-            impl<$($life,)* $T: $crate::Real $(, const $N: $Kind)*> $crate::WithSimd
+            impl<$($life,)* $T: $crate::Real $(+ $Bound)? $(, const $N: $Kind)*> $crate::WithSimd
                 for Kernel<$($life,)* $T $(, $N)*>
             {
                 #[allow(unused_parens)]

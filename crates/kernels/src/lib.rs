@@ -17,9 +17,10 @@ pub mod descent;
 pub mod givens;
 mod level;
 mod real;
+pub mod reduced;
 mod vector;
 
 pub use level::Level;
 pub use pulp::{Simd, WithSimd};
 pub use real::Real;
-pub use vector::{At, Vector, for_each_vector, prefetch};
+pub use vector::{At, LINE_BYTES, Vector, for_each_vector, padded, prefetch};

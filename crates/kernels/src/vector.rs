@@ -7,6 +7,15 @@ use pulp::Simd;
 
 use crate::Real;
 
+/// The size of a cache line, and of the widest register.
+pub const LINE_BYTES: usize = 64;
+
+/// Rounds a count of `T` up to whole cache lines, which are whole registers at every level.
+#[inline(always)]
+pub const fn padded<T>(length: usize) -> usize {
+    length.next_multiple_of(LINE_BYTES / size_of::<T>())
+}
+
 /// One register of `T` at the level `S`.
 #[derive(Clone, Copy)]
 pub struct Vector<T: Real, S: Simd>(S, T::Lanes<S>);
@@ -112,7 +121,8 @@ operators!(Add add lanes_add, Sub sub lanes_sub, Mul mul lanes_mul, Div div lane
 #[derive(Clone, Copy)]
 pub struct At<T, S> {
     simd: S,
-    register: Option<usize>,
+    register: usize,
+    is_tail: bool,
     /// Which of the unrolled copies of the body this is; it indexes independent accumulators.
     pub copy: usize,
     element: PhantomData<T>,
@@ -122,27 +132,33 @@ impl<T: Real, S: Simd> At<T, S> {
     /// The numbers of `slice` here. Lanes past its end are 0.
     #[inline(always)]
     pub fn load(self, slice: &[T]) -> Vector<T, S> {
-        match self.register {
-            Some(index) => Vector::load(self.simd, slice, index),
-            None => Vector(self.simd, T::lanes_load(self.simd, T::split::<S>(slice).1)),
+        if self.is_tail {
+            Vector(self.simd, T::lanes_load(self.simd, T::split::<S>(slice).1))
+        } else {
+            Vector::load(self.simd, slice, self.register)
         }
+    }
+
+    /// The register's number, for slices padded to whole registers: they need no masked tail.
+    #[inline(always)]
+    pub fn register(self) -> usize {
+        self.register
     }
 
     /// Writes the numbers of `slice` here.
     #[inline(always)]
     pub fn store(self, slice: &mut [T], value: Vector<T, S>) {
-        match self.register {
-            Some(index) => value.store(slice, index),
-            None => T::lanes_store(self.simd, T::split_mut::<S>(slice).1, value.1),
+        if self.is_tail {
+            T::lanes_store(self.simd, T::split_mut::<S>(slice).1, value.1);
+        } else {
+            value.store(slice, self.register);
         }
     }
 
     /// Starts fetching this position of a row that will be read next.
     #[inline(always)]
     pub fn prefetch(self, next_row: *const T) {
-        if let Some(index) = self.register {
-            prefetch(next_row.wrapping_add(index * Vector::<T, S>::LANES));
-        }
+        prefetch(next_row.wrapping_add(self.register * Vector::<T, S>::LANES));
     }
 }
 
@@ -156,21 +172,21 @@ pub fn for_each_vector<T: Real, S: Simd, const UNROLL: usize>(
     length: usize,
     mut body: impl FnMut(At<T, S>),
 ) {
-    let at = |register, copy| At { simd, register, copy, element: PhantomData };
+    let at = |register, copy| At { simd, register, is_tail: false, copy, element: PhantomData };
     let registers = length / Vector::<T, S>::LANES;
     let mut index = 0;
     while UNROLL > 1 && index + UNROLL <= registers {
         for copy in 0..UNROLL {
-            body(at(Some(index + copy), copy));
+            body(at(index + copy, copy));
         }
         index += UNROLL;
     }
     while index < registers {
-        body(at(Some(index), 0));
+        body(at(index, 0));
         index += 1;
     }
     if !length.is_multiple_of(Vector::<T, S>::LANES) {
-        body(at(None, 0));
+        body(At { is_tail: true, ..at(registers, 0) });
     }
 }
 

@@ -2,16 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 
-use ksgd_kernels::Real;
+pub(crate) use ksgd_kernels::padded;
+use ksgd_kernels::{LINE_BYTES, Real};
 
 use crate::{Error, Result};
-
-const LINE_BYTES: usize = 64;
-
-/// Rounds a count of `T` up to whole cache lines: the stride of aligned rows.
-pub(crate) fn padded<T>(length: usize) -> usize {
-    length.next_multiple_of(LINE_BYTES / size_of::<T>())
-}
 
 /// A slice of numbers that starts on a cache line.
 pub(crate) struct Aligned<T> {

@@ -176,12 +176,18 @@ impl<T: Element> Centre<T> {
     /// The prediction of `target` for the row `x` under these slopes.
     #[inline]
     pub fn predict(&self, level: Level, x: &[T], target: usize, slopes: &[T]) -> f64 {
+        self.totals.target_mean(target) + self.dot(level, x, slopes)
+    }
+
+    /// `(x − mean)'slopes`.
+    #[inline]
+    pub fn dot(&self, level: Level, x: &[T], slopes: &[T]) -> f64 {
         let dot = if self.totals.fit_intercept {
             centre::centred_dot(level, x, &self.origin, &self.offset, slopes)
         } else {
             blas::dot(level, x, &slopes[..x.len()])
         };
-        self.totals.target_mean(target) + dot.to_f64()
+        dot.to_f64()
     }
 
     pub fn column_mean(&self, column: usize) -> f64 {

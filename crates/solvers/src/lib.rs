@@ -5,10 +5,12 @@ mod centre;
 mod coefficients;
 mod error;
 mod gradient;
+mod haar;
 mod method;
 mod options;
 mod precision;
 mod predict;
+mod reduced;
 mod regression;
 mod rows;
 #[cfg(feature = "save")]
@@ -21,10 +23,12 @@ pub use coefficients::Coefficients;
 pub use error::{Error, Fault, Result};
 pub use faer;
 pub use gradient::*;
+pub use haar::Haar;
 pub use ksgd_kernels::Level;
 pub use method::Method;
 pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior};
 pub use precision::Precision;
+pub use reduced::{ReducedKernel, ReducedKsgd, ReducedOptions};
 pub use regression::{CurvePoint, Key, Naming, Regression, RunningError, Summary, TargetSummary};
 pub use rows::{Batch, Element, Rows, SparseRows};
 #[cfg(feature = "save")]

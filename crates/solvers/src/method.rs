@@ -42,7 +42,7 @@ methods! {
     /// Full k-SGD: exact least squares or ridge, with statistics.
     Full = "full" => [],
     /// Reduced-memory k-SGD: a diagonal plus the last `memory` rows.
-    Reduced = "reduced" => [],
+    Reduced = "reduced" => [ReducedKsgd],
     /// A diagonal plus the `memory` strongest directions.
     Sketch = "sketch" => [],
     /// Stochastic gradient descent.

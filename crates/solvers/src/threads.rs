@@ -21,6 +21,11 @@ impl Threads {
         Ok(Self(requested))
     }
 
+    /// A count that [`new`](Self::new) has accepted, perhaps in a build with other features.
+    pub fn saved(requested: usize) -> Self {
+        Self(requested)
+    }
+
     pub fn count(self) -> usize {
         #[cfg(feature = "threads")]
         if self.0 != 1 {

@@ -1,6 +1,8 @@
 //! `cargo xtask verify`: every solver against a reference that shares no code with it.
 
 mod gradient;
+mod lemma3;
+mod reduced;
 
 use anyhow::{Result, ensure};
 
@@ -20,7 +22,7 @@ impl Check {
 
 type Family = (&'static str, fn() -> Result<Vec<Check>>);
 
-const FAMILIES: &[Family] = &[("gradient", gradient::checks)];
+const FAMILIES: &[Family] = &[("reduced", reduced::checks), ("gradient", gradient::checks)];
 
 #[derive(clap::Args)]
 pub struct Arguments {

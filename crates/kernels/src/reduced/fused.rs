@@ -1,0 +1,420 @@
+//! The reduced step in one sweep over the columns.
+//!
+//! A row's step needs `G`, which is known only when its sweep ends, so the step waits for the next
+//! sweep. Each sweep therefore finishes the previous row (its step, its share of the moments, and
+//! folding the oldest row into `C`) and then measures the new one (`x'b` and `U C U'`). It changes
+//! the state only by rows already accepted, and its results are finite only if the new row is.
+//!
+//! ```
+//! use ksgd_kernels::reduced::fused::{self, NewRow, Pending, State};
+//! use ksgd_kernels::reduced::{Stored, system};
+//! use ksgd_kernels::{Level, padded};
+//!
+//! // p = 3 and m = 1, before any row.
+//! let (rows, stride) = (2, padded::<f64>(3));
+//! let (mut slopes, mut inverse) = (vec![0.0; stride], vec![1.0; stride]);
+//! let mut ring = vec![0.0; rows * stride];
+//! let mut gram = vec![0.0; system::length(rows)];
+//! let mut carried = vec![0.0; fused::carried_length::<f64>(rows)];
+//!
+//! let (stored, slot) = Stored::split(&mut ring, stride, 0);
+//! let state = State { slopes: &mut slopes, inverse: &mut inverse, slot, stored, means: None, spread: None };
+//! let pending = Pending { step: &[0.0; 2], gain: 0.0, count: 1.0, fold: 1.0, keep: 1.0 };
+//! let row = NewRow { x: &[1.0, 2.0, 2.0], scale: 1.0, prior_per_square: 0.0 };
+//! fused::sweep(Level::detect(), state, pending, row, &mut gram, &mut carried);
+//! assert_eq!(gram[system::stride(rows) + 1], 9.0); // x'C x
+//! ```
+
+use std::ops::Range;
+
+use super::gram::{self, Chunk, chunk_columns, for_each_entry, has_many_registers};
+use super::{Stored, Window, system};
+use crate::centre::deviation;
+use crate::{LINE_BYTES, Real, Simd, Vector, dispatch, for_each_vector};
+
+/// How far ahead of the sweep to fetch the input. In a batch that runs on into the next rows.
+const PREFETCH_BYTES: usize = 4096;
+
+/// The state of some columns, in padded slices.
+pub struct State<'a, T> {
+    /// `b`.
+    pub slopes: &'a mut [T],
+    /// `C`, the inverse of the diagonal.
+    pub inverse: &'a mut [T],
+    /// The oldest row, which the sweep replaces with the new one.
+    pub slot: &'a mut [T],
+    /// The other `m` rows.
+    pub stored: Stored<'a, T>,
+    /// The origin and offset of the means, if rows are to be centred.
+    pub means: Option<(&'a [T], &'a mut [T])>,
+    /// The sums of squares and the prior, if the prior follows the variances; else it is 1.
+    pub spread: Option<(&'a mut [T], &'a [T])>,
+}
+
+/// What the previous row has left to do.
+#[derive(Clone, Copy)]
+pub struct Pending<'a, T> {
+    /// `η r w`, for `b += C U' step`. Its length gives `m + 1`.
+    pub step: &'a [T],
+    /// The means move by this multiple of the previous row.
+    pub gain: T,
+    /// The sums of squares gain this multiple of its square: 1, or 0 if they have it already.
+    pub count: T,
+    /// The diagonal gains this multiple of the oldest row's square: `1/γ` in the paper's form.
+    pub fold: T,
+    /// The forgetting factor, for the sums of squares and the diagonal above its prior.
+    pub keep: T,
+}
+
+/// The row to measure.
+#[derive(Clone, Copy)]
+pub struct NewRow<'a, T> {
+    /// Its features.
+    pub x: &'a [T],
+    /// The window stores `scale · (x − mean)`.
+    pub scale: T,
+    /// The prior must rise where it is below this multiple of the sum of squares.
+    pub prior_per_square: T,
+}
+
+/// What a sweep found, besides `U C U'`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Measured {
+    /// `(x − mean)'b`.
+    pub dot: f64,
+    /// Whether the prior must rise in some column.
+    pub rising: bool,
+}
+
+impl std::ops::AddAssign for Measured {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.dot += other.dot;
+        self.rising |= other.rising;
+    }
+}
+
+/// How many numbers of scratch a window of `rows` rows needs for its tiles.
+pub const fn carried_length<T>(rows: usize) -> usize {
+    rows * (rows + 1) / 2 * LINE_BYTES / size_of::<T>()
+}
+
+/// The most rows whose whole triangle of sums fits in the registers of the level `S`.
+#[inline(always)]
+pub const fn most_untiled<S: Simd>() -> usize {
+    match size_of::<S::f64s>() {
+        _ if has_many_registers::<S>() => 6,
+        32 => 4,
+        _ => 2,
+    }
+}
+
+dispatch! {
+    /// Finishes the previous row, stores the new one, and writes the upper triangle of `U C U'` to
+    /// `gram` as [`system`] lays it out.
+    ///
+    /// # Panics
+    /// If a slice of the state is shorter than the padded row, `gram` than [`system::length`], or
+    /// `carried` than [`carried_length`].
+    pub fn sweep<'a, T>(
+        simd,
+        state: State<'a, T>,
+        pending: Pending<'a, T>,
+        row: NewRow<'a, T>,
+        gram: &'a mut [f64],
+        carried: &'a mut [T],
+    ) -> Measured {
+        let mut state = state;
+        let plain = state.means.is_none() && state.spread.is_none() && pending.keep == T::ONE;
+        macro_rules! by_rows {
+            ($($rows:literal)*) => {
+                match pending.step.len() {
+                    $($rows if const { $rows <= most_untiled::<S>() } => if plain {
+                        sweep_untiled::<T, S, $rows, true>(simd, &mut state, pending, row, gram)
+                    } else {
+                        sweep_untiled::<T, S, $rows, false>(simd, &mut state, pending, row, gram)
+                    },)*
+                    _ => sweep_tiled(simd, &mut state, pending, row, Some((gram, carried))),
+                }
+            };
+        }
+        by_rows!(1 2 3 4 5 6)
+    }
+
+    /// [`sweep`] without `U C U'`, for use with the [two-loop kernel](super::two_loop).
+    ///
+    /// # Panics
+    /// If a slice of the state is shorter than the padded row.
+    pub fn advance<'a, T>(simd, state: State<'a, T>, pending: Pending<'a, T>, row: NewRow<'a, T>) -> Measured {
+        sweep_tiled(simd, &mut { state }, pending, row, None)
+    }
+
+    /// Only `U C U'`, over the padded length of `inverse`.
+    ///
+    /// # Panics
+    /// As [`sweep`].
+    pub fn gram<'a, T>(simd, window: Window<'a, T>, inverse: &'a [T], gram: &'a mut [f64], carried: &'a mut [T]) {
+        for columns in chunks(inverse.len(), chunk_columns::<T>(window.rows())) {
+            let (start, gram) = (columns.start, (columns.end == inverse.len()).then_some(&mut *gram));
+            gram::accumulate(simd, Chunk { window, start, is_first: start == 0, inverse: &inverse[columns], carried, gram });
+        }
+    }
+
+    /// Only `b += C U' step`, over the padded length of `inverse`. It gives the same bits as
+    /// leaving the step to the next sweep.
+    ///
+    /// # Panics
+    /// If `slopes` or the window's rows are shorter than `inverse`.
+    pub fn take_step<'a, T>(simd, window: Window<'a, T>, inverse: &'a [T], step: &'a [T], slopes: &'a mut [T]) {
+        step_columns(simd, window, inverse, step, slopes);
+    }
+
+    /// The first register's worth of columns, from `from` on, in which the prior must rise once the
+    /// stored row `new` joins the sums of squares.
+    ///
+    /// # Panics
+    /// If `squares` or `new` is shorter than the padded `prior`.
+    pub fn next_rising<'a, T>(
+        simd,
+        squares: &'a [T],
+        prior: &'a [T],
+        new: &'a [T],
+        prior_per_square: T,
+        from: usize,
+    ) -> Option<Range<usize>> {
+        let lanes = Vector::<T, S>::LANES;
+        let (squares, new) = (&squares[..prior.len()], &new[..prior.len()]);
+        let prior_per_square = Vector::splat(simd, prior_per_square);
+        for register in from / lanes..prior.len() / lanes {
+            let (total, new) = (Vector::load(simd, squares, register), Vector::load(simd, new, register));
+            let prior = Vector::load(simd, prior, register);
+            if prior_shortfall(prior_per_square, total, new, prior).largest().to_f64() > T::TINY {
+                return Some(register * lanes..(register + 1) * lanes);
+            }
+        }
+        None
+    }
+}
+
+#[inline(always)]
+fn prior_shortfall<T: Real, S: Simd>(
+    prior_per_square: Vector<T, S>,
+    squares: Vector<T, S>,
+    new: Vector<T, S>,
+    prior: Vector<T, S>,
+) -> Vector<T, S> {
+    prior_per_square * new.mul_add(new, squares) - prior
+}
+
+/// At least one chunk, so that even a row of no columns has its `U C U'` written.
+#[inline(always)]
+fn chunks(length: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..length.max(1)).step_by(size).map(move |start| start..length.min(start + size))
+}
+
+#[inline(always)]
+fn step_columns<T: Real, S: Simd>(
+    simd: S,
+    window: Window<'_, T>,
+    inverse: &[T],
+    step: &[T],
+    slopes: &mut [T],
+) {
+    let mut columns = 0..inverse.len();
+    step_blocks::<T, S, 8>(simd, window, &mut columns, inverse, step, slopes);
+    step_blocks::<T, S, 2>(simd, window, &mut columns, inverse, step, slopes);
+    step_blocks::<T, S, 1>(simd, window, &mut columns, inverse, step, slopes);
+}
+
+/// Steps blocks of `REGISTERS` registers from the start of `columns`, and leaves the rest in it.
+#[inline(always)]
+fn step_blocks<T: Real, S: Simd, const REGISTERS: usize>(
+    simd: S,
+    window: Window<'_, T>,
+    columns: &mut Range<usize>,
+    inverse: &[T],
+    step: &[T],
+    slopes: &mut [T],
+) {
+    let width = REGISTERS * Vector::<T, S>::LANES;
+    while columns.start + width <= columns.end {
+        let start = columns.start;
+        let mut sums = [Vector::zero(simd); REGISTERS];
+        for (index, &share) in step.iter().enumerate() {
+            let (share, row) =
+                (Vector::splat(simd, share), &window.row(index, start..start + width)[..width]);
+            for (register, sum) in sums.iter_mut().enumerate() {
+                *sum = share.mul_add(Vector::load(simd, row, register), *sum);
+            }
+        }
+        let (inverse, slopes) = (&inverse[start..][..width], &mut slopes[start..][..width]);
+        for (register, sum) in sums.into_iter().enumerate() {
+            let b = Vector::load(simd, slopes, register);
+            Vector::load(simd, inverse, register).mul_add(sum, b).store(slopes, register);
+        }
+        columns.start += width;
+    }
+}
+
+#[inline(always)]
+fn sweep_tiled<T: Real, S: Simd>(
+    simd: S,
+    state: &mut State<'_, T>,
+    pending: Pending<'_, T>,
+    row: NewRow<'_, T>,
+    mut sums: Option<(&mut [f64], &mut [T])>,
+) -> Measured {
+    let rows = pending.step.len();
+    let length = row.x.len().next_multiple_of(Vector::<T, S>::LANES);
+    let mut measured = Measured::default();
+    for columns in chunks(length, chunk_columns::<T>(rows)) {
+        let mut part = state.split_off(columns.len());
+        let window = Window::starting_with(part.slot, part.stored, rows);
+        step_columns(simd, window, part.inverse, pending.step, part.slopes);
+        let x = &row.x[columns.start..columns.end.min(row.x.len())];
+        measured +=
+            sweep_untiled::<T, S, 0, false>(simd, &mut part, pending, NewRow { x, ..row }, &mut []);
+        if let Some((gram, carried)) = &mut sums {
+            let window = Window::ending_with(part.stored, part.slot, rows);
+            let (is_first, gram) =
+                (columns.start == 0, (columns.end == length).then_some(&mut **gram));
+            gram::accumulate(
+                simd,
+                Chunk { window, start: 0, is_first, inverse: part.inverse, carried, gram },
+            );
+        }
+    }
+    measured
+}
+
+impl<'a, T: Real> State<'a, T> {
+    /// Takes the first `columns` columns, a padded count, and keeps the rest. The parts can be
+    /// swept apart, on other threads too, and their results added.
+    ///
+    /// # Panics
+    /// If there are not that many.
+    #[inline(always)]
+    #[must_use]
+    pub fn split_off(&mut self, columns: usize) -> Self {
+        let take =
+            |slice: &mut &'a mut [T]| slice.split_off_mut(..columns).expect("enough columns");
+        let share = |slice: &mut &'a [T]| slice.split_off(..columns).expect("enough columns");
+        let stored = self.stored;
+        self.stored = stored.skip_columns(columns);
+        Self {
+            slopes: take(&mut self.slopes),
+            inverse: take(&mut self.inverse),
+            slot: take(&mut self.slot),
+            stored,
+            means: self.means.as_mut().map(|(origin, offset)| (share(origin), take(offset))),
+            spread: self.spread.as_mut().map(|(squares, prior)| (take(squares), share(prior))),
+        }
+    }
+}
+
+/// [`sweep`] for a window of `ROWS` rows, at most [`most_untiled`], to inline into a loop over rows.
+///
+/// `PLAIN` promises no means, no spread and no forgetting. With `ROWS = 0` the step and `U C U'`
+/// are left to the caller.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
+    simd: S,
+    state: &mut State<'_, T>,
+    pending: Pending<'_, T>,
+    row: NewRow<'_, T>,
+    gram: &mut [f64],
+) -> Measured {
+    let length = row.x.len().next_multiple_of(Vector::<T, S>::LANES);
+    let (slopes, inverse) = (&mut state.slopes[..length], &mut state.inverse[..length]);
+    let slot = &mut state.slot[..length];
+    let mut means =
+        state.means.as_mut().map(|(origin, offset)| (&origin[..length], &mut offset[..length]));
+    let mut spread =
+        state.spread.as_mut().map(|(squares, prior)| (&mut squares[..length], &prior[..length]));
+    let rows = if ROWS == 0 { pending.step.len() } else { ROWS };
+    let previous = if rows > 1 { Some(state.stored.row(rows - 2, length)) } else { None };
+
+    let zero = Vector::zero(simd);
+    let (mut stored, mut step) = ([&[][..]; ROWS], [zero; ROWS]);
+    for i in 0..ROWS {
+        step[i] = Vector::splat(simd, pending.step[..ROWS][i]);
+        if i + 1 < ROWS {
+            stored[i] = state.stored.row(i, length);
+        }
+    }
+    let (one, fold) = (Vector::splat(simd, T::ONE), Vector::splat(simd, pending.fold));
+    let (keep, lost) =
+        (Vector::splat(simd, pending.keep), Vector::splat(simd, T::ONE - pending.keep));
+    let (gain, count) = (Vector::splat(simd, pending.gain), Vector::splat(simd, pending.count));
+    let (scale, prior_per_square) =
+        (Vector::splat(simd, row.scale), Vector::splat(simd, row.prior_per_square));
+    let ahead = row.x.as_ptr().wrapping_byte_add(PREFETCH_BYTES);
+
+    let (mut dot, mut shortfall, mut sums) = (zero, zero, [[zero; ROWS]; ROWS]);
+    for_each_vector::<T, S, 1>(
+        simd,
+        row.x.len(),
+        #[inline(always)]
+        |at| {
+            let register = at.register();
+            at.prefetch(ahead);
+            let oldest = Vector::load(simd, slot, register);
+            let (mut b, mut c) =
+                (Vector::load(simd, slopes, register), Vector::load(simd, inverse, register));
+            let mut window = [zero; ROWS];
+            if ROWS > 0 {
+                let mut direction = step[0] * oldest;
+                for i in 1..ROWS {
+                    window[i - 1] = Vector::load(simd, stored[i - 1], register);
+                    direction = step[i].mul_add(window[i - 1], direction);
+                }
+                b = c.mul_add(direction, b);
+                b.store(slopes, register);
+            }
+
+            let previous = match previous {
+                Some(_) if ROWS > 1 => window[ROWS - 2],
+                Some(previous) => Vector::load(simd, previous, register),
+                None => oldest,
+            };
+            let mut x = at.load(row.x);
+            if !PLAIN && let Some((origin, offset)) = &mut means {
+                let moved = previous.mul_add(gain, Vector::load(simd, offset, register));
+                moved.store(offset, register);
+                x = deviation(x, Vector::load(simd, origin, register), moved);
+            }
+            dot = x.mul_add(b, dot);
+            let new = scale * x;
+            new.store(slot, register);
+
+            let mut restored = lost;
+            if !PLAIN && let Some((squares, prior)) = &mut spread {
+                let total = keep
+                    * (count * previous).mul_add(previous, Vector::load(simd, squares, register));
+                total.store(squares, register);
+                let prior = Vector::load(simd, prior, register);
+                shortfall = shortfall.max(prior_shortfall(prior_per_square, total, new, prior));
+                restored = lost * prior;
+            }
+            // 1/c becomes keep/c + (1 − keep) prior + fold · oldest², with one division.
+            let base = if PLAIN { one } else { c.mul_add(restored, keep) };
+            c = c / (c * oldest).mul_add(fold * oldest, base);
+            c.store(inverse, register);
+
+            if ROWS > 0 {
+                window[ROWS - 1] = new;
+            }
+            for_each_entry::<ROWS, ROWS, true>(
+                #[inline(always)]
+                |i, j, _| sums[i][j] = (c * window[j]).mul_add(window[i], sums[i][j]),
+            );
+        },
+    );
+    let gram = &mut gram[..ROWS * system::stride(ROWS)];
+    for_each_entry::<ROWS, ROWS, true>(
+        #[inline(always)]
+        |i, j, _| gram[i * system::stride(ROWS) + j] = sums[i][j].sum().to_f64(),
+    );
+    Measured { dot: dot.sum().to_f64(), rising: !PLAIN && shortfall.largest().to_f64() > T::TINY }
+}

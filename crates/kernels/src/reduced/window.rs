@@ -1,0 +1,96 @@
+//! Views of the ring that holds the latest rows.
+
+use std::ops::Range;
+
+/// The rows of a ring, oldest first, but for the one slot that the next row will take.
+#[derive(Clone, Copy)]
+pub struct Stored<'a, T> {
+    older: &'a [T],
+    newer: &'a [T],
+    stride: usize,
+    first_column: usize,
+}
+
+impl<'a, T: Copy> Stored<'a, T> {
+    /// Splits a ring of rows that lie `stride` apart into the row at `slot` and the others, of
+    /// which the one after `slot` is the oldest.
+    ///
+    /// # Panics
+    /// If the ring has no such slot.
+    #[inline(always)]
+    pub fn split(ring: &'a mut [T], stride: usize, slot: usize) -> (Self, &'a mut [T]) {
+        let (newer, rest) = ring.split_at_mut(slot * stride);
+        let (slot, older) = rest.split_at_mut(stride);
+        (Self { older, newer, stride, first_column: 0 }, slot)
+    }
+
+    /// The same rows without their first `columns` columns.
+    #[inline(always)]
+    #[must_use]
+    pub fn skip_columns(self, columns: usize) -> Self {
+        Self { first_column: self.first_column + columns, ..self }
+    }
+
+    /// The first `length` numbers of row `index`.
+    #[inline(always)]
+    pub(crate) fn row(&self, index: usize, length: usize) -> &'a [T] {
+        let start = index * self.stride + self.first_column;
+        let (rows, start) = match start.checked_sub(self.older.len()) {
+            Some(start) => (self.newer, start),
+            None => (self.older, start),
+        };
+        &rows[start..][..length]
+    }
+}
+
+/// All `m + 1` rows of a step, oldest first.
+#[derive(Clone, Copy)]
+pub struct Window<'a, T> {
+    stored: Stored<'a, T>,
+    slot: &'a [T],
+    slot_index: usize,
+    rows: usize,
+}
+
+impl<'a, T: Copy> Window<'a, T> {
+    /// The `rows` rows of a ring, `stride` apart, of which the one at `newest` came last.
+    ///
+    /// # Panics
+    /// If the ring is too short.
+    #[inline(always)]
+    pub fn new(ring: &'a [T], rows: usize, stride: usize, newest: usize) -> Self {
+        let (newer, rest) = ring[..rows * stride].split_at(newest * stride);
+        let (slot, older) = rest.split_at(stride);
+        Self::ending_with(Stored { older, newer, stride, first_column: 0 }, slot, rows)
+    }
+
+    #[inline(always)]
+    pub(crate) fn ending_with(stored: Stored<'a, T>, slot: &'a [T], rows: usize) -> Self {
+        Self { stored, slot, slot_index: rows - 1, rows }
+    }
+
+    #[inline(always)]
+    pub(crate) fn starting_with(slot: &'a [T], stored: Stored<'a, T>, rows: usize) -> Self {
+        Self { stored, slot, slot_index: 0, rows }
+    }
+
+    /// How many rows there are: `m + 1`.
+    #[inline(always)]
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Some columns of row `index`.
+    ///
+    /// # Panics
+    /// If there is no such row or column.
+    #[inline(always)]
+    pub fn row(&self, index: usize, columns: Range<usize>) -> &'a [T] {
+        let length = columns.end - columns.start;
+        if index == self.slot_index {
+            return &self.slot[columns.start..][..length];
+        }
+        let stored_index = index - usize::from(index > self.slot_index);
+        self.stored.skip_columns(columns.start).row(stored_index, length)
+    }
+}

@@ -1,0 +1,162 @@
+//! The steps that are taken at once, outside the sweep: when the prior rises, when the window has
+//! lost digits, and with the two-loop kernel.
+
+use ksgd_kernels::reduced::{Window, fused, system, two_loop};
+use ksgd_kernels::{blas, dispatch};
+
+use super::learn::{Learner, Refusal};
+use super::state::State;
+use crate::Element;
+use crate::rows::is_safe;
+
+/// The scaled prior of a column is this many times its variance, times the number of columns.
+const PRIOR_VARIANCES: f64 = 3.0;
+
+dispatch! {
+    fn factor<'a, T>(simd, gram: &'a mut [f64], noise: &'a [f64], solution: &'a mut [f64], _precision: T) -> bool {
+        system::factor::<T, S>(simd, gram, noise) && system::solve_last::<T>(gram, noise, solution)
+    }
+}
+
+impl<T: Element> State<T> {
+    #[inline(always)]
+    fn wanted_per_square(&self, effective_rows: f64) -> f64 {
+        PRIOR_VARIANCES * self.centre.columns as f64 / effective_rows
+    }
+
+    /// The prior rises where it is below this multiple of the sum of squares: half of what is wanted.
+    #[inline(always)]
+    pub fn prior_trigger(&self, effective_rows: f64) -> T {
+        // Whole-numbered columns can hit exactly half, where rounding, and so units, must not decide.
+        let half = if size_of::<T>() == 4 { 0.5 - 1e-5 } else { 0.5 - 1e-11 };
+        T::from_f64(half * self.wanted_per_square(effective_rows))
+    }
+}
+
+impl<T: Element> Learner<'_, T> {
+    /// Takes the step for the row just swept. `rising` gives the effective rows if the prior must rise.
+    #[inline(never)]
+    pub fn slow_step(&mut self, rising: Option<f64>) -> Result<(), Refusal> {
+        let (level, rows) = (self.state.options.level, self.scratch.noise.len());
+        for (side, residual) in
+            self.scratch.sides.chunks_exact_mut(rows).zip(&self.scratch.residuals)
+        {
+            side.fill(0.0);
+            side[rows - 1] = self.state.options.eta * residual;
+        }
+        if let Some(effective_rows) = rising {
+            self.raise_prior(effective_rows)?;
+        }
+        let scratch = &mut *self.scratch;
+        let panel = &mut scratch.panels[0];
+        let (window, inverse, slopes) = self.state.step_parts();
+        fused::gram(level, window, inverse, &mut panel.gram, &mut panel.carried);
+        if rising.is_none() && !is_safe::<T>(panel.gram[(rows - 1) * (system::stride(rows) + 1)]) {
+            return Err(Refusal::Values);
+        }
+        if !factor(level, &mut panel.gram, &scratch.noise, &mut scratch.solution, T::ZERO) {
+            scratch.wide.factor(window, inverse, &scratch.noise);
+            for (side, slopes) in
+                scratch.sides.chunks_exact(rows).zip(slopes.chunks_exact_mut(scratch.stride))
+            {
+                scratch.wide.step(window, inverse, side, slopes);
+            }
+            scratch.step.fill(T::ZERO);
+            return Ok(());
+        }
+        for target in 0..self.state.options.targets {
+            let scratch = &mut *self.scratch;
+            let side = &mut scratch.sides[target * rows..][..rows];
+            system::solve(&scratch.panels[0].gram, side);
+            scratch.step.iter_mut().zip(side).for_each(|(step, w)| *step = T::from_f64(*w));
+            self.take_step(target);
+        }
+        Ok(())
+    }
+
+    /// Raises the prior where it has fallen behind the variance.
+    ///
+    /// The rise counts as an observation that the slope is at its start; without that, a column that
+    /// is nearly constant at first would keep a huge slope. It pulls the slope by `z`, and the
+    /// window answers with `−U z` on the right-hand side.
+    fn raise_prior(&mut self, effective_rows: f64) -> Result<(), Refusal> {
+        let (state, scratch) = (&mut *self.state, &mut *self.scratch);
+        let (level, rows, stride) = (state.options.level, scratch.noise.len(), scratch.stride);
+        let window = Window::new(&state.ring, rows, stride, state.newest());
+        let new = window.row(rows - 1, 0..stride);
+        if !is_safe::<T>(blas::dot(level, new, new).to_f64()) {
+            return Err(Refusal::Values);
+        }
+        let (trigger, wanted_per_square) =
+            (state.prior_trigger(effective_rows), state.wanted_per_square(effective_rows));
+        let mut from = 0;
+        while let Some(columns) =
+            fused::next_rising(level, &state.squares, &state.prior, new, trigger, from)
+        {
+            from = columns.end;
+            for column in columns {
+                let (squares, prior) =
+                    (state.squares[column] + new[column] * new[column], state.prior[column]);
+                if (trigger * squares - prior).to_f64() <= T::TINY {
+                    continue;
+                }
+                let wanted = (wanted_per_square * squares.to_f64()).min(1e6 * T::HUGE);
+                let before =
+                    if prior > T::ZERO { 1.0 / state.inverse[column].to_f64() } else { 0.0 };
+                let after = before + (wanted - prior.to_f64());
+                (state.prior[column], state.inverse[column]) =
+                    (T::from_f64(wanted), T::from_f64(1.0 / after));
+                for (target, side) in scratch.sides.chunks_exact_mut(rows).enumerate() {
+                    let index = target * stride + column;
+                    let start = state.start.get(index).map_or(0.0, |start| start.to_f64());
+                    let old = state.slopes[index].to_f64();
+                    state.slopes[index] = T::from_f64(start + (old - start) * (before / after));
+                    let pull = state.slopes[index].to_f64() - old;
+                    for (row, side) in side[..rows - 1].iter_mut().enumerate() {
+                        *side -= window.row(row, column..column + 1)[0].to_f64() * pull;
+                    }
+                }
+            }
+        }
+        // For the new row, r − x'z is the residual of the pulled slopes. The difference itself would
+        // cancel, since a huge slope makes both terms huge.
+        for (target, side) in scratch.sides.chunks_exact_mut(rows).enumerate() {
+            let pulled = blas::dot(level, new, &state.slopes[target * stride..][..stride]).to_f64();
+            side[rows - 1] = (state.options.eta - 1.0) * scratch.residuals[target]
+                + (scratch.targets[target] - pulled);
+        }
+        Ok(())
+    }
+
+    /// The step by the paper's equation (3). Returns `false`, with nothing changed, if it would not
+    /// be accurate.
+    #[inline(never)]
+    pub fn two_loop_step(&mut self) -> bool {
+        let (level, eta, scratch) =
+            (self.state.options.level, self.state.options.eta, &mut *self.scratch);
+        let (window, inverse, slopes) = self.state.step_parts();
+        let found = two_loop::direction(
+            level,
+            window,
+            inverse,
+            &scratch.noise,
+            &mut scratch.vectors,
+            &mut scratch.sums,
+        );
+        let Some(denominator) = found.filter(|&denominator| is_safe::<T>(denominator)) else {
+            return false;
+        };
+        let direction = &scratch.vectors[scratch.vectors.len() - inverse.len()..];
+        for (residual, slopes) in
+            scratch.residuals.iter().zip(slopes.chunks_exact_mut(scratch.stride))
+        {
+            blas::axpy(
+                level,
+                T::from_f64(eta * residual / denominator),
+                direction,
+                &mut slopes[..inverse.len()],
+            );
+        }
+        true
+    }
+}
