@@ -3,6 +3,7 @@
 mod bench;
 mod profile;
 mod shell;
+mod test;
 mod verify;
 
 use clap::Parser;
@@ -10,6 +11,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Command {
+    /// Run the Rust tests, then the Python tests
+    Test(test::Arguments),
     /// Check the kernels and solvers against dense references
     Verify(verify::Arguments),
     /// Time every case beside its rivals
@@ -20,6 +23,7 @@ enum Command {
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
+        Command::Test(arguments) => test::run_all(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Profile(arguments) => profile::run(&arguments),

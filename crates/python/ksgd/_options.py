@@ -1,0 +1,89 @@
+"""The library's table of options, under scikit-learn's names."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+import os
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _core
+
+_PYTHON_NAMES = {"seed": "random_state", "threads": "n_jobs"}
+_LIBRARY_NAMES = {python: library for library, python in _PYTHON_NAMES.items()}
+_PYTHON_HELP = {"threads": "How many threads to use at most; -1 is one for each core."}
+
+DEFAULTS: dict[str, Any] = {
+    _PYTHON_NAMES.get(name, name): default for name, default, _, _ in _core.options()
+}
+
+
+def new_model(parameters: Mapping[str, Any], targets: list[str]) -> _core.Model:
+    """An empty model, or a ValueError that names the parameter at fault."""
+    options = [
+        (_LIBRARY_NAMES.get(name, name), _text(name, value))
+        for name, value in parameters.items()
+        if value is not None or (DEFAULTS[name] is not None and name != "n_jobs")
+    ]
+    try:
+        return _core.Model(options, targets)
+    except ValueError as error:
+        message = str(error)
+    for library, python in _PYTHON_NAMES.items():
+        message = message.replace(f"option {library}:", f"option {python}:")
+    raise ValueError(message)
+
+
+def parameters_of(model: _core.Model) -> dict[str, Any]:
+    """The estimator's parameters that would build `model`."""
+    parameters = {_PYTHON_NAMES.get(name, name): value for name, value in model.options().items()}
+    parameters["n_jobs"] = parameters["n_jobs"] or -1
+    return parameters
+
+
+def follow(model: _core.Model, parameters: Mapping[str, Any]) -> None:
+    """Passes on a new `n_jobs`, and refuses any other change that `model` would not see."""
+    now = parameters_of(new_model(parameters, model.target_names()))
+    before = parameters_of(model)
+    for name in now.keys() - {"n_jobs", "random_state"}:
+        if now[name] != before[name]:
+            raise ValueError(
+                f"{name} is now {now[name]!r}, but the model has learned with {before[name]!r}: "
+                "set it back, or call fit to start afresh"
+            )
+    model.set_threads(max(now["n_jobs"], 0))
+
+
+def _text(name: str, value: Any) -> str:
+    if name == "random_state" and isinstance(value, np.random.RandomState):
+        value = value.randint(2**31)
+    elif name == "n_jobs" and isinstance(value, numbers.Integral) and int(value) < 0:
+        value = 0 if value == -1 else max((os.cpu_count() or 1) + 1 + int(value), 1)
+    elif isinstance(value, float | np.floating):
+        value = int(value) if float(value).is_integer() else float(value)
+    return str(value)
+
+
+def signature() -> inspect.Signature:
+    """The signature of the estimator's constructor, from which scikit-learn reads its parameters."""
+    parameter = inspect.Parameter
+    keywords = [
+        parameter(name, parameter.KEYWORD_ONLY, default=default)
+        for name, default in DEFAULTS.items()
+    ]
+    return inspect.Signature([parameter("self", parameter.POSITIONAL_OR_KEYWORD), *keywords])
+
+
+def documentation() -> str:
+    """The Parameters section of the estimator's docstring."""
+    lines = ["Parameters", "----------"]
+    for name, default, kind, help_text in _core.options():
+        lines.append(f"{_PYTHON_NAMES.get(name, name)} : {kind}, default={default!r}")
+        lines.append(f"    {_PYTHON_HELP.get(name, help_text)}")
+        if name == "method":
+            lines += ["", *(f"    - {method}: {text}" for method, text in _core.methods())]
+    return textwrap.indent("\n".join(lines), "    ").lstrip()

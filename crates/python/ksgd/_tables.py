@@ -1,0 +1,213 @@
+"""Every kind of table, as chunks of rows that the native model can borrow."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+
+from . import _core
+
+Floats: TypeAlias = NDArray[np.float64]
+Csr: TypeAlias = tuple[NDArray[np.uintp], NDArray[np.uint32], Floats]
+Chunk: TypeAlias = NDArray[np.floating[Any]] | Csr
+
+_CHUNK_NUMBERS = 1 << 20
+# Matrix products need this many rows, which a chunk has unless that makes it too large.
+_BLOCK_ROWS = 1024
+_MOST_CHUNK_NUMBERS = 1 << 24
+_NUMERIC_KINDS = "biuf"
+
+
+class Table:
+    """A dense array. Only a chunk at a time is ever converted."""
+
+    names: list[str] | None = None
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self.rows: int = data.shape[0]
+        self.columns: int = data.shape[1]
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """The first and past-the-last row of each chunk."""
+        width = self.numbers_per_row()
+        step = max(_CHUNK_NUMBERS // width, min(_BLOCK_ROWS, _MOST_CHUNK_NUMBERS // width), 1)
+        for start in range(0, self.rows, step):
+            yield start, min(start + step, self.rows)
+
+    def numbers_per_row(self) -> int:
+        return self.columns or 1
+
+    def chunk(self, start: int, stop: int) -> Chunk:
+        return _borrowable(self.data[start:stop])
+
+
+class _Frame(Table):
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame)
+        names = list(frame.columns)
+        are_text = {isinstance(name, str) for name in names}
+        if len(are_text) > 1:
+            raise TypeError(
+                "Feature names are only supported if all input features have string names"
+            )
+        self.names = names if are_text == {True} else None
+
+
+class _PandasFrame(_Frame):
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame)
+        dtypes = set(frame.dtypes)
+        self.dtype = np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
+        self.is_plain = all(
+            isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC_KINDS for dtype in dtypes
+        )
+
+    def chunk(self, start: int, stop: int) -> Chunk:
+        part = self.data if stop - start == self.rows else self.data.iloc[start:stop]
+        if self.is_plain:
+            return _borrowable(part.to_numpy(self.dtype))
+        columns = [_floats(column, f"column {name!r}") for name, column in part.items()]
+        return _borrowable(np.array(columns).T)
+
+
+class _PolarsFrame(_Frame):
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame)
+        polars = sys.modules["polars"]
+        for name, dtype in frame.schema.items():
+            if not (dtype.is_numeric() or dtype == polars.Boolean):
+                raise TypeError(f"column {name!r} holds {dtype}, not numbers")
+        self.cast = (
+            None if set(frame.dtypes) <= {polars.Float32, polars.Float64} else polars.Float64
+        )
+
+    def chunk(self, start: int, stop: int) -> Chunk:
+        part = self.data.slice(start, stop - start)
+        return _borrowable((part.cast(self.cast) if self.cast else part).to_numpy())
+
+
+class SparseTable(Table):
+    """A SciPy matrix in CSR form."""
+
+    def numbers_per_row(self) -> int:
+        return int(self.data.nnz) // max(self.rows, 1) + 1
+
+    def entries(self, start: int, stop: int) -> tuple[NDArray[np.uintp], Any, Floats]:
+        offsets = self.data.indptr[start : stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        values = np.require(self.data.data[entries], np.float64, "CA")
+        return (offsets - offsets[0]).astype(np.uintp), self.data.indices[entries], values
+
+    def chunk(self, start: int, stop: int) -> Chunk:
+        offsets, indices, values = self.entries(start, stop)
+        if indices.dtype != np.int32:
+            # An index that is out of range must stay so.
+            indices = indices.clip(-1, 2**31 - 1)
+        return offsets, np.require(indices, np.int32, "CA").view(np.uint32), values
+
+
+class IdTable(SparseTable):
+    """A table for a model whose columns are sparse ids: its column j is id j."""
+
+    def __init__(self, table: Table, model: _core.Model) -> None:
+        super().__init__(scipy.sparse.csr_array(table.data))
+        self.model = model
+
+    def add_ids(self) -> None:
+        for span in self.spans():
+            self.model.columns_of(self.entries(*span)[1].astype(np.uint64), True)
+
+    def chunk(self, start: int, stop: int) -> Chunk:
+        offsets, ids, values = self.entries(start, stop)
+        columns = self.model.columns_of(ids.astype(np.uint64), False)
+        return offsets, columns.clip(0).astype(np.uint32), values * (columns >= 0)
+
+
+def table_of(X: Any) -> Table:
+    """Wraps `X`, or says why it is not a table of numbers with at least one row and column."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC_KINDS:
+        return Table(X)
+    if _is_frame(X, "pandas") and 0 not in X.shape:
+        return _PandasFrame(X)
+    if _is_frame(X, "polars") and 0 not in X.shape:
+        return _PolarsFrame(X)
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(np.float64).filled(np.nan)
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    if scipy.sparse.issparse(X):
+        return SparseTable(X)
+    return Table(X if X.dtype.kind in _NUMERIC_KINDS else _floats(X, "X"))
+
+
+class Labels:
+    """The targets, as a matrix with a row for each row of the table, and the weights."""
+
+    def __init__(self, y: Any, sample_weight: Any, rows: int) -> None:
+        if y is None:
+            raise ValueError("KSGDRegressor requires y to be passed, but the target y is None")
+        targets = _floats(y, "y")
+        if targets.ndim not in (1, 2) or not targets.size:
+            raise ValueError(
+                f"y must be a vector or a matrix of targets; its shape is {targets.shape}"
+            )
+        if len(targets) != rows:
+            raise ValueError(f"X has {rows} rows, but y has {len(targets)}")
+        self.y = y
+        self.is_matrix = targets.ndim == 2
+        self.targets = targets.reshape(rows, -1)
+        self.weights = None if sample_weight is None else _weights(sample_weight, rows)
+
+    def names(self) -> list[str] | None:
+        names = getattr(self.y, "columns", ()) if self.is_matrix else [getattr(self.y, "name", "")]
+        is_named = len(names) > 0 and all(isinstance(name, str) and name for name in names)
+        return list(names) if is_named else None
+
+    def part(self, start: int, stop: int) -> tuple[Floats, Floats | None]:
+        return self.targets[start:stop], None if self.weights is None else self.weights[start:stop]
+
+
+def _weights(sample_weight: Any, rows: int) -> Floats:
+    weights = _floats(sample_weight, "sample_weight")
+    if weights.ndim == 0:
+        return np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(rows,)}")
+    return weights
+
+
+def _is_frame(X: Any, library: str) -> bool:
+    return library in sys.modules and isinstance(X, sys.modules[library].DataFrame)
+
+
+def _floats(values: Any, what: str) -> Floats:
+    """`values` in C order, with NaN for each missing one."""
+    if type(values) is not np.ndarray:
+        if scipy.sparse.issparse(values):
+            raise TypeError(f"{what} must be dense, not a sparse matrix")
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.astype(np.float64).filled(np.nan)
+        array = np.asarray(values)
+        if array.dtype == object and hasattr(values, "isna"):
+            array = np.where(values.isna(), np.nan, array)
+        values = array
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, as in {what}")
+    if values.dtype.kind not in _NUMERIC_KINDS + "O":
+        raise TypeError(f"{what} holds {values.dtype}, not numbers")
+    try:
+        floats: Floats = np.asarray(values, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{what} must hold numbers: {error}") from None
+    return floats if floats.flags.aligned else floats.copy()
+
+
+def _borrowable(array: NDArray[Any]) -> NDArray[np.floating[Any]]:
+    array = np.asarray(array, np.float32 if array.dtype.char in "ef" else np.float64, order="C")
+    return array if array.flags.aligned else array.copy()

@@ -1,0 +1,287 @@
+//! The native model.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{PoisonError, RwLock};
+
+use ksgd::{Batch, Naming, Options, Regression, Save, Solver};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::sync::RwLockExt;
+use pyo3::types::PyBytes;
+
+use crate::errors::{contain, raise, raise_in_row, raise_in_table};
+use crate::input::{Chunk, Entries};
+use crate::pace::Pace;
+
+pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+/// A `Regression` that threads can share. No Python code runs while it is locked.
+#[pyclass(frozen, module = "ksgd._core")]
+pub struct Model(RwLock<Regression>);
+
+impl From<Regression> for Model {
+    fn from(model: Regression) -> Self {
+        Self(RwLock::new(model))
+    }
+}
+
+impl Model {
+    /// For use without the GIL.
+    fn read<T>(&self, work: impl FnOnce(&Regression) -> PyResult<T>) -> PyResult<T> {
+        contain(|| work(&self.0.read().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// For use without the GIL.
+    fn write<T>(&self, work: impl FnOnce(&mut Regression) -> PyResult<T>) -> PyResult<T> {
+        contain(|| work(&mut self.0.write().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// A read that is too quick to give up the GIL for.
+    fn peek<T>(&self, py: Python<'_>, work: impl FnOnce(&Regression) -> T) -> T {
+        work(&self.0.read_py_attached(py).unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn poke<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Regression) -> T) -> T {
+        work(&mut self.0.write_py_attached(py).unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// A read that may take long.
+    fn study<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Regression) -> ksgd::Result<T> + Send,
+    ) -> PyResult<T> {
+        py.detach(|| self.read(|model| work(model).map_err(raise)))
+    }
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn new(options: Vec<(String, String)>, targets: Vec<String>) -> PyResult<Self> {
+        let mut parsed = Options::default();
+        options.iter().try_for_each(|(name, text)| parsed.set(name, text)).map_err(raise)?;
+        contain(|| Regression::with_targets(parsed, targets).map(Self::from).map_err(raise))
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        py.detach(|| contain(|| Regression::load(path).map(Self::from).map_err(raise)))
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<Self> {
+        py.detach(|| contain(|| Regression::from_bytes(bytes).map(Self::from).map_err(raise)))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        self.study(py, |model| model.save(path))
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &self.study(py, |model| Ok(model.to_bytes()))?))
+    }
+
+    fn copy(&self, py: Python<'_>) -> PyResult<Self> {
+        self.study(py, |model| Ok(model.clone().into()))
+    }
+
+    fn options(&self, py: Python<'_>) -> PyResult<BTreeMap<&'static str, Py<PyAny>>> {
+        let options = self.peek(py, |model| model.options().clone());
+        let item = |option: &ksgd::OptionInfo| {
+            Ok((option.name, crate::option_value(py, option.kind, options.get(option.name))?))
+        };
+        Options::TABLE.iter().map(item).collect()
+    }
+
+    fn set_threads(&self, py: Python<'_>, threads: usize) -> PyResult<()> {
+        self.poke(py, |model| model.set_threads(threads)).map_err(raise)
+    }
+
+    fn metadata(&self, py: Python<'_>, key: &str) -> Option<String> {
+        self.peek(py, |model| model.metadata(key).map(String::from))
+    }
+
+    fn set_metadata(&self, py: Python<'_>, key: &str, value: &str) {
+        self.poke(py, |model| model.set_metadata(key, value));
+    }
+
+    fn method(&self, py: Python<'_>) -> &'static str {
+        self.peek(py, |model| model.method().name())
+    }
+
+    fn passes(&self, py: Python<'_>) -> usize {
+        self.peek(py, Regression::passes)
+    }
+
+    fn rows(&self, py: Python<'_>) -> u64 {
+        self.peek(py, Regression::rows)
+    }
+
+    /// The numbers of columns and of targets.
+    fn shape(&self, py: Python<'_>) -> (usize, usize) {
+        self.peek(py, |model| (model.columns(), model.targets()))
+    }
+
+    fn has_ids(&self, py: Python<'_>) -> bool {
+        self.peek(py, |model| model.naming() == Naming::Ids)
+    }
+
+    fn column_names(&self, py: Python<'_>) -> Option<Vec<String>> {
+        self.peek(py, |model| {
+            let names = (0..model.columns()).map(|column| model.column_name(column).into_owned());
+            (model.naming() != Naming::Positions).then(|| names.collect())
+        })
+    }
+
+    fn target_names(&self, py: Python<'_>) -> Vec<String> {
+        self.peek(py, |model| model.target_names().to_vec())
+    }
+
+    fn add_columns(&self, py: Python<'_>, names: Vec<String>) -> PyResult<()> {
+        self.poke(py, |model| model.add_columns(names)).map_err(raise)
+    }
+
+    fn grow(&self, py: Python<'_>, columns: usize) -> PyResult<()> {
+        self.poke(py, |model| model.grow(columns)).map_err(raise)
+    }
+
+    /// The column of each sparse id; -1 for a new one, unless it is to be added.
+    fn columns_of<'py>(
+        &self,
+        py: Python<'py>,
+        ids: PyReadonlyArray1<'py, u64>,
+        add: bool,
+    ) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        let ids = ids.as_slice()?;
+        let columns: ksgd::Result<Vec<i64>> = self.poke(py, |model| {
+            let column = |&id: &u64| match add {
+                true => model.add_column(id).map(i64::from),
+                false => Ok(model.id_index(id).map_or(-1, i64::from)),
+            };
+            ids.iter().map(column).collect()
+        });
+        Ok(PyArray1::from_vec(py, columns.map_err(raise)?))
+    }
+
+    /// Learns a chunk that starts at row `first` of the user's table. `path` receives, for each
+    /// row, the intercepts and then the slopes from after it.
+    #[pyo3(signature = (chunk, targets, weights, first, predictions=None, path=None))]
+    fn learn(
+        &self,
+        chunk: &Bound<'_, PyAny>,
+        targets: PyReadonlyArray2<'_, f64>,
+        weights: Option<PyReadonlyArray1<'_, f64>>,
+        first: usize,
+        mut predictions: Option<PyReadwriteArray2<'_, f64>>,
+        mut path: Option<PyReadwriteArray2<'_, f64>>,
+    ) -> PyResult<()> {
+        let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
+        let width = targets.shape()[1];
+        let mut batch = Batch::new(chunk.rows()?, targets.as_slice()?);
+        batch.weights = weights.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
+        let mut predictions = predictions.as_mut().map(|out| out.as_slice_mut()).transpose()?;
+        let mut path = path.as_mut().map(|out| out.as_slice_mut()).transpose()?;
+        let pace = self.peek(py, |model| match (&predictions, &path) {
+            (_, Some(_)) => Pace::Fixed(1),
+            (Some(_), _) => Pace::cautious(model.columns()),
+            _ => Pace::of_learning(model),
+        });
+        pace.run(py, batch.rows.len(), |part| {
+            self.write(|model| {
+                let out =
+                    predictions.as_mut().map(|out| &mut out[part.start * width..part.end * width]);
+                let learned = model.learn_into(batch.slice(part.clone()), out);
+                learned.map_err(|error| raise_in_table(error, model, first + part.start))?;
+                if let Some(path) = &mut path {
+                    let fit = model.coefficients();
+                    let length = width + fit.slopes.len();
+                    let (intercepts, slopes) =
+                        path[part.start * length..][..length].split_at_mut(width);
+                    intercepts.copy_from_slice(&fit.intercepts);
+                    slopes.copy_from_slice(&fit.slopes);
+                }
+                Ok(())
+            })
+        })
+    }
+
+    fn end_pass(&self, py: Python<'_>) -> PyResult<bool> {
+        py.detach(|| self.write(|model| model.end_pass().map_err(raise)))
+    }
+
+    fn predict(
+        &self,
+        chunk: &Bound<'_, PyAny>,
+        first: usize,
+        mut predictions: PyReadwriteArray2<'_, f64>,
+    ) -> PyResult<()> {
+        let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
+        let (rows, predictions) = (chunk.rows()?, predictions.as_slice_mut()?);
+        py.detach(|| {
+            self.read(|model| {
+                model.predict_into(rows, predictions).map_err(|e| raise_in_table(e, model, first))
+            })
+        })
+    }
+
+    fn learn_one(&self, x: &Bound<'_, PyAny>, y: f64, w: f64) -> PyResult<()> {
+        contain(|| {
+            let entries = Entries::new(x)?;
+            let learned = self.poke(x.py(), |model| {
+                check_one_target(model)?;
+                model.learn_keyed(entries.keyed(model), y, w).map_err(raise_in_row)
+            });
+            learned.map(drop)
+        })
+    }
+
+    fn predict_one(&self, x: &Bound<'_, PyAny>) -> PyResult<f64> {
+        contain(|| {
+            let entries = Entries::new(x)?;
+            self.peek(x.py(), |model| {
+                check_one_target(model)?;
+                model.predict_keyed(entries.keyed(model)).map_err(raise_in_row)
+            })
+        })
+    }
+
+    /// The intercepts and the slopes.
+    fn coefficients<'py>(&self, py: Python<'py>) -> PyResult<(Vector<'py>, Vector<'py>)> {
+        let fit = self.study(py, |model| Ok(model.coefficients()))?;
+        Ok((PyArray1::from_vec(py, fit.intercepts), PyArray1::from_vec(py, fit.slopes)))
+    }
+
+    /// Each target's running mean squared error; NaN where no row was measured.
+    fn running_mse(&self, py: Python<'_>) -> Vec<f64> {
+        self.peek(py, |model| {
+            let errors = (0..model.targets()).map(|target| model.running_error(target));
+            errors.map(|error| error.map_or(f64::NAN, |error| error.mse)).collect()
+        })
+    }
+
+    fn merge(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
+        // Holding both locks could deadlock, and `other` may be this model.
+        let other = other.study(py, |other| Ok(other.clone()))?;
+        py.detach(|| self.write(|model| model.merge(&other).map_err(raise)))
+    }
+
+    #[expect(clippy::type_complexity)]
+    fn __reduce__<'py>(
+        this: &Bound<'py, Self>,
+    ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        Ok((this.get_type().getattr("from_bytes")?, (this.get().to_bytes(this.py())?,)))
+    }
+}
+
+fn check_one_target(model: &Regression) -> PyResult<()> {
+    match model.targets() {
+        1 => Ok(()),
+        count => Err(PyValueError::new_err(format!(
+            "learn_one and predict_one are for one target, and this model has {count}"
+        ))),
+    }
+}
