@@ -18,6 +18,7 @@ pub mod givens;
 mod level;
 mod real;
 pub mod reduced;
+pub mod sketch;
 mod vector;
 
 pub use level::Level;

@@ -97,6 +97,9 @@ pub enum Fault {
     /// A sparse index is past the model's last column.
     #[error("the model has only {0} columns")]
     ColumnOutOfRange(usize),
+    /// A sparse row has more entries than the method takes.
+    #[error("a row can have at most {0} non-zeros")]
+    TooManyEntries(usize),
     /// The predictions have grown far beyond every target.
     #[error("the fit has diverged; lower eta, or use the default options")]
     Diverged,
@@ -127,6 +130,17 @@ impl Error {
 #[inline]
 pub(crate) fn check_length(what: &'static str, expected: usize, found: usize) -> Result<()> {
     if expected == found { Ok(()) } else { Err(Error::Length { what, expected, found }) }
+}
+
+/// Checks that two models have the same columns, targets and options.
+pub(crate) fn check_mergeable(shapes: [(usize, usize); 2], same_options: bool) -> Result<()> {
+    let reason = match shapes {
+        [ours, theirs] if ours.0 != theirs.0 => format!("{} and {} columns", ours.0, theirs.0),
+        [ours, theirs] if ours.1 != theirs.1 => format!("{} and {} targets", ours.1, theirs.1),
+        _ if !same_options => "different options".into(),
+        _ => return Ok(()),
+    };
+    Err(Error::Incompatible(format!("the models have {reason}")))
 }
 
 pub(crate) fn check_positive(name: &'static str, value: f64) -> Result<()> {

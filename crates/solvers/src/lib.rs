@@ -15,7 +15,9 @@ mod regression;
 mod rows;
 #[cfg(feature = "save")]
 mod save;
+mod sketch;
 mod solver;
+mod sparse_reduced;
 mod threads;
 mod watchdog;
 
@@ -33,4 +35,6 @@ pub use regression::{CurvePoint, Key, Naming, Regression, RunningError, Summary,
 pub use rows::{Batch, Element, Rows, SparseRows};
 #[cfg(feature = "save")]
 pub use save::Save;
+pub use sketch::{SketchOptions, SketchedKsgd};
 pub use solver::Solver;
+pub use sparse_reduced::SparseReducedKsgd;

@@ -42,9 +42,9 @@ methods! {
     /// Full k-SGD: exact least squares or ridge, with statistics.
     Full = "full" => [],
     /// Reduced-memory k-SGD: a diagonal plus the last `memory` rows.
-    Reduced = "reduced" => [ReducedKsgd],
+    Reduced = "reduced" => [ReducedKsgd, SparseReducedKsgd],
     /// A diagonal plus the `memory` strongest directions.
-    Sketch = "sketch" => [],
+    Sketch = "sketch" => [SketchedKsgd],
     /// Stochastic gradient descent.
     Sgd = "sgd" => [Sgd, SparseSgd],
     /// Diagonal AdaGrad.

@@ -22,17 +22,9 @@ pub(crate) struct Predictor<'a, T: Element> {
 
 impl<T: Element> Predictor<'_, T> {
     pub fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
-        let targets = self.centre.totals.targets();
-        rows.check_columns(self.centre.columns)?;
-        check_length("prediction slots", rows.len() * targets, predictions.len())?;
-        if self.threads.count() == 1 {
-            return self.predict_part(rows, predictions);
-        }
-        let task_rows = (TASK_NUMBERS / rows.columns().unwrap_or(64).max(1)).max(1);
-        self.threads.try_for_each(predictions.chunks_mut(task_rows * targets), |task, out| {
-            let start = task * task_rows;
-            self.predict_part(rows.slice(start..start + out.len() / targets), out)
-                .map_err(|error| error.after_rows(start))
+        let shape = (self.centre.columns, self.centre.totals.targets());
+        predict_in_parts(self.threads, shape, rows, predictions, |rows, out| {
+            self.predict_part(rows, out)
         })
     }
 
@@ -63,9 +55,33 @@ impl<T: Element> Predictor<'_, T> {
                 }
             }
         }
-        match predictions.iter().position(|prediction| !prediction.is_finite()) {
-            Some(index) => Err(rows.blame(index / targets)),
-            None => Ok(()),
-        }
+        Ok(())
     }
+}
+
+/// Checks the lengths, shares the rows among the threads, and checks what `predict` writes.
+#[inline]
+pub(crate) fn predict_in_parts(
+    threads: Threads,
+    (columns, targets): (usize, usize),
+    rows: Rows<'_>,
+    predictions: &mut [f64],
+    predict: impl Fn(Rows<'_>, &mut [f64]) -> Result<()> + Sync,
+) -> Result<()> {
+    rows.check_columns(columns)?;
+    check_length("prediction slots", rows.len() * targets, predictions.len())?;
+    let checked = |rows: Rows<'_>, out: &mut [f64]| {
+        predict(rows, out)?;
+        let faulty = out.iter().position(|prediction| !prediction.is_finite());
+        faulty.map_or(Ok(()), |index| Err(rows.blame(index / targets)))
+    };
+    if threads.count() == 1 {
+        return checked(rows, predictions);
+    }
+    let task_rows = (TASK_NUMBERS / rows.columns().unwrap_or(64).max(1)).max(1);
+    threads.try_for_each(predictions.chunks_mut(task_rows * targets), |task, out| {
+        let start = task * task_rows;
+        checked(rows.slice(start..start + out.len() / targets), out)
+            .map_err(|error| error.after_rows(start))
+    })
 }

@@ -7,6 +7,8 @@ mod state;
 mod wide_step;
 
 pub use options::{ReducedKernel, ReducedOptions};
+pub(crate) use slow_step::factor;
+pub(crate) use wide_step::WideStep;
 
 use self::learn::Learner;
 use self::state::{Scratch, State};
@@ -170,20 +172,7 @@ impl Build for ReducedKsgd {
         &["memory", "gamma", "eta", "prior", "forgetting", "half_life", "passes", "precision"];
 
     fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
-        let defaults = ReducedOptions::default();
-        let options = ReducedOptions {
-            memory: options.memory.unwrap_or(defaults.memory),
-            gamma: options.gamma.unwrap_or(defaults.gamma),
-            eta: options.eta.unwrap_or(defaults.eta),
-            prior: options.prior.unwrap_or(defaults.prior),
-            fit_intercept: options.fit_intercept,
-            forgetting: options.forgetting_factor()?,
-            targets,
-            precision: options.precision.unwrap_or(defaults.precision),
-            threads: options.threads,
-            ..defaults
-        };
-        Self::new(columns, options)
+        Self::new(columns, ReducedOptions::from_options(targets, options)?)
     }
 
     fn restore(&mut self) -> bool {

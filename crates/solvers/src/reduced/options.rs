@@ -2,7 +2,7 @@
 
 use ksgd_kernels::Level;
 
-use crate::{Error, Precision, Prior, Result};
+use crate::{Error, Options, Precision, Prior, Result};
 
 const MOST_MEMORY: usize = 1024;
 const SCALARS: std::ops::RangeInclusive<f64> = 1e-30..=1e30;
@@ -75,7 +75,23 @@ impl ReducedOptions {
         Self { memory, prior: Prior::Identity, fit_intercept: false, ..Self::default() }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn from_options(targets: usize, options: &Options) -> Result<Self> {
+        let defaults = Self::default();
+        Ok(Self {
+            memory: options.memory.unwrap_or(defaults.memory),
+            gamma: options.gamma.unwrap_or(defaults.gamma),
+            eta: options.eta.unwrap_or(defaults.eta),
+            prior: options.prior.unwrap_or(defaults.prior),
+            fit_intercept: options.fit_intercept,
+            forgetting: options.forgetting_factor()?,
+            targets,
+            precision: options.precision.unwrap_or(defaults.precision),
+            threads: options.threads,
+            ..defaults
+        })
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
         if self.memory > MOST_MEMORY {
             let reason = format!("must be at most {MOST_MEMORY}, not {}", self.memory);
             return Err(Error::option("memory", reason));

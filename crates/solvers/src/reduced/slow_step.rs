@@ -13,7 +13,7 @@ use crate::rows::is_safe;
 const PRIOR_VARIANCES: f64 = 3.0;
 
 dispatch! {
-    fn factor<'a, T>(simd, gram: &'a mut [f64], noise: &'a [f64], solution: &'a mut [f64], _precision: T) -> bool {
+    pub(crate) fn factor<'a, T>(simd, gram: &'a mut [f64], noise: &'a [f64], solution: &'a mut [f64], _precision: T) -> bool {
         system::factor::<T, S>(simd, gram, noise) && system::solve_last::<T>(gram, noise, solution)
     }
 }

@@ -11,7 +11,7 @@ use ksgd_kernels::reduced::Window;
 const SMALLEST_PIVOT_SHARE: f64 = 1e-24;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct WideStep {
+pub(crate) struct WideStep {
     /// The factors of `G` in a lower triangle, with the newest row first so that it is never left
     /// out. The diagonal holds the pivots' reciprocals, or 0 for a row that is left out.
     factors: Vec<fx128>,

@@ -1,0 +1,243 @@
+//! The `reduced` method on sparse rows.
+
+mod belief;
+mod combine;
+mod diagonal;
+mod learn;
+mod step;
+mod window;
+
+use self::belief::Belief;
+use self::diagonal::{Column, Diagonal};
+use self::learn::{Scratch, for_each_non_zero};
+use self::window::Window;
+use crate::centre::Totals;
+use crate::coefficients::check_start;
+use crate::method::Build;
+use crate::predict::predict_in_parts;
+use crate::threads::Threads;
+use crate::watchdog::Watchdog;
+use crate::{
+    Batch, Coefficients, Error, Level, Method, Options, Precision, Prior, ReducedKernel,
+    ReducedOptions, Result, Rows, Solver,
+};
+
+/// The intercept's prior, as a share of that of a column of ones.
+const INTERCEPT_PEAK: f64 = 1e-3;
+
+/// Reduced-memory k-SGD for sparse rows: a diagonal plus the last `memory` rows.
+///
+/// A row costs O(non-zeros + `memory`³) and at worst `memory`² for each non-zero, whatever the
+/// number of columns. A column takes 32 bytes, and 8 more for each further target. The model
+/// allocates only when it grows or meets a longer row than before. The order of a row's indices
+/// changes only the rounding. Merging is approximate.
+///
+/// ```
+/// use ksgd::{Solver, SparseReducedKsgd, ReducedOptions, SparseRows};
+///
+/// let mut model = SparseReducedKsgd::new(1_000_000, ReducedOptions::default())?;
+/// let (good, bad) = (SparseRows::one(&[7, 999_999], &[1.0, 1.0])?, SparseRows::one(&[8], &[1.0])?);
+/// for _ in 0..500 {
+///     model.learn(good, 5.0)?;
+///     model.learn(bad, 1.0)?;
+/// }
+/// assert!((model.predict(good)? - 5.0).abs() < 0.05);
+/// # Ok::<(), ksgd::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub struct SparseReducedKsgd {
+    eta: f64,
+    threads: Threads,
+    belief: Belief,
+    /// Centring would fill the rows in, so only each target's origin is used of the means.
+    totals: Totals,
+    diagonal: Diagonal,
+    window: Window,
+    /// The prior's mean for the first columns, the targets of one column together; else 0.
+    anchor: Vec<f64>,
+    /// How many steps of forgetting there have been, modulo 2³².
+    epoch: u32,
+    watchdog: Watchdog,
+    #[cfg_attr(feature = "save", serde(skip))]
+    scratch: Scratch,
+}
+
+impl SparseReducedKsgd {
+    /// A model of `columns` features that has seen no rows. It learns on one thread, in `f64`.
+    ///
+    /// # Errors
+    /// If an option is invalid or asks for `f32` or the two-loop kernel, or the model would be too
+    /// large.
+    pub fn new(columns: usize, options: ReducedOptions) -> Result<Self> {
+        options.check()?;
+        if options.precision != Precision::F64 {
+            return Err(Error::option("precision", "method reduced learns sparse rows in f64"));
+        }
+        if options.kernel != ReducedKernel::default() {
+            return Err(Error::option("kernel", "sparse rows have only one"));
+        }
+        let targets = options.targets;
+        let totals = Totals::new(targets, options.fit_intercept, options.forgetting)?;
+        let mut model = Self {
+            eta: options.eta,
+            threads: Threads::new(options.threads)?,
+            belief: Belief::new(options.prior, options.gamma),
+            totals,
+            diagonal: Diagonal::new(targets),
+            window: Window::new(options.memory, targets),
+            anchor: Vec::new(),
+            epoch: 0,
+            watchdog: Watchdog::default(),
+            scratch: Scratch::new(options.level, options.memory + 1, targets, 0),
+        };
+        model.diagonal.extend(1, model.blank_column())?;
+        model.reset();
+        model.grow(columns)?;
+        Ok(model)
+    }
+
+    fn blank_column(&self) -> Column {
+        Column { peak: f64::from(self.belief.prior == Prior::Identity), ..Column::default() }
+    }
+
+    fn intercept(&self, target: usize) -> f64 {
+        self.totals.target_means[target][0] + self.window.slope(&self.diagonal, 0, target)
+    }
+
+    fn predict_part(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        for (row, out) in predictions.chunks_exact_mut(self.targets()).enumerate() {
+            if let Rows::Sparse(sparse) = rows {
+                sparse.checked_row(row, self.columns())?;
+            }
+            for (target, out) in out.iter_mut().enumerate() {
+                let mut sum = 0.0;
+                for_each_non_zero(rows, row, |column, value| {
+                    sum += value * self.window.slope(&self.diagonal, column + 1, target);
+                });
+                *out = self.intercept(target) + sum;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Solver for SparseReducedKsgd {
+    fn method(&self) -> Method {
+        Method::Reduced
+    }
+
+    fn columns(&self) -> usize {
+        self.diagonal.columns.len() - 1
+    }
+
+    fn targets(&self) -> usize {
+        self.totals.targets()
+    }
+
+    fn rows(&self) -> u64 {
+        self.totals.rows
+    }
+
+    fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
+        batch.check_shape(self.columns(), self.targets(), predictions.as_deref())?;
+        self.learn_rows(batch, predictions)
+    }
+
+    fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        let shape = (self.columns(), self.targets());
+        predict_in_parts(self.threads, shape, rows, predictions, |rows, out| {
+            self.predict_part(rows, out)
+        })
+    }
+
+    fn coefficients(&self) -> Coefficients {
+        let slopes_of = |target| {
+            (1..=self.columns())
+                .map(move |column| self.window.slope(&self.diagonal, column, target))
+        };
+        Coefficients {
+            intercepts: (0..self.targets()).map(|target| self.intercept(target)).collect(),
+            slopes: (0..self.targets()).flat_map(slopes_of).collect(),
+        }
+    }
+
+    fn reset(&mut self) {
+        self.belief = Belief::new(self.belief.prior, self.belief.gamma);
+        self.totals.reset();
+        self.diagonal.fill(self.blank_column());
+        self.diagonal.columns[0].peak = INTERCEPT_PEAK;
+        self.diagonal.strength = self.belief.strength(0);
+        self.window = Window::new(self.window.slots.len() - 1, self.targets());
+        self.anchor.clear();
+        (self.epoch, self.watchdog) = (0, Watchdog::default());
+    }
+
+    fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
+        let (columns, targets) = (self.columns(), self.targets());
+        check_start::<f64>(slopes, columns * targets)?;
+        self.reset();
+        self.anchor.resize((columns + 1) * targets, 0.0);
+        for (index, &slope) in slopes.iter().enumerate() {
+            let (column, target) = (index % columns + 1, index / columns);
+            *self.diagonal.slope_mut(column, target) = slope;
+            self.anchor[column * targets + target] = slope;
+        }
+        Ok(())
+    }
+
+    fn grow(&mut self, columns: usize) -> Result<()> {
+        if columns < self.columns() {
+            let (expected, found) = (self.columns(), columns);
+            return Err(Error::Length { what: "or more columns", expected, found });
+        }
+        self.diagonal.extend(columns.saturating_add(1), self.blank_column())
+    }
+
+    fn reserve(&mut self, columns: usize) -> Result<()> {
+        self.diagonal.reserve(columns.saturating_add(1))
+    }
+
+    fn next_pass(&mut self) -> Result<()> {
+        self.belief.pass += 1.0;
+        self.renew_strength();
+        Ok(())
+    }
+
+    fn merge(&mut self, other: &Self) -> Result<()> {
+        self.pool(other)
+    }
+}
+
+impl Build for SparseReducedKsgd {
+    const HONOURS: &'static [&'static str] =
+        &["memory", "gamma", "eta", "prior", "forgetting", "half_life", "passes"];
+
+    fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
+        Self::new(columns, ReducedOptions::from_options(targets, options)?)
+    }
+
+    fn restore(&mut self) -> bool {
+        let targets = self.targets();
+        let fits = self.diagonal.is_consistent(targets)
+            && self.window.relink(&mut self.diagonal, targets).is_some();
+        if fits {
+            let longest = self.window.slots.iter().map(|slot| slot.entries.len()).max();
+            self.scratch = Scratch::new(
+                Level::detect(),
+                self.window.slots.len(),
+                targets,
+                longest.unwrap_or(0),
+            );
+        }
+        fits
+    }
+
+    fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
+        self.moved(columns, positions)
+    }
+
+    fn set_threads(&mut self, threads: Threads) {
+        self.threads = threads;
+    }
+}
