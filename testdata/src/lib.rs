@@ -2,13 +2,22 @@
 
 mod generated;
 mod real;
+mod sparse;
 
 pub use generated::{gaussian, line, noisy_plane, normals, plane};
 pub use real::{DENSE_SETS, load, shared_dir};
+pub use sparse::{SparseTable, load_reviews, sparse_text};
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
+
+/// The numbers below `count` in a seeded random order.
+pub fn permutation(count: usize, seed: u64) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..count).collect();
+    order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
+    order
+}
 
 /// Dense rows with one target.
 #[derive(Clone, Debug, Default)]
@@ -44,9 +53,7 @@ impl Table {
 
     /// A copy with the rows in a seeded random order.
     pub fn shuffled(&self, seed: u64) -> Self {
-        let mut order: Vec<usize> = (0..self.rows()).collect();
-        order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
-        self.select(order)
+        self.select(permutation(self.rows(), seed))
     }
 
     /// The mean squared difference between the targets and `predictions`.

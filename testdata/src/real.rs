@@ -41,10 +41,7 @@ pub fn shared_dir(what: &str) -> Option<PathBuf> {
 /// The numeric columns and complete rows of `NAME.csv.gz`, in file order. The target is the last
 /// column; other targets, and columns that add up to the target, are left out.
 pub fn load(dir: &Path, name: &str) -> io::Result<Table> {
-    let path = dir.join(format!("{name}.csv.gz"));
-    let text = File::open(&path)
-        .and_then(|file| io::read_to_string(MultiGzDecoder::new(file)))
-        .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?;
+    let text = unzip(&dir.join(format!("{name}.csv.gz")))?;
     let header = usize::from(!name.starts_with("blogfeedback"));
     let width = text.lines().next().unwrap_or_default().split(',').count();
     let left_out = match name {
@@ -71,4 +68,10 @@ pub fn load(dir: &Path, name: &str) -> io::Result<Table> {
         }
     }
     Ok(table)
+}
+
+pub(crate) fn unzip(path: &Path) -> io::Result<String> {
+    File::open(path)
+        .and_then(|file| io::read_to_string(MultiGzDecoder::new(file)))
+        .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }

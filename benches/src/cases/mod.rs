@@ -2,11 +2,12 @@
 
 mod gradient;
 mod reduced;
+mod wide;
 
 use crate::Case;
 
 /// Every case.
 pub fn all() -> Vec<Case> {
-    let families: &[fn() -> Vec<Case>] = &[reduced::cases, gradient::cases];
+    let families: &[fn() -> Vec<Case>] = &[reduced::cases, gradient::cases, wide::cases];
     families.iter().flat_map(|family| family()).collect()
 }

@@ -3,6 +3,8 @@
 mod gradient;
 mod lemma3;
 mod reduced;
+mod sketch;
+mod sparse;
 
 use anyhow::{Result, ensure};
 
@@ -22,7 +24,12 @@ impl Check {
 
 type Family = (&'static str, fn() -> Result<Vec<Check>>);
 
-const FAMILIES: &[Family] = &[("reduced", reduced::checks), ("gradient", gradient::checks)];
+const FAMILIES: &[Family] = &[
+    ("reduced", reduced::checks),
+    ("gradient", gradient::checks),
+    ("sketch", sketch::checks),
+    ("sparse", sparse::checks),
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {

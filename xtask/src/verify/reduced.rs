@@ -12,13 +12,13 @@ use super::lemma3::Lemma3;
 
 /// The unit roundoff and the cap on the bound. However bad the conditioning, a step keeps 9 digits
 /// in `f64` and over 3 in `f32`.
-const F64_LIMITS: (f64, f64) = (f64::EPSILON, 1e-9);
+pub const F64_LIMITS: (f64, f64) = (f64::EPSILON, 1e-9);
 const F32_LIMITS: (f64, f64) = (f32::EPSILON as f64, 2e-4);
 
-struct Stream {
-    table: Table,
-    weights: Vec<f64>,
-    options: ReducedOptions,
+pub struct Stream {
+    pub table: Table,
+    pub weights: Vec<f64>,
+    pub options: ReducedOptions,
 }
 
 impl Stream {
@@ -32,15 +32,15 @@ impl Stream {
 /// Learns a row with its weight, and returns the slopes.
 type Learn = Box<dyn FnMut(&[f64], f64, f64) -> Result<Vec<f64>>>;
 
-struct Subject {
+pub struct Subject {
     /// Subjects of one name are reported together.
-    name: &'static str,
-    limits: (f64, f64),
-    learn: Learn,
+    pub name: &'static str,
+    pub limits: (f64, f64),
+    pub learn: Learn,
 }
 
 fn solvers(columns: usize, options: ReducedOptions) -> Result<Vec<Subject>> {
-    let mut subjects = Vec::new();
+    let mut subjects = super::sparse::subjects(columns, options)?;
     for (name, precision, kernel, limits) in [
         ("f64 fused", Precision::F64, ReducedKernel::Fused, F64_LIMITS),
         ("f64 two-loop", Precision::F64, ReducedKernel::TwoLoop, F64_LIMITS),
@@ -61,7 +61,7 @@ fn solvers(columns: usize, options: ReducedOptions) -> Result<Vec<Subject>> {
 }
 
 /// A check for each subject at each step.
-fn follow(stream: &Stream, mut subjects: Vec<Subject>) -> Result<Vec<Check>> {
+pub fn follow(stream: &Stream, mut subjects: Vec<Subject>) -> Result<Vec<Check>> {
     let Stream { table, weights, options } = stream;
     let mut reference = Lemma3::new(table.columns, *options);
     let mut slopes = vec![vec![0.0; table.columns]; subjects.len()];
@@ -86,7 +86,7 @@ fn follow(stream: &Stream, mut subjects: Vec<Subject>) -> Result<Vec<Check>> {
 }
 
 /// The check of each name that comes nearest to its bound, or goes furthest past it.
-fn worst(group: &str, checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
+pub fn worst(group: &str, checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
     let mut worst: Vec<Check> = Vec::new();
     for check in checks {
         match worst.iter_mut().find(|other| other.case == check.case) {

@@ -1,0 +1,226 @@
+//! The sketch at every step of a stream: against ridge where it loses nothing, and against a dense
+//! version of itself where it does.
+
+use anyhow::Result;
+use faer::linalg::solvers::Solve;
+use faer::{Col, ColRef, Mat, Scale, Side};
+use ksgd::{Batch, Level, Precision, Prior, SketchOptions, SketchedKsgd, Solver};
+use ksgd_testdata::{Table, gaussian, normals};
+
+use super::Check;
+use super::reduced::worst;
+
+/// Rounding errors are magnified by the conditioning and by close eigenvalues, which these streams
+/// keep below 1e4 and, for `f32`, a few hundred.
+const PRECISIONS: [(&str, Precision, f64); 2] =
+    [("f64", Precision::F64, 1e-10), ("f32", Precision::F32, 5e-4)];
+
+pub fn checks() -> Result<Vec<Check>> {
+    let identity = SketchOptions { prior: Prior::Identity, ..SketchOptions::default() };
+    let (mut exact, mut low_rank, mut lossy) = (Vec::new(), Vec::new(), Vec::new());
+    for (p, memory, gamma, fit_intercept) in
+        [(1, 1, 1.0, true), (7, 7, 0.3, false), (20, 33, 5.0, true), (37, 64, 1.0, true)]
+    {
+        let options = SketchOptions { memory, gamma, fit_intercept, ..identity };
+        let table = mixed(150, p, p);
+        let expected = (1..=150).map(|rows| ridge(&table.select(0..rows), &options));
+        exact.extend(compare(&table, options, 1, &expected.collect::<Vec<_>>())?);
+    }
+    for p in [513, 2100] {
+        let (table, options) =
+            (mixed(60, p, 9), SketchOptions { memory: 9, gamma: 50.0, ..identity });
+        let expected = [20, 40, 60].map(|rows| ridge(&table.select(0..rows), &options));
+        low_rank.extend(compare(&table, options, 20, &expected)?);
+    }
+    for prior in [Prior::Scaled, Prior::Identity] {
+        for (memory, forgetting, fit_intercept) in [(0, 1.0, true), (3, 1.0, true), (4, 0.9, false)]
+        {
+            let options = SketchOptions { memory, forgetting, fit_intercept, prior, ..identity };
+            let mut table = mixed(90, 24, 24);
+            // One column wakes late, and another grows a thousandfold at once.
+            table.x.chunks_exact_mut(24).take(41).for_each(|x| (x[0], x[1]) = (0.0, x[1] / 1e3));
+            lossy.extend(compare(&table, options, 1, &Dense::follow(&table, options))?);
+        }
+    }
+    let mut checks = worst("memory >= p is ridge", exact);
+    checks.extend(worst("wide rows of rank <= memory are ridge", low_rank));
+    checks.extend(worst("memory < p against dense matrices", lossy));
+    Ok(checks)
+}
+
+/// Correlated rows of the given rank, rounded to `f32`.
+fn mixed(rows: usize, columns: usize, rank: usize) -> Table {
+    let (sources, _) = gaussian(rows, rank, 0.5, columns as u64);
+    // Multiples of 1/16 keep the products, and so the rank, exact in `f32`.
+    let coarse = |x: f64| (16.0 * x).round() / 16.0;
+    let mixing = normals(rank * columns, 7);
+    let entry = |index: usize| {
+        let terms = sources.row(index / columns).iter().zip(&mixing[index % columns * rank..]);
+        terms.zip(1..).map(|((&z, &a), k)| coarse(z) * coarse(a / f64::from(k).sqrt())).sum()
+    };
+    Table { columns, x: (0..rows * columns).map(entry).collect(), y: sources.y }
+}
+
+fn weight(row: usize) -> f64 {
+    [1.0, 0.5, 2.0][row % 3]
+}
+
+/// Checks the slopes after each batch of `step` rows, at every level and in both precisions.
+fn compare(
+    table: &Table,
+    options: SketchOptions,
+    step: usize,
+    expected: &[Col<f64>],
+) -> Result<Vec<Check>> {
+    let weights: Vec<f64> = (0..table.rows()).map(weight).collect();
+    let all = Batch::new(ksgd::Rows::dense(&table.x, table.columns)?, &table.y).weighted(&weights);
+    let mut checks = Vec::new();
+    for (name, precision, bound) in PRECISIONS {
+        for level in Level::all() {
+            let options = SketchOptions { precision, level, ..options };
+            let mut model = SketchedKsgd::new(table.columns, options)?;
+            for (index, expected) in expected.iter().enumerate() {
+                model.learn_batch(all.slice(index * step..(index + 1) * step))?;
+                let miss = ColRef::from_slice(&model.coefficients().slopes) - expected;
+                let error = miss.norm_l2() / expected.norm_l2().max(1e-3);
+                checks.push(Check { case: name.into(), error, bound });
+            }
+        }
+    }
+    Ok(checks)
+}
+
+/// Weighted batch ridge, in its dual form, which is small for wide rows.
+fn ridge(table: &Table, options: &SketchOptions) -> Col<f64> {
+    let (n, p) = (table.rows(), table.columns);
+    let total: f64 = (0..n).map(weight).sum();
+    let centred = |values: &dyn Fn(usize) -> f64| {
+        let sum: f64 = (0..n).map(|i| weight(i) * values(i)).sum();
+        let mean = if options.fit_intercept { sum / total } else { 0.0 };
+        Col::from_fn(n, |i| weight(i).sqrt() * (values(i) - mean))
+    };
+    let mut x = Mat::zeros(n, p);
+    (0..p).for_each(|j| x.col_mut(j).copy_from(centred(&|i| table.row(i)[j])));
+    let kernel = &x * x.transpose() + Scale(options.gamma) * Mat::<f64>::identity(n, n);
+    x.transpose() * kernel.partial_piv_lu().solve(centred(&|i| table.y[i]))
+}
+
+/// The method with its precision as one p × p matrix, `diag(diagonal) + held`.
+struct Dense {
+    options: SketchOptions,
+    slopes: Col<f64>,
+    diagonal: Col<f64>,
+    held: Mat<f64>,
+    squares: Col<f64>,
+    peaks: Vec<f64>,
+    prior: Vec<f64>,
+    rows: usize,
+    room: usize,
+    count: f64,
+    weight: f64,
+    activity: f64,
+    /// What forgetting has done to the diagonal within the block.
+    decay: f64,
+}
+
+impl Dense {
+    /// The slopes after each row.
+    fn follow(table: &Table, options: SketchOptions) -> Vec<Col<f64>> {
+        let (p, first_prior) = (table.columns, f64::from(options.prior == Prior::Identity));
+        let mut model = Self {
+            options,
+            slopes: Col::zeros(p),
+            diagonal: Col::full(p, first_prior),
+            held: Mat::zeros(p, p),
+            squares: Col::zeros(p),
+            peaks: vec![0.0; p],
+            prior: vec![first_prior; p],
+            rows: 0,
+            room: 1,
+            count: 0.0,
+            weight: 0.0,
+            activity: 1.0,
+            decay: 1.0,
+        };
+        let (mut mean, mut target_mean) = (Col::zeros(p), 0.0);
+        let step = |(row, &y): (usize, &f64)| {
+            let (deviation, miss) = (ColRef::from_slice(table.row(row)) - &mean, y - target_mean);
+            let share = weight(row) / (options.forgetting * model.weight + weight(row));
+            let moved = if options.fit_intercept { share } else { 0.0 };
+            model.learn(&deviation, miss, weight(row), weight(row) * (1.0 - moved));
+            mean += Scale(moved) * deviation;
+            target_mean += moved * miss;
+            model.slopes.clone()
+        };
+        table.y.iter().enumerate().map(step).collect()
+    }
+
+    /// `counts` is the weight of the centred row.
+    fn learn(&mut self, x: &Col<f64>, y: f64, weight: f64, counts: f64) {
+        let (fade, opening) = (self.options.forgetting, 0.1 * self.activity);
+        if counts > 0.0 {
+            let precision = |j: usize| {
+                if self.prior[j] > 0.0 { self.diagonal[j] } else { opening * counts * x[j] * x[j] }
+            };
+            let active = (0..x.nrows()).filter(|&j| x[j] != 0.0);
+            let size: f64 = active.map(|j| counts * x[j] * x[j] / precision(j)).sum();
+            self.peaks.iter_mut().zip(x.iter()).for_each(|(peak, x)| *peak = peak.max(x * x));
+            if self.options.prior == Prior::Scaled && size > 1e3 * (1.0 + self.activity) / opening {
+                self.finish_block();
+            }
+            for j in (0..x.nrows()).filter(|&j| self.diagonal[j] == 0.0).collect::<Vec<_>>() {
+                self.prior[j] = 0.1 * self.activity * counts * x[j] * x[j];
+                self.diagonal[j] = self.prior[j];
+            }
+            self.decay *= fade;
+            self.held = Scale(fade) * &self.held + Scale(counts) * x * x.transpose();
+            self.squares =
+                Col::from_fn(x.nrows(), |j| fade * self.squares[j] + counts * x[j] * x[j]);
+            let residual = y - x.transpose() * &self.slopes;
+            self.slopes += self.solve(Scale(counts * residual) * x);
+            self.room -= 1;
+        }
+        (self.count, self.weight) = (fade * self.count + 1.0, fade * self.weight + weight);
+        self.rows += 1;
+        if self.room == 0 {
+            self.finish_block();
+        }
+    }
+
+    fn solve(&self, side: Col<f64>) -> Col<f64> {
+        let mut precision = self.held.clone();
+        for (j, &entry) in self.diagonal.iter().enumerate() {
+            precision[(j, j)] += if entry > 0.0 { self.decay * entry } else { 1.0 };
+        }
+        precision.llt(Side::Lower).expect("a precision is positive definite").solve(side)
+    }
+
+    fn finish_block(&mut self) {
+        let (p, memory) = (self.peaks.len(), self.options.memory);
+        let root =
+            Col::from_fn(p, |j| if self.diagonal[j] > 0.0 { self.diagonal[j].sqrt() } else { 1.0 });
+        let whitened = Mat::from_fn(p, p, |a, b| self.held[(a, b)] / (root[a] * root[b]));
+        let eigen = whitened.self_adjoint_eigen(Side::Lower).expect("a finite matrix");
+        let kept = root.as_diagonal() * eigen.U().subcols(p - memory, memory);
+        let values = eigen.S().column_vector().subrows(p - memory, memory);
+        self.held = &kept * values.as_diagonal() * kept.transpose();
+
+        let varied = (0..p).filter(|&j| self.peaks[j] > 0.0);
+        self.activity =
+            varied.map(|j| self.squares[j] / self.weight / self.peaks[j]).sum::<f64>().max(1.0);
+        let mut pull = Col::zeros(p);
+        for j in 0..p {
+            let wanted = 0.1 * self.activity * self.weight / self.count * self.peaks[j];
+            if self.options.prior == Prior::Scaled && wanted > self.prior[j] {
+                pull[j] = (wanted - self.prior[j]) * self.slopes[j];
+                self.prior[j] = wanted;
+            }
+            let folded = (self.squares[j] - self.held[(j, j)]).max(0.0);
+            self.diagonal[j] = if self.prior[j] > 0.0 { self.prior[j] + folded } else { 0.0 };
+        }
+        self.decay = 1.0;
+        self.slopes -= self.solve(pull);
+        let halving = (0.5_f64.ln() / self.options.forgetting.ln()).abs() as usize;
+        self.room = memory.max(16).min(self.rows / 2).min(halving).max(1);
+    }
+}
