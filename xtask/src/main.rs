@@ -1,5 +1,6 @@
 //! Project automation. Run it as `cargo xtask COMMAND`.
 
+mod accuracy;
 mod bench;
 mod profile;
 mod shell;
@@ -15,6 +16,8 @@ enum Command {
     Test(test::Arguments),
     /// Check the kernels and solvers against dense references
     Verify(verify::Arguments),
+    /// Compare one pass of each method with batch ridge on the shared data sets
+    Accuracy(accuracy::Arguments),
     /// Time every case beside its rivals
     Bench(bench::Arguments),
     /// Print the hot spots of one benchmark case
@@ -25,6 +28,7 @@ fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Test(arguments) => test::run_all(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
+        Command::Accuracy(arguments) => accuracy::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Profile(arguments) => profile::run(&arguments),
     }

@@ -1,0 +1,203 @@
+//! `cargo xtask accuracy`: one pass with default options, against batch ridge tuned in hindsight.
+//!
+//! The excess loss is 0 for a fit as good as that ridge, and 1 for one no better than the mean.
+
+mod hindsight;
+mod problem;
+mod report;
+mod reviews;
+
+use std::cell::LazyCell;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use ksgd::{Batch, Method, Options, Regression, Solver};
+use ksgd_testdata::{DENSE_SETS, Table, load, shared_dir};
+
+use self::hindsight::cached;
+use self::problem::{Features, Problem, matrix};
+
+/// The defaults were chosen on these sets alone.
+const TUNING_SETS: [&str; 7] =
+    ["appliances", "blogfeedback_train", "california", "casp", "gas", "naval", "trump_approval"];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run only the sets whose name contains one of these
+    sets: Vec<String>,
+    /// Run only the dense sets on which defaults may be chosen
+    #[arg(long)]
+    tuning: bool,
+    /// Run only these methods, at any width
+    #[arg(long, value_delimiter = ',')]
+    methods: Vec<Method>,
+    /// Run only these kinds of features
+    #[arg(long, value_delimiter = ',')]
+    features: Vec<Features>,
+    /// Give every method this option in place of its default
+    #[arg(long, value_name = "NAME=VALUE")]
+    option: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Entrant {
+    Default(Method),
+    /// On standardised columns, with its best step for each problem.
+    TunedAdaGrad,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Shuffled,
+    File,
+}
+
+struct Outcome {
+    entrant: Entrant,
+    order: Order,
+    tuning: bool,
+    widened: bool,
+    excess: f64,
+}
+
+impl Entrant {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Default(method) => method.name(),
+            Self::TunedAdaGrad => "adagrad*",
+        }
+    }
+}
+
+impl Order {
+    const BOTH: [Self; 2] = [Self::Shuffled, Self::File];
+
+    fn name(self) -> &'static str {
+        ["shuffled", "file order"][self as usize]
+    }
+}
+
+impl Arguments {
+    fn wants_set(&self, name: &str) -> bool {
+        (self.sets.is_empty() || self.sets.iter().any(|part| name.contains(part)))
+            && (!self.tuning || TUNING_SETS.contains(&name))
+    }
+
+    fn entrants(&self) -> Vec<Entrant> {
+        // `auto` is `full` at these widths, and `rada-vr` needs many passes.
+        let usual = Method::ALL.iter().filter(|m| !matches!(m, Method::Full | Method::RadaVr));
+        let methods =
+            if self.methods.is_empty() { usual.copied().collect() } else { self.methods.clone() };
+        methods.into_iter().map(Entrant::Default).chain([Entrant::TunedAdaGrad]).collect()
+    }
+
+    /// Unless asked for by name, the methods that are slow on wide rows are left out there.
+    fn affords(&self, method: Method, columns: usize) -> bool {
+        let widest = match method {
+            Method::AdaFull | Method::AdaLr => 12,
+            Method::RadaGrad => 32,
+            _ => usize::MAX,
+        };
+        columns <= widest || !self.methods.is_empty()
+    }
+
+    fn options(&self, method: Method) -> Result<Options> {
+        let mut options = Options::of(method);
+        for setting in &self.option {
+            let (name, value) = setting.split_once('=').context("--option takes NAME=VALUE")?;
+            options.set(name, value)?;
+        }
+        Ok(options)
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let Some(dir) = shared_dir("the accuracy benchmark") else { return Ok(()) };
+    let (entrants, mut outcomes) = (arguments.entrants(), Vec::new());
+    let sets: Vec<_> = DENSE_SETS.into_iter().filter(|name| arguments.wants_set(name)).collect();
+    ensure!(!sets.is_empty() || arguments.wants_set(reviews::NAME), "no set is named like that");
+    if !sets.is_empty() {
+        let names: String =
+            entrants.iter().map(|entrant| format!(" {:>8}", entrant.name())).collect();
+        println!("{:<40}{names}", "excess loss (* tuned for each problem)");
+    }
+    let kinds = if arguments.features.is_empty() {
+        Features::value_variants()
+    } else {
+        &arguments.features
+    };
+    for name in &sets {
+        let raw = Problem::raw(&load(&dir, name)?);
+        for &features in kinds {
+            outcomes.extend(contest(arguments, name, features, &raw.with(features))?);
+        }
+    }
+    if !sets.is_empty() {
+        report::print_summary(&outcomes, &entrants);
+    }
+    let mut verdicts = report::verdicts(&outcomes);
+    if arguments.wants_set(reviews::NAME) {
+        let sparse = [Method::Auto, Method::Reduced].into_iter();
+        for method in sparse.filter(|&method| entrants.contains(&Entrant::Default(method))).take(1)
+        {
+            verdicts.extend(reviews::run(&dir, &arguments.options(method)?)?);
+        }
+    }
+    println!();
+    verdicts.iter().for_each(report::Verdict::print);
+    let missed = verdicts.iter().filter(|verdict| !verdict.met).count();
+    println!("accuracy: {} targets met, {missed} missed", verdicts.len() - missed);
+    Ok(())
+}
+
+/// Runs every entrant on one problem in both orders, and prints a line for each order.
+fn contest(
+    arguments: &Arguments,
+    set: &str,
+    features: Features,
+    problem: &Problem,
+) -> Result<Vec<Outcome>> {
+    let standard = LazyCell::new(|| problem.standardised());
+    let inputs = [&problem.train.x[..], &problem.train.y];
+    let best = cached("ridge", &inputs, || hindsight::ridge(&standard))?;
+    // If no penalty beats the mean, the loss itself stands in, so that 1 still means the mean.
+    let best = if best < 1.0 { best } else { 0.0 };
+    let mut outcomes = Vec::new();
+    for order in Order::BOTH {
+        let arrange =
+            |rows: &Table| if order == Order::File { rows.clone() } else { rows.shuffled(4) };
+        let rows = arrange(&problem.train);
+        let mut line = format!("{:<40}", format!("{set}, {}, {}", features.name(), order.name()));
+        for entrant in arguments.entrants() {
+            let loss = match entrant {
+                Entrant::Default(method) if !arguments.affords(method, rows.columns) => {
+                    line += &format!(" {:>8}", "-");
+                    continue;
+                }
+                Entrant::Default(method) => {
+                    let model = Regression::new(arguments.options(method)?)?;
+                    // A fit that diverges is worse than any other.
+                    predict(model, &rows, &problem.test).map_or(f64::INFINITY, |p| problem.loss(&p))
+                }
+                Entrant::TunedAdaGrad => cached(order.name(), &inputs, || {
+                    hindsight::adagrad(&standard, &arrange(&standard.train))
+                })?,
+            };
+            let excess = (loss - best) / (1.0 - best);
+            line += &format!(" {:>8}", report::figure(excess));
+            let (tuning, widened) = (TUNING_SETS.contains(&set), features != Features::Raw);
+            outcomes.push(Outcome { entrant, order, tuning, widened, excess });
+        }
+        println!("{line}");
+    }
+    Ok(outcomes)
+}
+
+fn predict(mut model: Regression, train: &Table, test: &Table) -> ksgd::Result<Vec<f64>> {
+    loop {
+        model.learn_batch(Batch::new(matrix(train), &train.y))?;
+        if !model.end_pass()? {
+            return model.predict_batch(matrix(test).into());
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The dense problems: each shared set, raw and widened, with a fifth held out.
+
+use std::f64::consts::PI;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+use ksgd_testdata::{Table, normals, permutation};
+
+/// Longer sets are thinned evenly to this many rows, which keeps their drift.
+pub const MOST_ROWS: usize = 12_500;
+/// How many random features a widened set has.
+pub const WIDTH: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Features {
+    Raw,
+    Relu,
+    Fourier,
+}
+
+pub struct Problem {
+    /// In file order.
+    pub train: Table,
+    pub test: Table,
+}
+
+impl Features {
+    pub fn name(self) -> &'static str {
+        ["raw", "relu", "fourier"][self as usize]
+    }
+}
+
+impl Problem {
+    pub fn raw(set: &Table) -> Self {
+        let rows = set.rows().min(MOST_ROWS);
+        let mut order = permutation(rows, 1);
+        let (test, train) = order.split_at_mut(rows / 5);
+        train.sort_unstable();
+        let select =
+            |chosen: &[usize]| set.select(chosen.iter().map(|row| row * set.rows() / rows));
+        Self { train: select(train), test: select(test) }
+    }
+
+    /// Every column with mean 0 and variance 1 over the training rows, and the target too.
+    pub fn standardised(&self) -> Self {
+        let [mut train, mut test] = [self.train.clone(), self.test.clone()];
+        standardise(train.columns, &mut train.x, &mut test.x);
+        standardise(1, &mut train.y, &mut test.y);
+        Self { train, test }
+    }
+
+    /// Random features of the standardised columns, with the same targets.
+    pub fn with(&self, features: Features) -> Self {
+        let feature: fn(f64, f64) -> f64 = match features {
+            Features::Raw => return Self { train: self.train.clone(), test: self.test.clone() },
+            Features::Relu => |projection, shift| (projection + shift).max(0.0),
+            Features::Fourier => |projection, shift| (projection + 2.0 * PI * shift).cos(),
+        };
+        let (standard, p) = (self.standardised(), self.train.columns);
+        let (directions, shifts) = (normals(p * WIDTH, 2), normals(WIDTH, 3));
+        let widen = |rows: &Table, y: &[f64]| {
+            let mut x = vec![0.0; rows.rows() * WIDTH];
+            let out = MatMut::from_row_major_slice_mut(&mut x, rows.rows(), WIDTH);
+            let directions = MatRef::from_row_major_slice(&directions, p, WIDTH);
+            matmul(out, Accum::Replace, matrix(rows), directions, (p as f64).powf(-0.5), Par::Seq);
+            x.iter_mut().zip(shifts.iter().cycle()).for_each(|(x, &shift)| *x = feature(*x, shift));
+            Table { columns: WIDTH, x, y: y.to_vec() }
+        };
+        Self {
+            train: widen(&standard.train, &self.train.y),
+            test: widen(&standard.test, &self.test.y),
+        }
+    }
+
+    /// The held-out error of `predictions`, as a share of that of the training rows' mean.
+    pub fn loss(&self, predictions: &[f64]) -> f64 {
+        relative_loss(&self.train.y, &self.test.y, predictions)
+    }
+}
+
+pub fn relative_loss(train: &[f64], test: &[f64], predictions: &[f64]) -> f64 {
+    let (mean, squared) = (mean(train), |y: &f64, prediction: f64| (y - prediction).powi(2));
+    let errors: f64 = test.iter().zip(predictions).map(|(y, &guess)| squared(y, guess)).sum();
+    errors / test.iter().map(|y| squared(y, mean)).sum::<f64>()
+}
+
+pub fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+pub fn matrix(table: &Table) -> MatRef<'_, f64> {
+    MatRef::from_row_major_slice(&table.x, table.rows(), table.columns)
+}
+
+/// A column that is constant in `train` becomes 0.
+fn standardise(columns: usize, train: &mut [f64], test: &mut [f64]) {
+    let rows = (train.len() / columns) as f64;
+    let averages = |term: &dyn Fn(usize, f64) -> f64| {
+        let mut sums = vec![0.0; columns];
+        for row in train.chunks_exact(columns) {
+            sums.iter_mut().zip(row).enumerate().for_each(|(j, (sum, &x))| *sum += term(j, x));
+        }
+        sums.into_iter().map(|sum| sum / rows).collect::<Vec<_>>()
+    };
+    let offsets = averages(&|j, x| x - train[j]);
+    let means: Vec<f64> =
+        offsets.iter().zip(&*train).map(|(offset, first)| first + offset).collect();
+    let variances = averages(&|j, x| (x - means[j]).powi(2));
+    let scales: Vec<f64> =
+        variances.iter().map(|&v| if v > 0.0 { v.powf(-0.5) } else { 0.0 }).collect();
+    for row in train.chunks_exact_mut(columns).chain(test.chunks_exact_mut(columns)) {
+        for ((x, mean), scale) in row.iter_mut().zip(&means).zip(&scales) {
+            *x = (*x - mean) * scale;
+        }
+    }
+}
