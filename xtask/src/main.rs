@@ -3,6 +3,7 @@
 mod accuracy;
 mod bench;
 mod profile;
+mod reproduce;
 mod shell;
 mod test;
 mod verify;
@@ -22,6 +23,8 @@ enum Command {
     Bench(bench::Arguments),
     /// Print the hot spots of one benchmark case
     Profile(profile::Arguments),
+    /// Rerun the experiments of both papers, for docs/experiments.md
+    Reproduce(reproduce::Arguments),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -31,5 +34,6 @@ fn main() -> anyhow::Result<()> {
         Command::Accuracy(arguments) => accuracy::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Profile(arguments) => profile::run(&arguments),
+        Command::Reproduce(arguments) => reproduce::run(&arguments),
     }
 }
