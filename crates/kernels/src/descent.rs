@@ -59,32 +59,127 @@ struct Parts {
     scale: bool,
 }
 
-/// [`sweep`] for a caller that has already dispatched on the level.
-#[inline(always)]
-pub fn sweep_with<T: Real, S: Simd>(
+/// [`Columns`] made ready for many sweeps, for a caller that has dispatched on the level itself.
+pub struct Sweeper<'a, T: Real, S: Simd> {
     simd: S,
-    columns: Columns<'_, T>,
-    previous: &[T],
-    pending: Pending<T>,
-    x: &[T],
-) -> Sums<T> {
-    const PLAIN: Parts = Parts { average: false, centre: false, scale: false };
-    const USUAL: Parts = Parts { average: false, centre: true, scale: true };
-    let parts = Parts {
-        average: !columns.average.is_empty(),
-        centre: !columns.origin.is_empty(),
-        scale: !columns.scales.is_empty(),
-    };
-    // The two common cases get loops with no branch in them.
-    match parts {
-        PLAIN => Sweep::new(simd, PLAIN, pending).run(columns, previous, x),
-        USUAL => Sweep::new(simd, USUAL, pending).run(columns, previous, x),
-        _ => Sweep::new(simd, parts, pending).run(columns, previous, x),
+    parts: Parts,
+    length: usize,
+    /// The columns that fill whole registers, and the register that holds the others.
+    head: Columns<'a, T>,
+    last: Columns<'a, T>,
+}
+
+impl<'a, T: Real, S: Simd> Sweeper<'a, T, S> {
+    /// Calls `work`, which must be `#[inline(always)]`, with a sweeper for rows of this `length`.
+    ///
+    /// # Panics
+    /// If a slice in use is shorter than `length` with its padding.
+    #[inline(always)]
+    pub fn with<R>(
+        simd: S,
+        columns: Columns<'a, T>,
+        length: usize,
+        work: impl FnOnce(Self) -> R,
+    ) -> R {
+        const PLAIN: Parts = Parts { average: false, centre: false, scale: false };
+        const USUAL: Parts = Parts { average: false, centre: true, scale: true };
+        let parts = Parts {
+            average: !columns.average.is_empty(),
+            centre: !columns.origin.is_empty(),
+            scale: !columns.scales.is_empty(),
+        };
+        // The two common cases get loops with no branch in them.
+        match parts {
+            PLAIN => work(Self::new(simd, PLAIN, columns, length)),
+            USUAL => work(Self::new(simd, USUAL, columns, length)),
+            _ => work(Self::new(simd, parts, columns, length)),
+        }
+    }
+
+    #[inline(always)]
+    fn new(simd: S, parts: Parts, columns: Columns<'a, T>, length: usize) -> Self {
+        let lanes = Vector::<T, S>::LANES;
+        let (head, rest) = columns.split_at(parts, length / lanes * lanes);
+        let (last, _) = rest.split_at(parts, if length.is_multiple_of(lanes) { 0 } else { lanes });
+        Self { simd, parts, length, head, last }
+    }
+
+    /// As [`sweep`].
+    #[inline(always)]
+    pub fn sweep(&mut self, previous: &[T], pending: Pending<T>, x: &[T]) -> Sums<T> {
+        let (simd, lanes) = (self.simd, Vector::<T, S>::LANES);
+        let whole = self.length / lanes * lanes;
+        let ahead = x.as_ptr().wrapping_byte_add(AHEAD_BYTES);
+        let (previous, previous_tail) = previous[..self.length].split_at(whole);
+        let (x, x_tail) = x[..self.length].split_at(whole);
+        let mut sweep = Sweep::new(simd, self.parts, pending);
+        for_each_vector::<T, S, 2>(
+            simd,
+            whole,
+            #[inline(always)]
+            |at| {
+                at.prefetch(ahead);
+                sweep.visit(at, &mut self.head, at.load(previous), at.load(x));
+            },
+        );
+        // Only the rows are read with a mask: the next row would stall on a masked store.
+        for_each_vector::<T, S, 1>(
+            simd,
+            x_tail.len(),
+            #[inline(always)]
+            |tail| {
+                for_each_vector::<T, S, 1>(
+                    simd,
+                    lanes,
+                    #[inline(always)]
+                    |mut at| {
+                        at.copy = 1;
+                        sweep.visit(
+                            at,
+                            &mut self.last,
+                            tail.load(previous_tail),
+                            tail.load(x_tail),
+                        );
+                    },
+                );
+            },
+        );
+        let [a, b] = sweep.sums;
+        let dot = (a.dot + b.dot).sum();
+        let average_dot =
+            if self.parts.average { (a.average_dot + b.average_dot).sum() } else { dot };
+        Sums { dot, average_dot, norm: (a.norm + b.norm).sum() }
     }
 }
 
+impl<T> Columns<'_, T> {
+    #[inline(always)]
+    fn split_at(self, parts: Parts, middle: usize) -> (Self, Self) {
+        let at = |used: bool| if used { middle } else { 0 };
+        let iterate = self.iterate.split_at_mut(middle);
+        let average = self.average.split_at_mut(at(parts.average));
+        let origin = self.origin.split_at(at(parts.centre));
+        let offset = self.offset.split_at_mut(at(parts.centre));
+        let scales = self.scales.split_at(at(parts.scale));
+        let squares = self.squares.split_at_mut(at(parts.scale));
+        macro_rules! side {
+            ($side:tt) => {
+                Self {
+                    iterate: iterate.$side,
+                    average: average.$side,
+                    origin: origin.$side,
+                    offset: offset.$side,
+                    scales: scales.$side,
+                    squares: squares.$side,
+                }
+            };
+        }
+        (side!(0), side!(1))
+    }
+}
+
+/// One sweep under way.
 struct Sweep<T: Real, S: Simd> {
-    simd: S,
     parts: Parts,
     pending: Pending<Vector<T, S>>,
     sums: [Sums<Vector<T, S>>; 2],
@@ -100,61 +195,7 @@ impl<T: Real, S: Simd> Sweep<T, S> {
             gain: Vector::splat(simd, pending.gain),
             scale: Vector::splat(simd, pending.scale),
         };
-        Self { simd, parts, pending, sums: [Sums { dot: zero, average_dot: zero, norm: zero }; 2] }
-    }
-
-    #[inline(always)]
-    fn run(mut self, mut columns: Columns<'_, T>, previous: &[T], x: &[T]) -> Sums<T> {
-        let (simd, lanes) = (self.simd, Vector::<T, S>::LANES);
-        let whole = x.len() / lanes * lanes;
-        let ahead = x.as_ptr().wrapping_byte_add(AHEAD_BYTES);
-        let (previous, previous_tail) = previous[..x.len()].split_at(whole);
-        let (x, x_tail) = x.split_at(whole);
-        let mut head = self.cut(&mut columns, 0, whole);
-        for_each_vector::<T, S, 2>(
-            simd,
-            whole,
-            #[inline(always)]
-            |at| {
-                at.prefetch(ahead);
-                self.visit(at, &mut head, at.load(previous), at.load(x));
-            },
-        );
-        // Only the rows are read with a mask: the next row would stall on a masked store.
-        for_each_vector::<T, S, 1>(
-            simd,
-            x_tail.len(),
-            #[inline(always)]
-            |tail| {
-                let mut last = self.cut(&mut columns, whole, lanes);
-                for_each_vector::<T, S, 1>(
-                    simd,
-                    lanes,
-                    #[inline(always)]
-                    |at| {
-                        self.visit(at, &mut last, tail.load(previous_tail), tail.load(x_tail));
-                    },
-                );
-            },
-        );
-        let [a, b] = self.sums;
-        let dot = (a.dot + b.dot).sum();
-        let average_dot =
-            if self.parts.average { (a.average_dot + b.average_dot).sum() } else { dot };
-        Sums { dot, average_dot, norm: (a.norm + b.norm).sum() }
-    }
-
-    #[inline(always)]
-    fn cut<'a>(&self, all: &'a mut Columns<'_, T>, start: usize, length: usize) -> Columns<'a, T> {
-        let range = |used: bool| if used { start..start + length } else { 0..0 };
-        Columns {
-            iterate: &mut all.iterate[range(true)],
-            average: &mut all.average[range(self.parts.average)],
-            origin: &all.origin[range(self.parts.centre)],
-            offset: &mut all.offset[range(self.parts.centre)],
-            scales: &all.scales[range(self.parts.scale)],
-            squares: &mut all.squares[range(self.parts.scale)],
-        }
+        Self { parts, pending, sums: [Sums { dot: zero, average_dot: zero, norm: zero }; 2] }
     }
 
     #[inline(always)]
@@ -200,7 +241,9 @@ dispatch! {
     pub fn sweep<'a, T>(
         simd, columns: Columns<'a, T>, previous: &'a [T], pending: Pending<T>, x: &'a [T]
     ) -> Sums<T> {
-        sweep_with(simd, columns, previous, pending, x)
+        Sweeper::with(simd, columns, x.len(), #[inline(always)] |mut sweeper| {
+            sweeper.sweep(previous, pending, x)
+        })
     }
 
     /// `out = x · y`, number by number.

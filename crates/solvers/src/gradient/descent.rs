@@ -12,15 +12,6 @@ pub(super) trait Rule<T: Element>: Stepper<T> + Sized + Debug + Send + Sync {
     /// The default schedule.
     const SCHEDULE: Schedule;
 
-    fn learn(
-        &mut self,
-        frame: &mut Frame<T>,
-        batch: Batch<'_>,
-        predictions: Option<&mut [f64]>,
-    ) -> Result<()> {
-        learn_with(frame, self, batch, predictions)
-    }
-
     fn reset(&mut self);
 
     /// A copy for more columns, which have been 0 so far.
@@ -28,17 +19,6 @@ pub(super) trait Rule<T: Element>: Stepper<T> + Sized + Debug + Send + Sync {
 
     /// As [`Build::restore`](crate::method::Build::restore).
     fn restore(&mut self, columns: usize) -> bool;
-}
-
-/// One copy of the loop serves every method whose step dwarfs an indirect call.
-#[inline(never)]
-fn learn_with<T: Element>(
-    frame: &mut Frame<T>,
-    stepper: &mut dyn Stepper<T>,
-    batch: Batch<'_>,
-    predictions: Option<&mut [f64]>,
-) -> Result<()> {
-    frame.learn(stepper, batch, predictions)
 }
 
 #[derive(Clone, Debug)]
@@ -76,7 +56,7 @@ impl<T: Element, R: Rule<T>> Solver for Descent<T, R> {
     }
 
     fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
-        self.rule.learn(&mut self.frame, batch, predictions)
+        self.frame.learn(&mut self.rule, batch, predictions)
     }
 
     fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {

@@ -7,7 +7,7 @@ use super::pace::{Measured, Pace};
 use super::scales::Scales;
 use super::{Schedule, StepOptions};
 use crate::aligned::{Aligned, padded};
-use crate::centre::{Centre, Totals};
+use crate::centre::{Centre, Increment, Totals};
 use crate::coefficients::check_start;
 use crate::predict::Predictor;
 use crate::rows::is_safe;
@@ -40,15 +40,22 @@ pub(super) struct Frame<T: Element> {
 
 /// What differs between methods in the loop.
 pub(super) trait Stepper<T: Element> {
-    /// [`descent::sweep`], which a method may inline.
-    #[inline(always)]
-    fn sweep(&self, frame: &mut Frame<T>, old: &[T], pending: Pending<T>, x: &[T]) -> Sums<T> {
-        frame.sweep(old, pending, x)
-    }
-
     /// Learns the row `x`, whose deviations have the weight `scale`. It may move the iterate, and
     /// returns the multiple of `z` that the next sweep is to add.
     fn step(&mut self, frame: &mut Frame<T>, x: &[T], scale: f64, row: Measured) -> f64;
+
+    /// May learn the next rows by a quicker way, which must give the same bits.
+    fn run_ahead(&self, _: &mut Frame<T>, _: &mut Cursor<'_, '_, T>) {}
+}
+
+/// How far a batch has got.
+pub(super) struct Cursor<'a, 'b, T> {
+    pub batch: Batch<'a>,
+    pub predictions: Option<&'b mut [f64]>,
+    pub index: usize,
+    /// The row before `index`, if it lies in the batch, and what it has yet to do.
+    pub previous: Option<&'a [T]>,
+    pub pending: Pending<T>,
 }
 
 impl<T: Element> Frame<T> {
@@ -77,25 +84,27 @@ impl<T: Element> Frame<T> {
         Ok(())
     }
 
+    /// The vectors that a sweep moves, and beside them the counts that a row adds to.
     #[inline(always)]
-    pub fn columns(&mut self) -> Columns<'_, T> {
-        Columns {
+    pub fn parts(&mut self) -> (Columns<'_, T>, &mut Totals, &mut Pace) {
+        let columns = Columns {
             iterate: &mut self.iterate,
             average: &mut self.average,
             origin: &self.centre.origin,
             offset: &mut self.centre.offset,
             scales: &self.scales.factors,
             squares: &mut self.scales.recent,
-        }
+        };
+        (columns, &mut self.centre.totals, &mut self.pace)
     }
 
     fn sweep(&mut self, previous: &[T], pending: Pending<T>, x: &[T]) -> Sums<T> {
-        descent::sweep(self.level, self.columns(), previous, pending, x)
+        descent::sweep(self.level, self.parts().0, previous, pending, x)
     }
 
     /// Writes the row `x` to `out` as the method sees it.
     pub fn standardise_into(&mut self, x: &[T], scale: f64, out: &mut [T]) {
-        descent::standardise(self.level, self.columns(), x, T::from_f64(scale), out);
+        descent::standardise(self.level, self.parts().0, x, T::from_f64(scale), out);
     }
 
     /// Writes the row `x` to [`z`](Self::z).
@@ -105,69 +114,61 @@ impl<T: Element> Frame<T> {
         self.z = z;
     }
 
-    #[inline(always)]
-    pub fn learn<S: Stepper<T> + ?Sized>(
+    pub fn learn(
         &mut self,
-        stepper: &mut S,
+        stepper: &mut dyn Stepper<T>,
         batch: Batch<'_>,
         predictions: Option<&mut [f64]>,
     ) -> Result<()> {
         batch.check_shape(self.centre.columns, 1, predictions.as_deref())?;
         let mut copies = std::mem::take(&mut self.copies);
-        let result = self.learn_rows(stepper, batch, predictions, &mut copies);
+        let cursor =
+            Cursor { batch, predictions, index: 0, previous: None, pending: Pending::default() };
+        let result = self.learn_rows(stepper, cursor, &mut copies);
         self.copies = copies;
         self.publish();
         result
     }
 
     /// Each sweep applies the row before while it measures its own, so the last row needs one more.
-    #[inline(always)]
-    fn learn_rows<S: Stepper<T> + ?Sized>(
+    fn learn_rows(
         &mut self,
-        stepper: &mut S,
-        batch: Batch<'_>,
-        mut predictions: Option<&mut [f64]>,
+        stepper: &mut dyn Stepper<T>,
+        mut at: Cursor<'_, '_, T>,
         copies: &mut [T],
     ) -> Result<()> {
-        let (rows, p) = (batch.rows, self.centre.columns);
+        let (rows, p) = (at.batch.rows, self.centre.columns);
         let (spare, copy) = copies.split_at_mut(copies.len() / 2);
-        let (mut spare, mut copy) = (&mut spare[..p], &mut copy[..p]);
         // With nothing pending, the first sweep reads `spare`, which must only be finite.
-        let (mut borrowed, mut pending) = (None, Pending::default());
+        let (mut spare, mut copy) = (&mut spare[..p], &mut copy[..p]);
         let mut result = Ok(());
-        for index in 0..rows.len() {
-            let in_place = rows.borrow::<T>(index);
+        while at.index < rows.len() {
+            let in_place = rows.borrow::<T>(at.index);
             if in_place.is_none() {
-                result = rows.copy_row(index, copy);
+                result = rows.copy_row(at.index, copy);
                 if result.is_err() {
                     break;
                 }
             }
             let x = in_place.unwrap_or(copy);
-            let sums = stepper.sweep(self, borrowed.unwrap_or(spare), pending, x);
+            let sums = self.sweep(at.previous.unwrap_or(spare), at.pending, x);
             let prediction = self.centre.totals.target_mean(0) + sums.average_dot.to_f64();
-            match self.accept(stepper, &batch, index, x, sums) {
-                Ok(next) => (borrowed, pending) = (in_place, next),
-                Err(error) => {
-                    copy.fill(T::ZERO);
-                    return Err(error);
-                }
-            }
-            if let Some(predictions) = &mut predictions {
-                predictions[index] = prediction;
-            }
+            let accepted = self.accept(stepper, &at.batch, at.index, x, sums);
+            at.advance(prediction, in_place, accepted.inspect_err(|_| copy.fill(T::ZERO))?);
             std::mem::swap(&mut spare, &mut copy);
+            if in_place.is_some() && at.index < rows.len() {
+                stepper.run_ahead(self, &mut at);
+            }
         }
-        let last = borrowed.unwrap_or(spare);
-        self.sweep(last, pending, last);
+        let last = at.previous.unwrap_or(spare);
+        self.sweep(last, at.pending, last);
         result
     }
 
     /// Checks and learns a row that has been measured. An error changes nothing.
-    #[inline(always)]
-    fn accept<S: Stepper<T> + ?Sized>(
+    fn accept(
         &mut self,
-        stepper: &mut S,
+        stepper: &mut dyn Stepper<T>,
         batch: &Batch<'_>,
         index: usize,
         x: &[T],
@@ -183,24 +184,15 @@ impl<T: Element> Frame<T> {
         let increment = self.centre.totals.increment(weight);
         let scale = increment.scale;
         let mut row = measured(sums, self.centre.totals.target_deviation(0, targets[0]), scale);
-        if self.scales.suit(row.norm, self.pace.rows) {
+        if self.scales.stretch.suits(row.norm, self.pace.rows) {
             self.pace.admit::<T>(row, &batch.rows, index)?;
         } else {
             row = self.rescale(&batch.rows, index, x, scale, row)?;
         }
         self.pace.count(row);
         self.centre.totals.accept(targets, increment);
-        let averaging = !self.average.is_empty();
-        Ok(Pending {
-            step: T::from_f64(stepper.step(self, x, scale, row) * scale),
-            share: T::from_f64(if averaging {
-                1.0 / self.pace.averaged_rows() as f64
-            } else {
-                0.0
-            }),
-            gain: T::from_f64(increment.gain * scale),
-            scale: T::from_f64(scale),
-        })
+        let step = stepper.step(self, x, scale, row);
+        Ok(pending(step, increment, &self.pace))
     }
 
     /// Checks a row that takes no step: it has no weight, or it only sets the means.
@@ -316,8 +308,31 @@ impl<T: Element> Frame<T> {
     }
 }
 
+impl<'a, T> Cursor<'a, '_, T> {
+    /// Moves past a row that has been accepted.
+    #[inline(always)]
+    pub fn advance(&mut self, prediction: f64, row: Option<&'a [T]>, pending: Pending<T>) {
+        if let Some(predictions) = &mut self.predictions {
+            predictions[self.index] = prediction;
+        }
+        (self.index, self.previous, self.pending) = (self.index + 1, row, pending);
+    }
+}
+
+/// What the row just counted leaves to the next sweep, if it steps by `step · z`.
 #[inline(always)]
-fn measured<T: Real>(sums: Sums<T>, target_deviation: f64, scale: f64) -> Measured {
+pub(super) fn pending<T: Real>(step: f64, increment: Increment, pace: &Pace) -> Pending<T> {
+    let share = if pace.average_after.is_some() { 1.0 / pace.averaged_rows() as f64 } else { 0.0 };
+    Pending {
+        step: T::from_f64(step * increment.scale),
+        share: T::from_f64(share),
+        gain: T::from_f64(increment.gain * increment.scale),
+        scale: T::from_f64(increment.scale),
+    }
+}
+
+#[inline(always)]
+pub(super) fn measured<T: Real>(sums: Sums<T>, target_deviation: f64, scale: f64) -> Measured {
     Measured {
         target: scale * target_deviation,
         fitted: scale * sums.dot.to_f64(),

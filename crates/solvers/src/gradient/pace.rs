@@ -64,17 +64,19 @@ impl Pace {
         self.watchdog = Watchdog::default();
     }
 
-    /// The last check on row `index` of `rows`: after it, the row must be learned.
+    /// The last check on a row: if it passes, the row must be learned.
+    #[inline(always)]
+    pub fn admits<T: Real>(&mut self, row: Measured) -> bool {
+        let reach = row.residual() * self.eta.filter(|&eta| eta > 1.0).unwrap_or(1.0);
+        let is_tame = is_safe::<T>(reach * reach * (1.0 + row.norm));
+        let after = self.watchdog.after(row.fitted, row.target).filter(|_| is_tame);
+        after.map(|watchdog| self.watchdog = watchdog).is_some()
+    }
+
+    /// [`admits`](Self::admits) for row `index` of `rows`, with the reason for a refusal.
     #[inline(always)]
     pub fn admit<T: Real>(&mut self, row: Measured, rows: &Rows<'_>, index: usize) -> Result<()> {
-        let reach = row.residual() * self.eta.unwrap_or(1.0).max(1.0);
-        match self.watchdog.after(row.fitted, row.target) {
-            Some(watchdog) if is_safe::<T>(reach * reach * row.norm.max(1.0)) => {
-                self.watchdog = watchdog;
-                Ok(())
-            }
-            _ => Err(refusal::<T>(row, rows, index)),
-        }
+        if self.admits::<T>(row) { Ok(()) } else { Err(refusal::<T>(row, rows, index)) }
     }
 
     /// Adds a row to the sums, before its step is taken.
@@ -104,7 +106,7 @@ impl Pace {
     #[inline(always)]
     pub fn safe_step(&self, share: f64, norm: f64) -> f64 {
         let allowed = share * self.rows as f64;
-        let divisor = self.norms.max(allowed * norm);
+        let divisor = if allowed * norm > self.norms { allowed * norm } else { self.norms };
         if divisor > <f64 as Real>::TINY { allowed / divisor } else { 0.0 }
     }
 

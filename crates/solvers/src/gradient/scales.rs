@@ -23,9 +23,27 @@ pub(super) struct Scales<T: Real> {
     /// Sums of squared deviations since the last refresh, and before it.
     pub recent: Aligned<T>,
     earlier: Aligned<f64>,
-    /// A `|z|²` above this, or this count of rows, calls for a refresh.
+    pub stretch: Stretch,
+}
+
+/// A `|z|²` above the limit, or the due count of rows, calls for a refresh.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Stretch {
     limit: f64,
     due: u64,
+}
+
+impl Stretch {
+    fn first<T: Real>(in_use: bool) -> Self {
+        if in_use { Self { limit: 0.0, due: 0 } } else { Self { limit: T::HUGE, due: u64::MAX } }
+    }
+
+    /// Whether a row with this `|z|²` after `rows` others is surely finite and needs no refresh.
+    #[inline(always)]
+    pub fn suits(self, norm: f64, rows: u64) -> bool {
+        norm <= self.limit && rows < self.due
+    }
 }
 
 /// The factor of a column that has not varied: so large that its first change makes a large row,
@@ -50,8 +68,7 @@ impl<T: Real> Scales<T> {
             factors: Aligned::zeros(length)?,
             recent: Aligned::zeros(length)?,
             earlier: Aligned::zeros(length)?,
-            limit: 0.0,
-            due: 0,
+            stretch: Stretch::first::<T>(in_use),
         };
         scales.reset();
         Ok(scales)
@@ -61,13 +78,7 @@ impl<T: Real> Scales<T> {
         self.factors.fill(T::from_f64(unvaried::<T>()));
         self.recent.fill(T::ZERO);
         self.earlier.fill(0.0);
-        (self.limit, self.due) = if self.in_use { (0.0, 0) } else { (T::HUGE, u64::MAX) };
-    }
-
-    /// Whether a row with this `|z|²` after `rows` others is surely finite and needs no refresh.
-    #[inline(always)]
-    pub fn suit(&self, norm: f64, rows: u64) -> bool {
-        norm <= self.limit && rows < self.due
+        self.stretch = Stretch::first::<T>(self.in_use);
     }
 
     /// Takes the spreads of `rows` rows and one more, whose weighted deviations are `next`, and
@@ -88,8 +99,8 @@ impl<T: Real> Scales<T> {
             }
             varied += usize::from(variance > 0.0);
         }
-        self.limit = LARGE_ROW * varied as f64;
-        self.due = rows + 1 + (rows / 4).min(LONGEST_STRETCH);
+        self.stretch.limit = LARGE_ROW * varied as f64;
+        self.stretch.due = rows + 1 + (rows / 4).min(LONGEST_STRETCH);
     }
 
     /// Zeroes `direction` in the columns that have not varied, whose factors would blow up the
@@ -103,8 +114,7 @@ impl<T: Real> Scales<T> {
 
     /// A copy with more columns, which have been 0 so far.
     pub fn widened(&self, columns: usize) -> Result<Self> {
-        let mut wider =
-            Self { limit: self.limit, due: self.due, ..Self::new(columns, self.in_use)? };
+        let mut wider = Self { stretch: self.stretch, ..Self::new(columns, self.in_use)? };
         let length = self.factors.len();
         wider.factors[..length].copy_from_slice(&self.factors);
         wider.recent[..length].copy_from_slice(&self.recent);

@@ -1,14 +1,15 @@
 //! Stochastic gradient descent on dense rows.
 
-use ksgd_kernels::descent::{self, Pending, Sums};
+use ksgd_kernels::descent::Sweeper;
 use ksgd_kernels::{Simd, WithSimd};
 
 use super::descent::{Descent, Rule, gradient_method, in_precision};
-use super::frame::{Frame, Stepper};
-use super::pace::Measured;
+use super::frame::{Cursor, Frame, Stepper, measured, pending};
+use super::pace::{Measured, Pace};
 use super::{Schedule, StepOptions};
 use crate::precision::{ByPrecision, either_precision};
-use crate::{Batch, Element, Method, Options, Result};
+use crate::rows::is_safe;
+use crate::{Element, Method, Options, Result};
 
 /// The default first step, over the mean of `|x|²`.
 pub(super) const SHARE: f64 = 0.5;
@@ -56,25 +57,26 @@ pub(super) fn from_options(options: &Options) -> SgdOptions {
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 struct Plain;
 
+#[inline(always)]
+fn step(pace: &Pace, row: Measured) -> f64 {
+    pace.gradient_step(SHARE, row.norm) * row.residual()
+}
+
 impl<T: Element> Stepper<T> for Plain {
-    #[inline(always)]
     fn step(&mut self, frame: &mut Frame<T>, _: &[T], _: f64, row: Measured) -> f64 {
-        frame.pace.gradient_step(SHARE, row.norm) * row.residual()
+        step(&frame.pace, row)
+    }
+
+    fn run_ahead(&self, frame: &mut Frame<T>, cursor: &mut Cursor<'_, '_, T>) {
+        if cursor.batch.weights.is_none() {
+            frame.level.run(OrdinaryRows { frame, cursor });
+        }
     }
 }
 
 impl<T: Element> Rule<T> for Plain {
     const METHOD: Method = Method::Sgd;
     const SCHEDULE: Schedule = SCHEDULE;
-
-    fn learn(
-        &mut self,
-        frame: &mut Frame<T>,
-        batch: Batch<'_>,
-        predictions: Option<&mut [f64]>,
-    ) -> Result<()> {
-        frame.level.run(WholeBatch { frame, batch, predictions })
-    }
 
     fn reset(&mut self) {}
 
@@ -87,32 +89,49 @@ impl<T: Element> Rule<T> for Plain {
     }
 }
 
-/// Dispatches on the level once for a batch: a narrow row costs little more than a call.
-struct WholeBatch<'a, T: Element> {
-    frame: &'a mut Frame<T>,
-    batch: Batch<'a>,
-    predictions: Option<&'a mut [f64]>,
+/// Learns rows until one needs the frame's attention. A narrow row costs less than setting up a
+/// sweep does, so this sets up once.
+struct OrdinaryRows<'f, 'a, 'b, T: Element> {
+    frame: &'f mut Frame<T>,
+    cursor: &'f mut Cursor<'a, 'b, T>,
 }
 
-impl<T: Element> WithSimd for WholeBatch<'_, T> {
-    type Output = Result<()>;
+impl<T: Element> WithSimd for OrdinaryRows<'_, '_, '_, T> {
+    type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> Result<()> {
-        self.frame.learn(&mut Inlined(simd), self.batch, self.predictions)
-    }
-}
-
-struct Inlined<S>(S);
-
-impl<T: Element, S: Simd> Stepper<T> for Inlined<S> {
-    #[inline(always)]
-    fn sweep(&self, frame: &mut Frame<T>, old: &[T], pending: Pending<T>, x: &[T]) -> Sums<T> {
-        descent::sweep_with(self.0, frame.columns(), old, pending, x)
-    }
-
-    #[inline(always)]
-    fn step(&mut self, frame: &mut Frame<T>, x: &[T], scale: f64, row: Measured) -> f64 {
-        Plain.step(frame, x, scale, row)
+    fn with_simd<S: Simd>(self, simd: S) {
+        let (p, stretch) = (self.frame.centre.columns, self.frame.scales.stretch);
+        let (columns, totals, pace) = self.frame.parts();
+        let (mut at, mut own_pace) =
+            (Cursor { predictions: self.cursor.predictions.take(), ..*self.cursor }, *pace);
+        Sweeper::with(
+            simd,
+            columns,
+            p,
+            #[inline(always)]
+            |mut sweeper| {
+                while let Some(&y) = at.batch.targets.get(at.index)
+                    && let (Some(previous), Some(x)) = (at.previous, at.batch.rows.borrow(at.index))
+                {
+                    let sums = sweeper.sweep(previous, std::mem::take(&mut at.pending), x);
+                    let increment = totals.increment(1.0);
+                    let row = measured(sums, totals.target_deviation(0, y), increment.scale);
+                    let is_ordinary = is_safe::<T>(y * y) && stretch.suits(row.norm, own_pace.rows);
+                    if !(is_ordinary && own_pace.admits::<T>(row)) {
+                        break;
+                    }
+                    let prediction = totals.target_mean(0) + sums.average_dot.to_f64();
+                    own_pace.count(row);
+                    totals.accept(&[y], increment);
+                    at.advance(
+                        prediction,
+                        Some(x),
+                        pending(step(&own_pace, row), increment, &own_pace),
+                    );
+                }
+            },
+        );
+        (*self.cursor, *pace) = (at, own_pace);
     }
 }
