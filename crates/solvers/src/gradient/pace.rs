@@ -8,6 +8,9 @@ use crate::rows::is_safe;
 use crate::watchdog::Watchdog;
 use crate::{Error, Fault, Result, Rows};
 
+/// A squared prediction this many times the sum of all squared targets.
+const EXPLOSION: f64 = 1e8;
+
 /// The step options, and the sizes of the rows so far, from which default steps take their units.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
@@ -68,9 +71,21 @@ impl Pace {
     #[inline(always)]
     pub fn admits<T: Real>(&mut self, row: Measured) -> bool {
         let reach = row.residual() * self.eta.filter(|&eta| eta > 1.0).unwrap_or(1.0);
-        let is_tame = is_safe::<T>(reach * reach * (1.0 + row.norm));
+        let is_tame = is_safe::<T>(reach * reach * (1.0 + row.norm)) && !self.has_exploded(row);
         let after = self.watchdog.after(row.fitted, row.target).filter(|_| is_tame);
         after.map(|watchdog| self.watchdog = watchdog).is_some()
+    }
+
+    /// Whether a given `eta` has blown the slopes up, whatever the size of this row. The watchdog
+    /// waits for a run of wild predictions, which a short stream could end before.
+    #[inline(always)]
+    fn has_exploded(&self, row: Measured) -> bool {
+        self.eta.is_some()
+            && self.target_squares > 0.0
+            && row.fitted * row.fitted * self.norms
+                > EXPLOSION
+                    * (self.target_squares + row.target * row.target)
+                    * (self.norms + row.norm)
     }
 
     /// [`admits`](Self::admits) for row `index` of `rows`, with the reason for a refusal.

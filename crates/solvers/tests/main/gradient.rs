@@ -177,6 +177,21 @@ fn rejected_and_weightless_rows_change_nothing() {
 }
 
 #[test]
+fn a_batch_that_fails_far_in_keeps_the_rows_before() {
+    for (x, y) in [(f64::NAN, 1.0), (1e200, 1.0), (1.0, f64::INFINITY)] {
+        let mut table = noisy_plane(200);
+        (table.x[300], table.y[150]) = (x, y);
+        for (mut clean, mut tried) in solvers(2).into_iter().zip(solvers(2)) {
+            clean.learn_batch(batch(&table).slice(0..150)).unwrap();
+            assert!(matches!(tried.learn_batch(batch(&table)), Err(Error::Row { row: 150, .. })));
+            let [found, expected] = [&mut tried, &mut clean]
+                .map(|solver| predictions(&mut **solver, batch(&table).slice(151..200)));
+            assert_eq!(found, expected, "{clean:?}");
+        }
+    }
+}
+
+#[test]
 fn a_huge_step_is_an_error_and_leaves_finite_slopes() {
     let table = gaussian(2000, 5, 0.1, 5).0;
     for eta in [1e6, 1e13, 1e200] {
@@ -195,6 +210,13 @@ fn a_huge_step_is_an_error_and_leaves_finite_slopes() {
             }
         }
     }
+}
+
+#[test]
+fn divergence_within_a_few_rows_is_an_error() {
+    let mut sgd = Sgd::new(2, StepOptions { eta: Some(100.0), ..Default::default() }).unwrap();
+    let error = sgd.learn_batch(batch(&plane(8)));
+    assert!(matches!(error, Err(Error::Row { fault: Fault::Diverged, .. })));
 }
 
 #[test]
