@@ -122,7 +122,7 @@ impl Totals {
     }
 }
 
-const MOST_TARGETS: usize = 1 << 16;
+pub(crate) const MOST_TARGETS: usize = 1 << 16;
 
 impl<T: Element> Centre<T> {
     pub fn new(columns: usize, totals: Totals) -> Result<Self> {

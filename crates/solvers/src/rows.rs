@@ -8,7 +8,7 @@ use ksgd_kernels::Real;
 use crate::error::check_length;
 use crate::{Error, Fault, Result};
 
-const LARGEST_WEIGHT: f64 = 1e100;
+pub(crate) const LARGEST_WEIGHT: f64 = 1e100;
 
 /// Borrowed rows of features.
 ///

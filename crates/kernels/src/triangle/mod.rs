@@ -1,0 +1,62 @@
+//! Updates of a triangular factor `U'DU`, with `U` unit upper triangular, in double precision.
+//!
+//! Single rows are rotated in ([`rotate`]). Blocks of rows lie in [`Strip`]s of eight columns, so
+//! that every inner loop reads consecutive cache lines. They are reflected in ([`factor_strip`],
+//! [`reflect`]), or multiplied out ([`add_products`]).
+
+/// [`dispatch!`](crate::dispatch) for kernels that exist in `f64` only.
+macro_rules! dispatch_f64 {
+    ($(
+        $(#[$attribute:meta])*
+        pub fn $name:ident<$($life:lifetime),*>($simd:ident $(, $argument:ident: $Type:ty)* $(,)?)
+        $(-> $Output:ty)? $body:block
+    )*) => {$(
+        $(#[$attribute])*
+        pub fn $name<$($life),*>(level: $crate::Level $(, $argument: $Type)*) $(-> $Output)? {
+            struct Kernel<$($life),*> {
+                $($argument: $Type,)*
+            }
+            impl<$($life),*> $crate::WithSimd for Kernel<$($life),*> {
+                #[allow(unused_parens)]
+                type Output = ($($Output)?);
+
+                #[inline(always)]
+                fn with_simd<S: $crate::Simd>(self, $simd: S) -> Self::Output {
+                    let Self { $($argument,)* } = self;
+                    $body
+                }
+            }
+            level.run(Kernel { $($argument,)* })
+        }
+    )*};
+}
+
+mod columns;
+mod products;
+mod reflect;
+mod rotate;
+
+pub use columns::{centre_strip, strip_residuals, strip_squares, strip_sums};
+pub use products::{Ahead, add_products};
+pub use reflect::{Reflectors, factor_strip, reflect};
+pub use rotate::{Centring, Rotation, Weight, centre_row, rotate};
+
+/// How many columns a [`Strip`] has.
+pub const LINE: usize = 8;
+/// How many rows a block has at most.
+pub const BLOCK_ROWS: usize = 256;
+/// How many strips [`add_products`] and [`reflect`] take at most.
+pub const TILE_STRIPS: usize = 3;
+
+/// Eight columns of one row: a cache line.
+pub type Line = [f64; LINE];
+/// Eight columns of a block. The spare line keeps neighbouring strips in different cache sets.
+pub type Strip = [Line; BLOCK_ROWS + 1];
+
+type Lanes<S> = crate::Vector<f64, S>;
+
+/// How many registers a [`Line`] fills.
+#[inline(always)]
+const fn parts<S: crate::Simd>() -> usize {
+    LINE / Lanes::<S>::LANES
+}

@@ -1,0 +1,126 @@
+//! Products of the columns of a block.
+
+use super::{LINE, Lanes, Line, Strip, parts};
+use crate::{Simd, prefetch};
+
+/// Memory that will be read next, fetched a line at a time behind the arithmetic.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ahead {
+    address: usize,
+    end: usize,
+}
+
+impl Ahead {
+    /// The `bytes` from `start`, which need not be valid.
+    pub fn new<T>(start: *const T, bytes: usize) -> Self {
+        Self { address: start.addr(), end: start.addr().saturating_add(bytes) }
+    }
+
+    #[inline(always)]
+    pub(super) fn step(&mut self) {
+        if self.address < self.end {
+            prefetch(std::ptr::without_provenance::<u8>(self.address));
+            self.address += size_of::<Line>();
+        }
+    }
+}
+
+/// The products of the columns `first..first + M` of `panel` with one register of each strip.
+#[inline(always)]
+fn tile<S: Simd, const M: usize, const N: usize>(
+    simd: S,
+    (panel, first): (&[Line], usize),
+    (strips, part): (&[Strip; N], usize),
+    ahead: &mut Ahead,
+) -> [[Lanes<S>; N]; M] {
+    let mut sums = [[Lanes::zero(simd); N]; M];
+    let mut cursor = *ahead;
+    for (row, line) in panel.iter().enumerate().take(super::BLOCK_ROWS) {
+        cursor.step();
+        let mut right = [Lanes::zero(simd); N];
+        for (right, strip) in right.iter_mut().zip(strips) {
+            *right = Lanes::load(simd, &strip[row], part);
+        }
+        for (sums, &left) in sums.iter_mut().zip(&line[first..first + M]) {
+            let left = Lanes::splat(simd, left);
+            for (sum, right) in sums.iter_mut().zip(right) {
+                *sum = left.mul_add(right, *sum);
+            }
+        }
+    }
+    *ahead = cursor;
+    sums
+}
+
+/// Fills the first `count` rows of `out` with `panel' · strips`.
+#[inline(always)]
+pub(super) fn products<S: Simd, const N: usize>(
+    simd: S,
+    panel: &[Line],
+    count: usize,
+    strips: &[Strip; N],
+    ahead: &mut Ahead,
+) -> [[Line; N]; LINE] {
+    #[inline(always)]
+    fn store<S: Simd, const N: usize>(sums: &[[Lanes<S>; N]], part: usize, out: &mut [[Line; N]]) {
+        for (sums, out) in sums.iter().zip(out) {
+            for (sum, out) in sums.iter().zip(out) {
+                sum.store(out, part);
+            }
+        }
+    }
+    let mut out = [[[0.0; LINE]; N]; LINE];
+    for part in 0..parts::<S>() {
+        if count > 4 && (S::REGISTER_COUNT >= 32 || N == 1) {
+            store(&tile::<S, 8, N>(simd, (panel, 0), (strips, part), ahead), part, &mut out);
+            continue;
+        }
+        store(&tile::<S, 4, N>(simd, (panel, 0), (strips, part), ahead), part, &mut out);
+        if count > 4 {
+            store(&tile::<S, 4, N>(simd, (panel, 4), (strips, part), ahead), part, &mut out[4..]);
+        }
+    }
+    out
+}
+
+/// Starts fetching `strips` lines of each row of a result, while its sums are being formed.
+#[inline(always)]
+pub(super) fn prefetch_rows(rows: &[&mut [f64]], strips: usize) {
+    for row in rows {
+        (0..strips).for_each(|strip| prefetch(row.as_ptr().wrapping_add(strip * LINE)));
+    }
+}
+
+#[inline(always)]
+fn add<S: Simd, const N: usize>(
+    simd: S,
+    panel: &[Line],
+    strips: &[Strip; N],
+    out: &mut [&mut [f64]],
+    ahead: &mut Ahead,
+) {
+    prefetch_rows(out, N);
+    let sums = products(simd, panel, out.len(), strips, ahead);
+    for (out, sums) in out.iter_mut().zip(&sums) {
+        let sums = sums.as_flattened();
+        for index in 0..N * parts::<S>() {
+            (Lanes::load(simd, out, index) + Lanes::load(simd, sums, index)).store(out, index);
+        }
+    }
+}
+
+dispatch_f64! {
+    /// `out[i][j] += Σ panel[k][i] · strips[j / 8][k][j % 8]`, for up to eight rows of `out`.
+    ///
+    /// # Panics
+    /// Unless there are 1 to [`TILE_STRIPS`](super::TILE_STRIPS) strips, and each row holds them.
+    pub fn add_products<'a, 'b>(
+        simd, panel: &'a [Line], strips: &'a [Strip], out: &'a mut [&'b mut [f64]], ahead: &'a mut Ahead
+    ) {
+        match strips.len() {
+            1 => add::<S, 1>(simd, panel, &strips.as_chunks().0[0], out, ahead),
+            2 => add::<S, 2>(simd, panel, &strips.as_chunks().0[0], out, ahead),
+            _ => add::<S, 3>(simd, panel, strips.try_into().expect("1 to 3 strips"), out, ahead),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The triangular factor, and what costs O(p²) with it.
+
+use std::ops::Range;
+
+use ksgd_kernels::triangle::{self, LINE, Rotation, Weight};
+use ksgd_kernels::{Level, blas};
+
+use super::grid::Grid;
+use super::options::Settings;
+
+/// `X'X = U'DU` and `X'Y = U'DΘ`, for `U` unit upper triangular: the QR factor of `[X Y]` with the
+/// square roots kept apart.
+///
+/// A pivot of 0 marks a column that the earlier ones explain. Its row of `U` is that of the
+/// identity, and its row of `Θ` holds the starting slopes.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Factor {
+    /// `[U Θ]`.
+    pub upper: Grid<true>,
+    /// `D`.
+    pub pivots: Vec<f64>,
+    /// Each target's residual sum of squares.
+    pub residuals: Vec<f64>,
+}
+
+impl Factor {
+    pub fn new(columns: usize, targets: usize) -> Self {
+        let mut upper = Grid::zeros(columns, columns + targets);
+        (0..columns).for_each(|j| upper.row_mut(j)[j] = 1.0);
+        Self { upper, pivots: vec![0.0; columns], residuals: vec![0.0; targets] }
+    }
+
+    pub fn columns(&self) -> usize {
+        self.pivots.len()
+    }
+
+    pub fn targets(&self) -> usize {
+        self.residuals.len()
+    }
+
+    pub fn width(&self) -> usize {
+        self.upper.width()
+    }
+
+    pub fn has_shape(&self, columns: usize, targets: usize) -> bool {
+        (self.columns(), self.targets()) == (columns, targets)
+            && self.upper.has_shape(columns, columns + targets)
+    }
+
+    /// A row of zeros as long as those of `U`, with their padding.
+    pub fn blank_row(&self) -> Vec<f64> {
+        vec![0.0; self.width().next_multiple_of(LINE)]
+    }
+
+    /// The columns whose pivot is not 0.
+    pub fn independent(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.columns()).filter(|&j| self.pivots[j] > 0.0)
+    }
+
+    /// `Θ[row][target]`.
+    #[inline]
+    pub fn theta(&self, row: usize, target: usize) -> f64 {
+        self.upper.row(row)[self.columns() + target]
+    }
+
+    pub fn clear(&mut self) {
+        self.upper.clear();
+        (0..self.columns()).for_each(|j| self.upper.row_mut(j)[j] = 1.0);
+        self.pivots.fill(0.0);
+        self.residuals.fill(0.0);
+    }
+
+    /// Writes the starting slopes into the rows whose pivot is 0.
+    pub fn seed(&mut self, settings: &Settings) {
+        let columns = self.columns();
+        for target in 0..settings.start.rows() {
+            for j in (0..columns).filter(|&j| self.pivots[j] == 0.0) {
+                self.upper.row_mut(j)[columns + target] = settings.start(target, j);
+            }
+        }
+    }
+
+    /// A pivot stays above 0, so that [`drop_faded`](Self::drop_faded) clears its row.
+    pub fn decay(&mut self, decay: f64) {
+        let pivots = self.pivots.iter_mut().filter(|pivot| **pivot > 0.0);
+        pivots.for_each(|pivot| *pivot = (*pivot * decay).max(f64::MIN_POSITIVE));
+        self.residuals.iter_mut().for_each(|sum| *sum *= decay);
+    }
+
+    /// Adds features that have been 0 so far.
+    pub fn extend(&mut self, columns: Range<usize>) {
+        self.upper.extend(columns.end, columns.clone());
+        self.pivots.resize(columns.end, 0.0);
+        columns.for_each(|j| self.upper.row_mut(j)[j] = 1.0);
+    }
+
+    /// See [`Rotation`].
+    #[inline]
+    pub fn rotate(
+        &mut self,
+        level: Level,
+        (rows, floors): (&mut [f64], &[f64]),
+        weights: &mut [Weight],
+        predictions: &mut [f64],
+    ) {
+        let Self { upper, pivots, residuals } = self;
+        let (upper, stride) = upper.strided_mut();
+        let rotation =
+            Rotation { upper, stride, pivots, residuals, rows, floors, weights, predictions };
+        triangle::rotate(level, rotation);
+    }
+
+    /// Sets a pivot that is only rounding to 0, and hands what its row knows of the later columns
+    /// on to them. `scratch` holds a padded row and the targets.
+    pub fn drop_pivot(&mut self, level: Level, column: usize, floors: &[f64], scratch: &mut [f64]) {
+        let stored = self.upper.row_mut(column);
+        let (row, predictions) = scratch.split_at_mut(stored.len());
+        row.copy_from_slice(stored);
+        stored.fill(0.0);
+        (stored[column], row[column]) = (1.0, 0.0);
+        let weight = Weight::new(std::mem::take(&mut self.pivots[column]), 1.0);
+        self.rotate(level, (row, floors), &mut [weight], predictions);
+    }
+
+    /// [`drop_pivot`](Self::drop_pivot) for each that is at or below its floor.
+    pub fn drop_faded(&mut self, settings: &Settings, floors: &[f64], scratch: &mut [f64]) {
+        for j in 0..self.columns() {
+            if self.pivots[j] != 0.0 && self.pivots[j] <= floors[j] {
+                self.drop_pivot(settings.level, j, floors, scratch);
+                self.seed(settings);
+            }
+        }
+    }
+
+    /// `x = U⁻¹x`. The length of `x` is whole lines, and its entries past the features are 0.
+    pub fn solve(&self, level: Level, x: &mut [f64]) {
+        for i in (0..self.columns().min(x.len())).rev().filter(|&i| self.pivots[i] > 0.0) {
+            let (start, value) = (i / LINE * LINE, std::mem::take(&mut x[i]));
+            x[i] = value - blas::dot(level, &self.upper.row(i)[start..x.len()], &x[start..]);
+        }
+    }
+
+    /// `x = U⁻ᵀx`, for a padded row `x`. Its entries past the features become 0.
+    pub fn solve_transposed(&self, level: Level, x: &mut [f64]) {
+        for i in self.independent() {
+            let (start, value) = (i / LINE * LINE, x[i]);
+            blas::axpy(level, -value, &self.upper.row(i)[start..], &mut x[start..]);
+            x[i] = value;
+        }
+        x[self.columns()..].fill(0.0);
+    }
+
+    /// `x = D⁺x`, and returns `x'D⁺x` of the old `x`.
+    pub fn divide_by_pivots(&self, x: &mut [f64]) -> f64 {
+        let mut sum = 0.0;
+        for (x, &pivot) in x.iter_mut().zip(&self.pivots) {
+            let quotient = if pivot > 0.0 { *x / pivot } else { 0.0 };
+            sum += quotient * std::mem::replace(x, quotient);
+        }
+        sum
+    }
+
+    /// Writes the least-squares slopes in which each column whose pivot is 0 has the slope `free`.
+    pub fn slopes(&self, level: Level, target: usize, free: impl Fn(usize) -> f64, out: &mut [f64]) {
+        for (j, &pivot) in self.pivots.iter().enumerate() {
+            out[j] = if pivot > 0.0 { self.theta(j, target) } else { free(j) };
+        }
+        out[self.columns()..].fill(0.0);
+        self.solve(level, out);
+    }
+
+    /// Entry `row` of `U x`.
+    pub fn product(&self, level: Level, row: usize, x: &[f64]) -> f64 {
+        blas::dot(level, &self.upper.row(row)[row..self.columns()], &x[row..self.columns()])
+    }
+
+    /// The sum of squared residuals of `target` under these slopes.
+    pub fn loss(&self, level: Level, target: usize, slopes: &[f64]) -> f64 {
+        let excess = self.independent().map(|i| {
+            let gap = self.theta(i, target) - self.product(level, i, slopes);
+            self.pivots[i] * gap * gap
+        });
+        self.residuals[target].max(0.0) + excess.sum::<f64>()
+    }
+}

@@ -1,0 +1,194 @@
+//! The moments and factor of the rows so far, and how single rows join them.
+
+use ksgd_kernels::triangle::{LINE, Weight};
+use ksgd_kernels::{Real, blas};
+
+use super::block::Block;
+use super::factor::Factor;
+use super::grid::zeros;
+use super::moments::Moments;
+use super::options::Settings;
+use super::ridge::Tracker;
+use crate::aligned::Aligned;
+use crate::rows::is_safe;
+use crate::{Batch, Result};
+
+/// How many rows are rotated in together at most, and how often the factor is tidied.
+const RUN_ROWS: usize = 16;
+
+/// Scratch for a run of rows.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Run {
+    pub len: usize,
+    /// The length of a row with its padding.
+    stride: usize,
+    rows: Aligned<f64>,
+    copy: Aligned<f64>,
+    floors: Aligned<f64>,
+    weights: [Weight; RUN_ROWS],
+    /// The targets' means before each row, and once it is rotated in, its predictions.
+    pub predictions: Vec<f64>,
+    spare: Vec<f64>,
+    /// Whether the last row has brought the count to a multiple of [`RUN_ROWS`].
+    tidies: bool,
+}
+
+impl Run {
+    /// Makes the run fit `factor`.
+    #[inline]
+    pub fn size_for(&mut self, factor: &Factor) {
+        self.stride = factor.width().next_multiple_of(LINE);
+        if self.rows.len() < RUN_ROWS * self.stride {
+            [self.rows, self.copy, self.floors] = [(); 3].map(|()| zeros(RUN_ROWS * self.stride));
+            self.predictions.resize(RUN_ROWS * factor.targets(), 0.0);
+            self.spare.resize(RUN_ROWS * factor.targets(), 0.0);
+        }
+    }
+
+    /// Where the next row goes.
+    #[inline]
+    pub fn slot(&mut self) -> &mut [f64] {
+        &mut self.rows[self.len * self.stride..][..self.stride]
+    }
+
+    /// The row that was staged last, centred, and a row of scratch.
+    pub fn last_and_scratch(&mut self) -> (&[f64], &mut [f64]) {
+        (&self.rows[(self.len - 1) * self.stride..][..self.stride], &mut self.copy[..self.stride])
+    }
+}
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Fit {
+    /// How many rows have been added, those that have left a window included.
+    pub rows: u64,
+    pub moments: Moments,
+    /// It holds no penalty, so that any can be applied later and a merge counts it once.
+    pub factor: Factor,
+    pub tracker: Option<Tracker>,
+}
+
+impl Fit {
+    pub fn new(columns: usize, targets: usize, centred: bool) -> Self {
+        let moments = Moments::new(columns + targets, centred);
+        Self { rows: 0, moments, factor: Factor::new(columns, targets), tracker: None }
+    }
+
+    /// Forgets the rows, but not their count.
+    pub fn clear(&mut self, settings: &Settings) {
+        self.moments.clear();
+        self.factor.clear();
+        self.factor.seed(settings);
+        self.tracker = None;
+    }
+
+    /// Checks a row of a batch and writes it to the run's slot. Returns its weight.
+    #[inline]
+    pub fn read(&self, settings: &Settings, batch: &Batch<'_>, row: usize, run: &mut Run) -> Result<f64> {
+        let (targets, weight) = batch.labels::<f64>(row, self.factor.targets())?;
+        let slot = run.slot();
+        *slot.last_chunk_mut().expect("a line") = [0.0; LINE];
+        let (x, y) = slot.split_at_mut(self.factor.columns());
+        batch.rows.copy_row(row, x)?;
+        y.iter_mut().zip(targets).for_each(|(y, &target)| *y = target);
+        if !is_safe::<f64>(blas::dot(settings.level, x, x) * weight.max(1.0)) {
+            return Err(batch.rows.blame(row));
+        }
+        Ok(weight)
+    }
+
+    /// Readies the tracker for a new run.
+    #[inline]
+    pub fn begin_run(&mut self, settings: &Settings, predicts: bool) {
+        if !settings.is_penalised() {
+            return;
+        }
+        if !(predicts || settings.has_steady_penalty()) {
+            self.tracker = None;
+        } else if self.tracker.as_ref().is_none_or(|tracker| tracker.until <= self.rows) {
+            self.tracker = Some(Tracker::new(settings, self));
+        }
+    }
+
+    /// Adds the row in the run's slot to the moments and to the run. A weight of 0 only predicts
+    /// it, and a negative one takes it out. Returns the weight of the centred row.
+    #[inline]
+    pub fn stage(&mut self, settings: &Settings, run: &mut Run, weight: f64) -> f64 {
+        let (columns, targets) = (self.factor.columns(), self.factor.targets());
+        let means = self.moments.origin()[columns..].iter().zip(&self.moments.offset()[columns..]);
+        for (mean, (origin, offset)) in run.predictions[run.len * targets..][..targets].iter_mut().zip(means) {
+            *mean = origin + offset;
+        }
+        let decay = if weight > 0.0 { settings.forgetting } else { 1.0 };
+        let at = run.len * run.stride..(run.len + 1) * run.stride;
+        let row = (&mut run.rows[at.clone()], &mut run.floors[at]);
+        let centred = self.moments.add_row(settings.level, row, weight, [decay, settings.tolerance()]);
+        run.weights[run.len] = Weight::new(centred, decay);
+        run.len += 1;
+        self.rows += u64::from(weight > 0.0);
+        run.tidies = weight > 0.0 && self.rows.is_multiple_of(RUN_ROWS as u64);
+        centred
+    }
+
+    /// Whether the run must be committed before another row is staged.
+    #[inline]
+    pub fn is_due(&self, run: &Run) -> bool {
+        run.tidies || run.len == RUN_ROWS || self.tracker.as_ref().is_some_and(|it| it.until <= self.rows)
+    }
+
+    /// Rotates the staged rows in, leaves their predictions in the run, and returns their count.
+    #[inline]
+    pub fn commit(&mut self, settings: &Settings, run: &mut Run) -> usize {
+        let count = std::mem::take(&mut run.len);
+        let (numbers, slots) = (count * run.stride, count * self.factor.targets());
+        let mut predictions = &mut run.predictions[..slots];
+        if let Some(Tracker { factor, .. }) = &mut self.tracker {
+            run.copy[..numbers].copy_from_slice(&run.rows[..numbers]);
+            let weights = &mut { run.weights }[..count];
+            factor.rotate(settings.level, (&mut run.copy, &run.floors), weights, predictions);
+            predictions = &mut run.spare;
+        }
+        let weights = &mut run.weights[..count];
+        self.factor.rotate(settings.level, (&mut run.rows, &run.floors), weights, predictions);
+        if std::mem::take(&mut run.tidies) {
+            self.tidy(settings, run);
+        }
+        count
+    }
+
+    /// Adds the rows of `block` from `first` on, one at a time.
+    pub fn replay(&mut self, settings: &Settings, block: &Block, first: usize, run: &mut Run) {
+        run.size_for(&self.factor);
+        for row in first..block.len() {
+            if run.len == 0 {
+                self.begin_run(settings, false);
+            }
+            let weight = block.read(row, run.slot());
+            self.stage(settings, run, weight);
+            if self.is_due(run) || row + 1 == block.len() {
+                self.commit(settings, run);
+            }
+        }
+    }
+
+    /// Drops the pivots that have sunk to rounding, and numbers that would turn subnormal and slow.
+    fn tidy(&mut self, settings: &Settings, run: &mut Run) {
+        let floors = &mut run.floors[..run.stride];
+        self.moments.write_floors(settings.tolerance(), floors);
+        let tracked = self.tracker.as_mut().map(|tracker| &mut tracker.factor);
+        for factor in tracked.into_iter().chain([&mut self.factor]) {
+            factor.drop_faded(settings, floors, &mut run.rows);
+            if settings.forgets() {
+                (0..factor.columns()).for_each(|j| flush_tiny(&mut factor.upper.row_mut(j)[j..]));
+                flush_tiny(&mut factor.residuals);
+            }
+        }
+        if settings.forgets() {
+            flush_tiny(self.moments.table.strided_mut().0);
+        }
+    }
+}
+
+fn flush_tiny(numbers: &mut [f64]) {
+    numbers.iter_mut().for_each(|x| *x = if x.abs() < f64::TINY { 0.0 } else { *x });
+}

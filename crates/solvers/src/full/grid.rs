@@ -1,0 +1,155 @@
+//! A row-major matrix whose rows start on cache lines, with room to grow.
+
+use std::ops::Range;
+
+use faer::{MatMut, MatRef};
+
+use crate::aligned::{Aligned, padded};
+
+/// Every number outside `rows × width` is 0. If `UPPER`, so is every one below the diagonal, and
+/// files leave those out.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Grid<const UPPER: bool = false> {
+    rows: usize,
+    width: usize,
+    stride: usize,
+    numbers: Aligned<f64>,
+}
+
+/// Zeros for sizes that have passed [`check_size`](super::options::check_size).
+pub(super) fn zeros(length: usize) -> Aligned<f64> {
+    Aligned::zeros(length).expect("the memory that was there when the model was sized")
+}
+
+impl<const UPPER: bool> Grid<UPPER> {
+    pub fn zeros(rows: usize, width: usize) -> Self {
+        // Rows a multiple of 1 kB apart would compete for a few cache sets.
+        let stride = padded::<f64>(width + usize::from(padded::<f64>(width).is_multiple_of(128)) * 8);
+        Self { rows, width, stride, numbers: zeros(rows * stride) }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    pub fn has_shape(&self, rows: usize, width: usize) -> bool {
+        (self.rows, self.width) == (rows, width)
+    }
+
+    /// A row, padded with zeros to whole lines.
+    #[inline]
+    pub fn row(&self, row: usize) -> &[f64] {
+        &self.numbers[row * self.stride..][..padded::<f64>(self.width)]
+    }
+
+    #[inline]
+    pub fn row_mut(&mut self, row: usize) -> &mut [f64] {
+        &mut self.numbers[row * self.stride..][..padded::<f64>(self.width)]
+    }
+
+    /// The first `N` rows.
+    #[inline]
+    pub fn first_rows_mut<const N: usize>(&mut self) -> [&mut [f64]; N] {
+        let (length, mut rest) = (padded::<f64>(self.width), &mut self.numbers[..]);
+        std::array::from_fn(|_| &mut rest.split_off_mut(..self.stride).expect("N rows")[..length])
+    }
+
+    /// All the numbers, and the distance between rows.
+    #[inline]
+    pub fn strided_mut(&mut self) -> (&mut [f64], usize) {
+        (&mut self.numbers[..self.rows * self.stride], self.stride)
+    }
+
+    /// The leading square.
+    pub fn square(&self) -> MatRef<'_, f64> {
+        let numbers = &self.numbers[..self.rows * self.stride];
+        MatRef::from_row_major_slice(numbers, self.rows, self.stride).subcols(0, self.rows)
+    }
+
+    /// The transpose, with the padding; see [`tile_rows`].
+    pub fn transposed_mut(&mut self) -> MatMut<'_, f64> {
+        let (rows, length) = (self.rows, padded::<f64>(self.width));
+        let (numbers, stride) = self.strided_mut();
+        MatMut::from_column_major_slice_mut(numbers, stride, rows).subrows_mut(0, length)
+    }
+
+    pub fn clear(&mut self) {
+        self.strided_mut().0.fill(0.0);
+    }
+
+    /// Adds rows of zeros at the end, and columns of zeros at `columns`.
+    pub fn extend(&mut self, rows: usize, columns: Range<usize>) {
+        let width = self.width + columns.len();
+        if width > self.stride || rows * self.stride > self.numbers.len() {
+            let roomy = |old: usize, new: usize| if new > old { new.max(old + old / 3) } else { new };
+            self.reserve(roomy(self.rows, rows), roomy(self.width, width));
+        }
+        for row in self.numbers.chunks_exact_mut(self.stride.max(1)).take(self.rows) {
+            row[columns.start..width].rotate_right(columns.len());
+        }
+        (self.rows, self.width) = (rows, width);
+    }
+
+    pub fn reserve(&mut self, rows: usize, width: usize) {
+        let capacity = self.numbers.len() / self.stride.max(1);
+        if width > self.stride || rows > capacity {
+            let mut larger = Self::zeros(rows.max(capacity), width.max(self.stride));
+            (larger.rows, larger.width) = (self.rows, self.width);
+            (0..self.rows).for_each(|row| larger.row_mut(row).copy_from_slice(self.row(row)));
+            *self = larger;
+        }
+    }
+
+    /// A copy whose column `j` is our column `sources[j]`, or zeros.
+    pub fn select(&self, sources: &[Option<usize>]) -> Grid {
+        let mut chosen = Grid::zeros(self.rows, sources.len());
+        (0..self.rows).for_each(|row| select(self.row(row), sources, chosen.row_mut(row)));
+        chosen
+    }
+}
+
+/// Writes `out[j] = row[sources[j]]`, or 0.
+pub(super) fn select(row: &[f64], sources: &[Option<usize>], out: &mut [f64]) {
+    out.iter_mut().zip(sources).for_each(|(out, source)| *out = source.map_or(0.0, |j| row[j]));
+}
+
+/// Calls `work` with up to eight rows of a grid, given as the columns of its transpose.
+#[inline]
+pub(super) fn tile_rows<R>(tile: MatMut<'_, f64>, work: impl FnOnce(&mut [&mut [f64]]) -> R) -> R {
+    let count = tile.ncols();
+    let mut rows: [&mut [f64]; 8] = Default::default();
+    for (slot, row) in rows.iter_mut().zip(tile.col_iter_mut()) {
+        *slot = row.try_as_col_major_mut().expect("a contiguous row").as_slice_mut();
+    }
+    work(&mut rows[..count])
+}
+
+/// A file holds the width and then each row, with no padding or spare room.
+#[cfg(feature = "save")]
+impl<const UPPER: bool> serde::Serialize for Grid<UPPER> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let rows = (0..self.rows).map(|i| &self.row(i)[usize::from(UPPER) * i..self.width]);
+        (self.width, rows.collect::<Vec<_>>()).serialize(serializer)
+    }
+}
+
+#[cfg(feature = "save")]
+impl<'de, const UPPER: bool> serde::Deserialize<'de> for Grid<UPPER> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (width, rows) = <(usize, Vec<Vec<f64>>)>::deserialize(deserializer)?;
+        let first = |i| usize::from(UPPER) * i;
+        let fits = |(i, row): (usize, &Vec<f64>)| !row.is_empty() && first(i) + row.len() == width;
+        if width > u32::MAX as usize || !rows.iter().enumerate().all(fits) {
+            return Err(serde::de::Error::custom("a row of the wrong length"));
+        }
+        let mut grid = Self::zeros(rows.len(), width);
+        for (i, row) in rows.iter().enumerate() {
+            grid.row_mut(i)[first(i)..width].copy_from_slice(row);
+        }
+        Ok(grid)
+    }
+}

@@ -1,0 +1,246 @@
+//! Standard errors and intervals from the factor.
+
+use std::borrow::Cow;
+
+use faer::linalg::triangular_inverse::invert_unit_upper_triangular;
+use faer::linalg::triangular_solve::solve_unit_lower_triangular_in_place;
+use faer::{Mat, Par};
+
+use super::FullKsgd;
+use super::factor::Factor;
+use super::moments::Moments;
+use super::rank::{NullSpace, condition, reveal};
+use super::solution::penalised;
+use crate::statistics::{Spread, check_level, critical_t, f_tail};
+use crate::{Alpha, Error, Interval, Result, Rows, Solver, Statistics, Status, Term};
+
+/// Residuals below this share of the target's spread are the rounding of an exact fit.
+const EXACT_FIT: f64 = 16.0 * f64::EPSILON;
+/// A row that breaks a dependency by this share of the column's spread is outside the data.
+const OUTSIDE: f64 = 1e-6;
+/// How many rows have their leverage worked out together.
+const LEVERAGE_ROWS: usize = 256;
+
+/// The diagonal of the inverse of `U'DU` on the independent columns.
+pub(super) fn inverse_diagonal(factor: &Factor) -> Vec<f64> {
+    let columns = factor.columns();
+    let mut inverse = Mat::zeros(columns, columns);
+    invert_unit_upper_triangular(inverse.as_mut(), factor.upper.square(), Par::Seq);
+    let mut diagonal = vec![0.0; columns];
+    for i in factor.independent() {
+        let reciprocal = 1.0 / factor.pivots[i];
+        let entries = diagonal.iter_mut().zip(&inverse.col_as_slice(i)[..i]);
+        entries.for_each(|(sum, entry)| *sum += entry * (entry * reciprocal));
+        diagonal[i] = reciprocal;
+    }
+    diagonal
+}
+
+/// The unpenalised problem, with its rank decided.
+struct Design<'a> {
+    moments: &'a Moments,
+    factor: Cow<'a, Factor>,
+    rows: u64,
+    rank: usize,
+    /// The residual degrees of freedom, if the usual statistics hold.
+    spare: Option<u64>,
+}
+
+impl<'a> Design<'a> {
+    fn of(model: &'a FullKsgd) -> Self {
+        let (settings, fit) = (&model.settings, model.whole_fit());
+        let factor = reveal(settings, &fit.moments, &fit.factor);
+        let (rows, rank) = (settings.rows_held(fit.rows), factor.independent().count());
+        let spare = rows.saturating_sub(rank as u64 + u64::from(fit.moments.centred));
+        let is_plain = !settings.is_penalised() && !settings.forgets();
+        Self { moments: &fit.moments, factor, rows, rank, spare: is_plain.then_some(spare) }
+    }
+
+    fn residual_squares(&self, target: usize) -> f64 {
+        let (squares, column) = (self.factor.residuals[target], self.factor.columns() + target);
+        if squares > EXACT_FIT * EXACT_FIT * self.moments.squares()[column] { squares } else { 0.0 }
+    }
+
+    fn spread(&self, target: usize, level: f64) -> Option<Spread> {
+        let df = self.spare.filter(|&spare| spare > 0)? as f64;
+        Some(Spread { sd: (self.residual_squares(target) / df).sqrt(), df, t: critical_t(level, df) })
+    }
+
+    /// The variance of the fitted value at each column of `points`, over that of the noise. It is
+    /// infinite where the rows do not determine the value. `points` is overwritten.
+    fn leverages(&self, points: &mut Mat<f64>) -> Vec<f64> {
+        let Self { moments, factor, .. } = self;
+        for point in 0..points.ncols() {
+            let means = moments.origin().iter().zip(moments.offset());
+            let entries = points.col_as_slice_mut(point).iter_mut().zip(means);
+            entries.for_each(|(x, (origin, offset))| *x = (*x - origin) - offset);
+        }
+        let deviations = points.clone();
+        let lower = factor.upper.square().transpose();
+        solve_unit_lower_triangular_in_place(lower, points.as_mut(), Par::Seq);
+        let leverage = |point| {
+            let parts = points.col_as_slice(point).iter().zip(&factor.pivots).enumerate();
+            let parts = parts.map(|(j, (&rest, &pivot))| {
+                if pivot > 0.0 {
+                    return rest * (rest / pivot);
+                }
+                let blur = (moments.floor(j, OUTSIDE) / moments.weight).sqrt();
+                if rest.abs() <= blur + OUTSIDE * deviations[(j, point)].abs() { 0.0 } else { f64::INFINITY }
+            });
+            parts.sum::<f64>() + if moments.centred { 1.0 / moments.weight } else { 0.0 }
+        };
+        (0..points.ncols()).map(leverage).collect()
+    }
+
+    /// That of the intercept: the fitted value at 0, with the constant columns left as they are.
+    fn intercept_leverage(&self) -> f64 {
+        let at = |j, _| if self.moments.varies(j) { 0.0 } else { self.moments.origin()[j] };
+        self.leverages(&mut Mat::from_fn(self.factor.columns(), 1, at))[0]
+    }
+
+    fn statuses(&self) -> Vec<Status> {
+        let null_space = NullSpace::of(self.moments, &self.factor);
+        let status = |j| match &null_space {
+            _ if !self.moments.varies(j) => Status::Constant,
+            Some(space) if self.factor.pivots[j] == 0.0 || space.involves(j) => Status::Dependent,
+            _ => Status::Determined,
+        };
+        (0..self.factor.columns()).map(status).collect()
+    }
+
+    /// Fills in what describes the fit as a whole, given its residual sum of squares.
+    fn describe(&self, target: usize, residual: f64, statistics: &mut Statistics) {
+        let column = self.factor.columns() + target;
+        if !self.moments.varies(column) {
+            return;
+        }
+        let parts = self.factor.independent().map(|i| {
+            let theta = self.factor.theta(i, target);
+            self.factor.pivots[i] * theta * theta
+        });
+        let explained: f64 = parts.sum();
+        let unexplained = residual / (explained + self.residual_squares(target));
+        statistics.r2 = Some(1.0 - unexplained).filter(|r2| r2.is_finite());
+        let Some(df) = self.spare.filter(|&spare| spare > 0).map(|spare| spare as f64) else { return };
+        let rank = self.rank as f64;
+        statistics.adjusted_r2 = statistics.r2.map(|_| 1.0 - unexplained * (df + rank) / df);
+        statistics.f_statistic = Some(explained / rank / (residual / df)).filter(|f| !f.is_nan());
+        statistics.f_p_value = statistics.f_statistic.map(|f| f_tail(f, rank, df));
+    }
+}
+
+impl FullKsgd {
+    /// The regression table of each target, with confidence intervals at `level`. It costs O(p³).
+    ///
+    /// Weights count as inverse variances, as in weighted least squares. Under a penalty or
+    /// forgetting the usual standard errors are wrong, so there are none.
+    ///
+    /// # Errors
+    /// Unless `level` is between 0 and 1.
+    pub fn statistics(&self, level: f64) -> Result<Vec<Statistics>> {
+        check_level(level)?;
+        let (design, solution, simd) = (Design::of(self), self.solution(), self.settings.level);
+        let (statuses, intercept_leverage) = (design.statuses(), design.intercept_leverage());
+        let variances = design.spare.map(|_| inverse_diagonal(&design.factor));
+        let condition = condition(simd, design.moments, &design.factor);
+        let of_target = |target| {
+            let (slopes, spread) = (solution.slopes_of(target), design.spread(target, level));
+            let term = |j: usize| {
+                let variance = variances.as_ref().map(|variances| variances[j]);
+                Term::new(Some(j), slopes[j], statuses[j], variance.zip(spread))
+            };
+            let intercept = design.moments.centred.then(|| {
+                let status = if intercept_leverage.is_finite() { Status::Determined } else { Status::Dependent };
+                let estimate = solution.centre.intercept(target, slopes);
+                Term::new(None, estimate, status, Some(intercept_leverage).zip(spread))
+            });
+            let mut statistics = Statistics {
+                rows: design.rows,
+                rank: design.rank,
+                level,
+                intercept,
+                terms: (0..self.columns()).map(term).collect(),
+                residual_df: design.spare,
+                residual_sd: spread.map(|spread| spread.sd),
+                condition,
+                alpha: solution.alphas[target],
+                ..Statistics::default()
+            };
+            let residual = match self.settings.is_penalised() {
+                true => design.factor.loss(simd, target, slopes),
+                false => design.residual_squares(target),
+            };
+            design.describe(target, residual, &mut statistics);
+            statistics
+        };
+        Ok((0..self.targets()).map(of_target).collect())
+    }
+
+    /// The [`statistics`](Self::statistics) of the fit without some columns. Leave out the
+    /// reference level of a set of indicators, and the others become contrasts with it.
+    /// The terms keep their columns' numbers.
+    ///
+    /// # Errors
+    /// If there is no such column, or `level` is not between 0 and 1.
+    pub fn statistics_without(&self, left_out: &[usize], level: f64) -> Result<Vec<Statistics>> {
+        if left_out.is_empty() {
+            return self.statistics(level);
+        }
+        let mut kept: Vec<Option<usize>> = (0..self.columns()).map(Some).collect();
+        for &column in left_out {
+            self.check_column(column)?;
+            kept[column] = None;
+        }
+        kept.retain(Option::is_some);
+        let mut all = self.select_columns(&kept)?.statistics(level)?;
+        for statistics in &mut all {
+            statistics.terms.iter_mut().zip(&kept).for_each(|(term, &column)| term.column = column);
+        }
+        Ok(all)
+    }
+
+    /// Predictions with their uncertainty, those of one row together, at O(p²) a row. The interval
+    /// holds the target of a new row of weight 1 with probability `level`.
+    ///
+    /// It is infinite where the rows so far do not bound it: with no residual degrees of freedom,
+    /// or for a row that moves a constant column or breaks a dependency between columns.
+    ///
+    /// # Errors
+    /// A bad row or level, or a model with a penalty or forgetting.
+    pub fn predict_intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
+        check_level(level)?;
+        if self.settings.is_penalised() || self.settings.forgets() {
+            return Err(Error::Unsupported { method: "full", what: "intervals under a penalty or forgetting" });
+        }
+        let (design, predictions) = (Design::of(self), self.predict_batch(rows)?);
+        let spreads: Vec<_> = (0..self.targets()).map(|target| design.spread(target, level)).collect();
+        let mut intervals = Vec::with_capacity(predictions.len());
+        for first in (0..rows.len()).step_by(LEVERAGE_ROWS) {
+            let mut points = Mat::zeros(self.columns(), LEVERAGE_ROWS.min(rows.len() - first));
+            for point in 0..points.ncols() {
+                rows.copy_row(first + point, points.col_as_slice_mut(point))?;
+            }
+            for leverage in design.leverages(&mut points) {
+                let row = predictions[intervals.len()..].iter().zip(&spreads);
+                intervals.extend(row.map(|(&prediction, &spread)| Interval::new(prediction, leverage, spread)));
+            }
+        }
+        Ok(intervals)
+    }
+
+    /// The trace of the slopes' covariance, which the option `stop_trace` watches. It costs O(p³).
+    ///
+    /// With a penalty `α` it is that of `α (X'X + αI)⁻¹`, the matrix `N` of Algorithm 1. Without
+    /// one it is the sum of the squared standard errors, for the noisiest target; that is infinite
+    /// until every column is determined and ten rows are to spare. Under forgetting or
+    /// `alpha = auto` there is none.
+    pub fn covariance_trace(&self) -> Option<f64> {
+        let (settings, fit) = (&self.settings, self.whole_fit());
+        (!settings.forgets() && settings.alpha != Alpha::Auto).then(|| {
+            let factor = penalised(settings, fit);
+            let factor = reveal(settings, &fit.moments, &factor);
+            super::stop::noise(settings, fit, &factor)
+                .map_or(f64::INFINITY, |noise| noise * inverse_diagonal(&factor).iter().sum::<f64>())
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Which columns the rows determine, and how well.
+
+use std::borrow::Cow;
+
+use faer::linalg::triangular_solve::solve_unit_upper_triangular_in_place;
+use faer::{ColRef, Mat, Par};
+use ksgd_kernels::triangle::LINE;
+use ksgd_kernels::{Level, blas};
+
+use super::factor::Factor;
+use super::moments::Moments;
+use super::options::Settings;
+
+/// A pivot above this share of its column's squares is taken as real with no closer look.
+const CLEAR_SHARE: f64 = 1e-10;
+/// A column takes part in a dependency if this share of its axis lies in the null space.
+const INVOLVED_SHARE: f64 = 1e-11;
+
+/// The factor with every pivot that is only rounding set to 0.
+///
+/// What is left of a column is a combination of it and the earlier ones, so it inherits their
+/// rounding: a duration is no more exact than the two timestamps that it is the difference of.
+pub(super) fn reveal<'a>(settings: &Settings, moments: &Moments, factor: &'a Factor) -> Cow<'a, Factor> {
+    let mut factor = Cow::Borrowed(factor);
+    let (mut floors, mut scratch) = (Vec::new(), Vec::new());
+    for j in 0..factor.columns() {
+        let (pivot, floor) = (factor.pivots[j], moments.floor(j, settings.tolerance()));
+        if pivot == 0.0 || pivot > floor.max(CLEAR_SHARE * moments.squares()[j]) {
+            continue;
+        }
+        if floors.is_empty() {
+            floors = factor.blank_row();
+            moments.write_floors(settings.tolerance(), &mut floors);
+            scratch.resize(floors.len() + factor.targets(), 0.0);
+        }
+        if pivot > floor {
+            let combination = &mut scratch[..(j + 1).next_multiple_of(LINE)];
+            combination.fill(0.0);
+            combination[j] = 1.0;
+            factor.solve(settings.level, combination);
+            if pivot > combination.iter().zip(&floors).map(|(c, floor)| c * (c * floor)).sum() {
+                continue;
+            }
+        }
+        factor.to_mut().drop_pivot(settings.level, j, &floors, &mut scratch);
+    }
+    factor
+}
+
+/// The directions, in standardised columns, along which the slopes are free.
+pub(super) struct NullSpace {
+    /// Orthonormal columns that span it, or its complement if that is smaller.
+    basis: Mat<f64>,
+    complement: bool,
+}
+
+impl NullSpace {
+    /// `None` if no column that varies depends on others.
+    pub fn of(moments: &Moments, factor: &Factor) -> Option<Self> {
+        let columns = factor.columns();
+        let free = (0..columns).filter(|&j| factor.pivots[j] == 0.0 && moments.varies(j));
+        let free: Vec<usize> = free.collect();
+        if free.is_empty() {
+            return None;
+        }
+        let spreads: Vec<f64> = (0..columns).map(|j| moments.spread(j)).collect();
+        let independent: Vec<usize> = factor.independent().collect();
+        let complement = independent.len() < free.len();
+        let spanning = if complement {
+            scaled_rows(factor, &independent, &spreads)
+        } else {
+            let unit = |j, k: usize| if j == free[k] { 1.0 / spreads[j] } else { 0.0 };
+            let mut vectors = Mat::from_fn(columns, free.len(), unit);
+            solve_unit_upper_triangular_in_place(factor.upper.square(), vectors.as_mut(), Par::Seq);
+            Mat::from_fn(columns, free.len(), |j, k| vectors[(j, k)] * spreads[j])
+        };
+        Some(Self { basis: spanning.qr().compute_thin_Q(), complement })
+    }
+
+    /// Takes the part that lies in the null space out of `x`.
+    pub fn remove_from(&self, x: &mut [f64]) {
+        let part = &self.basis * (self.basis.transpose() * ColRef::from_slice(x));
+        for (x, part) in x.iter_mut().zip(part.iter()) {
+            *x = if self.complement { *part } else { *x - part };
+        }
+    }
+
+    pub fn involves(&self, column: usize) -> bool {
+        let share = self.basis.row(column).squared_norm_l2();
+        (if self.complement { 1.0 - share } else { share }) > INVOLVED_SHARE
+    }
+}
+
+/// These rows of `√D U`, as columns, with column `j` of `U` divided by `scales[j]` or else left out.
+pub(super) fn scaled_rows(factor: &Factor, rows: &[usize], scales: &[f64]) -> Mat<f64> {
+    let roots: Vec<f64> = rows.iter().map(|&i| factor.pivots[i].sqrt()).collect();
+    Mat::from_fn(scales.len(), rows.len(), |j, k| {
+        if scales[j] > 0.0 { roots[k] * factor.upper.row(rows[k])[j] / scales[j] } else { 0.0 }
+    })
+}
+
+/// An estimate from above, by inverse iteration, of the smallest eigenvalue of `X'X` for the
+/// independent columns scaled to length 1. `x` is a padded row of scratch.
+pub(super) fn smallest_eigenvalue(
+    level: Level,
+    moments: &Moments,
+    factor: &Factor,
+    steps: usize,
+    x: &mut [f64],
+) -> f64 {
+    let scale = |x: &mut [f64]| factor.independent().for_each(|j| x[j] *= moments.squares()[j].sqrt());
+    let inverse = |x: &mut [f64]| {
+        scale(x);
+        factor.solve_transposed(level, x);
+        factor.divide_by_pivots(x);
+        factor.solve(level, x);
+        scale(x);
+    };
+    1.0 / power_iteration(level, factor, steps, x, inverse)
+}
+
+/// An estimate of the condition number of the independent columns scaled to length 1.
+pub(super) fn condition(level: Level, moments: &Moments, factor: &Factor) -> f64 {
+    const STEPS: usize = 8;
+    let (mut x, mut sum) = (factor.blank_row(), factor.blank_row());
+    let largest = power_iteration(level, factor, STEPS, &mut x, |x| {
+        factor.independent().for_each(|j| x[j] /= moments.squares()[j].sqrt());
+        sum.fill(0.0);
+        for i in factor.independent() {
+            let multiple = factor.pivots[i] * factor.product(level, i, x);
+            blas::axpy(level, multiple, &factor.upper.row(i)[i..], &mut sum[i..]);
+        }
+        factor.independent().for_each(|j| x[j] = sum[j] / moments.squares()[j].sqrt());
+    });
+    (largest / smallest_eigenvalue(level, moments, factor, STEPS, &mut x)).sqrt().max(1.0)
+}
+
+/// The largest eigenvalue of `apply` on the independent columns; 1 if there are none.
+fn power_iteration(
+    level: Level,
+    factor: &Factor,
+    steps: usize,
+    x: &mut [f64],
+    mut apply: impl FnMut(&mut [f64]),
+) -> f64 {
+    x.fill(0.0);
+    // A fixed start with no pattern that a dependency between columns could be orthogonal to.
+    factor.independent().for_each(|j| x[j] = ((j + 1) as f64).powi(2).sin() + 0.1);
+    let mut length = blas::dot(level, x, x).sqrt();
+    if length == 0.0 {
+        return 1.0;
+    }
+    for _ in 0..steps {
+        blas::scale(level, 1.0 / length, x);
+        apply(x);
+        length = blas::dot(level, x, x).sqrt();
+    }
+    length
+}

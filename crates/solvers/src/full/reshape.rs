@@ -1,0 +1,132 @@
+//! New columns, chosen columns, and the rows of another model.
+
+use super::FullKsgd;
+use super::block::Block;
+use super::factor::Factor;
+use super::fit::Fit;
+use super::moments::Moments;
+use super::options::check_size;
+use super::solution::Cache;
+use super::stop::Stop;
+use crate::{Error, Result, Solver};
+
+impl FullKsgd {
+    pub(super) fn add_columns(&mut self, columns: usize) -> Result<()> {
+        let new = self.columns()..columns;
+        if columns < new.start {
+            return Err(Error::Length { what: "or more columns", expected: new.start, found: columns });
+        } else if new.is_empty() {
+            return Ok(());
+        }
+        check_size(columns, self.targets(), self.settings.window)?;
+        self.cache = Cache::default();
+        self.fold_gram();
+        self.fit.moments.table.extend(3, new.clone());
+        self.fit.factor.extend(new.clone());
+        match (&mut self.fit.tracker, self.settings.alpha) {
+            (Some(tracker), crate::Alpha::Fixed(alpha)) => {
+                tracker.factor.extend(new.clone());
+                tracker.factor.pivots[new.clone()].fill(alpha);
+            }
+            (tracker, _) => *tracker = None,
+        }
+        self.settings.start.extend(self.settings.start.rows(), new.clone());
+        self.waiting.insert_columns(new.clone());
+        self.window.iter_mut().for_each(|window| window.insert_columns(new.clone()));
+        self.reopen_stop();
+        Ok(())
+    }
+
+    /// The trace has changed other than by a row, so the next row works it out afresh.
+    pub(super) fn reopen_stop(&mut self) {
+        self.stop = self.stop.as_ref().map(|stop| Stop::new(stop.limit));
+    }
+
+    /// The model that the same rows would have given with only these columns, in this order.
+    /// `None` stands for a column of zeros.
+    ///
+    /// # Errors
+    /// If there is no such column, or the result is past the limit on columns.
+    pub fn select_columns(&self, sources: &[Option<usize>]) -> Result<Self> {
+        let (columns, targets) = (sources.len(), self.targets());
+        check_size(columns, targets, self.settings.window)?;
+        sources.iter().flatten().try_for_each(|&column| self.check_column(column))?;
+        let mut settings = self.settings.clone();
+        settings.start = settings.start.select(sources);
+        let sources = sources.iter().copied().chain((self.columns()..).take(targets).map(Some));
+        let (sources, whole): (Vec<_>, _) = (sources.collect(), self.whole_fit());
+
+        let moments = Moments { table: whole.moments.table.select(&sources), ..whole.moments };
+        let mut factor = Factor::new(columns, targets);
+        let mut floors = factor.blank_row();
+        moments.write_floors(settings.tolerance(), &mut floors);
+        factor.seed(&settings);
+        factor.absorb_factor(&settings, (&whole.factor, Some(&sources)), &floors);
+        let mut chosen = Self {
+            settings,
+            fit: Fit { rows: whole.rows, moments, factor, tracker: None },
+            waiting: Block::new(columns + targets),
+            gram: None,
+            window: self.window.as_ref().map(|window| window.select(&sources)),
+            stop: self.stop.clone(),
+            run: Default::default(),
+            residuals: Vec::new(),
+            cache: Cache::default(),
+        };
+        chosen.reopen_stop();
+        Ok(chosen)
+    }
+
+    pub(super) fn check_column(&self, column: usize) -> Result<()> {
+        if column < self.columns() {
+            return Ok(());
+        }
+        Err(Error::Columns(format!("there is no column {} among {}", column + 1, self.columns())))
+    }
+
+    pub(super) fn add_model(&mut self, other: &Self) -> Result<()> {
+        self.check_mergeable(other)?;
+        if other.rows() == 0 {
+            return Ok(());
+        }
+        self.cache.discard();
+        self.settle();
+        self.reopen_stop();
+        let (Self { settings, fit, run, .. }, other) = (self, other.whole_fit());
+        if settings.forgets() {
+            let decay = settings.forgetting.powf(other.rows as f64);
+            fit.moments.decay(settings.level, decay);
+            fit.factor.decay(decay);
+        }
+        run.size_for(&fit.factor);
+        let (gaps, mut floors) = (run.slot(), fit.factor.blank_row());
+        let weight = fit.moments.merge(&other.moments, gaps);
+        fit.moments.write_floors(settings.tolerance(), &mut floors);
+        fit.factor.drop_faded(settings, &floors, &mut vec![0.0; 2 * floors.len()]);
+        fit.factor.absorb_factor(settings, (&other.factor, None), &floors);
+        let weight = ksgd_kernels::triangle::Weight::new(weight, 1.0);
+        let unused = &mut vec![0.0; other.factor.targets()];
+        fit.factor.rotate(settings.level, (gaps, &floors), &mut [weight], unused);
+        fit.rows += other.rows;
+        fit.tracker = None;
+        Ok(())
+    }
+
+    fn check_mergeable(&self, other: &Self) -> Result<()> {
+        let (ours, theirs) = (&self.settings, &other.settings);
+        if ours.window.is_some() || theirs.window.is_some() {
+            return Err(Error::Unsupported { method: "full", what: "merging rolling windows" });
+        }
+        let differences = [
+            ("number of columns", self.columns() != other.columns()),
+            ("number of targets", self.targets() != other.targets()),
+            ("fit_intercept", self.fit.moments.centred != other.fit.moments.centred),
+            ("alpha", ours.alpha != theirs.alpha),
+            ("forgetting", ours.forgetting != theirs.forgetting),
+        ];
+        match differences.iter().find(|(_, differs)| *differs) {
+            Some((what, _)) => Err(Error::Incompatible(format!("the models differ in {what}"))),
+            None => Ok(()),
+        }
+    }
+}

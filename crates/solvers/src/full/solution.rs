@@ -1,0 +1,164 @@
+//! The slopes, worked out when they are first read and kept until the next row.
+//!
+//! Reading never changes the model: the rows that wait are added to a copy, which later reads
+//! carry forward. So reads are O(p²) each even between single rows, and leave no trace in the bits.
+
+use std::borrow::Cow;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use super::FullKsgd;
+use super::factor::Factor;
+use super::fit::{Fit, Run};
+use super::moments::Moments;
+use super::options::Settings;
+use super::rank::{NullSpace, reveal};
+use super::ridge::{Path, Tracker};
+use crate::Alpha;
+use crate::centre::{Centre, Totals};
+
+#[derive(Debug)]
+pub(super) struct Solution {
+    /// The model's fit with its sums of products and this many of its waiting rows, if it has any.
+    view: Option<(Fit, usize)>,
+    run: Run,
+    pub centre: Centre<f64>,
+    /// Each target's slopes, `stride` apart.
+    pub slopes: Vec<f64>,
+    pub stride: usize,
+    pub alphas: Vec<f64>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Cache {
+    current: OnceLock<Box<Solution>>,
+    /// The last solution, whose view and memory the next one reuses.
+    stale: Mutex<Option<Box<Solution>>>,
+}
+
+impl Clone for Cache {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl Cache {
+    /// Rows are about to be added.
+    #[inline]
+    pub fn expire(&mut self) {
+        if let Some(solution) = self.current.take() {
+            self.stale = Mutex::new(Some(solution));
+        }
+    }
+
+    /// The fit is about to change under the waiting rows.
+    pub fn discard(&mut self) {
+        self.expire();
+        if let Some(solution) = self.stale.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            solution.view = None;
+        }
+    }
+}
+
+impl FullKsgd {
+    pub(super) fn solution(&self) -> &Solution {
+        self.cache.current.get_or_init(|| {
+            let stale = self.cache.stale.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let mut solution = stale.unwrap_or_else(|| Box::new(Solution::blank(&self.fit)));
+            solution.catch_up(self);
+            solution.solve(self);
+            solution
+        })
+    }
+
+    /// The fit of every row.
+    pub(super) fn whole_fit(&self) -> &Fit {
+        if self.gram.is_none() && self.waiting.len() == 0 {
+            return &self.fit;
+        }
+        self.solution().view.as_ref().map_or(&self.fit, |(fit, _)| fit)
+    }
+}
+
+impl Solution {
+    fn blank(fit: &Fit) -> Self {
+        let (targets, stride) = (fit.factor.targets(), fit.moments.squares().len());
+        let centre = Totals::new(targets, fit.moments.centred, 1.0)
+            .and_then(|totals| Centre::new(fit.factor.columns(), totals))
+            .expect("a shape that the model was built with");
+        let (slopes, alphas) = (vec![0.0; targets * stride], vec![0.0; targets]);
+        Self { view: None, run: Run::default(), centre, slopes, stride, alphas }
+    }
+
+    pub fn slopes_of(&self, target: usize) -> &[f64] {
+        &self.slopes[target * self.stride..][..self.centre.columns]
+    }
+
+    fn catch_up(&mut self, model: &FullKsgd) {
+        if model.gram.is_some() || model.waiting.len() > 0 {
+            let (fit, added) = self.view.get_or_insert_with(|| (model.folded_fit(), 0));
+            fit.replay(&model.settings, &model.waiting, *added, &mut self.run);
+            *added = model.waiting.len();
+        }
+    }
+
+    fn solve(&mut self, model: &FullKsgd) {
+        let (settings, fit) = (&model.settings, self.view.as_ref().map_or(&model.fit, |(fit, _)| fit));
+        copy_means(fit, &mut self.centre);
+        let Alpha::Fixed(alpha) = settings.alpha else {
+            let path = Path::new(settings, fit);
+            for (target, slopes) in self.slopes.chunks_mut(self.stride).enumerate() {
+                self.alphas[target] = path.best_alpha(target);
+                path.slopes(target, self.alphas[target], slopes);
+            }
+            return;
+        };
+        self.alphas.fill(alpha);
+        let factor = penalised(settings, fit);
+        let factor = reveal(settings, &fit.moments, &factor);
+        let null_space = NullSpace::of(&fit.moments, &factor);
+        for (target, slopes) in self.slopes.chunks_mut(self.stride).enumerate() {
+            factor.slopes(settings.level, target, |j| settings.start(target, j), slopes);
+            if let Some(null_space) = &null_space {
+                shorten(settings, (&fit.moments, &factor), null_space, target, slopes);
+            }
+        }
+    }
+}
+
+/// The factor with the model's penalty.
+pub(super) fn penalised<'a>(settings: &Settings, fit: &'a Fit) -> Cow<'a, Factor> {
+    match &fit.tracker {
+        _ if !settings.is_penalised() => Cow::Borrowed(&fit.factor),
+        Some(tracker) if settings.has_steady_penalty() => Cow::Borrowed(&tracker.factor),
+        _ => Cow::Owned(Tracker::new(settings, fit).factor),
+    }
+}
+
+/// Moves least-squares slopes to those nearest the start in standardised columns.
+fn shorten(
+    settings: &Settings,
+    (moments, factor): (&Moments, &Factor),
+    null_space: &NullSpace,
+    target: usize,
+    slopes: &mut [f64],
+) {
+    let start = |j| settings.start(target, j);
+    let steps = (0..factor.columns()).map(|j| (slopes[j] - start(j)) * moments.spread(j));
+    let mut steps: Vec<f64> = steps.collect();
+    null_space.remove_from(&mut steps);
+    // Only the free slopes are taken from the projection, so its rounding cannot spoil the fit.
+    let free = |j| start(j) + if moments.varies(j) { steps[j] / moments.spread(j) } else { 0.0 };
+    factor.slopes(settings.level, target, free, slopes);
+}
+
+fn copy_means(fit: &Fit, centre: &mut Centre<f64>) {
+    let (origin, offset, columns) = (fit.moments.origin(), fit.moments.offset(), centre.columns);
+    (centre.totals.rows, centre.totals.weight) = (fit.rows, fit.moments.weight);
+    if fit.moments.centred {
+        centre.origin[..columns].copy_from_slice(&origin[..columns]);
+        centre.offset[..columns].copy_from_slice(&offset[..columns]);
+        for (mean, j) in centre.totals.target_means.iter_mut().zip(columns..) {
+            *mean = [origin[j], offset[j]];
+        }
+    }
+}

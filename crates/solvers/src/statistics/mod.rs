@@ -1,0 +1,141 @@
+//! The statistics of a least-squares fit, as plain values.
+
+mod distributions;
+mod table;
+
+pub(crate) use distributions::{critical_t, f_tail};
+
+use crate::{Error, Result};
+
+/// The regression table of one target. `None` marks a figure that would not be valid.
+///
+/// The conventions are those of R's `lm` and of statsmodels: without an intercept, R² and F
+/// compare the fit with predicting 0.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "save", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Statistics {
+    /// How many rows of non-zero weight the fit holds.
+    pub rows: u64,
+    /// How many columns are independent of each other and of the intercept.
+    pub rank: usize,
+    /// The confidence level of the intervals.
+    pub level: f64,
+    /// The intercept, if the model has one.
+    pub intercept: Option<Term>,
+    /// The slopes.
+    pub terms: Vec<Term>,
+    /// The rows less the rank and the intercept.
+    pub residual_df: Option<u64>,
+    /// The estimated standard deviation of the noise in a row of weight 1.
+    pub residual_sd: Option<f64>,
+    /// The share of the target's weighted sum of squares that the fit explains.
+    pub r2: Option<f64>,
+    /// R², corrected for the rank.
+    pub adjusted_r2: Option<f64>,
+    /// The F statistic for all slopes being 0; infinite for an exact fit.
+    pub f_statistic: Option<f64>,
+    /// Its p value.
+    pub f_p_value: Option<f64>,
+    /// An estimate of the condition number of the independent columns, standardised.
+    pub condition: f64,
+    /// The ridge penalty: 0 for none, and on standardised columns if it was chosen by the model.
+    pub alpha: f64,
+}
+
+/// One coefficient.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "save", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Term {
+    /// Its column; `None` for the intercept.
+    pub column: Option<usize>,
+    /// Its value.
+    pub estimate: f64,
+    /// Its standard error.
+    pub std_error: Option<f64>,
+    /// The estimate over its standard error; infinite for an exact fit.
+    pub t: Option<f64>,
+    /// The two-sided p value of `t`.
+    pub p_value: Option<f64>,
+    /// The two ends of its confidence interval.
+    pub interval: Option<[f64; 2]>,
+    /// Whether the rows determine it.
+    pub status: Status,
+}
+
+/// Whether the rows determine a coefficient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "save", derive(serde::Serialize), serde(rename_all = "lowercase"))]
+pub enum Status {
+    /// They do.
+    Determined,
+    /// The column has not varied beyond rounding, and its slope is 0.
+    Constant,
+    /// The column is a combination of others, so only combinations of their slopes are known. The
+    /// estimates are those of least norm in standardised columns.
+    Dependent,
+}
+
+/// A prediction with its uncertainty.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "save", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Interval {
+    /// The prediction.
+    pub prediction: f64,
+    /// Its standard error as an estimate of the mean target of such rows.
+    pub mean_sd: f64,
+    /// The standard deviation of a new row's target about it: `mean_sd` and the noise together.
+    pub sd: f64,
+    /// The lower end of the prediction interval.
+    pub low: f64,
+    /// The upper end.
+    pub high: f64,
+}
+
+/// The estimated noise, with its degrees of freedom and the critical `t` of the intervals.
+#[derive(Clone, Copy)]
+pub(crate) struct Spread {
+    pub sd: f64,
+    pub df: f64,
+    pub t: f64,
+}
+
+impl Term {
+    /// `uncertainty` holds the estimate's variance over that of the noise.
+    pub(crate) fn new(
+        column: Option<usize>,
+        estimate: f64,
+        status: Status,
+        uncertainty: Option<(f64, Spread)>,
+    ) -> Self {
+        let mut term =
+            Self { column, estimate, std_error: None, t: None, p_value: None, interval: None, status };
+        if let (Some((variance, spread)), Status::Determined) = (uncertainty, status) {
+            let error = spread.sd * variance.sqrt();
+            term.std_error = Some(error);
+            term.t = Some(estimate / error).filter(|t| !t.is_nan());
+            term.p_value = term.t.map(|t| f_tail(t * t, 1.0, spread.df));
+            term.interval = Some([estimate - spread.t * error, estimate + spread.t * error]);
+        }
+        term
+    }
+}
+
+impl Interval {
+    pub(crate) fn new(prediction: f64, leverage: f64, spread: Option<Spread>) -> Self {
+        let (mean_sd, sd, t) = match spread.filter(|_| leverage.is_finite()) {
+            Some(Spread { sd, t, .. }) => (sd * leverage.sqrt(), sd * (1.0 + leverage).sqrt(), t),
+            None => (f64::INFINITY, f64::INFINITY, 1.0),
+        };
+        Self { prediction, mean_sd, sd, low: prediction - t * sd, high: prediction + t * sd }
+    }
+}
+
+pub(crate) fn check_level(level: f64) -> Result<()> {
+    if level > 0.0 && level < 1.0 {
+        return Ok(());
+    }
+    Err(Error::option("level", format!("must be between 0 and 1, such as 0.95, not {level}")))
+}

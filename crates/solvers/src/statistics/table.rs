@@ -1,0 +1,120 @@
+//! The statistics as text.
+
+use std::fmt::{self, Display};
+
+use super::{Statistics, Status, Term};
+
+/// A note names at most this many columns; the table marks them all.
+const MOST_NAMED: usize = 12;
+
+impl Statistics {
+    /// The regression table, with the names that `name` gives to the columns' numbers.
+    pub fn table<Name: Display>(&self, name: impl Fn(usize) -> Name) -> impl Display {
+        fmt::from_fn(move |formatter| {
+            let name = |term: &Term| match term.column {
+                // A line break or an escape in a name must not reach the terminal.
+                Some(column) => name(column).to_string().replace(char::is_control, " "),
+                None => "(intercept)".into(),
+            };
+            self.write_terms(formatter, name)?;
+            writeln!(formatter)?;
+            self.write_fit(formatter)?;
+            self.write_notes(formatter, name)
+        })
+    }
+
+    fn write_terms(&self, out: &mut fmt::Formatter<'_>, name: impl Fn(&Term) -> String) -> fmt::Result {
+        let terms = || self.intercept.iter().chain(&self.terms);
+        let percent = |share: f64| format!("{}%", (1e6 * share).round() / 1e4);
+        let ends = [(1.0 - self.level) / 2.0, (1.0 + self.level) / 2.0].map(percent);
+        let header = ["", "estimate", "std error", "t", "p", &ends[0], &ends[1]].map(String::from);
+        let mut lines = vec![(header, "")];
+        for term in terms() {
+            let end = |end: usize| term.interval.map_or(String::new(), |ends| figure(ends[end], 6));
+            let [error, t] = [(term.std_error, 4), (term.t, 4)]
+                .map(|(value, digits)| value.map_or(String::new(), |value| figure(value, digits)));
+            let p = term.p_value.map_or(String::new(), probability);
+            let mark = match term.status {
+                Status::Determined => "",
+                Status::Constant => "  (constant)",
+                Status::Dependent => "  (dependent)",
+            };
+            lines.push(([name(term), figure(term.estimate, 6), error, t, p, end(0), end(1)], mark));
+        }
+        let shown = if terms().any(|term| term.std_error.is_some()) { 7 } else { 2 };
+        let width = |cell: usize| lines.iter().map(|(cells, _)| cells[cell].chars().count()).max();
+        let widths: Vec<usize> = (0..shown).filter_map(width).collect();
+        for (cells, mark) in &lines {
+            let mut line = format!("{:<1$}", cells[0], widths[0].min(u16::MAX.into()));
+            (1..shown).for_each(|cell| line += &format!("  {:>1$}", cells[cell], widths[cell]));
+            writeln!(out, "{}{mark}", line.trim_end())?;
+        }
+        Ok(())
+    }
+
+    fn write_fit(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rows, rank, columns) = (self.rows, self.rank, self.terms.len());
+        write!(out, "Rows {rows}, rank {rank} of {columns}, condition {}", figure(self.condition, 3))?;
+        if self.alpha > 0.0 {
+            write!(out, ", ridge penalty {}", figure(self.alpha, 4))?;
+        }
+        if let (Some(sd), Some(df)) = (self.residual_sd, self.residual_df) {
+            write!(out, "\nResidual sd {} on {df} degrees of freedom", figure(sd, 6))?;
+        }
+        if let Some(r2) = self.r2 {
+            write!(out, "\nR² {r2:.6}")?;
+        }
+        if let Some(adjusted) = self.adjusted_r2 {
+            write!(out, ", adjusted {adjusted:.6}")?;
+        }
+        if let (Some(f), Some(p), Some(df)) = (self.f_statistic, self.f_p_value, self.residual_df) {
+            write!(out, "\nF({rank}, {df}) {}, p {}", figure(f, 5), probability(p))?;
+        }
+        Ok(())
+    }
+
+    fn write_notes(&self, out: &mut fmt::Formatter<'_>, name: impl Fn(&Term) -> String) -> fmt::Result {
+        match self.residual_df {
+            None => write!(out, "\nStandard errors would not be valid under a penalty or forgetting.")?,
+            Some(0) => write!(out, "\nThere are too few rows for standard errors.")?,
+            Some(_) => {}
+        }
+        for (status, note) in [
+            (Status::Constant, "Constant, so left out of the fit"),
+            (Status::Dependent, "Dependent, so the rows determine only their joint effect"),
+        ] {
+            let terms: Vec<&Term> = self.terms.iter().filter(|term| term.status == status).collect();
+            let names: Vec<String> = terms.iter().take(MOST_NAMED).map(|term| name(term)).collect();
+            if !names.is_empty() {
+                write!(out, "\n{note}: {}", names.join(", "))?;
+            }
+            if terms.len() > MOST_NAMED {
+                write!(out, " and {} more", terms.len() - MOST_NAMED)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The table with the columns named 1, 2, and so on.
+impl Display for Statistics {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.table(|column| column + 1).fmt(formatter)
+    }
+}
+
+/// `value` to so many significant digits, with an exponent only if it is very large or small.
+fn figure(value: f64, digits: usize) -> String {
+    if value == 0.0 || !value.is_finite() {
+        return (value + 0.0).to_string();
+    }
+    let scientific = format!("{value:.*e}", digits - 1);
+    match scientific.split_once('e').and_then(|(_, exponent)| exponent.parse::<isize>().ok()) {
+        Some(exponent @ -4..7) => format!("{value:.*}", (digits - 1).saturating_add_signed(-exponent)),
+        _ => scientific,
+    }
+}
+
+fn probability(p: f64) -> String {
+    if p < 1e-16 { "<1e-16".into() } else { figure(p, 3) }
+}
