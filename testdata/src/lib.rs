@@ -1,10 +1,12 @@
 //! Generated and real data sets for tests, examples and benchmarks.
 
 mod generated;
+mod nist;
 mod real;
 mod sparse;
 
 pub use generated::{gaussian, line, noisy_plane, normals, plane};
+pub use nist::{Certified, nist};
 pub use real::{DENSE_SETS, load, shared_dir};
 pub use sparse::{SparseTable, load_reviews, sparse_text};
 

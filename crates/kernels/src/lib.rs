@@ -15,11 +15,11 @@ pub mod blas;
 pub mod centre;
 pub mod descent;
 pub mod givens;
-pub mod triangle;
 mod level;
 mod real;
 pub mod reduced;
 pub mod sketch;
+pub mod triangle;
 mod vector;
 
 pub use level::Level;

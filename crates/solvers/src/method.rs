@@ -40,7 +40,7 @@ methods! {
     /// `full` up to 4,096 columns; beyond, `sketch` for dense and `reduced` for sparse rows.
     Auto = "auto" => [],
     /// Full k-SGD: exact least squares or ridge, with statistics.
-    Full = "full" => [],
+    Full = "full" => [FullKsgd],
     /// Reduced-memory k-SGD: a diagonal plus the last `memory` rows.
     Reduced = "reduced" => [ReducedKsgd, SparseReducedKsgd],
     /// A diagonal plus the `memory` strongest directions.

@@ -53,6 +53,8 @@ options! {
     half_life: Option<f64> = None,
     /// Fit only this many of the latest rows.
     window: Option<usize> = None,
+    /// Stop learning once the trace of the slopes' covariance is this low (`full`).
+    stop_trace: Option<f64> = None,
     /// How many times to go over the rows.
     passes: Option<usize> = None,
     /// The seed of the methods that draw random numbers.

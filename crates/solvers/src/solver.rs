@@ -19,6 +19,11 @@ pub trait Solver: std::fmt::Debug + Send + Sync {
     /// How many rows of non-zero weight have been learned.
     fn rows(&self) -> u64;
 
+    /// Whether a stop rule has been met. Later rows are checked and predicted, but not learned.
+    fn stopped(&self) -> bool {
+        false
+    }
+
     /// Learns the rows in order. If `predictions` is given, it receives each row's prediction from
     /// before that row was learned, laid out like the batch's targets.
     ///

@@ -111,7 +111,8 @@ fn reflect_tile<S: Simd, const N: usize>(
                 let multiple = Lanes::load(simd, multiple.as_flattened(), index);
                 sum = multiple.neg_mul_add(Lanes::splat(simd, overlap), sum);
             }
-            let (next, multiple) = reflectors.steps[j].apply(simd, Lanes::load(simd, u, index), sum);
+            let (next, multiple) =
+                reflectors.steps[j].apply(simd, Lanes::load(simd, u, index), sum);
             next.store(u, index);
             multiple.store(multiples[j].as_flattened_mut(), index);
         }

@@ -87,7 +87,8 @@ fn nudge<S: Simd>(simd: S, u: &mut [f64], x: &mut [f64], a: f64, gain: f64) {
 /// `u = keep · u + gain · x` and `x −= a u`, both from the old values.
 #[inline(always)]
 fn replace<S: Simd>(simd: S, u: &mut [f64], x: &mut [f64], [a, keep, gain]: [f64; 3]) {
-    let (a, keep, gain) = (Lanes::splat(simd, a), Lanes::splat(simd, keep), Lanes::splat(simd, gain));
+    let (a, keep, gain) =
+        (Lanes::splat(simd, a), Lanes::splat(simd, keep), Lanes::splat(simd, gain));
     for index in 0..u.len() / Lanes::<S>::LANES {
         let (old, row) = (Lanes::load(simd, u, index), Lanes::load(simd, x, index));
         a.neg_mul_add(old, row).store(x, index);

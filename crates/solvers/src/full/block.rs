@@ -65,7 +65,9 @@ impl Block {
 
     pub fn column_mut(&mut self, column: usize) -> impl Iterator<Item = &mut f64> {
         let rows = self.len();
-        self.strips_mut()[column / LINE][..rows].iter_mut().map(move |line| &mut line[column % LINE])
+        self.strips_mut()[column / LINE][..rows]
+            .iter_mut()
+            .map(move |line| &mut line[column % LINE])
     }
 
     #[inline]
@@ -83,7 +85,10 @@ impl Block {
     pub fn push(&mut self, row: &[f64], weight: f64) {
         self.make_room();
         let index = self.len();
-        self.strips_mut().iter_mut().zip(row.as_chunks().0).for_each(|(to, from)| to[index] = *from);
+        self.strips_mut()
+            .iter_mut()
+            .zip(row.as_chunks().0)
+            .for_each(|(to, from)| to[index] = *from);
         self.weights.push(weight);
     }
 

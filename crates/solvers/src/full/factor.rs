@@ -162,7 +162,13 @@ impl Factor {
     }
 
     /// Writes the least-squares slopes in which each column whose pivot is 0 has the slope `free`.
-    pub fn slopes(&self, level: Level, target: usize, free: impl Fn(usize) -> f64, out: &mut [f64]) {
+    pub fn slopes(
+        &self,
+        level: Level,
+        target: usize,
+        free: impl Fn(usize) -> f64,
+        out: &mut [f64],
+    ) {
         for (j, &pivot) in self.pivots.iter().enumerate() {
             out[j] = if pivot > 0.0 { self.theta(j, target) } else { free(j) };
         }

@@ -84,7 +84,13 @@ impl Fit {
 
     /// Checks a row of a batch and writes it to the run's slot. Returns its weight.
     #[inline]
-    pub fn read(&self, settings: &Settings, batch: &Batch<'_>, row: usize, run: &mut Run) -> Result<f64> {
+    pub fn read(
+        &self,
+        settings: &Settings,
+        batch: &Batch<'_>,
+        row: usize,
+        run: &mut Run,
+    ) -> Result<f64> {
         let (targets, weight) = batch.labels::<f64>(row, self.factor.targets())?;
         let slot = run.slot();
         *slot.last_chunk_mut().expect("a line") = [0.0; LINE];
@@ -116,13 +122,16 @@ impl Fit {
     pub fn stage(&mut self, settings: &Settings, run: &mut Run, weight: f64) -> f64 {
         let (columns, targets) = (self.factor.columns(), self.factor.targets());
         let means = self.moments.origin()[columns..].iter().zip(&self.moments.offset()[columns..]);
-        for (mean, (origin, offset)) in run.predictions[run.len * targets..][..targets].iter_mut().zip(means) {
+        for (mean, (origin, offset)) in
+            run.predictions[run.len * targets..][..targets].iter_mut().zip(means)
+        {
             *mean = origin + offset;
         }
         let decay = if weight > 0.0 { settings.forgetting } else { 1.0 };
         let at = run.len * run.stride..(run.len + 1) * run.stride;
         let row = (&mut run.rows[at.clone()], &mut run.floors[at]);
-        let centred = self.moments.add_row(settings.level, row, weight, [decay, settings.tolerance()]);
+        let centred =
+            self.moments.add_row(settings.level, row, weight, [decay, settings.tolerance()]);
         run.weights[run.len] = Weight::new(centred, decay);
         run.len += 1;
         self.rows += u64::from(weight > 0.0);
@@ -133,7 +142,9 @@ impl Fit {
     /// Whether the run must be committed before another row is staged.
     #[inline]
     pub fn is_due(&self, run: &Run) -> bool {
-        run.tidies || run.len == RUN_ROWS || self.tracker.as_ref().is_some_and(|it| it.until <= self.rows)
+        run.tidies
+            || run.len == RUN_ROWS
+            || self.tracker.as_ref().is_some_and(|it| it.until <= self.rows)
     }
 
     /// Rotates the staged rows in, leaves their predictions in the run, and returns their count.

@@ -42,12 +42,18 @@ pub(super) struct Gram {
 impl Gram {
     /// Empty sums, if the factor is conditioned well enough. Columns that have not varied at all
     /// are set aside with a budget of 0.
-    pub fn open(settings: &Settings, moments: &Moments, factor: &Factor, scratch: &mut [f64]) -> Option<Self> {
+    pub fn open(
+        settings: &Settings,
+        moments: &Moments,
+        factor: &Factor,
+        scratch: &mut [f64],
+    ) -> Option<Self> {
         let (columns, least) = (factor.columns(), HEADROOM * SAFE_EIGENVALUE);
         let sums = moments.squares();
         // Each pivot bounds the eigenvalue from above, at no cost.
         let is_clear = |j: usize| {
-            sums[j] == 0.0 || factor.pivots[j] > least * sums[j].max(moments.floor(j, 0.0) / least / least)
+            sums[j] == 0.0
+                || factor.pivots[j] > least * sums[j].max(moments.floor(j, 0.0) / least / least)
         };
         if !(0..columns).all(is_clear) {
             return None;
@@ -89,16 +95,28 @@ impl Gram {
         let residuals = &mut residuals.as_chunks_mut::<BLOCK_ROWS>().0[..self.directions.rows()];
         for (target, out) in residuals.iter_mut().enumerate() {
             let direction = self.directions.row(target).as_chunks().0;
-            added[columns + target] =
-                triangle::strip_residuals(settings.level, block.strips(), direction, &mut out[..rows]);
+            added[columns + target] = triangle::strip_residuals(
+                settings.level,
+                block.strips(),
+                direction,
+                &mut out[..rows],
+            );
         }
         let [squares, budgets] = self.squares.first_rows_mut();
-        if !squares.iter().zip(&*added).zip(&*budgets).all(|((sum, more), most)| sum + more <= *most) {
+        if !squares
+            .iter()
+            .zip(&*added)
+            .zip(&*budgets)
+            .all(|((sum, more), most)| sum + more <= *most)
+        {
             return false;
         }
         squares.iter_mut().zip(&*added).for_each(|(sum, more)| *sum += more);
         for (target, residuals) in residuals.iter().enumerate() {
-            block.column_mut(columns + target).zip(residuals).for_each(|(y, &residual)| *y = residual);
+            block
+                .column_mut(columns + target)
+                .zip(residuals)
+                .for_each(|(y, &residual)| *y = residual);
         }
         add_products(settings, block, 0, &mut self.products, ahead);
         block.clear();
@@ -165,16 +183,29 @@ fn factorise(sums: &mut Grid<true>, earlier: &[f64]) -> Vec<f64> {
 }
 
 /// `sums += Z'Z` on and above the diagonal tiles, for a block `Z` that is 0 before strip `first`.
-fn add_products(settings: &Settings, block: &Block, first: usize, sums: &mut Grid<true>, ahead: Ahead) {
+fn add_products(
+    settings: &Settings,
+    block: &Block,
+    first: usize,
+    sums: &mut Grid<true>,
+    ahead: Ahead,
+) {
     let strips = block.strips();
     let add_rows = |start: usize, mut sums: MatMut<'_, f64>, mut ahead: Ahead| {
         for end in (start + 1..=strips.len()).rev().step_by(TILE_STRIPS) {
             for panel in start..end.min(start + sums.ncols().div_ceil(LINE)) {
-                let (from, row) = (end.saturating_sub(TILE_STRIPS).max(panel), (panel - start) * LINE);
+                let (from, row) =
+                    (end.saturating_sub(TILE_STRIPS).max(panel), (panel - start) * LINE);
                 let (length, count) = ((end - from) * LINE, LINE.min(sums.ncols() - row));
                 tile_rows(sums.rb_mut().submatrix_mut(from * LINE, row, length, count), |out| {
                     let panel = &strips[panel][..block.len()];
-                    triangle::add_products(settings.level, panel, &strips[from..end], out, &mut ahead);
+                    triangle::add_products(
+                        settings.level,
+                        panel,
+                        &strips[from..end],
+                        out,
+                        &mut ahead,
+                    );
                 });
             }
         }
@@ -191,7 +222,11 @@ fn add_products(settings: &Settings, block: &Block, first: usize, sums: &mut Gri
         halves.0
     });
     let work = |task: usize, sums: MatMut<'_, f64>| {
-        add_rows(first + task * task_strips, sums, if task == 0 { ahead } else { Ahead::default() });
+        add_rows(
+            first + task * task_strips,
+            sums,
+            if task == 0 { ahead } else { Ahead::default() },
+        );
     };
     if shared {
         settings.threads.for_each(tasks, work);

@@ -24,7 +24,8 @@ pub(super) fn zeros(length: usize) -> Aligned<f64> {
 impl<const UPPER: bool> Grid<UPPER> {
     pub fn zeros(rows: usize, width: usize) -> Self {
         // Rows a multiple of 1 kB apart would compete for a few cache sets.
-        let stride = padded::<f64>(width + usize::from(padded::<f64>(width).is_multiple_of(128)) * 8);
+        let stride =
+            padded::<f64>(width + usize::from(padded::<f64>(width).is_multiple_of(128)) * 8);
         Self { rows, width, stride, numbers: zeros(rows * stride) }
     }
 
@@ -85,7 +86,8 @@ impl<const UPPER: bool> Grid<UPPER> {
     pub fn extend(&mut self, rows: usize, columns: Range<usize>) {
         let width = self.width + columns.len();
         if width > self.stride || rows * self.stride > self.numbers.len() {
-            let roomy = |old: usize, new: usize| if new > old { new.max(old + old / 3) } else { new };
+            let roomy =
+                |old: usize, new: usize| if new > old { new.max(old + old / 3) } else { new };
             self.reserve(roomy(self.rows, rows), roomy(self.width, width));
         }
         for row in self.numbers.chunks_exact_mut(self.stride.max(1)).take(self.rows) {
@@ -142,7 +144,7 @@ impl<'de, const UPPER: bool> serde::Deserialize<'de> for Grid<UPPER> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (width, rows) = <(usize, Vec<Vec<f64>>)>::deserialize(deserializer)?;
         let first = |i| usize::from(UPPER) * i;
-        let fits = |(i, row): (usize, &Vec<f64>)| !row.is_empty() && first(i) + row.len() == width;
+        let fits = |(i, row): (usize, &Vec<f64>)| first(i) + row.len() == width;
         if width > u32::MAX as usize || !rows.iter().enumerate().all(fits) {
             return Err(serde::de::Error::custom("a row of the wrong length"));
         }

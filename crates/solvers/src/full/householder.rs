@@ -32,12 +32,22 @@ impl Panels<'_> {
     fn reflect(self, later: &mut [Strip], mut upper: MatMut<'_, f64>, ahead: &mut Ahead) {
         for (tile, strips) in later.chunks_mut(TILE_STRIPS).enumerate() {
             let (first, length) = (tile * TILE_STRIPS * LINE, strips.len() * LINE);
-            for (index, (panel, reflectors)) in self.strips.iter().zip(self.reflectors).enumerate() {
+            for (index, (panel, reflectors)) in self.strips.iter().zip(self.reflectors).enumerate()
+            {
                 if !reflectors.are_idle() {
                     let count = LINE.min(upper.ncols() - index * LINE);
-                    tile_rows(upper.rb_mut().submatrix_mut(first, index * LINE, length, count), |u| {
-                        triangle::reflect(self.level, (&panel[..self.rows], reflectors), strips, u, ahead);
-                    });
+                    tile_rows(
+                        upper.rb_mut().submatrix_mut(first, index * LINE, length, count),
+                        |u| {
+                            triangle::reflect(
+                                self.level,
+                                (&panel[..self.rows], reflectors),
+                                strips,
+                                u,
+                                ahead,
+                            );
+                        },
+                    );
                 }
             }
         }
@@ -58,16 +68,24 @@ impl Panels<'_> {
 
 impl Factor {
     /// Adds the rows of `block` as they stand, whatever its weights, and empties it.
-    pub fn absorb(&mut self, settings: &Settings, block: &mut Block, floors: &[f64], mut ahead: Ahead) {
+    pub fn absorb(
+        &mut self,
+        settings: &Settings,
+        block: &mut Block,
+        floors: &[f64],
+        mut ahead: Ahead,
+    ) {
         let (level, rows, columns) = (settings.level, block.len(), self.columns());
         let mut rest = block.strips_mut();
         for (index, pivots) in self.pivots.chunks_mut(GROUP * LINE).enumerate() {
             let first = index * GROUP * LINE;
             let group = rest.split_off_mut(..pivots.len().div_ceil(LINE)).expect("a strip a pivot");
             let upper = self.upper.transposed_mut().subcols_mut(first, pivots.len());
-            let (ours, later) = upper.split_at_row_mut(first).1.split_at_row_mut(group.len() * LINE);
+            let (ours, later) =
+                upper.split_at_row_mut(first).1.split_at_row_mut(group.len() * LINE);
             let factored = (&mut *group, rows);
-            let reflectors = factor_group(level, factored, (pivots, &floors[first..]), ours, &mut ahead);
+            let reflectors =
+                factor_group(level, factored, (pivots, &floors[first..]), ours, &mut ahead);
             let panels = Panels { level, rows, strips: group, reflectors: &reflectors };
             if rest.len() >= SHARED_STRIPS && settings.threads.count() > 1 {
                 panels.reflect_on_threads(settings, rest, later);
@@ -76,7 +94,8 @@ impl Factor {
             }
         }
         for (index, strip) in block.strips().chunks(1).enumerate().skip(columns / LINE) {
-            for (lane, squares) in triangle::strip_squares(level, strip, 0..rows).iter().enumerate() {
+            for (lane, squares) in triangle::strip_squares(level, strip, 0..rows).iter().enumerate()
+            {
                 let target = (index * LINE + lane).wrapping_sub(columns);
                 self.residuals.get_mut(target).into_iter().for_each(|sum| *sum += squares);
             }

@@ -63,7 +63,11 @@ impl<'a> Design<'a> {
 
     fn spread(&self, target: usize, level: f64) -> Option<Spread> {
         let df = self.spare.filter(|&spare| spare > 0)? as f64;
-        Some(Spread { sd: (self.residual_squares(target) / df).sqrt(), df, t: critical_t(level, df) })
+        Some(Spread {
+            sd: (self.residual_squares(target) / df).sqrt(),
+            df,
+            t: critical_t(level, df),
+        })
     }
 
     /// The variance of the fitted value at each column of `points`, over that of the noise. It is
@@ -85,7 +89,11 @@ impl<'a> Design<'a> {
                     return rest * (rest / pivot);
                 }
                 let blur = (moments.floor(j, OUTSIDE) / moments.weight).sqrt();
-                if rest.abs() <= blur + OUTSIDE * deviations[(j, point)].abs() { 0.0 } else { f64::INFINITY }
+                if rest.abs() <= blur + OUTSIDE * deviations[(j, point)].abs() {
+                    0.0
+                } else {
+                    f64::INFINITY
+                }
             });
             parts.sum::<f64>() + if moments.centred { 1.0 / moments.weight } else { 0.0 }
         };
@@ -121,7 +129,9 @@ impl<'a> Design<'a> {
         let explained: f64 = parts.sum();
         let unexplained = residual / (explained + self.residual_squares(target));
         statistics.r2 = Some(1.0 - unexplained).filter(|r2| r2.is_finite());
-        let Some(df) = self.spare.filter(|&spare| spare > 0).map(|spare| spare as f64) else { return };
+        let Some(df) = self.spare.filter(|&spare| spare > 0).map(|spare| spare as f64) else {
+            return;
+        };
         let rank = self.rank as f64;
         statistics.adjusted_r2 = statistics.r2.map(|_| 1.0 - unexplained * (df + rank) / df);
         statistics.f_statistic = Some(explained / rank / (residual / df)).filter(|f| !f.is_nan());
@@ -150,7 +160,11 @@ impl FullKsgd {
                 Term::new(Some(j), slopes[j], statuses[j], variance.zip(spread))
             };
             let intercept = design.moments.centred.then(|| {
-                let status = if intercept_leverage.is_finite() { Status::Determined } else { Status::Dependent };
+                let status = if intercept_leverage.is_finite() {
+                    Status::Determined
+                } else {
+                    Status::Dependent
+                };
                 let estimate = solution.centre.intercept(target, slopes);
                 Term::new(None, estimate, status, Some(intercept_leverage).zip(spread))
             });
@@ -210,10 +224,14 @@ impl FullKsgd {
     pub fn predict_intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
         check_level(level)?;
         if self.settings.is_penalised() || self.settings.forgets() {
-            return Err(Error::Unsupported { method: "full", what: "intervals under a penalty or forgetting" });
+            return Err(Error::Unsupported {
+                method: "full",
+                what: "intervals under a penalty or forgetting",
+            });
         }
         let (design, predictions) = (Design::of(self), self.predict_batch(rows)?);
-        let spreads: Vec<_> = (0..self.targets()).map(|target| design.spread(target, level)).collect();
+        let spreads: Vec<_> =
+            (0..self.targets()).map(|target| design.spread(target, level)).collect();
         let mut intervals = Vec::with_capacity(predictions.len());
         for first in (0..rows.len()).step_by(LEVERAGE_ROWS) {
             let mut points = Mat::zeros(self.columns(), LEVERAGE_ROWS.min(rows.len() - first));
@@ -222,7 +240,9 @@ impl FullKsgd {
             }
             for leverage in design.leverages(&mut points) {
                 let row = predictions[intervals.len()..].iter().zip(&spreads);
-                intervals.extend(row.map(|(&prediction, &spread)| Interval::new(prediction, leverage, spread)));
+                intervals.extend(
+                    row.map(|(&prediction, &spread)| Interval::new(prediction, leverage, spread)),
+                );
             }
         }
         Ok(intervals)
@@ -239,8 +259,9 @@ impl FullKsgd {
         (!settings.forgets() && settings.alpha != Alpha::Auto).then(|| {
             let factor = penalised(settings, fit);
             let factor = reveal(settings, &fit.moments, &factor);
-            super::stop::noise(settings, fit, &factor)
-                .map_or(f64::INFINITY, |noise| noise * inverse_diagonal(&factor).iter().sum::<f64>())
+            super::stop::noise(settings, fit, &factor).map_or(f64::INFINITY, |noise| {
+                noise * inverse_diagonal(&factor).iter().sum::<f64>()
+            })
         })
     }
 }

@@ -65,7 +65,12 @@ impl FullKsgd {
         match self.gram.as_ref().filter(|gram| !gram.is_empty()) {
             Some(gram) => {
                 let factor = gram.clone().into_factor(&self.settings, &self.fit.factor);
-                Fit { rows: self.fit.rows, moments: self.fit.moments.clone(), factor, tracker: None }
+                Fit {
+                    rows: self.fit.rows,
+                    moments: self.fit.moments.clone(),
+                    factor,
+                    tracker: None,
+                }
             }
             None => self.fit.clone(),
         }
@@ -88,7 +93,11 @@ impl FullKsgd {
         }
     }
 
-    pub(super) fn learn_by_rows(&mut self, batch: Batch<'_>, mut predictions: Option<&mut [f64]>) -> Result<()> {
+    pub(super) fn learn_by_rows(
+        &mut self,
+        batch: Batch<'_>,
+        mut predictions: Option<&mut [f64]>,
+    ) -> Result<()> {
         self.settle();
         let (rows, targets) = (batch.rows.len(), self.fit.factor.targets());
         let mut next = 0;
@@ -97,8 +106,7 @@ impl FullKsgd {
             let staged = self.stage_run(&batch, next);
             let count = self.fit.commit(&self.settings, &mut self.run);
             if let Some(predictions) = &mut predictions {
-                let slots = predictions[next * targets..][..count * targets].iter_mut();
-                slots.zip(&self.run.predictions).for_each(|(slot, &prediction)| *slot = prediction);
+                self.write_predictions(&mut predictions[next * targets..][..count * targets]);
             }
             if staged? {
                 self.after_row();
@@ -106,6 +114,17 @@ impl FullKsgd {
             next += count;
         }
         Ok(())
+    }
+
+    /// A row that is safe to learn can still have a prediction past the range of `f64`, if the
+    /// columns' sizes lie some 150 digits apart. The target's mean stands in for it.
+    #[inline]
+    fn write_predictions(&self, slots: &mut [f64]) {
+        let Fit { moments, factor, .. } = &self.fit;
+        for (index, (slot, &value)) in slots.iter_mut().zip(&self.run.predictions).enumerate() {
+            let mean = || moments.origin()[factor.columns() + index % factor.targets()];
+            *slot = if value.is_finite() { value } else { mean() };
+        }
     }
 
     /// Stages rows from `first` on. Returns whether the run is one row that a window or the stop
@@ -118,7 +137,8 @@ impl FullKsgd {
             if stop.as_ref().is_some_and(|stop| stop.reached) {
                 weight = 0.0;
             }
-            if let (Some(window), Some(size), true) = (&mut *window, settings.window, weight > 0.0) {
+            if let (Some(window), Some(size), true) = (&mut *window, settings.window, weight > 0.0)
+            {
                 window.store(size, run.slot(), weight);
             }
             let centred = fit.stage(settings, run, weight);

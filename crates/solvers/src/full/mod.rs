@@ -137,7 +137,8 @@ impl FullKsgd {
         for (row, out) in path.chunks_mut(step).enumerate() {
             let slots = predictions.as_mut().map(|all| &mut all[row * targets..][..targets]);
             self.cache.expire();
-            self.learn_by_rows(batch.slice(row..row + 1), slots).map_err(|error| error.after_rows(row))?;
+            self.learn_by_rows(batch.slice(row..row + 1), slots)
+                .map_err(|error| error.after_rows(row))?;
             self.coefficients_into(out)?;
         }
         Ok(())
@@ -191,7 +192,8 @@ impl Solver for FullKsgd {
     fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
         let (Settings { level, threads, .. }, solution) = (&self.settings, self.solution());
         let (centre, slopes, stride) = (&solution.centre, &solution.slopes[..], solution.stride);
-        Predictor { level: *level, threads: *threads, centre, slopes, stride }.predict_into(rows, predictions)
+        Predictor { level: *level, threads: *threads, centre, slopes, stride }
+            .predict_into(rows, predictions)
     }
 
     fn coefficients(&self) -> Coefficients {
@@ -252,9 +254,11 @@ impl Build for FullKsgd {
 
     fn restore(&mut self) -> bool {
         let (columns, targets) = (self.columns(), self.targets());
-        let (Settings { alpha, forgetting, window, ref start, .. }, width) = (self.settings, columns + targets);
+        let Settings { alpha, forgetting, window, ref start, .. } = self.settings;
+        let width = columns + targets;
         let stop_trace = self.stop.as_ref().map(|stop| stop.limit);
-        let options = FullOptions { targets, alpha, forgetting, window, stop_trace, ..Default::default() };
+        let options =
+            FullOptions { targets, alpha, forgetting, window, stop_trace, ..Default::default() };
         options.check().and_then(|()| check_size(columns, targets, window)).is_ok()
             && (start.has_shape(0, columns) || start.has_shape(targets, columns))
             && self.fit.rows < 1 << 62
@@ -273,7 +277,10 @@ impl Build for FullKsgd {
     fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         check_size(columns, self.targets(), self.settings.window)?;
         let mut sources = vec![None; columns];
-        positions.iter().enumerate().for_each(|(j, &position)| sources[position as usize] = Some(j));
+        positions
+            .iter()
+            .enumerate()
+            .for_each(|(j, &position)| sources[position as usize] = Some(j));
         self.select_columns(&sources)
     }
 

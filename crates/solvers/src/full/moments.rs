@@ -112,10 +112,12 @@ impl Moments {
         for (index, ((origin, offset), added)) in lines.zip(added.as_chunks_mut().0).enumerate() {
             let (anchor, mut shift) = (*origin, [0.0; LINE]);
             if self.centred {
-                let sums = triangle::strip_sums(level, &block.strips()[index], block.weights(), origin);
+                let sums =
+                    triangle::strip_sums(level, &block.strips()[index], block.weights(), origin);
                 for lane in 0..LINE {
                     let mean = sums[lane] / block_weight;
-                    shift[lane] = mean - short * shares.mix(&mut origin[lane], &mut offset[lane], mean);
+                    shift[lane] =
+                        mean - short * shares.mix(&mut origin[lane], &mut offset[lane], mean);
                 }
             }
             let strip = &mut block.strips_mut()[index];
@@ -177,8 +179,11 @@ impl Shares {
     #[inline]
     fn mix(self, origin: &mut f64, offset: &mut f64, mean: f64) -> f64 {
         let gap = mean - *offset;
-        let low =
-            if self.theirs > self.ours { mean - self.ours * gap } else { *offset + self.theirs * gap };
+        let low = if self.theirs > self.ours {
+            mean - self.ours * gap
+        } else {
+            *offset + self.theirs * gap
+        };
         let joint = *origin + low;
         (*origin, *offset) = (joint, low - (joint - *origin));
         gap

@@ -20,7 +20,11 @@ const INVOLVED_SHARE: f64 = 1e-11;
 ///
 /// What is left of a column is a combination of it and the earlier ones, so it inherits their
 /// rounding: a duration is no more exact than the two timestamps that it is the difference of.
-pub(super) fn reveal<'a>(settings: &Settings, moments: &Moments, factor: &'a Factor) -> Cow<'a, Factor> {
+pub(super) fn reveal<'a>(
+    settings: &Settings,
+    moments: &Moments,
+    factor: &'a Factor,
+) -> Cow<'a, Factor> {
     let mut factor = Cow::Borrowed(factor);
     let (mut floors, mut scratch) = (Vec::new(), Vec::new());
     for j in 0..factor.columns() {
@@ -108,7 +112,8 @@ pub(super) fn smallest_eigenvalue(
     steps: usize,
     x: &mut [f64],
 ) -> f64 {
-    let scale = |x: &mut [f64]| factor.independent().for_each(|j| x[j] *= moments.squares()[j].sqrt());
+    let scale =
+        |x: &mut [f64]| factor.independent().for_each(|j| x[j] *= moments.squares()[j].sqrt());
     let inverse = |x: &mut [f64]| {
         scale(x);
         factor.solve_transposed(level, x);

@@ -14,7 +14,11 @@ impl FullKsgd {
     pub(super) fn add_columns(&mut self, columns: usize) -> Result<()> {
         let new = self.columns()..columns;
         if columns < new.start {
-            return Err(Error::Length { what: "or more columns", expected: new.start, found: columns });
+            return Err(Error::Length {
+                what: "or more columns",
+                expected: new.start,
+                found: columns,
+            });
         } else if new.is_empty() {
             return Ok(());
         }

@@ -95,7 +95,11 @@ impl FullKsgd {
                 slopes,
             }
         };
-        Ok(alphas.map_or_else(|| path.alphas().collect(), <[f64]>::to_vec).into_iter().map(point).collect())
+        Ok(alphas
+            .map_or_else(|| path.alphas().collect(), <[f64]>::to_vec)
+            .into_iter()
+            .map(point)
+            .collect())
     }
 }
 
@@ -121,18 +125,21 @@ impl<'a> Path<'a> {
         let Fit { moments, .. } = fit;
         let factor = reveal(settings, moments, &fit.factor);
         let weight = if moments.weight > 0.0 { moments.weight } else { 1.0 };
-        let scales: Vec<f64> = (0..factor.columns()).map(|j| moments.spread(j) / weight.sqrt()).collect();
+        let scales: Vec<f64> =
+            (0..factor.columns()).map(|j| moments.spread(j) / weight.sqrt()).collect();
         let independent: Vec<usize> = factor.independent().collect();
         let (transposed, rank) = (scaled_rows(&factor, &independent, &scales), independent.len());
-        let (vectors, values) = match (transposed.transpose() * &transposed).self_adjoint_eigen(Side::Lower) {
-            Ok(eigen) => {
-                let values = eigen.S().column_vector().iter().map(|value| value.max(0.0));
-                (eigen.U().to_owned(), values.collect())
-            }
-            Err(_) => (Mat::zeros(rank, rank), vec![0.0; rank]),
-        };
+        let (vectors, values) =
+            match (transposed.transpose() * &transposed).self_adjoint_eigen(Side::Lower) {
+                Ok(eigen) => {
+                    let values = eigen.S().column_vector().iter().map(|value| value.max(0.0));
+                    (eigen.U().to_owned(), values.collect())
+                }
+                Err(_) => (Mat::zeros(rank, rank), vec![0.0; rank]),
+            };
         let targets = (0..factor.targets()).map(|target| {
-            let start: Vec<f64> = (0..factor.columns()).map(|j| settings.start(target, j)).collect();
+            let start: Vec<f64> =
+                (0..factor.columns()).map(|j| settings.start(target, j)).collect();
             let rest = Col::from_fn(rank, |k| {
                 let i = independent[k];
                 let gap = factor.theta(i, target) - factor.product(settings.level, i, &start);
@@ -141,7 +148,17 @@ impl<'a> Path<'a> {
             (vectors.transpose() * rest, factor.residuals[target].max(0.0))
         });
         let (targets, rows) = (targets.collect(), settings.effective_rows(fit.rows));
-        Self { settings, scales, transposed, vectors, values, targets, rows, centred: moments.centred, weight }
+        Self {
+            settings,
+            scales,
+            transposed,
+            vectors,
+            values,
+            targets,
+            rows,
+            centred: moments.centred,
+            weight,
+        }
     }
 
     /// Eight penalties a decade, from one that leaves almost nothing to one that changes nothing.
@@ -164,7 +181,11 @@ impl<'a> Path<'a> {
             squares += (shrunk * along).powi(2);
             spare += shrunk;
         }
-        if spare > 0.0 { squares / self.weight * (self.rows / spare).powi(2) } else { f64::INFINITY }
+        if spare > 0.0 {
+            squares / self.weight * (self.rows / spare).powi(2)
+        } else {
+            f64::INFINITY
+        }
     }
 
     /// The largest penalty with the least score.
@@ -178,7 +199,8 @@ impl<'a> Path<'a> {
         let shrunk = Col::from_fn(along.nrows(), |k| along[k] / (self.values[k] + alpha));
         let standardised = &self.transposed * (&self.vectors * shrunk);
         for (j, (out, &scale)) in out.iter_mut().zip(&self.scales).enumerate() {
-            *out = self.settings.start(target, j) + if scale > 0.0 { standardised[j] / scale } else { 0.0 };
+            *out = self.settings.start(target, j)
+                + if scale > 0.0 { standardised[j] / scale } else { 0.0 };
         }
     }
 }

@@ -102,7 +102,8 @@ impl Solution {
     }
 
     fn solve(&mut self, model: &FullKsgd) {
-        let (settings, fit) = (&model.settings, self.view.as_ref().map_or(&model.fit, |(fit, _)| fit));
+        let (settings, fit) =
+            (&model.settings, self.view.as_ref().map_or(&model.fit, |(fit, _)| fit));
         copy_means(fit, &mut self.centre);
         let Alpha::Fixed(alpha) = settings.alpha else {
             let path = Path::new(settings, fit);

@@ -36,7 +36,8 @@ impl Stop {
             factor.solve_transposed(settings.level, gain);
             let leverage = factor.divide_by_pivots(gain);
             factor.solve(settings.level, gain);
-            self.running -= weight * blas::dot(settings.level, gain, gain) / (1.0 + weight * leverage);
+            self.running -=
+                weight * blas::dot(settings.level, gain, gain) / (1.0 + weight * leverage);
         }
     }
 
@@ -65,7 +66,9 @@ pub(super) fn noise(settings: &Settings, fit: &Fit, factor: &Factor) -> Option<f
     {
         return Some(alpha);
     }
-    let spare = settings.effective_rows(fit.rows) - factor.columns() as f64 - f64::from(fit.moments.centred);
+    let spare = settings.effective_rows(fit.rows)
+        - factor.columns() as f64
+        - f64::from(fit.moments.centred);
     let largest = factor.residuals.iter().fold(0.0, |largest, &sum| sum.max(largest));
     (spare >= FEWEST_SPARE_ROWS).then(|| largest / spare)
 }

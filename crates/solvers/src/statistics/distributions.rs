@@ -36,6 +36,10 @@ pub(crate) fn critical_t(level: f64, df: f64) -> f64 {
     // Fisher's expansion about the normal quantile.
     let z = -Normal::standard().inverse_cdf(below);
     let s = z * z;
-    let terms = [(s + 1.0) / 4.0, ((5.0 * s + 16.0) * s + 3.0) / 96.0, (((3.0 * s + 19.0) * s + 17.0) * s - 15.0) / 384.0];
+    let terms = [
+        (s + 1.0) / 4.0,
+        ((5.0 * s + 16.0) * s + 3.0) / 96.0,
+        (((3.0 * s + 19.0) * s + 17.0) * s - 15.0) / 384.0,
+    ];
     z * (1.0 + terms.iter().rev().fold(0.0, |sum, term| (sum + term) / df))
 }

@@ -110,8 +110,15 @@ impl Term {
         status: Status,
         uncertainty: Option<(f64, Spread)>,
     ) -> Self {
-        let mut term =
-            Self { column, estimate, std_error: None, t: None, p_value: None, interval: None, status };
+        let mut term = Self {
+            column,
+            estimate,
+            std_error: None,
+            t: None,
+            p_value: None,
+            interval: None,
+            status,
+        };
         if let (Some((variance, spread)), Status::Determined) = (uncertainty, status) {
             let error = spread.sd * variance.sqrt();
             term.std_error = Some(error);

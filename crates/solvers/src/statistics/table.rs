@@ -23,7 +23,11 @@ impl Statistics {
         })
     }
 
-    fn write_terms(&self, out: &mut fmt::Formatter<'_>, name: impl Fn(&Term) -> String) -> fmt::Result {
+    fn write_terms(
+        &self,
+        out: &mut fmt::Formatter<'_>,
+        name: impl Fn(&Term) -> String,
+    ) -> fmt::Result {
         let terms = || self.intercept.iter().chain(&self.terms);
         let percent = |share: f64| format!("{}%", (1e6 * share).round() / 1e4);
         let ends = [(1.0 - self.level) / 2.0, (1.0 + self.level) / 2.0].map(percent);
@@ -54,7 +58,11 @@ impl Statistics {
 
     fn write_fit(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (rows, rank, columns) = (self.rows, self.rank, self.terms.len());
-        write!(out, "Rows {rows}, rank {rank} of {columns}, condition {}", figure(self.condition, 3))?;
+        write!(
+            out,
+            "Rows {rows}, rank {rank} of {columns}, condition {}",
+            figure(self.condition, 3)
+        )?;
         if self.alpha > 0.0 {
             write!(out, ", ridge penalty {}", figure(self.alpha, 4))?;
         }
@@ -73,9 +81,15 @@ impl Statistics {
         Ok(())
     }
 
-    fn write_notes(&self, out: &mut fmt::Formatter<'_>, name: impl Fn(&Term) -> String) -> fmt::Result {
+    fn write_notes(
+        &self,
+        out: &mut fmt::Formatter<'_>,
+        name: impl Fn(&Term) -> String,
+    ) -> fmt::Result {
         match self.residual_df {
-            None => write!(out, "\nStandard errors would not be valid under a penalty or forgetting.")?,
+            None => {
+                write!(out, "\nStandard errors would not be valid under a penalty or forgetting.")?
+            }
             Some(0) => write!(out, "\nThere are too few rows for standard errors.")?,
             Some(_) => {}
         }
@@ -83,7 +97,8 @@ impl Statistics {
             (Status::Constant, "Constant, so left out of the fit"),
             (Status::Dependent, "Dependent, so the rows determine only their joint effect"),
         ] {
-            let terms: Vec<&Term> = self.terms.iter().filter(|term| term.status == status).collect();
+            let terms: Vec<&Term> =
+                self.terms.iter().filter(|term| term.status == status).collect();
             let names: Vec<String> = terms.iter().take(MOST_NAMED).map(|term| name(term)).collect();
             if !names.is_empty() {
                 write!(out, "\n{note}: {}", names.join(", "))?;
@@ -110,7 +125,9 @@ fn figure(value: f64, digits: usize) -> String {
     }
     let scientific = format!("{value:.*e}", digits - 1);
     match scientific.split_once('e').and_then(|(_, exponent)| exponent.parse::<isize>().ok()) {
-        Some(exponent @ -4..7) => format!("{value:.*}", (digits - 1).saturating_add_signed(-exponent)),
+        Some(exponent @ -4..7) => {
+            format!("{value:.*}", (digits - 1).saturating_add_signed(-exponent))
+        }
         _ => scientific,
     }
 }

@@ -1,3 +1,4 @@
 //! The library's integration tests, as one program so that they link once.
 
+mod full;
 mod gradient;

@@ -1,0 +1,86 @@
+//! Penalties.
+
+use ksgd::Alpha;
+use ksgd_testdata::gaussian;
+
+use super::*;
+
+fn with(alpha: Alpha) -> FullOptions {
+    FullOptions { alpha, ..Default::default() }
+}
+
+fn in_mixed_units(rows: usize, columns: usize) -> Table {
+    let mut data = gaussian(rows, columns, 3.0, 1).0;
+    data.x
+        .iter_mut()
+        .enumerate()
+        .for_each(|(index, x)| *x = (*x + 2.0) * (1 + index % columns) as f64);
+    data
+}
+
+#[test]
+fn a_fixed_penalty_is_ridge_with_a_free_intercept_and_no_standard_errors() {
+    for (n, way) in [(8, Way::Blocks), (700, Way::Blocks), (700, Way::Rows)] {
+        let data = in_mixed_units(n, 12);
+        let mut model = way.fit(&data, with(Alpha::Fixed(50.0)));
+        let expected = Reference::new(&data, &vec![1.0; n], Penalty::Raw(50.0));
+        assert_close(&line_of(&model), &expected.line, 1e-11);
+
+        let statistics = &model.statistics(0.95).unwrap()[0];
+        let mean = data.y.iter().sum::<f64>() / n as f64;
+        let r2 =
+            1.0 - data.mse(&model.predict_batch(rows(&data)).unwrap()) / data.mse(&vec![mean; n]);
+        assert_close(&[statistics.r2.unwrap(), statistics.alpha], &[r2, 50.0], 1e-12);
+        assert!(statistics.terms.iter().all(|term| term.std_error.is_none()));
+        assert!(model.predict_intervals(rows(&data), 0.95).is_err());
+        assert_close(
+            &[model.learn(&[1.0; 12], 0.0).unwrap()],
+            &[expected.predict(&[1.0; 12])],
+            1e-11,
+        );
+    }
+}
+
+#[test]
+fn the_path_holds_the_ridge_fits_and_their_scores() {
+    for (n, p) in [(60, 25), (20, 25)] {
+        let data = in_mixed_units(n, p);
+        let solve =
+            |data: &Table, alpha| Reference::new(data, &vec![1.0; n], Penalty::Standardised(alpha));
+        for point in fit(&data).ridge_path(0, Some(&[0.1, 30.0])).unwrap() {
+            let expected = solve(&data, point.alpha);
+            assert_close(&[vec![point.intercept], point.slopes].concat(), &expected.line, 1e-10);
+            let leverage = |row: usize| {
+                let unit =
+                    Table { y: (0..n).map(|i| f64::from(i == row)).collect(), ..data.clone() };
+                solve(&unit, point.alpha).predict(data.row(row))
+            };
+            let trace: f64 = (0..n).map(leverage).sum();
+            let fitted: Vec<f64> = (0..n).map(|row| expected.predict(data.row(row))).collect();
+            let gcv = data.mse(&fitted) / (1.0 - trace / n as f64).powi(2);
+            assert_close(&[point.degrees_of_freedom + 1.0, point.gcv], &[trace, gcv], 1e-9);
+        }
+    }
+}
+
+#[test]
+fn auto_takes_the_best_point_of_the_path_and_beats_least_squares_on_few_rows() {
+    let all = in_mixed_units(2050, 40);
+    let (train, test) = (all.select(0..50), all.select(50..2050));
+    let model = Way::Rows.fit(&train, with(Alpha::Auto));
+    let path = model.ridge_path(0, None).unwrap();
+    let best = path.iter().min_by(|a, b| a.gcv.total_cmp(&b.gcv)).unwrap();
+    assert_eq!(model.alphas(), [best.alpha]);
+    assert_eq!(model.coefficients().slopes, best.slopes);
+    let mse = |model: &FullKsgd| test.mse(&model.predict_batch(rows(&test)).unwrap());
+    assert!(mse(&model) < 0.8 * mse(&fit(&train)), "{} and {}", mse(&model), mse(&fit(&train)));
+}
+
+#[test]
+fn a_penalty_pulls_towards_the_starting_slopes() {
+    let mut model =
+        FullKsgd::new(1, FullOptions { fit_intercept: false, ..with(Alpha::Fixed(3.0)) }).unwrap();
+    model.start_from(&[4.0]).unwrap();
+    assert_eq!(model.learn(&[1.0], 0.0), Ok(4.0));
+    assert_close(&line_of(&model), &[0.0, 3.0], 1e-15);
+}

@@ -1,0 +1,76 @@
+//! Full k-SGD at every SIMD level, against Algorithm 1 as printed and faer's batch QR.
+
+use anyhow::Result;
+use faer::linalg::solvers::SolveLstsq;
+use faer::{Col, Mat};
+use ksgd::{Alpha, Batch, FullKsgd, FullOptions, Level, Rows, Solver};
+use ksgd_testdata::{Table, gaussian};
+
+use super::Check;
+
+pub fn checks() -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    for level in Level::all() {
+        let mut check = |case: &str, errors: Vec<f64>| {
+            let error = errors.into_iter().max_by(f64::total_cmp).unwrap_or(f64::NAN);
+            checks.push(Check { case: format!("{case}, {}", level.name()), error, bound: 1e-10 });
+        };
+        let mut errors = Vec::new();
+        for (columns, gamma) in [(1, 1.0), (7, 0.3), (8, 4.0), (37, 1.0)] {
+            errors.extend(against_algorithm_1(level, &gaussian(600, columns, 1.0, 1).0, gamma)?);
+        }
+        check("Algorithm 1: predictions, slopes and trace", errors);
+        for (case, twin) in [("sums of products", None), ("Householder blocks", Some(1e-3))] {
+            let widths = (2..=18).chain([31, 110]);
+            check(case, widths.map(|columns| against_qr(level, columns, twin)).collect::<Result<_>>()?);
+        }
+    }
+    Ok(checks)
+}
+
+/// The length of the difference, over that of `expected`.
+fn distance(found: &[f64], expected: &[f64]) -> f64 {
+    let (found, expected) = (faer::ColRef::from_slice(found), faer::ColRef::from_slice(expected));
+    (found - expected).norm_l2() / expected.norm_l2()
+}
+
+fn against_algorithm_1(level: Level, table: &Table, gamma: f64) -> Result<[f64; 4]> {
+    let p = table.columns;
+    let (mut slopes, mut covariance) = (Col::<f64>::zeros(p), Mat::<f64>::identity(p, p));
+    let mut expected = Vec::new();
+    for (row, y) in table.y.iter().enumerate() {
+        let x = faer::ColRef::from_slice(table.row(row));
+        let direction = &covariance * x;
+        let (scale, prediction) = (gamma + x.transpose() * &direction, x.transpose() * &slopes);
+        slopes += &direction * ((y - prediction) / scale);
+        covariance -= &direction * direction.transpose() / scale;
+        expected.push(prediction);
+    }
+    let slopes: Vec<f64> = slopes.iter().copied().collect();
+
+    let options = FullOptions { alpha: Alpha::Fixed(gamma), fit_intercept: false, level, ..Default::default() };
+    let (mut by_rows, mut in_blocks) = (FullKsgd::new(p, options.clone())?, FullKsgd::new(p, options)?);
+    let (batch, mut predictions) = (Batch::new(Rows::dense(&table.x, p)?, &table.y), vec![0.0; table.rows()]);
+    by_rows.learn_into(batch, Some(&mut predictions))?;
+    in_blocks.learn_batch(batch)?;
+    Ok([
+        distance(&predictions, &expected),
+        distance(&by_rows.coefficients().slopes, &slopes),
+        distance(&in_blocks.coefficients().slopes, &slopes),
+        distance(by_rows.covariance_trace().as_slice(), &[covariance.diagonal().column_vector().sum()]),
+    ])
+}
+
+/// With `twin`, the second column is within that distance of the first, too near for `X'X`.
+fn against_qr(level: Level, columns: usize, twin: Option<f64>) -> Result<f64> {
+    let mut table = gaussian(1100, columns, 1.0, 2).0;
+    if let Some(distance) = twin {
+        table.x.chunks_mut(columns).for_each(|x| x[1] = x[0] + distance * x[1]);
+    }
+    let with_ones = Mat::from_fn(table.rows(), columns + 1, |i, j| *table.row(i).get(j).unwrap_or(&1.0));
+    let expected = with_ones.qr().solve_lstsq(faer::ColRef::from_slice(&table.y));
+    let mut model = FullKsgd::new(columns, FullOptions { level, ..Default::default() })?;
+    model.learn_batch(Batch::new(Rows::dense(&table.x, columns)?, &table.y))?;
+    let fit = model.coefficients();
+    Ok(distance(&[fit.slopes, fit.intercepts].concat(), &expected.iter().copied().collect::<Vec<_>>()))
+}
