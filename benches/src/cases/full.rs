@@ -46,7 +46,9 @@ fn data_set(columns: usize) -> Stream<f64> {
 fn fit(x: &[f64], y: &[f64]) -> usize {
     let columns = x.len() / y.len();
     let mut model = model(columns, FullOptions::default());
-    model.learn_batch(Batch::new(Rows::dense(x, columns).expect("whole rows"), y)).expect("finite rows");
+    model
+        .learn_batch(Batch::new(Rows::dense(x, columns).expect("whole rows"), y))
+        .expect("finite rows");
     black_box(model.coefficients());
     y.len()
 }
@@ -56,7 +58,8 @@ fn centred(x: &[f64], columns: usize) -> Vec<f64> {
     let share = columns as f64 / x.len() as f64;
     x.chunks(columns).for_each(|row| blas::axpy(level, share, row, &mut means));
     let mut centred = Vec::with_capacity(x.len());
-    x.chunks(columns).for_each(|row| centred.extend(row.iter().zip(&means).map(|(x, mean)| x - mean)));
+    x.chunks(columns)
+        .for_each(|row| centred.extend(row.iter().zip(&means).map(|(x, mean)| x - mean)));
     centred
 }
 
@@ -73,30 +76,44 @@ fn whole_fit(columns: usize) -> Contest {
         fit(x, y)
     };
     let target = Target { number: 7, at_least: if columns <= 10 { 2.0 } else { 1.0 } };
-    let contest = Contest::new(stream.row_bytes(), ours).against("faer-xtx", Some(target), move || {
-        let (x, y) = stream.slices();
-        let (x, mut sums) = (centred(x, columns), Mat::zeros(columns, columns));
-        let x = MatRef::from_row_major_slice(&x, y.len(), columns);
-        add_gram(&mut sums, x);
-        black_box(sums.llt(Side::Lower).expect("full rank").solve(x.transpose() * ColRef::from_slice(y)));
-        y.len()
-    });
+    let contest =
+        Contest::new(stream.row_bytes(), ours).against("faer-xtx", Some(target), move || {
+            let (x, y) = stream.slices();
+            let (x, mut sums) = (centred(x, columns), Mat::zeros(columns, columns));
+            let x = MatRef::from_row_major_slice(&x, y.len(), columns);
+            add_gram(&mut sums, x);
+            black_box(
+                sums.llt(Side::Lower)
+                    .expect("full rank")
+                    .solve(x.transpose() * ColRef::from_slice(y)),
+            );
+            y.len()
+        });
     contest.against("read", None, stream.reader())
 }
 
 /// The same with two columns too close for `X'X`, beside centring and a QR factorisation.
 fn dependent_fit(columns: usize) -> Contest {
-    let stream = data_set(columns).with_rows(data_set(columns).rows.min(8192.max(1_000_000 / columns)));
+    let stream =
+        data_set(columns).with_rows(data_set(columns).rows.min(8192.max(1_000_000 / columns)));
     let (x, y) = stream.slices();
     let mut x = x.to_vec();
     x.chunks_mut(columns).for_each(|row| row[columns - 1] = row[0] + 1e-6 * row[columns - 1]);
     let copy = x.clone();
     let target = Target { number: 6, at_least: if columns < 1960 { 3.0 } else { 2.0 } };
-    Contest::new(stream.row_bytes(), move || fit(&x, y)).against("faer-qr", Some(target), move || {
-        let x = centred(&copy, columns);
-        black_box(MatRef::from_row_major_slice(&x, y.len(), columns).qr().solve_lstsq(ColRef::from_slice(y)));
-        y.len()
-    })
+    Contest::new(stream.row_bytes(), move || fit(&x, y)).against(
+        "faer-qr",
+        Some(target),
+        move || {
+            let x = centred(&copy, columns);
+            black_box(
+                MatRef::from_row_major_slice(&x, y.len(), columns)
+                    .qr()
+                    .solve_lstsq(ColRef::from_slice(y)),
+            );
+            y.len()
+        },
+    )
 }
 
 /// A model under way, beside faer's matrix product doing the same arithmetic.
@@ -108,7 +125,14 @@ fn blocks(columns: usize) -> Contest {
     let target = Target { number: 7, at_least: 0.7 };
     Contest::new(stream.row_bytes(), ours).against("faer-matmul", Some(target), move || {
         let x = MatRef::from_row_major_slice(stream.slices().0, stream.rows, columns);
-        faer::linalg::matmul::matmul(&mut sums, Accum::Add, x.transpose(), x.subcols(0, columns / 2), 1.0, Par::Seq);
+        faer::linalg::matmul::matmul(
+            &mut sums,
+            Accum::Add,
+            x.transpose(),
+            x.subcols(0, columns / 2),
+            1.0,
+            Par::Seq,
+        );
         stream.rows
     })
 }
@@ -116,11 +140,16 @@ fn blocks(columns: usize) -> Contest {
 fn threads(columns: usize) -> Contest {
     let stream = Stream::<f64>::new(columns).with_rows(1024);
     let [ours, one] = [2, 1].map(|threads| {
-        let mut learner = stream.learner(model(columns, FullOptions { threads, ..Default::default() }));
+        let mut learner =
+            stream.learner(model(columns, FullOptions { threads, ..Default::default() }));
         (0..3).for_each(|_| _ = learner());
         learner
     });
-    Contest::new(stream.row_bytes(), ours).against("one-thread", Some(Target { number: 15, at_least: 1.7 }), one)
+    Contest::new(stream.row_bytes(), ours).against(
+        "one-thread",
+        Some(Target { number: 15, at_least: 1.7 }),
+        one,
+    )
 }
 
 fn short_stream(columns: usize) -> Stream<f64> {
@@ -140,12 +169,16 @@ fn predictor(columns: usize, options: FullOptions) -> impl FnMut() -> usize {
 fn predict_then_learn(columns: usize) -> Contest {
     let (stream, level) = (short_stream(columns), Level::detect());
     let (mut slopes, mut direction) = (vec![0.0; columns], vec![0.0; columns]);
-    let mut covariance: Vec<f64> = (0..columns * columns).map(|at| f64::from(at % (columns + 1) == 0)).collect();
+    let mut covariance: Vec<f64> =
+        (0..columns * columns).map(|at| f64::from(at % (columns + 1) == 0)).collect();
     let ours = predictor(columns, FullOptions::default());
     Contest::new(stream.row_bytes(), ours).against("printed", None, move || {
         let (x, y) = stream.slices();
         for (x, y) in x.chunks(columns).zip(y) {
-            direction.iter_mut().zip(covariance.chunks(columns)).for_each(|(d, row)| *d = blas::dot(level, row, x));
+            direction
+                .iter_mut()
+                .zip(covariance.chunks(columns))
+                .for_each(|(d, row)| *d = blas::dot(level, row, x));
             let scale = 1.0 / (1.0 + blas::dot(level, x, &direction));
             let residual = y - black_box(blas::dot(level, x, &slopes));
             blas::axpy(level, residual * scale, &direction, &mut slopes);
@@ -159,7 +192,8 @@ fn predict_then_learn(columns: usize) -> Contest {
 
 fn latency(columns: usize) -> Workload {
     let (x, y) = Stream::<f64>::new(columns).with_rows(509).slices();
-    let (mut rows, mut model) = (x.chunks(columns).zip(y).cycle(), model(columns, FullOptions::default()));
+    let (mut rows, mut model) =
+        (x.chunks(columns).zip(y).cycle(), model(columns, FullOptions::default()));
     Workload::Latency(Box::new(move || {
         let (x, &y) = rows.next().expect("a cycle");
         black_box(model.learn(x, y).expect("a finite row"));
@@ -196,10 +230,19 @@ fn batch_sizes(columns: usize) -> Contest {
 /// Predicting every row, beside the same under each option that adds work to a row.
 fn modes(columns: usize) -> Contest {
     let (stream, plain) = (short_stream(columns), FullOptions::default);
-    let (mut recursive, mut path) = (model(columns, plain()), vec![0.0; stream.rows * (columns + 1)]);
+    let (mut recursive, mut path) =
+        (model(columns, plain()), vec![0.0; stream.rows * (columns + 1)]);
     Contest::new(stream.row_bytes(), predictor(columns, plain()))
-        .against("ridge", None, predictor(columns, FullOptions { alpha: Alpha::Fixed(1.0), ..plain() }))
-        .against("forgetting", None, predictor(columns, FullOptions { forgetting: 0.999, ..plain() }))
+        .against(
+            "ridge",
+            None,
+            predictor(columns, FullOptions { alpha: Alpha::Fixed(1.0), ..plain() }),
+        )
+        .against(
+            "forgetting",
+            None,
+            predictor(columns, FullOptions { forgetting: 0.999, ..plain() }),
+        )
         .against("window", None, predictor(columns, FullOptions { window: Some(500), ..plain() }))
         .against("path", None, move || {
             recursive.learn_path(stream.batch(), None, &mut path).expect("finite rows");

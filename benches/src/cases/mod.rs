@@ -1,5 +1,6 @@
 //! The cases, a file for each family of methods.
 
+mod full;
 mod gradient;
 mod reduced;
 mod wide;
@@ -8,6 +9,7 @@ use crate::Case;
 
 /// Every case.
 pub fn all() -> Vec<Case> {
-    let families: &[fn() -> Vec<Case>] = &[reduced::cases, gradient::cases, wide::cases];
+    let families: &[fn() -> Vec<Case>] =
+        &[full::cases, reduced::cases, gradient::cases, wide::cases];
     families.iter().flat_map(|family| family()).collect()
 }

@@ -22,7 +22,10 @@ pub fn checks() -> Result<Vec<Check>> {
         check("Algorithm 1: predictions, slopes and trace", errors);
         for (case, twin) in [("sums of products", None), ("Householder blocks", Some(1e-3))] {
             let widths = (2..=18).chain([31, 110]);
-            check(case, widths.map(|columns| against_qr(level, columns, twin)).collect::<Result<_>>()?);
+            check(
+                case,
+                widths.map(|columns| against_qr(level, columns, twin)).collect::<Result<_>>()?,
+            );
         }
     }
     Ok(checks)
@@ -48,16 +51,26 @@ fn against_algorithm_1(level: Level, table: &Table, gamma: f64) -> Result<[f64; 
     }
     let slopes: Vec<f64> = slopes.iter().copied().collect();
 
-    let options = FullOptions { alpha: Alpha::Fixed(gamma), fit_intercept: false, level, ..Default::default() };
-    let (mut by_rows, mut in_blocks) = (FullKsgd::new(p, options.clone())?, FullKsgd::new(p, options)?);
-    let (batch, mut predictions) = (Batch::new(Rows::dense(&table.x, p)?, &table.y), vec![0.0; table.rows()]);
+    let options = FullOptions {
+        alpha: Alpha::Fixed(gamma),
+        fit_intercept: false,
+        level,
+        ..Default::default()
+    };
+    let (mut by_rows, mut in_blocks) =
+        (FullKsgd::new(p, options.clone())?, FullKsgd::new(p, options)?);
+    let (batch, mut predictions) =
+        (Batch::new(Rows::dense(&table.x, p)?, &table.y), vec![0.0; table.rows()]);
     by_rows.learn_into(batch, Some(&mut predictions))?;
     in_blocks.learn_batch(batch)?;
     Ok([
         distance(&predictions, &expected),
         distance(&by_rows.coefficients().slopes, &slopes),
         distance(&in_blocks.coefficients().slopes, &slopes),
-        distance(by_rows.covariance_trace().as_slice(), &[covariance.diagonal().column_vector().sum()]),
+        distance(
+            by_rows.covariance_trace().as_slice(),
+            &[covariance.diagonal().column_vector().sum()],
+        ),
     ])
 }
 
@@ -67,10 +80,14 @@ fn against_qr(level: Level, columns: usize, twin: Option<f64>) -> Result<f64> {
     if let Some(distance) = twin {
         table.x.chunks_mut(columns).for_each(|x| x[1] = x[0] + distance * x[1]);
     }
-    let with_ones = Mat::from_fn(table.rows(), columns + 1, |i, j| *table.row(i).get(j).unwrap_or(&1.0));
+    let with_ones =
+        Mat::from_fn(table.rows(), columns + 1, |i, j| *table.row(i).get(j).unwrap_or(&1.0));
     let expected = with_ones.qr().solve_lstsq(faer::ColRef::from_slice(&table.y));
     let mut model = FullKsgd::new(columns, FullOptions { level, ..Default::default() })?;
     model.learn_batch(Batch::new(Rows::dense(&table.x, columns)?, &table.y))?;
     let fit = model.coefficients();
-    Ok(distance(&[fit.slopes, fit.intercepts].concat(), &expected.iter().copied().collect::<Vec<_>>()))
+    Ok(distance(
+        &[fit.slopes, fit.intercepts].concat(),
+        &expected.iter().copied().collect::<Vec<_>>(),
+    ))
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask verify`: every solver against a reference that shares no code with it.
 
+mod full;
 mod gradient;
 mod lemma3;
 mod reduced;
@@ -25,6 +26,7 @@ impl Check {
 type Family = (&'static str, fn() -> Result<Vec<Check>>);
 
 const FAMILIES: &[Family] = &[
+    ("full", full::checks),
     ("reduced", reduced::checks),
     ("gradient", gradient::checks),
     ("sketch", sketch::checks),
