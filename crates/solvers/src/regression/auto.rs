@@ -1,7 +1,7 @@
 //! Choosing the method, and refusing options that it cannot honour.
 
 use crate::method::Engine;
-use crate::{Error, Method, Options, Result};
+use crate::{Error, FullKsgd, Method, Options, Result, SketchedKsgd, SparseReducedKsgd};
 
 /// The most columns for which `auto` is `full`.
 const EXACT_COLUMNS: usize = 4096;
@@ -37,17 +37,23 @@ pub(super) fn build(
 /// The wide solver that goes on from what `full` has learned.
 pub(super) fn take_over(
     options: &Options,
-    full: &dyn Engine,
+    full: &FullKsgd,
     columns: usize,
     sparse: bool,
 ) -> Result<Box<dyn Engine>> {
-    let mut wide = build(options, columns, full.targets(), sparse)?;
-    wide.start_from(&super::padded(full.coefficients().slopes, full.targets(), columns))?;
+    let options = resolve(options, columns, sparse)?;
+    let (centre, slopes, squares) = full.handover();
+    let mut wide: Box<dyn Engine> = if sparse {
+        Box::new(SparseReducedKsgd::take_over(&options, &centre, &slopes, &squares)?)
+    } else {
+        Box::new(SketchedKsgd::take_over(&options, &centre, &slopes, &squares)?)
+    };
+    wide.grow(columns)?;
     Ok(wide)
 }
 
 /// The options with the method chosen, if it can honour them.
-fn resolve(options: &Options, columns: usize, sparse: bool) -> Result<Options> {
+pub(super) fn resolve(options: &Options, columns: usize, sparse: bool) -> Result<Options> {
     let is_auto = options.method == Method::Auto;
     let method = choose(options, columns, sparse);
     let mut resolved = Options { method, ..options.clone() };

@@ -7,11 +7,43 @@ use super::columns::{Columns, check_count};
 use super::prefix::Prefix;
 use super::tracker::Tracker;
 use super::{Naming, Regression, auto, padded};
+use crate::error::check_length;
 use crate::method::Engine;
 use crate::rows::is_safe;
-use crate::{Batch, Error, Method, Result, Rows, Solver};
+use crate::{Batch, Error, FullKsgd, Method, Result, Rows, Solver};
 
 impl Regression {
+    /// [`learn_into`](Solver::learn_into) that also writes to `path` the fit from after each row:
+    /// for each target, its intercept and then its slopes.
+    ///
+    /// # Errors
+    /// As [`learn_into`](Solver::learn_into).
+    pub fn learn_path(
+        &mut self,
+        batch: Batch<'_>,
+        predictions: &mut [f64],
+        path: &mut [f64],
+    ) -> Result<()> {
+        let (columns, targets) = (self.width_for(batch.rows), self.targets());
+        batch.check_shape(columns, targets, Some(predictions))?;
+        check_length("coefficient slots", predictions.len() * (1 + columns), path.len())?;
+        let outputs = predictions.chunks_mut(targets).zip(path.chunks_mut(targets * (1 + columns)));
+        for (row, (predictions, out)) in outputs.enumerate() {
+            self.learn_into(batch.slice(row..row + 1), Some(predictions))
+                .map_err(|error| error.after_rows(row))?;
+            if let Some(full) = self.solver::<FullKsgd>() {
+                full.coefficients_into(out)?;
+                continue;
+            }
+            let fit = self.coefficients();
+            for (target, out) in out.chunks_mut(1 + columns).enumerate() {
+                out[0] = fit.intercepts[target];
+                out[1..].copy_from_slice(fit.slopes_of(target));
+            }
+        }
+        Ok(())
+    }
+
     #[inline(never)]
     pub(super) fn prepare_and_learn(
         &mut self,
@@ -52,6 +84,7 @@ impl Regression {
         }
         let may_outgrow = self.options.method == Method::Auto
             && self.naming() != Naming::Positions
+            && auto::resolve(&self.options, usize::MAX, true).is_ok()
             && auto::choose(&self.options, columns, sparse) == Method::Full;
         if sparse && may_outgrow {
             (self.state.prefix, self.solver) = (Some(Prefix::new()), OnceLock::new());
@@ -133,9 +166,9 @@ impl Regression {
 
     /// What `auto` has learned with `full`, as a solver for `columns` that are too many for it.
     pub(super) fn wide_solver(&self, columns: usize, sparse: bool) -> Result<Box<dyn Engine>> {
-        match self.state.prefix {
-            Some(_) => self.build(columns, sparse, &mut Tracker::default()),
-            None => auto::take_over(&self.options, self.engine()?, columns, sparse),
+        match (&self.state.prefix, self.solver.get().and_then(|solver| solver.downcast())) {
+            (None, Some(full)) => auto::take_over(&self.options, full, columns, sparse),
+            _ => self.build(columns, sparse, &mut Tracker::default()),
         }
     }
 

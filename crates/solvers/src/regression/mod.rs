@@ -290,6 +290,10 @@ impl Solver for Regression {
         }
     }
 
+    fn stopped(&self) -> bool {
+        !self.is_fresh() && self.solver.get().is_some_and(|solver| solver.stopped())
+    }
+
     #[inline]
     fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
         match self.solver.get_mut() {

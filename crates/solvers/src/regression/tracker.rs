@@ -201,8 +201,11 @@ fn next_part(solver: &dyn Engine) -> (u64, Option<f64>) {
     if solver.method() != Method::Full {
         return (PART_ROWS, Some(1.0));
     }
-    let spacing = 1 << solver.rows().max(1).ilog2().saturating_sub(RUNS_LOG);
-    let affordable = RUN_OPERATIONS / (solver.columns() as u64 + 8).saturating_pow(2);
+    let columns = solver.columns() as u64;
+    let affordable = RUN_OPERATIONS / (columns + 8).saturating_pow(2);
+    // Starting a run costs as much as learning about `columns` rows.
+    let least = if columns > affordable { (8 * columns).next_power_of_two() } else { 1 };
+    let spacing = least.max(1 << solver.rows().max(1).ilog2().saturating_sub(RUNS_LOG));
     let run = affordable.max(spacing / RAREST).clamp(1, spacing);
     let left = spacing - solver.rows() % spacing;
     if left > run {

@@ -95,7 +95,6 @@ impl SketchedKsgd {
 
     /// Goes on from an exact fit: its means, its slopes (target after target) and each column's
     /// sum of squares about its mean.
-    #[allow(dead_code)]
     pub(crate) fn take_over(
         options: &Options,
         centre: &Centre<f64>,

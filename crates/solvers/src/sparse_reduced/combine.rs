@@ -11,7 +11,6 @@ use crate::{Error, Options, Prior, Result, Solver};
 impl SparseReducedKsgd {
     /// Goes on from an exact fit: its means, its slopes (target after target) and each column's
     /// sum of squares about its mean.
-    #[allow(dead_code)]
     pub(crate) fn take_over(
         options: &Options,
         centre: &Centre<f64>,

@@ -4,6 +4,7 @@ mod distributions;
 mod table;
 
 pub(crate) use distributions::{critical_t, f_tail};
+pub(crate) use table::{figure, printable};
 
 use crate::{Error, Result};
 

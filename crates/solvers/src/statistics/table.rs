@@ -11,22 +11,17 @@ impl Statistics {
     /// The regression table, with the names that `name` gives to the columns' numbers.
     pub fn table<Name: Display>(&self, name: impl Fn(usize) -> Name) -> impl Display {
         fmt::from_fn(move |formatter| {
-            let name = |term: &Term| match term.column {
-                // A line break or an escape in a name must not reach the terminal.
-                Some(column) => name(column).to_string().replace(char::is_control, " "),
-                None => "(intercept)".into(),
-            };
-            self.write_terms(formatter, name)?;
+            self.write_terms(formatter, &name)?;
             writeln!(formatter)?;
             self.write_fit(formatter)?;
-            self.write_notes(formatter, name)
+            self.write_notes(formatter, |term| term.name(&name))
         })
     }
 
-    fn write_terms(
+    pub(crate) fn write_terms<Name: Display>(
         &self,
         out: &mut fmt::Formatter<'_>,
-        name: impl Fn(&Term) -> String,
+        name: impl Fn(usize) -> Name,
     ) -> fmt::Result {
         let terms = || self.intercept.iter().chain(&self.terms);
         let percent = |share: f64| format!("{}%", (1e6 * share).round() / 1e4);
@@ -43,7 +38,10 @@ impl Statistics {
                 Status::Constant => "  (constant)",
                 Status::Dependent => "  (dependent)",
             };
-            lines.push(([name(term), figure(term.estimate, 6), error, t, p, end(0), end(1)], mark));
+            lines.push((
+                [term.name(&name), figure(term.estimate, 6), error, t, p, end(0), end(1)],
+                mark,
+            ));
         }
         let shown = if terms().any(|term| term.std_error.is_some()) { 7 } else { 2 };
         let width = |cell: usize| lines.iter().map(|(cells, _)| cells[cell].chars().count()).max();
@@ -111,6 +109,17 @@ impl Statistics {
     }
 }
 
+impl Term {
+    fn name<Name: Display>(&self, of_column: impl Fn(usize) -> Name) -> String {
+        self.column.map_or_else(|| "(intercept)".into(), |column| printable(of_column(column)))
+    }
+}
+
+/// A line break or an escape in a name must not reach the terminal.
+pub(crate) fn printable(name: impl Display) -> String {
+    name.to_string().replace(char::is_control, " ")
+}
+
 /// The table with the columns named 1, 2, and so on.
 impl Display for Statistics {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -119,7 +128,7 @@ impl Display for Statistics {
 }
 
 /// `value` to so many significant digits, with an exponent only if it is very large or small.
-fn figure(value: f64, digits: usize) -> String {
+pub(crate) fn figure(value: f64, digits: usize) -> String {
     if value == 0.0 || !value.is_finite() {
         return (value + 0.0).to_string();
     }
