@@ -60,6 +60,25 @@ impl<T: Real, S: Simd> Vector<T, S> {
         Self(self.0, T::lanes_neg_mul_add(self.0, [self.1, factor.1, term.1]))
     }
 
+    /// `self / divisor` to within two units in the last place, for a divisor that is normal and finite.
+    #[inline(always)]
+    pub fn quick_div(self, divisor: Self) -> Self {
+        // AVX-512 divides eight f64 in 16 cycles, but refines a 14-bit reciprocal in 4.
+        #[cfg(target_arch = "x86_64")]
+        if size_of::<T>() == 8
+            && let Some(v4) = (&self.0 as &dyn std::any::Any).downcast_ref::<pulp::x86::V4>()
+        {
+            let estimate = v4.avx512f._mm512_rcp14_pd(bytemuck::cast(divisor.1));
+            let estimate = Self(self.0, bytemuck::cast(estimate));
+            // 1/d = estimate · (1 + e)(1 + e²) + O(e⁴)
+            let error = divisor.neg_mul_add(estimate, Self::splat(self.0, T::ONE));
+            let rough = self * estimate;
+            let closer = rough.mul_add(error, rough);
+            return closer.mul_add(error * error, closer);
+        }
+        self / divisor
+    }
+
     /// The larger of each pair of lanes. What NaN gives differs between levels.
     #[inline(always)]
     pub fn max(self, other: Self) -> Self {

@@ -18,18 +18,24 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     println!("{} rows, {} features", in_file_order.rows(), haar.features());
     println!("order     form     m  training MSE  test MSE  rows per second");
-    for (order, train) in [("file", in_file_order.clone()), ("shuffled", in_file_order.shuffled(1))] {
+    for (order, train) in [("file", in_file_order.clone()), ("shuffled", in_file_order.shuffled(1))]
+    {
         let features = haar.expand(Rows::dense(&train.x, train.columns)?)?;
         let rows = Rows::dense(&features, haar.features())?;
-        for (form, options) in [("paper", ReducedOptions::paper(1)), ("default", ReducedOptions::default())] {
+        for (form, options) in
+            [("paper", ReducedOptions::paper(1)), ("default", ReducedOptions::default())]
+        {
             for memory in [1, 5] {
-                let mut model = ReducedKsgd::new(haar.features(), ReducedOptions { memory, ..options })?;
+                let mut model =
+                    ReducedKsgd::new(haar.features(), ReducedOptions { memory, ..options })?;
                 let start = Instant::now();
                 model.learn_batch(Batch::new(rows, &train.y))?;
                 let rate = train.rows() as f64 / start.elapsed().as_secs_f64();
                 let training = train.mse(&model.predict_batch(rows)?);
                 let testing = test.mse(&model.predict_batch(test_rows)?);
-                println!("{order:<9} {form:<8} {memory}  {training:>12.2}  {testing:>8.2}  {rate:>15.0}");
+                println!(
+                    "{order:<9} {form:<8} {memory}  {training:>12.2}  {testing:>8.2}  {rate:>15.0}"
+                );
             }
         }
     }

@@ -21,11 +21,17 @@ fn main() -> ksgd::Result<()> {
     let mut model = ReducedKsgd::new(COLUMNS, ReducedOptions::default())?;
     let (mut x, mut y) = (vec![0.0; BATCH_ROWS * COLUMNS], vec![0.0; BATCH_ROWS]);
     let (mut predictions, mut learning) = (vec![0.0; BATCH_ROWS], Duration::ZERO);
-    println!("{:>9}  mean squared error on the next rows (the noise gives {})", "rows", NOISE_SD.powi(2));
+    println!(
+        "{:>9}  mean squared error on the next rows (the noise gives {})",
+        "rows",
+        NOISE_SD.powi(2)
+    );
     for batch in 0..=1024_usize {
         for (row, y) in x.chunks_mut(COLUMNS).zip(&mut y) {
             row.iter_mut().zip(&units).for_each(|(x, unit)| *x = unit * (5.0 + normal()));
-            *y = 3.0 + row.iter().zip(&slopes).map(|(x, b)| x * b).sum::<f64>() + NOISE_SD * normal();
+            *y = 3.0
+                + row.iter().zip(&slopes).map(|(x, b)| x * b).sum::<f64>()
+                + NOISE_SD * normal();
         }
         let start = Instant::now();
         model.learn_into(Batch::new(Rows::dense(&x, COLUMNS)?, &y), Some(&mut predictions))?;
@@ -35,6 +41,9 @@ fn main() -> ksgd::Result<()> {
             println!("{:>9}  {:.3}", batch * BATCH_ROWS, squares / BATCH_ROWS as f64);
         }
     }
-    println!("{:.0} rows per second, {COLUMNS} columns", model.rows() as f64 / learning.as_secs_f64());
+    println!(
+        "{:.0} rows per second, {COLUMNS} columns",
+        model.rows() as f64 / learning.as_secs_f64()
+    );
     Ok(())
 }

@@ -101,7 +101,7 @@ pub const fn carried_length<T>(rows: usize) -> usize {
 
 /// The most rows whose whole triangle of sums fits in the registers of the level `S`.
 #[inline(always)]
-pub const fn most_untiled<S: Simd>() -> usize {
+const fn most_untiled<S: Simd>() -> usize {
     match size_of::<S::f64s>() {
         _ if has_many_registers::<S>() => 6,
         32 => 4,
@@ -312,7 +312,7 @@ impl<'a, T: Real> State<'a, T> {
     }
 }
 
-/// [`sweep`] for a window of `ROWS` rows, at most [`most_untiled`], to inline into a loop over rows.
+/// [`sweep`] for a window of `ROWS` rows, to inline into a loop over rows.
 ///
 /// `PLAIN` promises no means, no spread and no forgetting. With `ROWS = 0` the step and `U C U'`
 /// are left to the caller.
@@ -399,7 +399,7 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
             }
             // 1/c becomes keep/c + (1 − keep) prior + fold · oldest², with one division.
             let base = if PLAIN { one } else { c.mul_add(restored, keep) };
-            c = c / (c * oldest).mul_add(fold * oldest, base);
+            c = c.quick_div((c * oldest).mul_add(fold * oldest, base));
             c.store(inverse, register);
 
             if ROWS > 0 {

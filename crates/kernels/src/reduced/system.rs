@@ -3,6 +3,7 @@
 //! The `L D L'` elimination of `G` is the paper's product of Sherman-Morrison factors: its pivots
 //! are their denominators. Matrices hold their upper triangle, with rows [`stride`] apart.
 
+use super::gram::for_each_entry;
 use crate::{Real, Simd, Vector, padded};
 
 /// The distance between the rows of a matrix for a window of `rows` rows.
@@ -13,14 +14,70 @@ pub const fn stride(rows: usize) -> usize {
 
 /// How many numbers the matrix for a window of `rows` rows takes, with room for its diagonal and
 /// its pivots.
+#[inline(always)]
 pub const fn length(rows: usize) -> usize {
     (rows + 2) * stride(rows)
+}
+
+/// `x'C x` for the new row: it is finite only if the row is.
+///
+/// # Panics
+/// If `gram` is too short for `rows` rows.
+#[inline(always)]
+pub fn last_entry(gram: &[f64], rows: usize) -> f64 {
+    gram[(rows - 1) * (stride(rows) + 1)]
 }
 
 /// The most that cancellation may magnify rounding errors: a third of the digits of `T`.
 #[inline(always)]
 pub(super) const fn most_growth<T: Real>() -> f64 {
     if size_of::<T>() == 4 { 2e2 } else { 1.6e5 }
+}
+
+/// [`factor`] and then [`solve_last`], after which `gram` holds nothing of use. A small window is
+/// solved in registers.
+///
+/// # Panics
+/// If `gram` is shorter than [`length`], or `w` than `noise`.
+#[inline(always)]
+#[must_use]
+pub fn solve_last_clobber<T: Real, S: Simd>(
+    simd: S,
+    gram: &mut [f64],
+    noise: &[f64],
+    w: &mut [f64],
+) -> bool {
+    match noise.len() {
+        1 => in_registers::<T, S, 1>(simd, gram, noise, w),
+        2 => in_registers::<T, S, 2>(simd, gram, noise, w),
+        3 => in_registers::<T, S, 3>(simd, gram, noise, w),
+        4 => in_registers::<T, S, 4>(simd, gram, noise, w),
+        5 => in_registers::<T, S, 5>(simd, gram, noise, w),
+        SMALL => in_registers::<T, S, SMALL>(simd, gram, noise, w),
+        _ => factor::<T, S>(simd, gram, noise) && solve_last::<T>(gram, noise, w),
+    }
+}
+
+/// Up to this many rows, scalars beat whole registers.
+const SMALL: usize = 6;
+
+#[inline(always)]
+fn in_registers<T: Real, S: Simd, const ROWS: usize>(
+    simd: S,
+    gram: &[f64],
+    noise: &[f64],
+    w: &mut [f64],
+) -> bool {
+    let (gram, noise) = (&gram[..ROWS * stride(ROWS)], &noise[..ROWS]);
+    let (mut copy, mut solution) = ([0.0; length(SMALL)], [0.0; ROWS]);
+    for_each_entry::<ROWS, ROWS, true>(
+        #[inline(always)]
+        |i, j, _| copy[i * stride(ROWS) + j] = gram[i * stride(ROWS) + j],
+    );
+    let sound =
+        factor::<T, S>(simd, &mut copy, noise) & solve_last::<T>(&copy, noise, &mut solution);
+    w[..ROWS].copy_from_slice(&solution);
+    sound
 }
 
 /// Adds `noise` (`γ` for each row) to the diagonal of `U C U'` and factors the sum in place.
@@ -46,20 +103,28 @@ pub fn factor<T: Real, S: Simd>(simd: S, gram: &mut [f64], noise: &[f64]) -> boo
         let pivot = pivot_row[k] + noise[k];
         sound &= pivot * most_growth::<T>() > sizes[k] + noise[k];
         reciprocals[k] = 1.0 / pivot;
-        for i in k + 1..rows {
-            let row = &mut below[(i - k - 1) * stride..][..stride];
-            let multiplier = pivot_row[i] * reciprocals[k];
-            if rows <= 6 {
-                (i..rows).for_each(|j| row[j] -= multiplier * pivot_row[j]);
-                continue;
-            }
-            // Whole registers also touch entries below the diagonal, which nothing reads.
-            let multiplier = Vector::splat(simd, multiplier);
-            for register in i / lanes..rows.div_ceil(lanes) {
-                let above = Vector::load(simd, pivot_row, register);
-                multiplier
-                    .neg_mul_add(above, Vector::load(simd, row, register))
-                    .store(row, register);
+        if rows <= SMALL {
+            // Constant bounds let these loops unroll in full.
+            for_each_entry::<SMALL, SMALL, true>(
+                #[inline(always)]
+                |i, j, _| {
+                    if k < i && j < rows {
+                        below[(i - k - 1) * stride + j] -=
+                            pivot_row[i] * reciprocals[k] * pivot_row[j];
+                    }
+                },
+            );
+            continue;
+        }
+        // Whole registers also touch entries below the diagonal, which nothing reads.
+        for register in (k + 1) / lanes..rows.div_ceil(lanes) {
+            let share =
+                Vector::load(simd, pivot_row, register) * Vector::splat(simd, reciprocals[k]);
+            let entries = &pivot_row[k + 1..rows.min((register + 1) * lanes)];
+            for (row, &entry) in below.chunks_exact_mut(stride).zip(entries) {
+                let rest = Vector::splat(simd, entry)
+                    .neg_mul_add(share, Vector::load(simd, row, register));
+                rest.store(row, register);
             }
         }
     }

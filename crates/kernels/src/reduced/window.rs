@@ -24,6 +24,12 @@ impl<'a, T: Copy> Stored<'a, T> {
         (Self { older, newer, stride, first_column: 0 }, slot)
     }
 
+    /// The one stored row of a window with `m = 1`.
+    #[inline(always)]
+    pub fn one(row: &'a [T]) -> Self {
+        Self { older: &[], newer: row, stride: 0, first_column: 0 }
+    }
+
     /// The same rows without their first `columns` columns.
     #[inline(always)]
     #[must_use]

@@ -4,6 +4,8 @@ mod learn;
 mod options;
 mod slow_step;
 mod state;
+mod sweep;
+mod tight_loop;
 mod wide_step;
 
 pub use options::{ReducedKernel, ReducedOptions};
@@ -173,6 +175,10 @@ impl Build for ReducedKsgd {
 
     fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
         Self::new(columns, ReducedOptions::from_options(targets, options)?)
+    }
+
+    fn set_threads(&mut self, threads: Threads) {
+        either_precision!(&mut self.0, model => model.state.options.threads = threads.count());
     }
 
     fn restore(&mut self) -> bool {

@@ -5,7 +5,7 @@ use ksgd_kernels::Level;
 use crate::{Error, Options, Precision, Prior, Result};
 
 const MOST_MEMORY: usize = 1024;
-const SCALARS: std::ops::RangeInclusive<f64> = 1e-30..=1e30;
+const SCALARS: std::ops::RangeInclusive<f64> = 1e-15..=1e30;
 
 /// How [`ReducedKsgd`](super::ReducedKsgd) computes its step. The two agree to rounding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -100,7 +100,7 @@ impl ReducedOptions {
             if !SCALARS.contains(&value) {
                 return Err(Error::option(
                     name,
-                    format!("must be from 1e-30 to 1e30, not {value:?}"),
+                    format!("must be from 1e-15 to 1e30, not {value:?}"),
                 ));
             }
         }

@@ -5,7 +5,6 @@ use ksgd_kernels::reduced::{Window, fused, system, two_loop};
 use ksgd_kernels::{blas, dispatch};
 
 use super::learn::{Learner, Refusal};
-use super::state::State;
 use crate::Element;
 use crate::rows::is_safe;
 
@@ -18,19 +17,17 @@ dispatch! {
     }
 }
 
-impl<T: Element> State<T> {
-    #[inline(always)]
-    fn wanted_per_square(&self, effective_rows: f64) -> f64 {
-        PRIOR_VARIANCES * self.centre.columns as f64 / effective_rows
-    }
+#[inline(always)]
+fn wanted_per_square(columns: usize, effective_rows: f64) -> f64 {
+    PRIOR_VARIANCES * columns as f64 / effective_rows
+}
 
-    /// The prior rises where it is below this multiple of the sum of squares: half of what is wanted.
-    #[inline(always)]
-    pub fn prior_trigger(&self, effective_rows: f64) -> T {
-        // Whole-numbered columns can hit exactly half, where rounding, and so units, must not decide.
-        let half = if size_of::<T>() == 4 { 0.5 - 1e-5 } else { 0.5 - 1e-11 };
-        T::from_f64(half * self.wanted_per_square(effective_rows))
-    }
+/// The prior rises where it is below this multiple of the sum of squares: half of what is wanted.
+#[inline(always)]
+pub(super) fn prior_trigger<T: Element>(columns: usize, effective_rows: f64) -> T {
+    // Whole-numbered columns can hit exactly half, where rounding, and so units, must not decide.
+    let half = if size_of::<T>() == 4 { 0.5 - 1e-5 } else { 0.5 - 1e-11 };
+    T::from_f64(half * wanted_per_square(columns, effective_rows))
 }
 
 impl<T: Element> Learner<'_, T> {
@@ -38,11 +35,9 @@ impl<T: Element> Learner<'_, T> {
     #[inline(never)]
     pub fn slow_step(&mut self, rising: Option<f64>) -> Result<(), Refusal> {
         let (level, rows) = (self.state.options.level, self.scratch.noise.len());
-        for (side, residual) in
-            self.scratch.sides.chunks_exact_mut(rows).zip(&self.scratch.residuals)
-        {
+        for (side, miss) in self.scratch.sides.chunks_exact_mut(rows).zip(&self.scratch.targets) {
             side.fill(0.0);
-            side[rows - 1] = self.state.options.eta * residual;
+            side[rows - 1] = self.state.options.eta * miss.residual;
         }
         if let Some(effective_rows) = rising {
             self.raise_prior(effective_rows)?;
@@ -51,7 +46,7 @@ impl<T: Element> Learner<'_, T> {
         let panel = &mut scratch.panels[0];
         let (window, inverse, slopes) = self.state.step_parts();
         fused::gram(level, window, inverse, &mut panel.gram, &mut panel.carried);
-        if rising.is_none() && !is_safe::<T>(panel.gram[(rows - 1) * (system::stride(rows) + 1)]) {
+        if rising.is_none() && !is_safe::<T>(system::last_entry(&panel.gram, rows)) {
             return Err(Refusal::Values);
         }
         if !factor(level, &mut panel.gram, &scratch.noise, &mut scratch.solution, T::ZERO) {
@@ -87,8 +82,8 @@ impl<T: Element> Learner<'_, T> {
         if !is_safe::<T>(blas::dot(level, new, new).to_f64()) {
             return Err(Refusal::Values);
         }
-        let (trigger, wanted_per_square) =
-            (state.prior_trigger(effective_rows), state.wanted_per_square(effective_rows));
+        let trigger = prior_trigger::<T>(state.centre.columns, effective_rows);
+        let wanted_per_square = wanted_per_square(state.centre.columns, effective_rows);
         let mut from = 0;
         while let Some(columns) =
             fused::next_rising(level, &state.squares, &state.prior, new, trigger, from)
@@ -122,8 +117,8 @@ impl<T: Element> Learner<'_, T> {
         // cancel, since a huge slope makes both terms huge.
         for (target, side) in scratch.sides.chunks_exact_mut(rows).enumerate() {
             let pulled = blas::dot(level, new, &state.slopes[target * stride..][..stride]).to_f64();
-            side[rows - 1] = (state.options.eta - 1.0) * scratch.residuals[target]
-                + (scratch.targets[target] - pulled);
+            let miss = scratch.targets[target];
+            side[rows - 1] = (state.options.eta - 1.0) * miss.residual + (miss.target - pulled);
         }
         Ok(())
     }
@@ -147,12 +142,10 @@ impl<T: Element> Learner<'_, T> {
             return false;
         };
         let direction = &scratch.vectors[scratch.vectors.len() - inverse.len()..];
-        for (residual, slopes) in
-            scratch.residuals.iter().zip(slopes.chunks_exact_mut(scratch.stride))
-        {
+        for (miss, slopes) in scratch.targets.iter().zip(slopes.chunks_exact_mut(scratch.stride)) {
             blas::axpy(
                 level,
-                T::from_f64(eta * residual / denominator),
+                T::from_f64(eta * miss.residual / denominator),
                 direction,
                 &mut slopes[..inverse.len()],
             );

@@ -3,6 +3,7 @@
 use ksgd_kernels::reduced::{Window, fused, system};
 use ksgd_kernels::{LINE_BYTES, padded};
 
+use super::learn::Miss;
 use super::wide_step::WideStep;
 use super::{ReducedKernel, ReducedOptions};
 use crate::aligned::Aligned;
@@ -13,7 +14,7 @@ use crate::{Element, Error, Result};
 
 /// Wide rows are swept in panels of this many columns, whose sums are added in order. The panels
 /// do not depend on the number of threads, so neither does the result.
-pub(super) const PANEL_COLUMNS: usize = 1 << 16;
+pub(super) const PANEL_COLUMNS: usize = 1 << 13;
 
 /// All that is saved. Every vector of columns is padded to [`stride`].
 #[derive(Clone, Debug)]
@@ -47,16 +48,15 @@ pub(super) struct State<T: Element> {
 pub(super) struct Scratch<T: Element> {
     pub stride: usize,
     pub fold: T,
+    /// No coefficient of a step is larger than this many residuals.
+    pub reach: f64,
     /// `γ` for each row of the window, larger for those that forgetting has faded.
     pub noise: Vec<f64>,
     /// The step that waits for the next sweep, and how far the means move with it.
     pub step: Vec<T>,
     pub gain: T,
     pub solution: Vec<f64>,
-    /// For each target: the prediction's distance from the mean, the scaled target and the scaled residual.
-    pub dots: Vec<f64>,
-    pub targets: Vec<f64>,
-    pub residuals: Vec<f64>,
+    pub targets: Vec<Miss>,
     /// A right-hand side for each target.
     pub sides: Vec<f64>,
     /// The first holds the window's `G` once the others are added to it.
@@ -95,13 +95,12 @@ impl<T: Element> Scratch<T> {
         Ok(Self {
             stride: stride::<T>(columns),
             fold: T::from_f64(options.fold()),
+            reach: (options.eta / options.gamma).max(1.0),
             noise: (0..rows).rev().map(faded).collect(),
             step: vec![T::ZERO; rows],
             gain: T::ZERO,
             solution: vec![0.0; rows],
-            dots: vec![0.0; options.targets],
-            targets: vec![0.0; options.targets],
-            residuals: vec![0.0; options.targets],
+            targets: vec![Miss::default(); options.targets],
             sides: vec![0.0; options.targets * rows],
             panels: (0..columns.div_ceil(PANEL_COLUMNS).max(1))
                 .map(|_| panel())
