@@ -1,7 +1,8 @@
 //! Dense reduced k-SGD and Haar features. `cargo xtask verify` checks the step itself.
 
 use ksgd::{
-    Batch, Error, Fault, Haar, Precision, ReducedKernel, ReducedKsgd, ReducedOptions, Rows, Solver, SparseRows,
+    Batch, Error, Fault, Haar, Precision, ReducedKernel, ReducedKsgd, ReducedOptions, Rows, Solver,
+    SparseRows,
 };
 use ksgd_testdata::{Table, gaussian, load, noisy_plane, shared_dir};
 
@@ -19,14 +20,17 @@ fn fit(table: &Table, options: ReducedOptions) -> (ReducedKsgd, Vec<f64>) {
 
 fn variants() -> impl Iterator<Item = ReducedOptions> {
     let forms = [ReducedOptions::paper(1), ReducedOptions::default()];
-    forms.into_iter().flat_map(|form| [0, 1, 3, 9].map(|memory| ReducedOptions { memory, ..form })).flat_map(|options| {
-        [
-            options,
-            ReducedOptions { precision: Precision::F32, ..options },
-            ReducedOptions { kernel: ReducedKernel::TwoLoop, ..options },
-            ReducedOptions { forgetting: 0.95, ..options },
-        ]
-    })
+    forms
+        .into_iter()
+        .flat_map(|form| [0, 1, 3, 9].map(|memory| ReducedOptions { memory, ..form }))
+        .flat_map(|options| {
+            [
+                options,
+                ReducedOptions { precision: Precision::F32, ..options },
+                ReducedOptions { kernel: ReducedKernel::TwoLoop, ..options },
+                ReducedOptions { forgetting: 0.95, ..options },
+            ]
+        })
 }
 
 #[track_caller]
@@ -45,7 +49,11 @@ fn single_rows_give_the_bits_of_a_batch_and_allocate_nothing() {
         let mut model = ReducedKsgd::new(table.columns, options).unwrap();
         let allocations = allocation_counter::measure(|| {
             for (row, &y) in table.y.iter().enumerate() {
-                assert_eq!(model.learn(table.row(row), y).unwrap(), predictions[row], "{options:?}");
+                assert_eq!(
+                    model.learn(table.row(row), y).unwrap(),
+                    predictions[row],
+                    "{options:?}"
+                );
             }
         });
         assert_eq!(allocations.count_total, 0);
@@ -70,7 +78,9 @@ fn a_bad_value_is_named_and_leaves_no_trace() {
     let (table, _) = gaussian(40, 11, 0.1, 3);
     for options in variants() {
         let (clean, _) = fit(&table, options);
-        for (bad_row, value) in [(0, f64::NAN), (1, 1e200), (17, f64::NAN), (17, f64::NEG_INFINITY), (17, -1e200)] {
+        for (bad_row, value) in
+            [(0, f64::NAN), (1, 1e200), (17, f64::NAN), (17, f64::NEG_INFINITY), (17, -1e200)]
+        {
             let mut spoiled = table.clone();
             spoiled.x[bad_row * 11 + 9] = value;
             let mut model = ReducedKsgd::new(11, options).unwrap();
@@ -88,8 +98,14 @@ fn a_bad_value_is_named_and_leaves_no_trace() {
 fn wrong_lengths_targets_and_options_are_typed_errors() {
     let mut model = ReducedKsgd::new(2, ReducedOptions::default()).unwrap();
     assert!(matches!(model.learn(&[1.0], 1.0), Err(Error::Length { expected: 2, found: 1, .. })));
-    assert!(matches!(model.learn(&[1.0, 2.0], f64::NAN), Err(Error::Row { fault: Fault::Target(_), .. })));
-    assert_eq!(model.learn(&[1.0, f64::NAN], 1.0).unwrap_err().to_string(), "row 1, column 2: the value is NaN");
+    assert!(matches!(
+        model.learn(&[1.0, 2.0], f64::NAN),
+        Err(Error::Row { fault: Fault::Target(_), .. })
+    ));
+    assert_eq!(
+        model.learn(&[1.0, f64::NAN], 1.0).unwrap_err().to_string(),
+        "row 1, column 2: the value is NaN"
+    );
     let default = ReducedOptions::default();
     for (option, options) in [
         ("gamma", ReducedOptions { gamma: 0.0, ..default }),
@@ -97,7 +113,9 @@ fn wrong_lengths_targets_and_options_are_typed_errors() {
         ("memory", ReducedOptions { memory: usize::MAX, ..default }),
         ("forgetting", ReducedOptions { forgetting: 1.5, ..default }),
     ] {
-        assert!(matches!(ReducedKsgd::new(2, options), Err(Error::InvalidOption { name, .. }) if name == option));
+        assert!(
+            matches!(ReducedKsgd::new(2, options), Err(Error::InvalidOption { name, .. }) if name == option)
+        );
     }
 }
 
@@ -154,13 +172,20 @@ fn panels_and_threads_change_nothing_but_rounding() {
     // Columns of zeros spread the same problem over many panels.
     let ((table, _), width, gap) = (gaussian(12, 70, 0.1, 7), 70_003, 1000);
     let mut wide = Table { columns: width, x: vec![0.0; 12 * width], y: table.y.clone() };
-    table.x.iter().enumerate().for_each(|(index, &x)| wide.x[index / 70 * width + index % 70 * gap] = x);
+    table
+        .x
+        .iter()
+        .enumerate()
+        .for_each(|(index, &x)| wide.x[index / 70 * width + index % 70 * gap] = x);
     for memory in [1, 7] {
         let options = ReducedOptions { fit_intercept: true, ..ReducedOptions::paper(memory) };
         let (model, predictions) = fit(&wide, options);
         assert_close(&predictions, &fit(&table, options).1, 1e-12);
         if cfg!(feature = "threads") {
-            assert_eq!(fit(&wide, ReducedOptions { threads: 2, ..options }).0.coefficients(), model.coefficients());
+            assert_eq!(
+                fit(&wide, ReducedOptions { threads: 2, ..options }).0.coefficients(),
+                model.coefficients()
+            );
         }
     }
 }
@@ -168,8 +193,11 @@ fn panels_and_threads_change_nothing_but_rounding() {
 #[test]
 fn memory_stays_within_its_stated_bound() {
     let p = 1 << 20;
-    for (options, vectors) in [(ReducedOptions::paper(5), 5 + 4), (ReducedOptions::default(), 1 + 8)] {
-        let used = allocation_counter::measure(|| drop(ReducedKsgd::new(p, options))).bytes_max as usize;
+    for (options, vectors) in
+        [(ReducedOptions::paper(5), 5 + 4), (ReducedOptions::default(), 1 + 8)]
+    {
+        let used =
+            allocation_counter::measure(|| drop(ReducedKsgd::new(p, options))).bytes_max as usize;
         // The allowance is for padding and the window's small matrices.
         assert!(used <= 8 * vectors * p + (p / 2), "{used} bytes");
     }
@@ -190,18 +218,27 @@ fn a_start_at_the_answer_stays_there() {
 fn a_grown_model_is_one_whose_new_column_was_zero() {
     let (mut table, _) = gaussian(60, 9, 0.1, 9);
     (0..30).for_each(|row| table.x[9 * row + 8] = 0.0);
-    let narrow = Table { columns: 8, x: (0..30).flat_map(|row| &table.row(row)[..8]).copied().collect(), y: table.y[..30].into() };
+    let narrow = Table {
+        columns: 8,
+        x: (0..30).flat_map(|row| &table.row(row)[..8]).copied().collect(),
+        y: table.y[..30].into(),
+    };
     let options = ReducedOptions { fit_intercept: true, ..ReducedOptions::paper(3) };
     let mut model = fit(&narrow, options).0;
     model.grow(9).unwrap();
     model.learn_batch(Batch::new(rows(&table), &table.y).slice(30..60)).unwrap();
-    assert_close(&model.coefficients().slopes, &fit(&table, options).0.coefficients().slopes, 1e-13);
+    assert_close(
+        &model.coefficients().slopes,
+        &fit(&table, options).0.coefficients().slopes,
+        1e-13,
+    );
 }
 
 #[test]
 fn merged_halves_are_near_the_truth() {
     let (table, slopes) = gaussian(6000, 5, 0.1, 10);
-    let [mut merged, other] = [0..3000, 3000..6000].map(|half| fit(&table.select(half), ReducedOptions::default()).0);
+    let [mut merged, other] =
+        [0..3000, 3000..6000].map(|half| fit(&table.select(half), ReducedOptions::default()).0);
     merged.merge(&other).unwrap();
     assert_eq!(merged.rows(), 6000);
     assert_close(&merged.coefficients().slopes, &slopes, 0.01);
@@ -245,7 +282,10 @@ fn haar_clamps_values_and_refuses_nan() {
     assert_eq!(haar.expand(&[8.0, 3.0]).unwrap(), [-1.0, 0.0, -root, 1.0, root, 0.0]);
     assert_eq!(haar.expand(&[1e300, 9.0]).unwrap(), haar.expand(&[8.0, 3.0]).unwrap());
     assert_eq!(haar.expand(&[-5.0, 3.0]).unwrap(), haar.expand(&[0.0, 3.0]).unwrap());
-    assert!(matches!(haar.expand(&[1.0, f64::NAN]), Err(Error::Row { row: 0, column: Some(1), .. })));
+    assert!(matches!(
+        haar.expand(&[1.0, f64::NAN]),
+        Err(Error::Row { row: 0, column: Some(1), .. })
+    ));
 }
 
 #[test]
