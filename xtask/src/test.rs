@@ -36,10 +36,7 @@ pub fn run_all(arguments: &Arguments) -> Result<()> {
         .args(["-m", "pytest"])
         .args(&arguments.pytest)
         .env("PYTHONPATH", package)
-        .env(
-            "KSGD_PROGRAM",
-            target().join("release/ksgd").with_extension(std::env::consts::EXE_EXTENSION),
-        )
+        .env("KSGD_PROGRAM", program())
         .current_dir(root()))
 }
 
@@ -89,6 +86,11 @@ pub fn environment(name: &str, requirements: &Path) -> Result<PathBuf> {
         .arg(requirements))?;
     fs::write(record, wanted)?;
     Ok(python)
+}
+
+/// Where a release build leaves the `ksgd` program.
+pub fn program() -> PathBuf {
+    target().join("release/ksgd").with_extension(std::env::consts::EXE_EXTENSION)
 }
 
 fn cargo() -> Command {

@@ -2,6 +2,7 @@
 
 mod history;
 mod measure;
+mod peers;
 mod report;
 
 use std::time::Duration;
@@ -19,6 +20,9 @@ pub struct Arguments {
     /// Add the shapes that nothing was tuned to
     #[arg(long)]
     sweep: bool,
+    /// Every target, with the Python package and the program beside other tools
+    #[arg(long, conflicts_with_all = ["quick", "against"])]
+    peers: bool,
     /// Print JSON in place of the table
     #[arg(long)]
     json: bool,
@@ -41,25 +45,34 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let mut cases = cases::all();
     cases.retain(|case| case.suite <= suite && wanted(&case.name));
-    ensure!(!cases.is_empty(), "no case is named like {:?}", arguments.filters);
+    cases.retain(|case| {
+        !arguments.peers || (case.suite < Suite::Sweep && peers::has_target(&case.name))
+    });
+    ensure!(arguments.peers || !cases.is_empty(), "no case is named like {:?}", arguments.filters);
+    let peers = arguments.peers.then(|| peers::prepare(arguments)).transpose()?;
     let earlier = arguments.against.as_deref().map(history::load).transpose()?;
 
     if !arguments.json {
         println!("{}", report::heading());
     }
     let mut results = Vec::new();
-    for case in &cases {
-        let result = measure::measure(case, budget);
+    let mut report = |result| {
         if !arguments.json {
             println!("{}", report::line(&result));
         }
         results.push(result);
+    };
+    cases.iter().for_each(|case| report(measure::measure(case, budget)));
+    if let Some(peers) = peers {
+        peers::run(peers, report)?;
     }
     if arguments.json {
         println!(
             "{:#}",
             serde_json::json!({"hardware": crate::shell::hardware(), "cases": results})
         );
+    } else {
+        print!("{}", report::targets(&results));
     }
     if let Some(name) = &arguments.save {
         history::save(name, &results)?;

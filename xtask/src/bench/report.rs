@@ -1,5 +1,7 @@
 //! The table that `bench` prints.
 
+use std::collections::BTreeMap;
+
 use super::measure::{Measurement, Ratio};
 
 pub fn heading() -> String {
@@ -28,4 +30,32 @@ fn ratio(ratio: &Ratio) -> String {
             )
         });
     format!("{} {:.2}{verdict}", ratio.against, ratio.ratio)
+}
+
+/// A line for each target: how many of its cases meet it, and the one that does worst.
+pub fn targets(results: &[Measurement]) -> String {
+    let mut by_target: BTreeMap<u32, Vec<(f64, &str, &Ratio)>> = BTreeMap::new();
+    for result in results {
+        for found in &result.ratios {
+            if let Some((number, least)) = found.target_number.zip(found.at_least) {
+                by_target.entry(number).or_default().push((
+                    found.ratio / least,
+                    &result.case,
+                    found,
+                ));
+            }
+        }
+    }
+    let mut text = String::from("\n");
+    for (number, mut cases) in by_target {
+        cases.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let met = cases.iter().filter(|(margin, ..)| *margin >= 1.0).count();
+        let (_, case, worst) = cases[0];
+        text += &format!(
+            "target {number:>2}: {met:>2} of {:>2} met; worst {case}: {}\n",
+            cases.len(),
+            ratio(worst)
+        );
+    }
+    text
 }

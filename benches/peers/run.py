@@ -1,0 +1,41 @@
+"""ksgd beside other tools. `cargo xtask bench --peers` runs this, and reads a JSON line a case."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+# polars reads this once, when it is imported.
+os.environ["POLARS_MAX_THREADS"] = "1"
+
+
+def main() -> None:
+    import accuracy
+    import sweep
+    import targets
+    from problems import Bench
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--program", type=Path, required=True)
+    parser.add_argument("--shared", type=Path)
+    parser.add_argument("--sweep", action="store_true")
+    parser.add_argument("filters", nargs="*")
+    arguments = parser.parse_args()
+
+    def wanted(name: str) -> bool:
+        return not arguments.filters or any(part in name for part in arguments.filters)
+
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(arguments.program, arguments.shared, Path(folder))
+        cases = targets.cases(bench) | (sweep.cases(bench) if arguments.sweep else {})
+        for name, build in cases.items():
+            if wanted(name):
+                print(json.dumps(build().measure(name)), flush=True)
+        if wanted("accuracy") and bench.shared:
+            print(accuracy.table(bench), file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
