@@ -45,7 +45,7 @@ impl AdaGrad {
 
 gradient_method!(AdaGrad, either_precision, AdaGrad, from_options, ["precision"]);
 
-pub(super) fn from_options(options: &Options) -> StepOptions {
+pub(super) fn from_options(options: &Options) -> Result<StepOptions> {
     StepOptions::from_options(options, Schedule::CONSTANT)
 }
 

@@ -108,7 +108,7 @@ macro_rules! gradient_method {
                 options: &$crate::Options,
             ) -> $crate::Result<Self> {
                 $crate::gradient::descent::check_one_target($crate::Method::$method, targets)?;
-                Self::new(columns, $options(options))
+                Self::new(columns, $options(options)?)
             }
 
             fn restore(&mut self) -> bool {

@@ -34,14 +34,14 @@ impl Default for LowRankOptions {
     }
 }
 
-pub(super) fn from_options(options: &Options) -> LowRankOptions {
+pub(super) fn from_options(options: &Options) -> Result<LowRankOptions> {
     let default = LowRankOptions::default();
-    LowRankOptions {
-        step: adagrad::from_options(options),
+    Ok(LowRankOptions {
+        step: adagrad::from_options(options)?,
         memory: options.memory.unwrap_or(default.memory),
         correction: options.correction,
         seed: options.seed.unwrap_or(default.seed),
-    }
+    })
 }
 
 /// ADA-FULL: `b −= eta · G^−½ g`, where `G = Σ g g'`. A row costs O(p³), for at most 1,024 columns.

@@ -84,11 +84,15 @@ impl StepOptions {
     }
 
     /// The shared options, for a method whose own schedule is `schedule`.
-    pub(super) fn from_options(options: &Options, schedule: Schedule) -> Self {
-        Self {
+    pub(super) fn from_options(options: &Options, schedule: Schedule) -> Result<Self> {
+        let power = options.decay.unwrap_or(schedule.power);
+        if power == 0.0 && options.decay_delay.is_some() {
+            return Err(Error::option("decay_delay", "has no effect while decay is 0"));
+        }
+        Ok(Self {
             eta: options.eta,
             schedule: Some(Schedule {
-                power: options.decay.unwrap_or(schedule.power),
+                power,
                 delay: options.decay_delay.unwrap_or(schedule.delay),
             }),
             average_after: options.average_after.map(|rows| rows as u64),
@@ -96,6 +100,6 @@ impl StepOptions {
             fit_intercept: options.fit_intercept,
             precision: options.precision.unwrap_or_default(),
             level: Level::detect(),
-        }
+        })
     }
 }

@@ -33,13 +33,13 @@ impl Default for QuasiNewtonOptions {
     }
 }
 
-fn from_options(options: &Options) -> QuasiNewtonOptions {
+fn from_options(options: &Options) -> Result<QuasiNewtonOptions> {
     let default = QuasiNewtonOptions::default();
-    QuasiNewtonOptions {
-        step: StepOptions::from_options(options, SCHEDULE),
+    Ok(QuasiNewtonOptions {
+        step: StepOptions::from_options(options, SCHEDULE)?,
         memory: options.memory.unwrap_or(default.memory),
         batch_size: options.batch_size.unwrap_or(default.batch_size),
-    }
+    })
 }
 
 type State<T, C> = Descent<T, QuasiNewton<T, C>>;

@@ -283,7 +283,7 @@ impl Build for RadaVr {
             let reason = format!("rada-vr needs at least {FEWEST_PASSES}, not {passes}");
             return Err(Error::option("passes", reason));
         }
-        Self::new(columns, matrix_ada::from_options(options))
+        Self::new(columns, matrix_ada::from_options(options)?)
     }
 
     fn restore(&mut self) -> bool {

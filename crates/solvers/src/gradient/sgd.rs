@@ -48,7 +48,7 @@ impl Sgd {
 
 gradient_method!(Sgd, either_precision, Sgd, from_options, ["precision"]);
 
-pub(super) fn from_options(options: &Options) -> SgdOptions {
+pub(super) fn from_options(options: &Options) -> Result<SgdOptions> {
     StepOptions::from_options(options, SCHEDULE)
 }
 

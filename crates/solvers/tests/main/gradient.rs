@@ -330,7 +330,8 @@ fn unreasonable_sizes_and_options_are_refused() {
     for (method, name, value) in [
         (Method::Sgd, "eta", "0"),
         (Method::Sgd, "decay", "2"),
-        (Method::AdaGrad, "decay_delay", "-1"),
+        (Method::Sgd, "decay_delay", "-1"),
+        (Method::AdaGrad, "decay_delay", "10"),
         (Method::RadaGrad, "memory", "0"),
         (Method::AdaLr, "correction", "-1"),
         (Method::RadaVr, "passes", "3"),
