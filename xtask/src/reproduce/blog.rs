@@ -18,10 +18,10 @@ const fn entrant(name: &'static str, options: &'static str, lowest: f64) -> Entr
 }
 
 const ENTRANTS: [Entrant; 11] = [
-    entrant("reduced, m = 1", "method=reduced prior=identity memory=1 gamma=?", 1.0),
-    entrant("reduced, m = 5", "method=reduced prior=identity memory=5 gamma=?", 1.0),
-    entrant("reduced, m = 0", "method=reduced prior=identity memory=0 gamma=?", 1.0),
-    entrant("reduced, m = 20", "method=reduced prior=identity memory=20 gamma=?", 1.0),
+    entrant("reduced, m = 1", "method=reduced prior=identity memory=1 gamma=?", 0.25),
+    entrant("reduced, m = 5", "method=reduced prior=identity memory=5 gamma=?", 0.25),
+    entrant("reduced, m = 0", "method=reduced prior=identity memory=0 gamma=?", 0.25),
+    entrant("reduced, m = 20", "method=reduced prior=identity memory=20 gamma=?", 0.25),
     // Its training loss only rises with gamma, so tuning could only take it to least squares.
     entrant("full", "method=full alpha=1", f64::NAN),
     entrant("SGD", "method=sgd rescale=false eta=?", 1e-5),
@@ -117,7 +117,7 @@ pub fn run(report: &mut Report, quick: bool) -> Result<()> {
 
 fn compete(entrant: &Entrant, table: &Table, [train, test]: &[Loss; 2]) -> Result<Outcome> {
     let (value, setting) = entrant.tune(table, |b| train.at(b))?;
-    let checkpoints = entrant.run(value, table, &spaced(10, table.rows(), 30))?;
+    let checkpoints = entrant.run(value, table, &spaced(10, table.rows(), 24))?;
     let end = checkpoints.last().filter(|end| end.rows == table.rows());
     let [final_train, final_test] =
         [train, test].map(|loss| end.map_or(f64::INFINITY, |end| loss.at(&end.slopes)));
@@ -188,7 +188,7 @@ fn judge_loss(report: &mut Report, order: &str, outcomes: &[Outcome]) {
     for rival in RIVALS.map(|name| named(outcomes, name)) {
         let claim = format!("Reduced (m = 1) ends below {}, {order}", rival.name);
         let evidence = format!("{:.1} against {:.1}", reduced.train, rival.train);
-        report.claim(&claim, Expect::Either, reduced.train < rival.train, evidence);
+        report.claim(&claim, Expect::Holds, reduced.train < rival.train, evidence);
     }
     let others = outcomes.iter().filter(|outcome| outcome.name != full.name);
     let next = others.map(|outcome| outcome.train).fold(f64::INFINITY, f64::min);
