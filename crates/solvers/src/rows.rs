@@ -254,6 +254,12 @@ impl<'a> SparseRows<'a> {
         (&self.indices[entries.clone()], &self.values[entries])
     }
 
+    /// The indices of row `row` and of all that follow it.
+    #[inline]
+    pub(crate) fn indices_from(&self, row: usize) -> &'a [u32] {
+        &self.indices[self.offsets.map_or(0, |offsets| offsets[row])..]
+    }
+
     /// [`row`](Self::row), if all its indices are below `columns`.
     #[inline]
     pub(crate) fn checked_row(&self, row: usize, columns: usize) -> Result<(&'a [u32], &'a [f64])> {

@@ -91,7 +91,7 @@ impl SparseReducedKsgd {
         let targets = self.targets();
         for (j, theirs) in other.diagonal.columns.iter().enumerate() {
             let ours = &mut self.diagonal.columns[j];
-            let precisions = [1.0 / ours.metric(strengths[0]), 1.0 / theirs.metric(strengths[1])];
+            let precisions = [ours.precision(strengths[0]), theirs.precision(strengths[1])];
             if ours.folded + theirs.folded + ours.peak + theirs.peak == 0.0 {
                 continue;
             }

@@ -27,10 +27,16 @@ pub(super) struct Column {
 }
 
 impl Column {
-    /// `C`, under a prior of this strength.
+    /// The diagonal under a prior of this strength. It is never quite 0.
+    #[inline(always)]
+    pub fn precision(&self, strength: f64) -> f64 {
+        (self.folded + f64::TINY) + strength * self.peak
+    }
+
+    /// `C`.
     #[inline(always)]
     pub fn metric(&self, strength: f64) -> f64 {
-        1.0 / (self.folded + strength * self.peak + f64::TINY)
+        1.0 / self.precision(strength)
     }
 
     /// Catches up with forgetting, which multiplies by `factor` in each epoch.
@@ -85,6 +91,11 @@ impl Diagonal {
         self.columns.resize(length, blank);
         self.more_slopes.resize(length * self.more_targets, 0.0);
         Ok(())
+    }
+
+    #[inline(always)]
+    pub fn targets(&self) -> usize {
+        self.more_targets + 1
     }
 
     pub fn fill(&mut self, blank: Column) {

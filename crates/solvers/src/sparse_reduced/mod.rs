@@ -4,12 +4,14 @@ mod belief;
 mod combine;
 mod diagonal;
 mod learn;
+mod link;
 mod step;
 mod window;
 
 use self::belief::Belief;
 use self::diagonal::{Column, Diagonal};
-use self::learn::{Scratch, for_each_non_zero};
+use self::learn::Scratch;
+use self::link::for_each_non_zero;
 use self::window::Window;
 use crate::centre::Totals;
 use crate::coefficients::check_start;
@@ -89,7 +91,7 @@ impl SparseReducedKsgd {
             anchor: Vec::new(),
             epoch: 0,
             watchdog: Watchdog::default(),
-            scratch: Scratch::new(options.level, options.memory + 1, targets, 0),
+            scratch: Scratch::new(options.level, options.memory + 1, targets),
         };
         model.diagonal.extend(1, model.blank_column())?;
         model.reset();
@@ -222,13 +224,7 @@ impl Build for SparseReducedKsgd {
         let fits = self.diagonal.is_consistent(targets)
             && self.window.relink(&mut self.diagonal, targets).is_some();
         if fits {
-            let longest = self.window.slots.iter().map(|slot| slot.entries.len()).max();
-            self.scratch = Scratch::new(
-                Level::detect(),
-                self.window.slots.len(),
-                targets,
-                longest.unwrap_or(0),
-            );
+            self.scratch = Scratch::new(Level::detect(), self.window.slots.len(), targets);
         }
         fits
     }

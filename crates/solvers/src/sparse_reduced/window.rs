@@ -5,7 +5,7 @@
 
 use std::iter::successors;
 
-use super::diagonal::Diagonal;
+use super::diagonal::{Column, Diagonal};
 
 const SLOT_BITS: u32 = 11;
 /// The most entries of one row.
@@ -24,6 +24,12 @@ impl Link {
     #[inline(always)]
     pub fn to(slot: usize, position: usize) -> Self {
         Self((position << SLOT_BITS | (slot + 1)) as u32)
+    }
+
+    /// The next position in the same slot.
+    #[inline(always)]
+    pub fn following(self) -> Self {
+        Self(self.0.wrapping_add(1 << SLOT_BITS))
     }
 
     #[inline(always)]
@@ -55,6 +61,22 @@ pub(super) struct Slot {
     pub weight: f64,
     /// The row's `u'Cu` when it was last summed afresh.
     pub size: f64,
+    /// The positions of the entries whose columns later rows hold.
+    #[cfg_attr(feature = "save", serde(skip))]
+    shared: Vec<u32>,
+}
+
+impl Slot {
+    /// Gives the columns the row's squares and the first target's waiting step, and cuts their chains.
+    #[inline(never)]
+    fn fold(&self, share: f64, strength: f64, columns: &mut [Column]) {
+        for &Entry { value, column, .. } in &self.entries {
+            let column = &mut columns[column as usize];
+            column.slope += value * share / column.precision(strength);
+            column.folded += self.weight * value * value;
+            column.newest = Link::NONE;
+        }
+    }
 }
 
 /// A ring of `memory + 1` slots, one of which is empty between rows.
@@ -95,17 +117,56 @@ impl Window {
         settled + diagonal.metric(column) * waiting
     }
 
+    /// Adds to the new row's row of `G` what one of its entries contributes with the stored rows.
+    /// Returns `false` if the new row holds that column twice.
+    #[inline(always)]
+    pub fn add_products(&mut self, diagonal: &Diagonal, position: usize) -> bool {
+        let (n, slot) = (self.slots.len(), self.next);
+        let Entry { value, column, older } = self.slots[slot].entries[position];
+        if let Some(previous) = self.slots.get_mut(older.slot()).filter(|_| older.slot() != slot) {
+            previous.shared.push(older.position() as u32);
+            let scaled = diagonal.metric(column as usize) * value;
+            let mut link = older;
+            while link != Link::NONE {
+                let entry = self.slots[link.slot()].entries[link.position()];
+                self.gram[slot * n + link.slot()] += scaled * entry.value;
+                link = entry.older;
+            }
+        }
+        older.slot() != slot
+    }
+
+    /// Copies the new row's row of `G` to its column.
+    pub fn mirror_products(&mut self) {
+        let n = self.slots.len();
+        (0..n)
+            .for_each(|other| self.gram[other * n + self.next] = self.gram[self.next * n + other]);
+    }
+
+    /// A stored row's `u'Cu`.
+    pub fn size_of(&self, diagonal: &Diagonal, slot: usize) -> f64 {
+        let term =
+            |entry: &Entry| diagonal.metric(entry.column as usize) * entry.value * entry.value;
+        self.slots[slot].entries.iter().map(term).sum()
+    }
+
     /// Allows for a column whose metric was `before`: corrects `G`, and keeps its true slopes.
     #[inline(always)]
     pub fn reweigh(&mut self, diagonal: &mut Diagonal, column: usize, before: f64) {
         let (n, change) = (self.slots.len(), diagonal.metric(column) - before);
-        let holders = chain(&self.slots, diagonal.columns[column].newest);
-        for (slot, value) in holders.clone() {
-            let (products, scaled) = (&mut self.gram[slot * n..][..n], change * value);
-            holders.clone().for_each(|(other, value)| products[other] += scaled * value);
-            for (target, share) in self.shares.iter().skip(slot).step_by(n).enumerate() {
-                *diagonal.slope_mut(column, target) -= scaled * share;
+        let mut link = diagonal.columns[column].newest;
+        while link != Link::NONE {
+            let (slot, entry) = (link.slot(), self.slots[link.slot()].entries[link.position()]);
+            let scaled = change * entry.value;
+            self.gram[slot * n + slot] += scaled * entry.value;
+            for (other, value) in chain(&self.slots, entry.older) {
+                self.gram[slot * n + other] += scaled * value;
+                self.gram[other * n + slot] += scaled * value;
             }
+            for target in 0..diagonal.targets() {
+                *diagonal.slope_mut(column, target) -= scaled * self.shares[target * n + slot];
+            }
+            link = entry.older;
         }
     }
 
@@ -149,31 +210,25 @@ impl Window {
         }
     }
 
-    /// Folds the row in slot `next` into the diagonal. `shared` is scratch, no shorter than it.
-    pub fn evict(&mut self, diagonal: &mut Diagonal, shared: &mut [(u32, f64)]) {
-        let (n, slot, strength) = (self.slots.len(), self.next, diagonal.strength);
-        let Slot { entries, weight, .. } = &self.slots[slot];
-        for (target, share) in self.shares.iter().skip(slot).step_by(n).enumerate().skip(1) {
-            for &Entry { value, column, .. } in entries {
-                let step = diagonal.metric(column as usize) * value * share;
+    /// Folds the row in slot `next` into the diagonal. `shared` is scratch.
+    pub fn evict(&mut self, diagonal: &mut Diagonal, shared: &mut Vec<(usize, Link, f64)>) {
+        let (n, slot) = (self.slots.len(), self.next);
+        let row = &self.slots[slot];
+        shared.clear();
+        shared.extend(row.shared.iter().map(|&position| {
+            let column = row.entries[position as usize].column as usize;
+            (column, diagonal.columns[column].newest, diagonal.metric(column))
+        }));
+        for target in 1..diagonal.targets() {
+            for &Entry { value, column, .. } in &row.entries {
+                let precision = diagonal.columns[column as usize].precision(diagonal.strength);
+                let step = value * self.shares[target * n + slot] / precision;
                 *diagonal.slope_mut(column as usize, target) += step;
             }
         }
-        let (columns, share, mut count) = (&mut diagonal.columns[..], self.shares[slot], 0);
-        let folding = *weight;
-        for (position, entry) in entries.iter().enumerate() {
-            let column = &mut columns[entry.column as usize];
-            let metric = column.metric(strength);
-            column.slope += metric * (entry.value * share);
-            column.folded += folding * entry.value * entry.value;
-            // Whether later rows hold the column cannot be foreseen, so list it with no branch.
-            let held = column.newest != Link::to(slot, position);
-            column.newest = std::hint::select_unpredictable(held, column.newest, Link::NONE);
-            shared[count] = (entry.column, metric);
-            count += usize::from(held);
-        }
-        for &(column, before) in &shared[..count] {
-            let mut link = diagonal.columns[column as usize].newest;
+        row.fold(self.shares[slot], diagonal.strength, &mut diagonal.columns);
+        for &(column, mut link, before) in &*shared {
+            diagonal.columns[column].newest = link;
             while link != Link::NONE {
                 let older = &mut self.slots[link.slot()].entries[link.position()].older;
                 if older.slot() == slot {
@@ -181,7 +236,7 @@ impl Window {
                 }
                 link = *older;
             }
-            self.reweigh(diagonal, column as usize, before);
+            self.reweigh(diagonal, column, before);
         }
         self.clear_next();
     }
@@ -191,17 +246,24 @@ impl Window {
         for entry in self.slots[self.next].entries.iter().rev() {
             diagonal.columns[entry.column as usize].newest = entry.older;
         }
+        for (slot, Slot { entries, shared, .. }) in self.slots.iter_mut().enumerate() {
+            shared.retain(|&position| {
+                let column = &diagonal.columns[entries[position as usize].column as usize];
+                column.newest.slot() != slot
+            });
+        }
         self.clear_next();
     }
 
     fn clear_next(&mut self) {
         let (n, slot) = (self.slots.len(), &mut self.slots[self.next]);
         slot.entries.clear();
+        slot.shared.clear();
         (slot.weight, slot.size) = (0.0, 0.0);
         for other in 0..n {
             (self.gram[self.next * n + other], self.gram[other * n + self.next]) = (0.0, 0.0);
         }
-        self.shares.iter_mut().skip(self.next).step_by(n).for_each(|share| *share = 0.0);
+        self.shares[self.next..].chunks_mut(n).for_each(|shares| shares[0] = 0.0);
     }
 
     /// Forges the chains, oldest row first, in a diagonal that has none. Fails if the parts of the
@@ -213,11 +275,17 @@ impl Window {
             && (self.gram.len(), self.shares.len()) == (n * n, n * targets)
             && self.slots.iter().all(|slot| slot.entries.len() <= MOST_ENTRIES);
         fits.then_some(())?;
+        self.slots.iter_mut().for_each(|slot| slot.shared.clear());
         for slot in (self.next..n).chain(0..self.next) {
-            for (position, entry) in self.slots[slot].entries.iter_mut().enumerate() {
+            for position in 0..self.slots[slot].entries.len() {
+                let entry = &mut self.slots[slot].entries[position];
                 let newest = &mut diagonal.columns.get_mut(entry.column as usize)?.newest;
-                (newest.slot() != slot).then_some(())?;
-                entry.older = std::mem::replace(newest, Link::to(slot, position));
+                let older = std::mem::replace(newest, Link::to(slot, position));
+                (older.slot() != slot).then_some(())?;
+                entry.older = older;
+                if let Some(previous) = self.slots.get_mut(older.slot()) {
+                    previous.shared.push(older.position() as u32);
+                }
             }
         }
         Some(())
