@@ -12,7 +12,7 @@ use std::cell::LazyCell;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use ksgd::{Batch, Method, Options, Regression, Solver};
-use ksgd_testdata::{DENSE_SETS, Table, load, shared_dir};
+use ksgd_testdata::{DENSE_SETS, SparseTable, Table, load, shared_dir};
 
 use self::hindsight::cached;
 use self::problem::{Features, Problem, matrix};
@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Run only these kinds of features
     #[arg(long, value_delimiter = ',')]
     features: Vec<Features>,
+    /// Give the dense problems as sparse rows
+    #[arg(long)]
+    sparse: bool,
     /// Give every method this option in place of its default
     #[arg(long, value_name = "NAME=VALUE")]
     option: Vec<String>,
@@ -177,7 +180,8 @@ fn contest(
                 Entrant::Default(method) => {
                     let model = Regression::new(arguments.options(method)?)?;
                     // A fit that diverges is worse than any other.
-                    predict(model, &rows, &problem.test).map_or(f64::INFINITY, |p| problem.loss(&p))
+                    predict(model, &rows, &problem.test, arguments.sparse)
+                        .map_or(f64::INFINITY, |p| problem.loss(&p))
                 }
                 Entrant::TunedAdaGrad => cached(order.name(), &inputs, || {
                     hindsight::adagrad(&standard, &arrange(&standard.train))
@@ -193,11 +197,20 @@ fn contest(
     Ok(outcomes)
 }
 
-fn predict(mut model: Regression, train: &Table, test: &Table) -> ksgd::Result<Vec<f64>> {
-    loop {
-        model.learn_batch(Batch::new(matrix(train), &train.y))?;
-        if !model.end_pass()? {
-            return model.predict_batch(matrix(test).into());
-        }
+fn predict(mut model: Regression, train: &Table, test: &Table, sparse: bool) -> Result<Vec<f64>> {
+    if sparse {
+        learn(&mut model, train.columns, reviews::batch(&SparseTable::from_dense(train))?)?;
+    } else {
+        learn(&mut model, train.columns, Batch::new(matrix(train), &train.y))?;
     }
+    Ok(model.predict_batch(matrix(test).into())?)
+}
+
+fn learn(model: &mut Regression, columns: usize, batch: Batch<'_>) -> Result<()> {
+    model.grow(columns)?;
+    model.learn_batch(batch)?;
+    while model.end_pass()? {
+        model.learn_batch(batch)?;
+    }
+    Ok(())
 }

@@ -43,16 +43,12 @@ pub fn run(dir: &Path, options: &Options) -> Result<Vec<Verdict>> {
     ])
 }
 
-fn batch(table: &SparseTable) -> Result<Batch<'_>> {
+pub fn batch(table: &SparseTable) -> Result<Batch<'_>> {
     Ok(Batch::new(SparseRows::new(&table.offsets, &table.indices, &table.values)?, &table.y))
 }
 
 fn fit(table: &SparseTable, options: &Options, passes: usize) -> Result<Regression> {
     let mut model = Regression::new(Options { passes: Some(passes), ..options.clone() })?;
-    model.grow(table.columns)?;
-    model.learn_batch(batch(table)?)?;
-    while model.end_pass()? {
-        model.learn_batch(batch(table)?)?;
-    }
+    super::learn(&mut model, table.columns, batch(table)?)?;
     Ok(model)
 }

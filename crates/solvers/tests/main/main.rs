@@ -3,3 +3,4 @@
 mod full;
 mod gradient;
 mod reduced;
+mod wide;

@@ -1,0 +1,251 @@
+use ksgd::{
+    Batch, Error, Fault, Precision, ReducedKsgd, ReducedOptions, Rows, Solver, SparseReducedKsgd,
+    SparseRows,
+};
+use ksgd_testdata::{SparseTable, sparse_text};
+
+use super::{assert_close, assert_two_targets_match, fit, unexplained, with_second_target};
+
+fn variants() -> [ReducedOptions; 5] {
+    let default = ReducedOptions::default();
+    [
+        default,
+        ReducedOptions { memory: 0, ..default },
+        ReducedOptions { memory: 5, forgetting: 0.995, ..default },
+        ReducedOptions::paper(3),
+        ReducedOptions { forgetting: 0.9, ..ReducedOptions::paper(2) },
+    ]
+}
+
+/// Rows of up to 90 entries, which fill more than one word of marks.
+fn text(rows: usize) -> SparseTable {
+    sparse_text(rows, 5000, 110, 1)
+}
+
+fn batch(table: &SparseTable) -> Batch<'_> {
+    Batch::new(SparseRows::new(&table.offsets, &table.indices, &table.values).unwrap(), &table.y)
+}
+
+fn fitted(table: &SparseTable, options: ReducedOptions) -> SparseReducedKsgd {
+    let mut model = SparseReducedKsgd::new(table.columns, options).unwrap();
+    model.learn_batch(batch(table)).unwrap();
+    model
+}
+
+fn missed(model: &SparseReducedKsgd, table: &SparseTable) -> f64 {
+    unexplained(&model.predict_batch(batch(table).rows).unwrap(), &table.y)
+}
+
+#[test]
+fn batch_cuts_change_no_bit_and_reads_include_every_row() {
+    let table = text(150);
+    for options in variants() {
+        let mut model = SparseReducedKsgd::new(table.columns, options).unwrap();
+        for (row, &y) in table.y.iter().enumerate() {
+            let x = batch(&table).rows.slice(row..row + 1);
+            let read = model.predict(x).unwrap();
+            assert!((model.learn(x, y).unwrap() - read).abs() < 1e-10);
+        }
+        assert_eq!(fit(&model), fit(&fitted(&table, options)));
+    }
+}
+
+#[test]
+fn unsorted_and_repeated_indices_mean_their_sum() {
+    let table = text(40);
+    let after = |options, indices: &[u32], values: &[f64]| {
+        let mut model = fitted(&table, options);
+        model.learn(SparseRows::one(indices, values).unwrap(), 7.0).unwrap();
+        model.learn_batch(batch(&table)).unwrap();
+        fit(&model)
+    };
+    // The last stored row holds `held`.
+    let held = table.indices[table.indices.len() - 1];
+    for options in variants() {
+        assert_close(
+            &after(options, &[9, 4], &[2.0, 1.0]),
+            &after(options, &[4, 9], &[1.0, 2.0]),
+            1e-12,
+        );
+        assert_eq!(after(options, &[3, 3], &[1.0, 2.0]), after(options, &[3], &[3.0]));
+        let tangled = after(options, &[held, 3, held, 5], &[1.0, 4.0, 2.0, 0.0]);
+        assert_close(&tangled, &after(options, &[3, held], &[4.0, 3.0]), 1e-12);
+    }
+}
+
+#[test]
+fn dense_and_sparse_storage_give_one_fit() {
+    let table = sparse_text(200, 40, 8, 2);
+    let dense = table.to_dense();
+    let rows = Batch::new(Rows::dense(&dense.x, 40).unwrap(), &dense.y);
+    for options in variants() {
+        let mut model = SparseReducedKsgd::new(40, options).unwrap();
+        model.learn_batch(rows).unwrap();
+        assert_eq!(fit(&model), fit(&fitted(&table, options)));
+    }
+    for &options in &variants()[3..] {
+        let mut model = ReducedKsgd::new(40, options).unwrap();
+        model.learn_batch(rows).unwrap();
+        assert_close(&fit(&fitted(&table, options)), &fit(&model), 1e-10);
+    }
+}
+
+#[test]
+fn rejected_and_weightless_rows_change_nothing() {
+    let table = text(60);
+    let held = table.indices[table.offsets[30] - 1];
+    for options in variants() {
+        let mut model = fitted(&table.select(0..30), options);
+        for (index, value) in [(5000, 1.0), (u32::MAX, 1.0), (7, f64::NAN), (held, 1e200)] {
+            let error = model.learn(SparseRows::one(&[held, index], &[1.0, value]).unwrap(), 1.0);
+            let Err(Error::Row { row: 0, column, fault }) = error else { panic!("{error:?}") };
+            assert_eq!(column, Some(index as usize));
+            assert_eq!(fault == Fault::ColumnOutOfRange(5000), index >= 5000);
+        }
+        model.learn_batch(batch(&table).weighted(&[0.0; 60])).unwrap();
+        model.learn_batch(batch(&table).slice(30..60)).unwrap();
+        assert_eq!((fit(&model), model.rows()), (fit(&fitted(&table, options)), 60));
+    }
+}
+
+#[cfg(feature = "save")]
+#[test]
+fn a_saved_model_resumes_to_the_bit() {
+    use ksgd::Save;
+
+    let table = text(120);
+    for (options, cut) in variants().into_iter().zip([70, 1, 101, 2, 50]) {
+        let bytes = fitted(&table.select(0..cut), options).to_bytes();
+        let mut resumed = SparseReducedKsgd::from_bytes(&bytes).unwrap();
+        resumed.learn_batch(batch(&table).slice(cut..120)).unwrap();
+        assert!(resumed.to_bytes() == fitted(&table, options).to_bytes());
+    }
+}
+
+#[test]
+fn predictions_do_not_depend_on_the_units_of_columns_targets_or_weights() {
+    let table = text(300);
+    let mut changed = table.clone();
+    for (x, index) in changed.values.iter_mut().zip(&table.indices) {
+        *x *= [2_f64.powi(-40), 2_f64.powi(30), -1.0][*index as usize % 3];
+    }
+    changed.y.iter_mut().for_each(|y| *y += 1e6);
+    let mut model = SparseReducedKsgd::new(table.columns, ReducedOptions::default()).unwrap();
+    model.learn_batch(batch(&changed).weighted(&[1e-8; 300])).unwrap();
+    let found: Vec<f64> = model.predict_batch(batch(&changed).rows).unwrap();
+    let expected = fitted(&table, ReducedOptions::default()).predict_batch(batch(&table).rows);
+    assert_close(&found.iter().map(|y| y - 1e6).collect::<Vec<_>>(), &expected.unwrap(), 1e-8);
+}
+
+#[test]
+fn columns_that_start_tiny_keep_no_huge_slope() {
+    let mut table = sparse_text(3000, 20, 10, 3);
+    let early = table.values.iter_mut().zip(&table.indices).take(table.offsets[50]);
+    early.for_each(|(x, index)| *x *= if index % 2 == 0 { 1e-20 } else { 1.0 });
+    for options in &variants()[..3] {
+        assert!(missed(&fitted(&table, *options), &table.select(2000..3000)) < 0.15, "{options:?}");
+    }
+}
+
+#[test]
+fn forgetting_follows_a_change_and_reaches_columns_that_were_absent() {
+    let (a, b) = (SparseRows::one(&[0], &[1.0]).unwrap(), SparseRows::one(&[1], &[1.0]).unwrap());
+    let slope_of_a = |forgetting| {
+        let options = ReducedOptions { forgetting, fit_intercept: false, ..Default::default() };
+        let mut model = SparseReducedKsgd::new(2, options).unwrap();
+        for (row, y, count) in [(a, 1.0, 2000), (b, 0.0, 9000), (a, 5.0, 30)] {
+            (0..count).for_each(|_| _ = model.learn(row, y).unwrap());
+        }
+        model.predict(a).unwrap()
+    };
+    assert!(slope_of_a(0.999) > 4.8 && slope_of_a(1.0) < 1.1);
+}
+
+#[test]
+fn several_targets_equal_one_model_each() {
+    let table = text(100);
+    for &options in &variants()[..3] {
+        let mut both =
+            SparseReducedKsgd::new(5000, ReducedOptions { targets: 2, ..options }).unwrap();
+        both.learn_batch(Batch::new(batch(&table).rows, &with_second_target(&table.y))).unwrap();
+        let mut one = fitted(&table, options);
+        assert_two_targets_match(&both, &one);
+        both.merge(&both.clone()).unwrap();
+        one.merge(&one.clone()).unwrap();
+        assert_two_targets_match(&both, &one);
+    }
+}
+
+#[test]
+fn merged_shards_and_further_passes_predict_about_as_well_as_one_pass() {
+    let (table, options) = (sparse_text(9000, 300, 20, 4), ReducedOptions::default());
+    let (train, test) = (table.select(0..8000), table.select(8000..9000));
+    let mut model = fitted(&train, options);
+    let once = missed(&model, &test);
+    let mut merged = SparseReducedKsgd::new(300, options).unwrap();
+    for shard in 0..4 {
+        merged.merge(&fitted(&train.select((shard..8000).step_by(4)), options)).unwrap();
+    }
+    model.next_pass().unwrap();
+    model.learn_batch(batch(&train)).unwrap();
+    let (merged, twice) = (missed(&merged, &test), missed(&model, &test));
+    assert!(once < 0.1 && twice < once && merged < once + 0.03, "{once} {twice} {merged}");
+}
+
+#[test]
+fn a_right_start_is_kept() {
+    let mut table = sparse_text(100, 20, 10, 5);
+    let slopes: Vec<f64> = (0..20).map(f64::from).collect();
+    table.y = (0..100).map(|row| table.entries(row).map(|(j, x)| f64::from(j) * x).sum()).collect();
+    let options = ReducedOptions { fit_intercept: false, ..ReducedOptions::default() };
+    let mut model = SparseReducedKsgd::new(20, options).unwrap();
+    model.start_from(&slopes).unwrap();
+    model.learn_batch(batch(&table)).unwrap();
+    assert_close(&model.coefficients().slopes, &slopes, 1e-12);
+}
+
+#[test]
+fn growing_a_column_at_a_time_is_amortised_and_changes_no_bit() {
+    let table = sparse_text(50, 100_000, 30, 6);
+    for options in variants() {
+        let mut model = SparseReducedKsgd::new(0, options).unwrap();
+        let mut allocations = 0;
+        for (row, &y) in table.y.iter().enumerate() {
+            let needed = table.entries(row).map(|(index, _)| index as usize + 1).max().unwrap();
+            let grow =
+                || (model.columns()..=needed).for_each(|columns| model.grow(columns).unwrap());
+            allocations += allocation_counter::measure(grow).count_total;
+            model.learn(batch(&table).rows.slice(row..row + 1), y).unwrap();
+        }
+        model.grow(100_000).unwrap();
+        assert_eq!(fit(&model), fit(&fitted(&table, options)));
+        assert!(allocations < 20);
+    }
+}
+
+#[test]
+fn ten_million_columns_take_four_numbers_each_and_rows_allocate_nothing() {
+    let (table, options) = (sparse_text(2000, 10_000_000, 50, 7), variants()[2]);
+    let mut model = None;
+    let built = allocation_counter::measure(|| model = Some(fitted(&table, options)));
+    assert!(built.bytes_max < 4 * 8 * 10_000_000 + 100_000);
+    let model = model.as_mut().unwrap();
+    let used = allocation_counter::measure(|| model.learn_batch(batch(&table)).unwrap());
+    assert_eq!(used.count_total, 0);
+}
+
+#[test]
+fn sizes_and_options_past_the_limits_are_refused() {
+    let default = ReducedOptions::default();
+    for columns in [1 << 28, usize::MAX] {
+        assert!(matches!(SparseReducedKsgd::new(columns, default), Err(Error::TooLarge(_))));
+    }
+    let single = SparseReducedKsgd::new(3, ReducedOptions { precision: Precision::F32, ..default });
+    assert!(matches!(single, Err(Error::InvalidOption { name: "precision", .. })));
+
+    let (indices, values): (Vec<u32>, _) = ((0..1 << 21).collect(), vec![1.0; 1 << 21]);
+    let mut model = SparseReducedKsgd::new(1 << 21, default).unwrap();
+    let error = model.learn(SparseRows::one(&indices, &values).unwrap(), 1.0).unwrap_err();
+    assert!(matches!(error, Error::Row { fault: Fault::TooManyEntries(_), .. }));
+    model.learn(SparseRows::one(&indices[1..], &values[1..]).unwrap(), 1.0).unwrap();
+}
