@@ -158,6 +158,8 @@ impl<T: Element> State<T> {
         });
         self.scratch.rows = buffers;
         if outcome.is_ok() && surprising {
+            // The rows that were staged after this one must not count yet.
+            self.stage(batch.rows, 1);
             self.finish_block(true);
             self.stage(batch.rows, 1);
             self.commit(batch.slice(0..1), None);

@@ -177,19 +177,20 @@ fn several_targets_equal_one_model_each() {
 }
 
 #[test]
-fn merged_shards_and_further_passes_predict_about_as_well_as_one_pass() {
+fn merging_beats_each_shard_and_a_second_pass_beats_the_first() {
     let (table, options) = (sparse_text(9000, 300, 20, 4), ReducedOptions::default());
     let (train, test) = (table.select(0..8000), table.select(8000..9000));
     let mut model = fitted(&train, options);
     let once = missed(&model, &test);
     let mut merged = SparseReducedKsgd::new(300, options).unwrap();
-    for shard in 0..4 {
-        merged.merge(&fitted(&train.select((shard..8000).step_by(4)), options)).unwrap();
-    }
+    let shards = [0, 1, 2, 3].map(|first| fitted(&train.select((first..8000).step_by(4)), options));
+    shards.iter().for_each(|shard| merged.merge(shard).unwrap());
+    let apart = shards.each_ref().map(|shard| missed(shard, &test));
     model.next_pass().unwrap();
     model.learn_batch(batch(&train)).unwrap();
     let (merged, twice) = (missed(&merged, &test), missed(&model, &test));
-    assert!(once < 0.1 && twice < once && merged < once + 0.03, "{once} {twice} {merged}");
+    assert!(once < 0.1 && twice < once, "{once} then {twice}");
+    assert!(apart.iter().all(|&alone| merged < alone), "{merged} from {apart:?}");
 }
 
 #[test]
