@@ -77,11 +77,27 @@ impl Chart {
     /// # Errors
     /// If the drawing library fails.
     pub fn to_svg(&self) -> io::Result<String> {
-        let longest = self.series.iter().map(|series| series.name.chars().count()).max();
-        let width = PLOT_SIZE.0 + 50 + 7 * longest.unwrap_or(0).min(60) as u32;
-        let height = PLOT_SIZE.1.max((LEGEND_TOP + LEGEND_LINE * self.series.len() as i32) as u32);
+        Self::stacked_svg(std::slice::from_ref(self))
+    }
+
+    /// The charts, one below another, as one SVG document.
+    ///
+    /// # Errors
+    /// If the drawing library fails.
+    pub fn stacked_svg(charts: &[Self]) -> io::Result<String> {
+        let names = charts.iter().flat_map(|chart| &chart.series).map(|series| &series.name);
+        let longest = names.map(|name| name.chars().count()).max().unwrap_or(0);
+        let lines = charts.iter().map(|chart| chart.series.len()).max().unwrap_or(0);
+        let width = PLOT_SIZE.0 + 50 + 7 * longest.min(60) as u32;
+        let height = PLOT_SIZE.1.max((LEGEND_TOP + LEGEND_LINE * lines as i32) as u32);
         let mut svg = String::new();
-        self.draw(SVGBackend::with_string(&mut svg, (width, height)).into_drawing_area())
+        let draw = |page: Area<'_>| {
+            let areas = page.split_evenly((charts.len(), 1));
+            charts.iter().zip(areas).try_for_each(|(chart, area)| chart.draw(area))?;
+            page.present()
+        };
+        let size = (width, height * charts.len() as u32);
+        draw(SVGBackend::with_string(&mut svg, size).into_drawing_area())
             .map_err(io::Error::other)?;
         Ok(svg)
     }
@@ -100,7 +116,7 @@ impl Chart {
             }
             legend.draw(&Text::new(printable(&series.name), (36, y - 5), (FONT, 15)))?;
         }
-        area.present()
+        Ok(())
     }
 
     fn draw_plot(&self, area: &Area<'_>) -> Drawn {

@@ -16,6 +16,7 @@ mod regression;
 mod rows;
 #[cfg(feature = "save")]
 mod save;
+mod score;
 mod sketch;
 mod solver;
 mod sparse_reduced;
@@ -38,7 +39,8 @@ pub use regression::{CurvePoint, Key, Naming, Regression, RunningError, Summary,
 pub use rows::{Batch, Element, Rows, SparseRows};
 #[cfg(feature = "save")]
 pub use save::Save;
+pub use score::Score;
 pub use sketch::{SketchOptions, SketchedKsgd};
 pub use solver::Solver;
 pub use sparse_reduced::SparseReducedKsgd;
-pub use statistics::{Interval, Statistics, Status, Term};
+pub use statistics::{Interval, Statistics, Status, Term, figure};

@@ -4,7 +4,8 @@ mod distributions;
 mod table;
 
 pub(crate) use distributions::{critical_t, f_tail};
-pub(crate) use table::{figure, printable};
+pub use table::figure;
+pub(crate) use table::printable;
 
 use crate::{Error, Result};
 

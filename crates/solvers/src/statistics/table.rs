@@ -127,8 +127,12 @@ impl Display for Statistics {
     }
 }
 
-/// `value` to so many significant digits, with an exponent only if it is very large or small.
-pub(crate) fn figure(value: f64, digits: usize) -> String {
+/// `value` to so many significant digits, with an exponent only if it is very large or small,
+/// as the summary's table shows it.
+///
+/// # Panics
+/// If `digits` is 0.
+pub fn figure(value: f64, digits: usize) -> String {
     if value == 0.0 || !value.is_finite() {
         return (value + 0.0).to_string();
     }
