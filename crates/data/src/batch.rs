@@ -1,0 +1,201 @@
+//! Some consecutive rows of an input.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::error::quoted;
+use crate::{Error, Place, Result, Selection};
+
+/// Some consecutive rows, with the columns of a [`Selection`].
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub(crate) rows: usize,
+    pub(crate) numbers: Vec<f64>,
+    pub(crate) texts: Vec<Texts>,
+    pub(crate) entries: Entries,
+    pub(crate) incomplete: Vec<usize>,
+    /// Each row's line, from the batch's start. Binary files leave it empty.
+    pub(crate) lines: Vec<u32>,
+    /// How many lines (or rows of a binary file) come before the batch, and how many it covers.
+    pub(crate) earlier: u64,
+    pub(crate) covered: u64,
+    pub(crate) rows_before: u64,
+    pub(crate) totals_line: Option<u32>,
+    pub(crate) position: u64,
+}
+
+/// The cells of a text column, each as an index into the batch's own list of levels.
+#[derive(Clone, Debug, Default)]
+pub struct Texts {
+    codes: Vec<u32>,
+    levels: Vec<String>,
+    known: HashMap<Box<[u8]>, u32>,
+}
+
+/// Sparse rows. Within a row the ids rise, and none is repeated.
+#[derive(Clone, Debug, Default)]
+pub struct Entries {
+    /// Row `i` has the entries `offsets[i]..offsets[i + 1]`.
+    pub offsets: Vec<usize>,
+    /// The ids, as the file has them.
+    pub ids: Vec<u64>,
+    /// The values. NaN is a missing one.
+    pub values: Vec<f64>,
+}
+
+impl Batch {
+    /// How many rows there are.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// How many of the input's rows come before these.
+    pub fn rows_before(&self) -> u64 {
+        self.rows_before
+    }
+
+    /// The selected numeric columns, row after row. NaN is a missing value.
+    pub fn numbers(&self) -> &[f64] {
+        &self.numbers
+    }
+
+    /// The selected text columns.
+    pub fn texts(&self) -> &[Texts] {
+        &self.texts
+    }
+
+    /// The sparse part of the rows, which only svmlight has.
+    pub fn entries(&self) -> &Entries {
+        &self.entries
+    }
+
+    /// The rows that have a missing number, in order.
+    pub fn incomplete(&self) -> &[usize] {
+        &self.incomplete
+    }
+
+    /// Where row `row` starts in the file.
+    ///
+    /// # Panics
+    /// If there is no such row.
+    pub fn place(&self, row: usize) -> Place {
+        assert!(row < self.rows);
+        let within = self.lines.get(row).map(|&line| Place::Line(line.into()));
+        within.unwrap_or(Place::Row(row as u64 + 1)).after(self.earlier)
+    }
+
+    /// Where a table's last row was left out for being a totals row.
+    pub fn totals_row(&self) -> Option<Place> {
+        self.totals_line.map(|line| Place::Line(line.into()).after(self.earlier))
+    }
+
+    /// About how many bytes of the file, as it is stored, lie before the end of these rows.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Empties the batch and keeps its memory.
+    pub(crate) fn clear(&mut self, selection: &Selection) {
+        (self.rows, self.covered, self.totals_line) = (0, 0, None);
+        self.numbers.clear();
+        self.incomplete.clear();
+        self.lines.clear();
+        self.entries.offsets.clear();
+        self.entries.offsets.push(0);
+        self.entries.ids.clear();
+        self.entries.values.clear();
+        self.texts.resize_with(selection.texts.len(), Texts::default);
+        for texts in &mut self.texts {
+            texts.codes.clear();
+            texts.levels.clear();
+            texts.known.clear();
+        }
+    }
+
+    /// Counts the row whose cells have just been added.
+    #[inline]
+    pub(crate) fn end_line(&mut self, line: u32, is_complete: bool) {
+        if !is_complete {
+            self.incomplete.push(self.rows);
+        }
+        self.lines.push(line);
+        self.rows += 1;
+    }
+
+    /// Counts the `rows` rows of a binary file, whose cells have all been added.
+    pub(crate) fn end_rows(&mut self, rows: usize) {
+        (self.rows, self.covered) = (rows, rows as u64);
+        let has_gap = |values: &[f64]| values.iter().fold(false, |gap, x| gap | x.is_nan());
+        if has_gap(&self.numbers) {
+            let each = self.numbers.chunks(self.numbers.len() / rows).enumerate();
+            self.incomplete.extend(each.filter(|(_, row)| has_gap(row)).map(|(index, _)| index));
+        }
+    }
+
+    /// Drops the cells of a row that was begun and not ended.
+    pub(crate) fn drop_open_row(&mut self, width: usize) {
+        self.numbers.truncate(self.rows * width);
+        self.texts.iter_mut().for_each(|texts| texts.codes.truncate(self.rows));
+        let end = self.entries.offsets.last().copied().unwrap_or(0);
+        self.entries.ids.truncate(end);
+        self.entries.values.truncate(end);
+    }
+}
+
+impl Entries {
+    /// Which entries belong to row `row`: none, unless the input is svmlight.
+    #[inline]
+    pub fn of_row(&self, row: usize) -> Range<usize> {
+        self.offsets.get(row..row + 2).map_or(0..0, |ends| ends[0]..ends[1])
+    }
+}
+
+impl Texts {
+    /// For each row, an index into [`levels`](Self::levels).
+    pub fn codes(&self) -> &[u32] {
+        &self.codes
+    }
+
+    /// The texts of this batch. Two spellings of one text may each have an entry.
+    pub fn levels(&self) -> &[String] {
+        &self.levels
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, cell: &[u8]) -> Result<()> {
+        let code = match self.known.get(cell) {
+            Some(&code) => code,
+            None => self.add_level(cell)?,
+        };
+        self.codes.push(code);
+        Ok(())
+    }
+
+    /// Adds a number of a binary file as the text that a table would have for it.
+    pub(crate) fn push_number(&mut self, value: f64) -> Result<()> {
+        if value.is_nan() { self.push(b"") } else { self.push(value.to_string().as_bytes()) }
+    }
+
+    #[cold]
+    fn add_level(&mut self, cell: &[u8]) -> Result<u32> {
+        let code = self.levels.len() as u32;
+        self.levels.push(normalised(cell)?);
+        self.known.insert(cell.into(), code);
+        Ok(code)
+    }
+}
+
+/// A name or a level in the one spelling that stands for all that look the same.
+pub(crate) fn normalised(cell: &[u8]) -> Result<String> {
+    let text = std::str::from_utf8(cell).map_err(|_| {
+        let advice = "name the file's encoding, as in --encoding windows-1252";
+        Error::new(format!("{} is not UTF-8 text; {advice}", quoted(cell)))
+    })?;
+    let text = text.trim_matches(|letter: char| letter.is_whitespace() || letter == '\0');
+    if text.is_ascii() && !text.contains('\r') {
+        return Ok(text.to_owned());
+    }
+    Ok(text.replace("\r\n", "\n").replace('\u{a0}', " ").nfc().collect())
+}

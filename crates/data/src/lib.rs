@@ -1,0 +1,42 @@
+//! Streams tables, svmlight, Parquet and NumPy files as batches of named columns.
+//!
+//! An [`Input`] looks at the start of a file or a pipe and says which columns it has. Reading it
+//! gives [`Batch`]es in file order, parsed on several threads in bounded memory. A file is cut into
+//! the same batches on any number of threads.
+//!
+//! ```
+//! use ksgd_data::{Input, Kind, ReadOptions, Selection};
+//!
+//! let table = "Sales\n\ncity;price\nOslo;1,5\nBern;2,25\n";
+//! let input = Input::from_reader("sales.csv", table.as_bytes(), &ReadOptions::default())?;
+//! assert_eq!(input.columns()[1].kind, Kind::Number);
+//!
+//! let mut batches = input.read(&Selection { numbers: vec![1], texts: vec![0] })?;
+//! let batch = batches.next_batch()?.expect("there are rows");
+//! assert_eq!(batch.numbers(), [1.5, 2.25]);
+//! assert_eq!(batch.texts()[0].levels(), ["Oslo", "Bern"]);
+//! # Ok::<(), ksgd_data::Error>(())
+//! ```
+
+mod batch;
+mod column;
+mod error;
+mod feed;
+mod input;
+mod lines;
+mod npy;
+mod number;
+mod options;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod pipeline;
+mod scan;
+mod svmlight;
+mod table;
+
+pub use batch::{Batch, Entries, Texts};
+pub use column::{Column, Kind, Selection};
+pub use error::{Error, Place, Result};
+pub use input::Input;
+pub use options::{Decimal, Format, LONGEST_LINE, MOST_COLUMNS, ReadOptions};
+pub use pipeline::Batches;

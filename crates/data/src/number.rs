@@ -1,0 +1,224 @@
+//! Numbers as programs and people write them.
+
+use std::ops::Range;
+
+use crate::error::quoted;
+use crate::{Decimal, Error, Result};
+
+/// What stands for a missing number, in any letter case.
+const MISSING: [&str; 16] = [
+    "", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil", "\\n",
+    "?", "-", ".",
+];
+const CURRENCIES: [char; 4] = ['$', '€', '£', '¥'];
+const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
+
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+const POWERS_OF_TEN: [f64; 16] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
+/// The digits of up to eight bytes.
+struct Digits {
+    value: u64,
+    has_mark: bool,
+    after_mark: usize,
+}
+
+/// The eight bytes from `start`, the first of them lowest.
+#[inline(always)]
+fn word_at(text: &[u8], start: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*text.get(start..start.wrapping_add(8))?.first_chunk()?))
+}
+
+/// Reads the first `length` (1 to 8) bytes of a word at once, if they are digits with at most one decimal mark. The
+/// bytes are the lanes of one integer, so that no branch depends on the number's shape.
+#[inline(always)]
+fn digits(word: u64, length: usize, mark: u8) -> Option<Digits> {
+    // Digits become 0 to 9, and the shift puts zeros in front of them.
+    let word = (word ^ (EACH_BYTE * u64::from(b'0'))) << (64 - 8 * length);
+    let others = ((word.wrapping_add(EACH_BYTE * 0x76) | word) >> 7) & EACH_BYTE;
+    let word = word ^ others.wrapping_mul(u64::from(mark ^ b'0'));
+    if (others & others.wrapping_sub(1)) | (word & others.wrapping_mul(0xff)) != 0 {
+        return None;
+    }
+    // The digits before the mark move up over it.
+    let before = others.saturating_sub(1);
+    let word = (word & !before) | ((word & before) << 8);
+    let pairs = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let quads = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some(Digits {
+        value: quads.wrapping_mul(10_000 << 32 | 1) >> 32,
+        has_mark: others != 0,
+        after_mark: (others.wrapping_mul(0x0706_0504_0302_0100) >> 56) as usize & 7,
+    })
+}
+
+/// Reads a plain decimal of up to 15 bytes. Its digits and the power of ten are both exact in an
+/// `f64`, so their quotient is correctly rounded (Clinger, "How to read floating point numbers
+/// accurately").
+#[inline(always)]
+fn short_decimal(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
+    let (word, length) = (word_at(text, span.start)?, span.end.wrapping_sub(span.start));
+    // Counts, flags and zeros, written as 7 or 7.0, fill many tables.
+    let digit = (word as u8).wrapping_sub(b'0');
+    let ends_in_zero = (word >> 8) as u16 == u16::from_le_bytes([mark, b'0']);
+    if (digit < 10) & ((length == 1) | ((length == 3) & ends_in_zero)) {
+        return Some(digit.into());
+    }
+    let is_negative = word as u8 == b'-';
+    let start = span.start + usize::from(is_negative);
+    let (value, after_mark) = match span.end.wrapping_sub(start) {
+        length @ 1..=8 => {
+            let all = digits(word_at(text, start)?, length, mark)?;
+            if length == usize::from(all.has_mark) {
+                return None;
+            }
+            (all.value, all.after_mark)
+        }
+        length @ 9..=15 => {
+            let head = digits(word_at(text, start)?, length - 8, mark)?;
+            let tail = digits(word_at(text, span.end - 8)?, 8, mark)?;
+            if head.has_mark & tail.has_mark {
+                return None;
+            }
+            let scale = if tail.has_mark { 10_000_000 } else { 100_000_000 };
+            let after_mark = head.after_mark + 8 * usize::from(head.has_mark) + tail.after_mark;
+            (head.value * scale + tail.value, after_mark)
+        }
+        _ => return None,
+    };
+    let size = value as i64 as f64 / POWERS_OF_TEN[after_mark & 15];
+    Some(f64::from_bits(size.to_bits() | u64::from(is_negative) << 63))
+}
+
+/// Reads `text[span]` if it is a finite number with nothing around it.
+#[inline(always)]
+pub(crate) fn plain(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
+    short_decimal(text, span.clone(), mark).or_else(|| long_decimal(&text[span], mark))
+}
+
+#[inline(never)]
+fn long_decimal(cell: &[u8], mark: u8) -> Option<f64> {
+    let mut copy = [0; 32];
+    let mut cell = cell;
+    if mark != b'.' {
+        let copy = copy.get_mut(..cell.len())?;
+        for (copy, &byte) in copy.iter_mut().zip(cell) {
+            *copy = if byte == mark {
+                b'.'
+            } else if byte == b'.' {
+                mark
+            } else {
+                byte
+            };
+        }
+        cell = copy;
+    }
+    fast_float2::parse(cell).ok().filter(|value: &f64| value.is_finite())
+}
+
+/// Reads `text[span]` if it is a whole number that fits in 64 bits.
+#[inline(always)]
+pub(crate) fn whole(text: &[u8], span: Range<usize>) -> Option<u64> {
+    if let length @ 1..=8 = span.len()
+        && let Some(Digits { value, has_mark: false, .. }) =
+            word_at(text, span.start).and_then(|word| digits(word, length, b'.'))
+    {
+        return Some(value);
+    }
+    std::str::from_utf8(&text[span]).ok()?.parse().ok()
+}
+
+impl Decimal {
+    pub(crate) fn mark(self) -> u8 {
+        if self == Self::Comma { b',' } else { b'.' }
+    }
+
+    /// Reads a number as a spreadsheet shows it: `$1,200.50`, `(35)`, `−2`, `12%`.
+    fn formatted(self, cell: &[u8]) -> Option<f64> {
+        let text = std::str::from_utf8(cell).ok()?.trim();
+        let negated = (text.strip_prefix('(').and_then(|text| text.strip_suffix(')')))
+            .or_else(|| text.strip_prefix(['-', '−']));
+        let text = negated.unwrap_or(text);
+        let bare = text.strip_prefix(CURRENCIES).or_else(|| text.strip_suffix(CURRENCIES));
+        let text = bare.unwrap_or(text);
+        let (text, exponent) = text.strip_suffix('%').map_or((text, ""), |text| (text, "e-2"));
+        let (mark, spacer) = if self == Self::Comma { (',', '.') } else { ('.', ',') };
+        let (whole, fraction) = text.trim().split_once(mark).unwrap_or((text.trim(), ""));
+        let groups: Vec<_> = whole.split(|x| x == spacer || SPACERS.contains(&x)).collect();
+        let is_grouped = (1..=3).contains(&groups[0].len())
+            && !groups[0].starts_with('0')
+            && groups[1..].iter().all(|group| group.len() == 3);
+        if groups.len() > 1 && !is_grouped {
+            return None;
+        }
+        let sign = if negated.is_some() { "-" } else { "" };
+        let point = if fraction.is_empty() { "" } else { "." };
+        let plain = format!("{sign}{}{point}{fraction}{exponent}", groups.concat());
+        long_decimal(plain.as_bytes(), b'.')
+    }
+
+    /// The mark that a cell shows its file to use, if it has a reading with only one.
+    pub(crate) fn shown_by(cell: &[u8]) -> Option<Self> {
+        match (Self::Point.formatted(cell), Self::Comma.formatted(cell)) {
+            (Some(_), None) => Some(Self::Point),
+            // Addresses such as 192.168.100.200 must not count.
+            (None, Some(_)) if cell.contains(&b',') => Some(Self::Comma),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn is_missing(cell: &[u8]) -> bool {
+    cell.len() <= 4 && MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+fn truth(cell: &[u8]) -> Option<f64> {
+    let value = [&b"false"[..], b"true"].iter().position(|word| cell.eq_ignore_ascii_case(word));
+    value.map(|value| value as f64)
+}
+
+fn is_infinite(cell: &[u8]) -> bool {
+    fast_float2::parse(cell).is_ok_and(f64::is_infinite)
+}
+
+/// Whether a cell is meant as a number, even one that [`read`] refuses.
+pub(crate) fn looks_numeric(cell: &[u8]) -> bool {
+    let is_numeral = |x: char| x.is_numeric() || x == '.' || x == '．';
+    let has_other_digits =
+        || !cell.is_ascii() && std::str::from_utf8(cell).is_ok_and(|x| x.chars().all(is_numeral));
+    let is_formatted = || {
+        cell.iter().any(u8::is_ascii_digit)
+            && (Decimal::Point.formatted(cell).or_else(|| Decimal::Comma.formatted(cell))).is_some()
+    };
+    long_decimal(cell, b'.').or_else(|| truth(cell)).is_some()
+        || is_infinite(cell)
+        || is_formatted()
+        || has_other_digits()
+}
+
+/// Reads a trimmed cell; a missing value is NaN. Where the file's decimal mark is not known, a cell
+/// must be plain or have only one reading.
+pub(crate) fn read(cell: &[u8], decimal: Option<Decimal>) -> Result<f64> {
+    if let Some(value) = long_decimal(cell, decimal.map_or(b'.', Decimal::mark)) {
+        return Ok(value);
+    }
+    if let Some(value) = is_missing(cell).then_some(f64::NAN).or_else(|| truth(cell)) {
+        return Ok(value);
+    }
+    let reading = |mark: Decimal| mark.formatted(cell);
+    let problem = match (decimal, reading(Decimal::Point), reading(Decimal::Comma)) {
+        (Some(Decimal::Point), Some(value), _) | (Some(Decimal::Comma), _, Some(value)) => {
+            return Ok(value);
+        }
+        (None, Some(one), Some(other)) if one != other && cell.contains(&b',') => {
+            &format!("could be {one} or {other}; give --decimal point or --decimal comma")
+        }
+        (None, Some(value), _) | (None, _, Some(value)) => return Ok(value),
+        (Some(Decimal::Point), _, Some(_)) => "is not a number with this file's decimal point",
+        (Some(Decimal::Comma), Some(_), _) => "is not a number with this file's decimal comma",
+        _ if is_infinite(cell) => "is not a finite number",
+        _ => "is not a number",
+    };
+    Err(Error::new(format!("{} {problem}", quoted(cell))))
+}

@@ -1,0 +1,187 @@
+//! Sparse rows as `target [qid:n] id:value id:value ... [# comment]`.
+
+use std::ops::Range;
+
+use crate::error::quoted;
+use crate::feed::Feed;
+use crate::input::Opened;
+use crate::lines::{Lines, Text};
+use crate::number::{self, plain, whole};
+use crate::scan::{Separators, is_line_end, next_line, whole_lines};
+use crate::{Batch, Column, Decimal, Entries, Error, Format, Kind, Place, Result};
+
+const TARGET: &str = "target";
+
+/// Whether most of the first rows that have more than a target are `id:value` pairs.
+pub(crate) fn looks_like(head: &[u8]) -> bool {
+    let is_pair = |word: &[u8]| {
+        let Some(colon) = word.iter().position(|&byte| byte == b':') else { return false };
+        (whole(word, 0..colon).is_some() || word.starts_with(b"qid:"))
+            && plain(word, colon + 1..word.len(), b'.').is_some()
+    };
+    let votes = head.split(|&byte| is_line_end(byte)).take(200).filter_map(|line| {
+        let data = line.split(|&byte| byte == b'#').next()?;
+        let mut words = data.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        let first = words.next()?;
+        // A column of times of day is not a sparse row without its target.
+        let second = words.next().or_else(|| data.starts_with(b" ").then_some(first));
+        let is_lone_value = || is_pair(first) || plain(first, 0..first.len(), b'.').is_some();
+        second.map(is_pair).or_else(|| (!is_lone_value()).then_some(false))
+    });
+    votes.take(20).map(|is_sparse| if is_sparse { 2 } else { -1 }).sum::<i32>() > 0
+        && !starts_with_header(head)
+}
+
+/// Whether the first row has two or more words and no colon, as a table's header has.
+fn starts_with_header(head: &[u8]) -> bool {
+    let mut lines = head.split(|&byte| is_line_end(byte)).map(<[u8]>::trim_ascii);
+    lines.find(|line| !line.is_empty() && !line.starts_with(b"#")).is_some_and(|line| {
+        !line.contains(&b':') && !line.contains(&b'#') && line.iter().any(u8::is_ascii_whitespace)
+    })
+}
+
+pub(crate) fn open(mut feed: Feed, head: Vec<u8>) -> Opened {
+    feed.unread(&head);
+    let lines = Lines::new(feed, whole_lines, &head, 0);
+    Opened {
+        format: Format::Svmlight,
+        columns: vec![Column { name: TARGET.into(), kind: Kind::Number }],
+        has_names: false,
+        title_lines: 0,
+        start: Box::new(|job, _| {
+            let wants_target = !job.selection.numbers.is_empty();
+            job.start(lines, 0, move |text: &Text, batch| parse(&text.bytes, wants_target, batch))
+        }),
+    }
+}
+
+fn parse(text: &[u8], wants_target: bool, batch: &mut Batch) -> Result<()> {
+    let mut separators = Separators::new(text, [b' ', b'\t', b':']);
+    let (mut start, mut line) = (0, 0);
+    while start < text.len() {
+        line += 1;
+        let row = read_row(text, start, &mut separators, &mut batch.entries)
+            .map_err(|error| error.at(Place::Line(line.into())))?;
+        if !row.is_blank {
+            let mut is_complete = row.is_complete;
+            if wants_target {
+                let target = read_target(text, row.target)
+                    .map_err(|error| error.in_column(TARGET).at(Place::Line(line.into())))?;
+                batch.numbers.push(target);
+                is_complete &= !target.is_nan();
+            }
+            batch.entries.offsets.push(batch.entries.ids.len());
+            batch.end_line(line, is_complete);
+        }
+        start = row.end + 1;
+        if text[row.end] != b'\n' {
+            start = next_line(text, row.end);
+            separators.seek(start);
+        }
+    }
+    batch.covered = line.into();
+    Ok(())
+}
+
+struct Row {
+    target: Range<usize>,
+    is_blank: bool,
+    is_complete: bool,
+    /// The line end, or the start of a comment.
+    end: usize,
+}
+
+/// Adds the entries of the line at `start`. The text ends with a line end.
+#[inline(always)]
+fn read_row(
+    text: &[u8],
+    mut start: usize,
+    separators: &mut Separators<'_>,
+    entries: &mut Entries,
+) -> Result<Row> {
+    let first = entries.ids.len();
+    let mut row = Row { target: 0..0, is_blank: true, is_complete: true, end: 0 };
+    let (mut is_sorted, mut least_next) = (true, 0);
+    row.end = loop {
+        let split = separators.next();
+        let has_colon = text[split] == b':';
+        let mut end = if has_colon { separators.next() } else { split };
+        let pair = if has_colon && text[end] != b':' {
+            whole(text, start..split).zip(plain(text, split + 1..end, b'.'))
+        } else {
+            None
+        };
+        let pair = match pair {
+            None if start == end => None,
+            None => {
+                while text[end] == b':' {
+                    end = separators.next();
+                }
+                end = memchr::memchr(b'#', &text[start..end]).map_or(end, |hash| start + hash);
+                other_word(text, start..end, &mut row)?
+            }
+            pair => pair,
+        };
+        if let Some((id, value)) = pair {
+            is_sorted &= id >= least_next && id < u64::MAX;
+            least_next = id.wrapping_add(1);
+            entries.ids.push(id);
+            entries.values.push(value);
+            row.is_blank = false;
+        }
+        if text[end] != b' ' && text[end] != b'\t' {
+            break end;
+        }
+        start = end + 1;
+    };
+    if !is_sorted {
+        sort_and_add_repeats(entries, first);
+    }
+    Ok(row)
+}
+
+/// Deals with the target, a `qid`, or a pair that is missing its value or touches a comment.
+fn other_word(text: &[u8], span: Range<usize>, row: &mut Row) -> Result<Option<(u64, f64)>> {
+    let word = &text[span.clone()];
+    let is_first = row.is_blank;
+    row.is_blank &= word.is_empty();
+    let not_a_pair = || Error::new(format!("{} is not id:value", quoted(word)));
+    match word.iter().position(|&byte| byte == b':') {
+        None if word.is_empty() => {}
+        None if is_first => row.target = span,
+        None => return Err(not_a_pair()),
+        Some(_) if word.starts_with(b"qid:") => {}
+        Some(colon) if colon + 1 == word.len() => return Err(not_a_pair()),
+        Some(colon) => {
+            let id = whole(word, 0..colon).ok_or_else(|| {
+                let id = quoted(&word[..colon]);
+                Error::new(format!("the id {id} is not a whole number from 0 to 2^64 - 1"))
+            })?;
+            let value = number::read(&word[colon + 1..], Some(Decimal::Point))
+                .map_err(|error| error.in_column(&id.to_string()))?;
+            row.is_complete &= !value.is_nan();
+            return Ok(Some((id, value)));
+        }
+    }
+    Ok(None)
+}
+
+fn read_target(text: &[u8], span: Range<usize>) -> Result<f64> {
+    match (plain(text, span.clone(), b'.'), &text[span]) {
+        (Some(target), _) => Ok(target),
+        (None, word) if word.contains(&b',') => Err(Error::new(format!(
+            "{} is a list of class labels, and a regression needs one number",
+            quoted(word)
+        ))),
+        (None, word) => number::read(word, Some(Decimal::Point)),
+    }
+}
+
+fn sort_and_add_repeats(entries: &mut Entries, first: usize) {
+    let mut pairs: Vec<_> = entries.ids.drain(first..).zip(entries.values.drain(first..)).collect();
+    pairs.sort_by_key(|&(id, _)| id);
+    for repeats in pairs.chunk_by(|a, b| a.0 == b.0) {
+        entries.ids.push(repeats[0].0);
+        entries.values.push(repeats.iter().map(|&(_, value)| value).sum());
+    }
+}

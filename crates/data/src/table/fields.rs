@@ -1,0 +1,208 @@
+//! Splits delimited text into fields.
+//!
+//! A field is quoted if its first byte after any padding is `"`, and `""` inside it is one quote.
+//! Anywhere else a quote is an ordinary byte.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::number::plain;
+use crate::scan::{Separators, count_lines, is_line_end, whole_lines};
+use crate::{Error, Result};
+
+/// As a delimiter, this stands for any run of spaces and tabs.
+pub(super) const SPACES: u8 = b' ';
+
+/// A position in a text that ends with a line end.
+#[derive(Clone)]
+pub(super) struct Fields<'a> {
+    pub text: &'a [u8],
+    delimiter: u8,
+    separators: Separators<'a>,
+    /// Where the next field starts, and on which line (from 1).
+    pub start: usize,
+    pub line: u32,
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(text: &'a [u8], delimiter: u8) -> Self {
+        let other = if delimiter == SPACES { b'\t' } else { delimiter };
+        let separators = Separators::new(text, [delimiter, other, other]);
+        Self { text, delimiter, separators, start: 0, line: 1 }
+    }
+
+    pub fn seek(&mut self, start: usize, line: u32) {
+        (self.start, self.line) = (start, line);
+        self.separators.seek(start);
+    }
+
+    /// Moves to the first field of the next row, and says whether there is one.
+    #[inline(always)]
+    pub fn begin_row(&mut self) -> bool {
+        while self.delimiter == SPACES && self.text.get(self.start).is_some_and(|&x| is_blank(x)) {
+            self.start = self.separators.next() + 1;
+        }
+        self.start < self.text.len()
+    }
+
+    /// The bytes up to the next separator. They are a whole field unless it is quoted.
+    #[inline(always)]
+    pub fn span(&mut self) -> Range<usize> {
+        self.start..self.separators.next()
+    }
+
+    /// Reads fields into `numbers` while each is a plain number and a delimiter, and returns how
+    /// many were. Most of a table passes through this loop, so it keeps its state in registers.
+    #[inline(never)]
+    pub fn plain_numbers(&mut self, numbers: &mut [f64], mark: u8) -> usize {
+        let Self { text, delimiter, mut start, .. } = *self;
+        let (mut separators, mut count) = (self.separators.clone(), 0);
+        while count < numbers.len() {
+            let end = separators.peek();
+            if text[end] != delimiter {
+                break;
+            }
+            let Some(value) = plain(text, start..end, mark) else { break };
+            numbers[count] = value;
+            (start, count) = (separators.next() + 1, count + 1);
+        }
+        (self.separators, self.start) = (separators, start);
+        count
+    }
+
+    /// The trimmed and unquoted field that starts with `span`, which is widened to all of it.
+    #[inline(always)]
+    pub fn cell(&mut self, span: &mut Range<usize>) -> Result<Cow<'a, [u8]>> {
+        match self.text[span.clone()].trim_ascii() {
+            [b'"', ..] => self.quoted_cell(span),
+            cell => Ok(Cow::Borrowed(cell)),
+        }
+    }
+
+    fn quoted_cell(&mut self, span: &mut Range<usize>) -> Result<Cow<'a, [u8]>> {
+        let open = span.end - self.text[span.clone()].trim_ascii_start().len();
+        let close = closing_quote(self.text, open)
+            .ok_or_else(|| Error::new("a quote is opened and never closed"))?;
+        let inside = &self.text[open + 1..close];
+        let mut lines = 0;
+        if close > span.end {
+            self.separators.seek(close);
+            span.end = self.separators.next();
+            lines = count_lines(inside);
+        }
+        if !self.text[close + 1..span.end].trim_ascii().is_empty() {
+            if lines > 0 {
+                return Err(Error::new("a quote is opened and not closed at the end of a field"));
+            }
+            return Ok(Cow::Borrowed(self.text[span.clone()].trim_ascii()));
+        }
+        self.line += lines;
+        Ok(unescaped(inside.trim_ascii()))
+    }
+
+    /// Moves past the separator at `end`, and says whether it ended the row.
+    #[inline(always)]
+    pub fn close(&mut self, mut end: usize) -> bool {
+        if self.text[end] == self.delimiter && self.delimiter != SPACES {
+            self.start = end + 1;
+            return false;
+        }
+        while self.delimiter == SPACES
+            && is_blank(self.text[end])
+            && (is_blank(self.text[end + 1]) || is_line_end(self.text[end + 1]))
+        {
+            end = self.separators.next();
+        }
+        if self.text[end] == b'\r' && self.text.get(end + 1) == Some(&b'\n') {
+            end = self.separators.next();
+        }
+        self.start = end + 1;
+        let has_ended = is_line_end(self.text[end]);
+        self.line += u32::from(has_ended);
+        has_ended
+    }
+
+    /// The next field, and whether it is the last of its row.
+    pub fn next_cell(&mut self) -> Result<(Cow<'a, [u8]>, bool)> {
+        let mut span = self.span();
+        let cell = self.cell(&mut span)?;
+        Ok((cell, self.close(span.end)))
+    }
+
+    /// The fields that are left of this row.
+    pub fn rest_of_row(&mut self) -> Result<Vec<Cow<'a, [u8]>>> {
+        let mut cells = Vec::new();
+        loop {
+            let (cell, is_last) = self.next_cell()?;
+            cells.push(cell);
+            crate::column::check_width(cells.len() as u64)?;
+            if is_last {
+                return Ok(cells);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn is_blank(byte: u8) -> bool {
+    byte == b' ' || byte == b'\t'
+}
+
+fn closing_quote(text: &[u8], open: usize) -> Option<usize> {
+    let mut from = open + 1;
+    loop {
+        let quote = from + memchr::memchr(b'"', &text[from..])?;
+        if text.get(quote + 1) != Some(&b'"') {
+            return Some(quote);
+        }
+        from = quote + 2;
+    }
+}
+
+fn unescaped(inside: &[u8]) -> Cow<'_, [u8]> {
+    if !inside.contains(&b'"') {
+        return Cow::Borrowed(inside);
+    }
+    let mut is_repeat = true;
+    let is_kept = |&byte: &u8| {
+        is_repeat ^= byte == b'"';
+        byte != b'"' || !is_repeat
+    };
+    Cow::Owned(inside.iter().copied().filter(is_kept).collect())
+}
+
+/// The length of the whole rows at the start of `text`, which a line end inside quotes does not end.
+pub(super) fn whole_rows(text: &[u8], delimiter: u8) -> usize {
+    let is_separator =
+        |byte| byte == delimiter || is_line_end(byte) || (delimiter == SPACES && byte == b'\t');
+    let opens_field = |quote: usize| {
+        let mut before = text[..quote].iter().rev().copied();
+        before
+            .find(|&byte| is_separator(byte) || !byte.is_ascii_whitespace())
+            .is_none_or(is_separator)
+    };
+    // The stretches outside quotes; the last line end is nearly always in one of the last few.
+    let mut outside = Vec::new();
+    let (mut start, mut end) = (0, text.len());
+    let mut quotes = memchr::memchr_iter(b'"', text).peekable();
+    while let Some(open) = quotes.find(|&quote| opens_field(quote)) {
+        let close = loop {
+            match quotes.next() {
+                Some(quote) if quotes.next_if_eq(&(quote + 1)).is_some() => {}
+                close => break close,
+            }
+        };
+        let Some(close) = close else {
+            end = open;
+            break;
+        };
+        outside.push(start..open);
+        start = close + 1;
+    }
+    outside.push(start..end);
+    let last_end = |part: Range<usize>| match whole_lines(&text[part.clone()]) {
+        0 => None,
+        length => Some(part.start + length),
+    };
+    outside.into_iter().rev().find_map(last_end).unwrap_or(0)
+}

@@ -1,0 +1,304 @@
+//! Finds a table in the first lines of a text: its delimiter, its header and its first row.
+//!
+//! Only lines that cannot be data are passed over. Whatever follows the header is taken for data,
+//! so that a wrong guess ends in an error that names a line and never in a quiet misreading.
+
+use std::borrow::Cow;
+
+use foldhash::{HashMap, HashSet};
+
+use super::fields::{Fields, SPACES, whole_rows};
+use crate::number::{is_missing, looks_numeric, whole};
+use crate::scan::next_line;
+use crate::{ReadOptions, Result};
+
+/// In order of preference.
+const DELIMITERS: [u8; 5] = [b'\t', b';', b'|', b',', SPACES];
+const MOST_RECORDS: usize = 200;
+const ENOUGH_BYTES: usize = 16 << 10;
+const FEWEST_RECORDS: usize = 8;
+
+pub(super) struct Layout<'a> {
+    pub delimiter: u8,
+    pub header: Option<Vec<Cow<'a, [u8]>>>,
+    /// How many fields most rows have.
+    pub width: usize,
+    /// Where the first row starts, and how many lines come before it.
+    pub start: usize,
+    pub earlier_lines: u32,
+    pub title_lines: u32,
+    pub has_a_row: bool,
+    /// How much this reading looks like a table.
+    score: f64,
+}
+
+/// A line, or several joined by quotes, that is not blank.
+struct Record<'a> {
+    cells: Vec<Cow<'a, [u8]>>,
+    looks: Vec<Look>,
+    /// Its start and its end, each as a position with the count of lines before it.
+    start: (usize, u32),
+    end: (usize, u32),
+    follows_blank: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Look {
+    Missing,
+    Number,
+    Word,
+}
+
+pub(super) fn find<'a>(sample: &'a [u8], options: &ReadOptions) -> Result<Layout<'a>> {
+    let (mut start, mut skipped) = (0, 0);
+    while (skipped as usize) < options.skip.unwrap_or(0) && start < sample.len() {
+        (start, skipped) = (next_line(sample, start), skipped + 1);
+    }
+    let mut given = options.delimiter;
+    // Excel's way to name the delimiter.
+    if let [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] = sample[start..]
+        && !b"\"\r\n".contains(&delimiter)
+    {
+        given = given.or(Some(delimiter));
+        (start, skipped) = (next_line(sample, start), skipped + 1);
+    }
+    let text = &sample[start..];
+    let occurs =
+        |&byte: &u8| byte == b',' || byte == SPACES || memchr::memchr(byte, text).is_some();
+    let delimiters =
+        given.map_or_else(|| DELIMITERS.into_iter().filter(occurs).collect(), |x| vec![x]);
+    let names: HashSet<_> = options.names.iter().map(|name| name.to_lowercase()).collect();
+    let mut best: Option<Layout<'a>> = None;
+    for delimiter in delimiters {
+        let layout = with_delimiter(&records(text, delimiter)?, delimiter, &names, options);
+        if best.as_ref().is_none_or(|best| layout.score > best.score) {
+            best = Some(layout);
+        }
+    }
+    let best = best.expect("a comma is always tried");
+    Ok(Layout { start: start + best.start, earlier_lines: skipped + best.earlier_lines, ..best })
+}
+
+fn records(text: &[u8], delimiter: u8) -> Result<Vec<Record<'_>>> {
+    let mut fields = Fields::new(&text[..whole_rows(text, delimiter)], delimiter);
+    let (mut records, mut follows_blank) = (Vec::new(), false);
+    while records.len() < MOST_RECORDS
+        && (records.len() < FEWEST_RECORDS || fields.start < ENOUGH_BYTES)
+    {
+        let start = (fields.start, fields.line - 1);
+        if !fields.begin_row() {
+            break;
+        }
+        let cells = match fields.rest_of_row() {
+            Ok(cells) => cells,
+            Err(error) if fields.start - start.0 >= crate::MOST_COLUMNS => return Err(error),
+            // A stray quote: reading the rows will say where.
+            Err(_) => break,
+        };
+        if cells.iter().all(|cell| cell.is_empty()) {
+            follows_blank = true;
+            continue;
+        }
+        let look = |cell: &Cow<'_, [u8]>| match cell {
+            _ if is_missing(cell) => Look::Missing,
+            _ if looks_numeric(cell) => Look::Number,
+            _ => Look::Word,
+        };
+        let (looks, end) = (cells.iter().map(look).collect(), (fields.start, fields.line - 1));
+        records.push(Record { cells, looks, start, end, follows_blank });
+        follows_blank = false;
+    }
+    Ok(records)
+}
+
+fn with_delimiter<'a>(
+    records: &[Record<'a>],
+    delimiter: u8,
+    names: &HashSet<String>,
+    options: &ReadOptions,
+) -> Layout<'a> {
+    let width = usual_width(records);
+    let table = Table { records, width, numeric: numeric_columns(records, width), names };
+    let first_clean = records.iter().position(|x| table.is_clean_row(x)).unwrap_or(records.len());
+    let header = match (options.header, options.skip) {
+        (Some(false), _) => None,
+        (Some(true), Some(_)) => (!records.is_empty()).then_some(0),
+        (Some(true), None) => table.header(first_clean).or(table.first_of_full_width()),
+        (None, Some(_)) => table.header(first_clean).map(|_| 0),
+        (None, None) => table.header(first_clean),
+    };
+    let first = header.unwrap_or_else(|| match options.skip {
+        Some(_) => 0,
+        None => records[..first_clean].iter().take_while(|x| table.is_title(x)).count(),
+    });
+    let rows = &records[first + usize::from(header.is_some())..];
+    let (start, earlier_lines) = match header {
+        Some(header) => records[header].end,
+        None if first == 0 => (0, 0),
+        None => records[first - 1].end,
+    };
+    let is_expected = header.is_some_and(|header| table.merit(&records[header]).0 > 0);
+    let header = header.map(|header| table.names_in(&records[header]).to_vec());
+    let fitting = || rows.iter().filter(|row| row.cells.len() == width);
+    let numbers: f64 = fitting().map(|row| row.share_of_numbers() + 0.01).sum();
+    // Any text is a table of one column, so that reading needs more to speak for it.
+    let is_named = header.as_ref().is_some_and(|x| x.len() == width && (width > 1 || is_expected));
+    let score = numbers / rows.len().max(1) as f64 * if width > 1 { 1.0 } else { 0.4 };
+    Layout {
+        delimiter,
+        header,
+        width,
+        start,
+        earlier_lines,
+        title_lines: records.get(first).filter(|_| first > 0).map_or(0, |record| record.start.1),
+        has_a_row: !rows.is_empty(),
+        score: score + f64::from(u8::from(is_named)),
+    }
+}
+
+/// The most common width, with rows of numbers counting far more than rows of words.
+fn usual_width(records: &[Record<'_>]) -> usize {
+    let mut votes = HashMap::<usize, f64>::default();
+    for record in records {
+        let weight = 0.001 * record.cells.len().min(3) as f64 + record.share_of_numbers().powi(3);
+        *votes.entry(record.cells.len()).or_default() += weight;
+    }
+    let best = votes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
+    best.map_or(0, |(width, _)| width)
+}
+
+/// Which columns have mostly numbers, in the later half of the rows, where no title reaches.
+fn numeric_columns(records: &[Record<'_>], width: usize) -> Vec<bool> {
+    let rows: Vec<_> = records.iter().filter(|record| record.cells.len() == width).collect();
+    let rows = &rows[rows.len() / 2..];
+    let count = |column: usize, look| rows.iter().filter(|row| row.looks[column] == look).count();
+    (0..width).map(|x| count(x, Look::Number) >= count(x, Look::Word).max(1)).collect()
+}
+
+impl Record<'_> {
+    fn share_of_numbers(&self) -> f64 {
+        self.looks.iter().filter(|&&look| look == Look::Number).count() as f64
+            / self.looks.len() as f64
+    }
+
+    /// The first value, if the numbers are three or more integers that count up by one.
+    fn counts_from(&self) -> Option<u64> {
+        let numbers = self.cells.iter().zip(&self.looks).filter(|(_, look)| **look == Look::Number);
+        let values: Vec<_> = numbers.map(|(x, _)| whole(x, 0..x.len())).collect::<Option<_>>()?;
+        let rises = values.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+        (values.len() >= 3 && rises).then(|| values[0])
+    }
+}
+
+struct Table<'t, 'a> {
+    records: &'t [Record<'a>],
+    width: usize,
+    numeric: Vec<bool>,
+    names: &'t HashSet<String>,
+}
+
+impl<'t, 'a> Table<'t, 'a> {
+    /// How many of the numeric columns have this look in `looks`.
+    fn count(&self, looks: &[Look], wanted: Look) -> usize {
+        looks.iter().zip(&self.numeric).filter(|&(&look, &is)| is && look == wanted).count()
+    }
+
+    fn is_clean_row(&self, record: &Record<'_>) -> bool {
+        record.cells.len() == self.width
+            && self.count(&record.looks, Look::Word) == 0
+            && self.count(&record.looks, Look::Number) > 0
+    }
+
+    /// A line that is no row of the table, not even a damaged one.
+    fn is_title(&self, record: &Record<'_>) -> bool {
+        record.cells[0].starts_with(b"#") && self.count(&record.looks, Look::Number) == 0
+            || record.cells.len() != self.width
+                && record.looks[0] == Look::Word
+                && self.count(&record.looks, Look::Number) == 0
+    }
+
+    fn first_of_full_width(&self) -> Option<usize> {
+        self.records.iter().position(|record| record.cells.len() == self.width)
+    }
+
+    /// A record's cells, less a label before them (`#` or `Data:`) and empty ones after them.
+    fn names_in<'r>(&self, record: &'r Record<'a>) -> &'r [Cow<'a, [u8]>] {
+        let mut cells = &record.cells[..];
+        while cells.len() > self.width && cells.last().is_some_and(|cell| cell.is_empty()) {
+            cells = &cells[..cells.len() - 1];
+        }
+        match cells {
+            [label, names @ ..]
+                if names.len() == self.width && (**label == *b"#" || label.ends_with(b":")) =>
+            {
+                names
+            }
+            names => names,
+        }
+    }
+
+    /// How many of a record's cells are expected names, and how many are different words.
+    fn merit(&self, record: &Record<'a>) -> (usize, usize) {
+        let cells = record.cells.iter().zip(&record.looks);
+        let words: HashSet<_> =
+            cells.filter(|(_, look)| **look == Look::Word).map(|x| x.0).collect();
+        let is_expected = |word| self.names.contains(&String::from_utf8_lossy(word).to_lowercase());
+        (words.iter().filter(|word| is_expected(word)).count(), words.len())
+    }
+
+    /// Whether a record could be the header: it has words where the rows have numbers.
+    fn could_be_header(&self, record: &Record<'a>) -> bool {
+        let (words, numbers) =
+            (self.count(&record.looks, Look::Word), self.count(&record.looks, Look::Number));
+        numbers == 0
+            || words > numbers
+            || self.merit(record).0 > 0
+            || record.counts_from().is_some()
+    }
+
+    /// The header, which is above the first clean row unless its names are numbers.
+    fn header(&self, first_clean: usize) -> Option<usize> {
+        let above = &self.records[..first_clean];
+        let fits = |&index: &usize| {
+            self.names_in(&above[index]).len() == self.width && self.could_be_header(&above[index])
+        };
+        // Blank lines part a title from the table, so the nearest group of lines is tried first.
+        let mut end = above.len();
+        for group in above.chunk_by(|_, next| !next.follows_blank).rev() {
+            let mut candidates = (end - group.len()..end).filter(fits);
+            let best = if self.numeric.contains(&true) {
+                candidates.rev().max_by_key(|&index| self.merit(&above[index]))
+            } else {
+                candidates.next()
+            };
+            if let Some(best) = best.filter(|&best| self.merit(&above[best]).1 > 0) {
+                return Some(best);
+            }
+            end -= group.len();
+        }
+        // Names that do not match the rows in number are still the header, and the rows then say so.
+        let is_close = |record: &Record<'a>| {
+            record.cells.len() > 1
+                && record.cells.len().abs_diff(self.width) <= 1 + self.width / 2
+                && record.looks.contains(&Look::Word)
+                && !record.looks.contains(&Look::Number)
+                && !record.cells[0].starts_with(b"#")
+        };
+        let is_parted = self.records.get(first_clean).is_some_and(|row| row.follows_blank);
+        if !is_parted && above.last().is_some_and(is_close) {
+            return Some(first_clean - 1);
+        }
+        self.has_numbers_for_names(first_clean).then_some(first_clean)
+    }
+
+    /// Whether a row is years, or the 0, 1, 2, ... that pandas writes for columns without names.
+    fn has_numbers_for_names(&self, index: usize) -> bool {
+        let [record, next, ..] = &self.records[index..] else { return false };
+        let has_fractions = || next.cells.iter().any(|cell| cell.contains(&b'.'));
+        next.counts_from().is_none()
+            && match record.counts_from() {
+                Some(0) => self.width > 4 || has_fractions(),
+                first => first.is_some_and(|year| (1900..2100).contains(&year)),
+            }
+    }
+}

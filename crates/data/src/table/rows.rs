@@ -1,0 +1,189 @@
+//! Parses the rows of a table into a batch.
+
+use std::borrow::Cow;
+
+use super::fields::{Fields, SPACES};
+use crate::lines::Text;
+use crate::number::{self, plain};
+use crate::scan::next_line;
+use crate::{Batch, Column, Decimal, Error, Place, Result, Selection};
+
+/// Where a column's cells go.
+#[derive(Clone, Copy)]
+enum Use {
+    /// The `run` columns from this one go to consecutive slots, and each has a delimiter after it.
+    Number {
+        slot: u32,
+        run: u32,
+    },
+    Text(u32),
+    Skip,
+}
+
+/// How a table is written.
+pub(super) struct Dialect {
+    pub delimiter: u8,
+    pub decimal: Option<Decimal>,
+    /// The header's cells, to know it where joined files repeat it.
+    pub header: Vec<Vec<u8>>,
+    pub may_have_totals: bool,
+    pub every_row: bool,
+}
+
+pub(super) struct Parser {
+    dialect: Dialect,
+    names: Vec<String>,
+    uses: Vec<Use>,
+    width: usize,
+}
+
+impl Parser {
+    pub fn new(dialect: Dialect, columns: &[Column], selection: &Selection) -> Self {
+        let mut uses = vec![Use::Skip; columns.len()];
+        let mut run = 0;
+        for (slot, &column) in selection.numbers.iter().enumerate().rev() {
+            let goes_on = selection.numbers.get(slot + 1) == Some(&(column + 1));
+            let has_delimiter = column + 1 < columns.len() && dialect.delimiter != SPACES;
+            run = u32::from(has_delimiter) * (1 + if goes_on { run } else { 0 });
+            uses[column] = Use::Number { slot: slot as u32, run };
+        }
+        (0..).zip(&selection.texts).for_each(|(slot, &column)| uses[column] = Use::Text(slot));
+        let names = columns.iter().map(|column| column.name.clone()).collect();
+        Self { dialect, names, uses, width: selection.numbers.len() }
+    }
+
+    pub fn parse(&self, text: &Text, batch: &mut Batch) -> Result<()> {
+        let Dialect { delimiter, may_have_totals, every_row, .. } = self.dialect;
+        let totals = super::totals_row(&text.bytes, delimiter);
+        let totals = totals.filter(|_| text.is_last && may_have_totals);
+        let mut fields = Fields::new(&text.bytes[..totals.unwrap_or(text.bytes.len())], delimiter);
+        while fields.begin_row() {
+            let (start, line) = (fields.start, fields.line);
+            if may_be_blank(fields.text[start], delimiter) && self.skip_blank(&mut fields, batch)? {
+                continue;
+            }
+            match self.row(&mut fields, batch) {
+                Ok(is_complete) => batch.end_line(line, is_complete),
+                Err(error) => {
+                    batch.drop_open_row(self.width);
+                    fields.seek(start, line);
+                    self.excuse(&mut fields, error).map_err(|x| x.at(Place::Line(line.into())))?;
+                }
+            }
+        }
+        batch.covered = u64::from(fields.line - 1);
+        batch.totals_line = totals.map(|_| fields.line);
+        if totals.is_some() && every_row {
+            self.add_empty_row(fields.line, batch)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a row's cells, and says whether all its numbers are there.
+    #[inline(always)]
+    fn row(&self, fields: &mut Fields<'_>, batch: &mut Batch) -> Result<bool> {
+        let (text, mark) = (fields.text, self.dialect.decimal.map_or(b'.', Decimal::mark));
+        let first = batch.numbers.len();
+        batch.numbers.resize(first + self.width, 0.0);
+        let numbers = &mut batch.numbers[first..];
+        let (mut is_complete, mut has_ended) = (true, false);
+        let mut column = 0;
+        while column < self.uses.len() {
+            if has_ended {
+                return Err(wrong_width(column, self.uses.len()));
+            }
+            if let Use::Number { slot, run: run @ 2.. } = self.uses[column] {
+                column += fields.plain_numbers(&mut numbers[slot as usize..][..run as usize], mark);
+            }
+            let mut span = fields.span();
+            let locate = |error: Error| error.in_column(&self.names[column]);
+            match self.uses[column] {
+                Use::Number { slot, .. } => {
+                    numbers[slot as usize] = match plain(text, span.clone(), mark) {
+                        Some(value) => value,
+                        None => {
+                            let cell = fields.cell(&mut span).map_err(locate)?;
+                            let value =
+                                number::read(&cell, self.dialect.decimal).map_err(locate)?;
+                            is_complete &= !value.is_nan();
+                            value
+                        }
+                    };
+                }
+                Use::Text(slot) => {
+                    let cell = fields.cell(&mut span).map_err(locate)?;
+                    batch.texts[slot as usize].push(&cell).map_err(locate)?;
+                }
+                Use::Skip => drop(fields.cell(&mut span).map_err(locate)?),
+            }
+            (has_ended, column) = (fields.close(span.end), column + 1);
+        }
+        while !has_ended {
+            let (cell, is_last) = fields.next_cell()?;
+            if !cell.is_empty() {
+                return Err(wrong_width(self.uses.len() + 1, self.uses.len()));
+            }
+            has_ended = is_last;
+        }
+        Ok(is_complete)
+    }
+
+    /// Moves past the row if it has nothing in it.
+    fn skip_blank(&self, fields: &mut Fields<'_>, batch: &mut Batch) -> Result<bool> {
+        let mut ahead = fields.clone();
+        for count in 1.. {
+            match ahead.next_cell() {
+                Ok((cell, false)) if cell.is_empty() => {}
+                Ok((cell, true)) if cell.is_empty() => {
+                    if self.dialect.every_row && count >= self.uses.len() {
+                        self.add_empty_row(fields.line, batch)?;
+                    }
+                    *fields = ahead;
+                    return Ok(true);
+                }
+                _ => break,
+            }
+        }
+        Ok(false)
+    }
+
+    fn add_empty_row(&self, line: u32, batch: &mut Batch) -> Result<()> {
+        batch.numbers.resize(batch.numbers.len() + self.width, f64::NAN);
+        batch.texts.iter_mut().try_for_each(|texts| texts.push(b""))?;
+        batch.end_line(line, self.width == 0);
+        Ok(())
+    }
+
+    /// Moves past a row that failed if it is a comment or the header again. Otherwise returns the
+    /// error, or a wrong number of fields, which would be its cause.
+    #[cold]
+    fn excuse(&self, fields: &mut Fields<'_>, error: Error) -> Result<()> {
+        let (start, line) = (fields.start, fields.line);
+        let Ok(mut cells) = fields.rest_of_row() else { return Err(error) };
+        while cells.len() > self.uses.len() && cells.pop_if(|cell| cell.is_empty()).is_some() {}
+        if cells.iter().map(Cow::as_ref).eq(self.dialect.header.iter().map(Vec::as_slice)) {
+            return Ok(());
+        }
+        let is_remark = matches!(fields.text[start..], [b'#', b' ', ..] | [b'`', b'`', b'`', ..]);
+        if is_remark && (cells.len() == 1 || cells.len() != self.uses.len()) {
+            fields.seek(next_line(fields.text, start), line + 1);
+            return Ok(());
+        }
+        Err(if cells.len() == self.uses.len() {
+            error
+        } else {
+            wrong_width(cells.len(), self.uses.len())
+        })
+    }
+}
+
+#[inline(always)]
+fn may_be_blank(first: u8, delimiter: u8) -> bool {
+    first <= b' ' || first == b'"' || first == delimiter
+}
+
+#[cold]
+fn wrong_width(found: usize, expected: usize) -> Error {
+    let fields = if found == 1 { "field" } else { "fields" };
+    Error::new(format!("the row has {found} {fields}, and the table has {expected} columns"))
+}
