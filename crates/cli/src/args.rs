@@ -1,0 +1,308 @@
+//! The commands and their options. The comments here are the program's help.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, ValueEnum};
+use ksgd_data::{Decimal, Format};
+use serde::{Deserialize, Serialize};
+
+use crate::model_options::ModelOptions;
+
+/// Linear regression on files and pipes of any length: one pass, bounded memory, nothing to tune
+#[derive(Parser)]
+#[command(
+    name = "ksgd",
+    version,
+    after_help = "Examples:
+  ksgd fit sales.csv --target price -o sales.ksgd
+  ksgd predict sales.ksgd new.csv --interval 0.95
+  ksgd score sales.ksgd held-out.csv
+
+Data may be CSV, TSV, svmlight, Parquet or .npy, with gzip or zstd; - is standard input."
+)]
+pub enum Command {
+    /// Fit a model, and print its table
+    #[command(after_help = "Examples:
+  ksgd fit sales.csv --target price --ignore customer -o sales.ksgd
+  ksgd fit logs/*.parquet --target latency --alpha auto --json
+  ksgd fit june.csv --resume sales.ksgd -o sales.ksgd
+  tail -f meter.csv | ksgd fit - --half-life 500 --predictions -")]
+    Fit(Box<Fit>),
+    /// Print one line of CSV for each row: its prediction
+    #[command(after_help = "Examples:
+  ksgd predict sales.ksgd new.csv > prices.csv
+  ksgd predict sales.ksgd new.csv --interval 0.95")]
+    Predict(Predict),
+    /// Measure a model's error on rows whose targets are known
+    #[command(after_help = "Example:\n  ksgd score sales.ksgd held-out.csv --json")]
+    Score(Score),
+    /// Print a saved model's table
+    #[command(after_help = "Example:\n  ksgd summary sales.ksgd")]
+    Summary(Summary),
+    /// Join models that were fitted on separate rows
+    #[command(after_help = "Example:\n  ksgd merge north.ksgd south.ksgd -o all.ksgd")]
+    Merge(Merge),
+    /// Run several methods on the same rows, and compare their errors and times
+    #[command(after_help = "Examples:
+  ksgd compare sales.csv --methods full,reduced,sgd --plot methods.svg
+  ksgd compare sales.csv --methods reduced:memory=1,reduced:memory=10")]
+    Compare(Box<Compare>),
+}
+
+#[derive(Args)]
+pub struct Fit {
+    /// The files to learn from, in order; - is standard input
+    #[arg(required = true)]
+    pub data: Vec<PathBuf>,
+    /// Save the model to this file, also on Ctrl-C
+    #[arg(short, long, value_name = "MODEL")]
+    pub output: Option<PathBuf>,
+    /// Go on from this model, passing over the rows that an unfinished run has learned
+    #[arg(long, value_name = "MODEL")]
+    pub resume: Option<PathBuf>,
+    /// Also save after every N rows, or every 30s, 10m or 1h
+    #[arg(long, value_name = "N", requires = "output", value_parser = period)]
+    pub checkpoint_every: Option<Period>,
+    /// Write each row's prediction from before it was learned; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub predictions: Option<PathBuf>,
+    /// Draw the learning curve
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub running: Running,
+    #[command(flatten)]
+    pub features: Features,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub options: ModelOptions,
+}
+
+#[derive(Args)]
+pub struct Predict {
+    /// The saved model
+    pub model: PathBuf,
+    /// The rows to predict; - is standard input
+    #[arg(required = true)]
+    pub data: Vec<PathBuf>,
+    /// Add the ends of the interval that holds a new target with this probability
+    #[arg(long, value_name = "LEVEL", value_parser = probability)]
+    pub interval: Option<f64>,
+    #[command(flatten)]
+    pub running: Running,
+    #[command(flatten)]
+    pub roles: Roles,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Score {
+    /// The saved model
+    pub model: PathBuf,
+    /// The rows to predict, with their targets; - is standard input
+    #[arg(required = true)]
+    pub data: Vec<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub running: Running,
+    #[command(flatten)]
+    pub roles: Roles,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Summary {
+    /// The saved model
+    pub model: PathBuf,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Merge {
+    /// The saved models
+    #[arg(required = true)]
+    pub models: Vec<PathBuf>,
+    /// Save the joined model to this file
+    #[arg(short, long, value_name = "MODEL")]
+    pub output: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// The files to learn from, in order; - is standard input
+    #[arg(required = true)]
+    pub data: Vec<PathBuf>,
+    /// The methods, each with any options of its own, as in sgd:eta=0.1
+    #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
+    #[arg(conflicts_with = "method")]
+    pub methods: Vec<String>,
+    /// Draw the errors against the rows and against the time
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub running: Running,
+    #[command(flatten)]
+    pub features: Features,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub options: ModelOptions,
+}
+
+#[derive(Args)]
+pub struct Running {
+    /// Show no progress and no notes
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Use at most this many threads to read and as many to fit [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<usize>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Columns")]
+pub struct Roles {
+    /// The column to predict, or several [default: the model's, or else the last]
+    #[arg(short, long, value_name = "NAME")]
+    pub target: Vec<String>,
+    /// The column that weighs the rows
+    #[arg(long, value_name = "NAME")]
+    pub weight: Option<String>,
+    /// Leave these columns out
+    #[arg(long, value_name = "A,B")]
+    pub ignore: Vec<String>,
+    /// What to do with a row that lacks a number [default: the model's, or else skip]
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
+    pub missing: Option<Missing>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Columns")]
+pub struct Features {
+    #[command(flatten)]
+    pub roles: Roles,
+    /// Read these columns as text, with an indicator for each level
+    #[arg(long, value_name = "A,B")]
+    pub text: Vec<String>,
+    /// Read these columns as numbers
+    #[arg(long, value_name = "A,B")]
+    pub numeric: Vec<String>,
+    /// Replace each numeric column by its Haar wavelets of levels 0 to J
+    #[arg(long, value_name = "J")]
+    pub haar: Option<u32>,
+    /// The wavelets' range, for one column or for all [default: found by reading the files twice]
+    #[arg(long, value_name = "[NAME=]LOW:HIGH", requires = "haar", allow_hyphen_values = true)]
+    #[arg(value_parser = haar_range)]
+    pub haar_range: Vec<(Option<String>, [f64; 2])>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading (worked out from the data unless given)")]
+pub struct Reading {
+    /// The kind of file
+    #[arg(long, value_name = "csv|svmlight|parquet|npy", value_parser = format)]
+    pub format: Option<Format>,
+    /// What separates the fields: one character, tab or space
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    pub delimiter: Option<u8>,
+    /// The decimal mark
+    #[arg(long, value_name = "point|comma", value_parser = decimal)]
+    pub decimal: Option<Decimal>,
+    /// The table has a header
+    #[arg(long, conflicts_with = "no_header")]
+    pub header: bool,
+    /// The table has no header; its columns are named 1, 2, ...
+    #[arg(long)]
+    pub no_header: bool,
+    /// Pass over this many lines above the table
+    #[arg(long, value_name = "N")]
+    pub skip: Option<usize>,
+    /// The text's encoding, such as windows-1252 [default: UTF-8, or as a byte-order mark says]
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Missing {
+    /// Skip the row, and count it
+    #[default]
+    Skip,
+    /// Stop, and say where
+    Error,
+    /// Take the number for 0; a row without its target is still skipped
+    Zero,
+}
+
+#[derive(Clone, Copy)]
+pub enum Period {
+    Rows(u64),
+    Time(Duration),
+}
+
+type Parsed<T> = Result<T, &'static str>;
+
+fn period(text: &str) -> Parsed<Period> {
+    let time = |(unit, seconds): (char, f64)| {
+        Duration::try_from_secs_f64(text.strip_suffix(unit)?.parse::<f64>().ok()? * seconds).ok()
+    };
+    let rows = text.parse().ok().filter(|&rows| rows > 0).map(Period::Rows);
+    rows.or_else(|| {
+        [('s', 1.0), ('m', 60.0), ('h', 3600.0)].into_iter().find_map(time).map(Period::Time)
+    })
+    .ok_or("give a number of rows from 1, or a time such as 30s, 10m or 1h")
+}
+
+fn probability(text: &str) -> Parsed<f64> {
+    let level = text.parse().ok().filter(|&level| level > 0.0 && level < 1.0);
+    level.ok_or("give a number between 0 and 1, such as 0.95")
+}
+
+fn haar_range(text: &str) -> Parsed<(Option<String>, [f64; 2])> {
+    let (name, range) = text.rsplit_once('=').map_or((None, text), |(x, range)| (Some(x), range));
+    let ends = range.split_once(':').and_then(|(x, y)| Some([x.parse().ok()?, y.parse().ok()?]));
+    let ends =
+        ends.filter(|[low, high]: &[f64; 2]| low < high && low.is_finite() && high.is_finite());
+    Ok((name.map(String::from), ends.ok_or("give two rising numbers, as in 0:100 or age=0:100")?))
+}
+
+fn format(text: &str) -> Parsed<Format> {
+    match text.to_lowercase().as_str() {
+        "csv" | "tsv" => Ok(Format::Table),
+        "svmlight" | "libsvm" => Ok(Format::Svmlight),
+        "parquet" => Ok(Format::Parquet),
+        "npy" => Ok(Format::Npy),
+        _ => Err("give csv, svmlight, parquet or npy"),
+    }
+}
+
+fn delimiter(text: &str) -> Parsed<u8> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        &[byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("give tab, space, or one character that is not a letter, a digit or a quote"),
+    }
+}
+
+fn decimal(text: &str) -> Parsed<Decimal> {
+    match text {
+        "point" | "." => Ok(Decimal::Point),
+        "comma" | "," => Ok(Decimal::Comma),
+        _ => Err("give point or comma"),
+    }
+}

@@ -1,0 +1,88 @@
+//! Finds an input's columns by the names that a call or a model gives.
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+use ksgd_data::{Column, Input};
+
+use super::Binding;
+use crate::failure::wrong_call;
+use crate::recipe::{Recipe, Role};
+
+/// An input's columns by name.
+pub struct Names<'a> {
+    pub input: &'a Input,
+    pub exact: HashMap<&'a str, usize>,
+    /// `None` where two columns differ only in case.
+    folded: HashMap<String, Option<usize>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn of(input: &'a Input) -> Self {
+        let mut names = Self { input, exact: HashMap::default(), folded: HashMap::default() };
+        for (index, Column { name, .. }) in input.columns().iter().enumerate() {
+            names.exact.insert(name, index);
+            names
+                .folded
+                .entry(name.to_lowercase())
+                .and_modify(|x| *x = None)
+                .or_insert(Some(index));
+        }
+        names
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        let folded = || *self.folded.get(&name.trim().to_lowercase())?;
+        self.exact.get(name).copied().or_else(folded)
+    }
+
+    /// The columns that an option's values name. A value is one name, or several with commas.
+    pub fn listed(
+        &self,
+        values: impl IntoIterator<Item = &'a String>,
+    ) -> Vec<Result<usize, &'a str>> {
+        let split = |value: &'a String| match self.find(value) {
+            Some(_) => vec![value.as_str()],
+            None => value.split(',').collect(),
+        };
+        values.into_iter().flat_map(split).map(|name| self.find(name).ok_or(name)).collect()
+    }
+
+    pub fn required(
+        &self,
+        flag: &str,
+        values: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Vec<usize>> {
+        let columns: Result<_, _> = self.listed(values).into_iter().collect();
+        columns.map_err(|name| wrong_call(format!("--{flag}: {}", self.lacks(name))))
+    }
+
+    /// Refuses an option that asks for a column of the model to be what it is not.
+    pub fn check_unchanged(
+        &self,
+        recipe: &Recipe,
+        binding: &Binding,
+        flag: &str,
+        values: &'a [String],
+        is_so: fn(&Role) -> bool,
+    ) -> Result<()> {
+        let listed: HashSet<_> = self.listed(values).into_iter().flatten().collect();
+        for ((name, source), found) in recipe.columns.iter().zip(binding) {
+            if found.is_some_and(|column| listed.contains(&column)) && !is_so(&source.role) {
+                let role = source.role.description();
+                return Err(wrong_call(format!("--{flag}: in the model, {name:?} is {role}")));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn lacks(&self, name: &str) -> String {
+        const SHOWN: usize = 12;
+        let (file, columns) = (self.input.name(), self.input.columns());
+        let mut shown: Vec<_> =
+            columns.iter().take(SHOWN).map(|x| format!("{:?}", x.name)).collect();
+        shown
+            .extend((columns.len() > SHOWN).then(|| format!("and {} more", columns.len() - SHOWN)));
+        let cause = if self.input.has_names() { "" } else { " (it has no header)" };
+        format!("{file} has no column {name:?}{cause}; its columns are {}", shown.join(", "))
+    }
+}

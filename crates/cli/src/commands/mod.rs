@@ -1,0 +1,9 @@
+//! One module for each command.
+
+mod apply;
+pub mod compare;
+pub mod fit;
+pub mod merge;
+pub mod predict;
+pub mod score;
+pub mod summary;

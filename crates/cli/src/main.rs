@@ -1,0 +1,34 @@
+//! The `ksgd` program: linear regression on files and pipes of any length.
+
+mod args;
+mod binding;
+mod commands;
+mod encode;
+mod failure;
+mod model_options;
+mod output;
+mod plot;
+mod progress;
+mod recipe;
+mod report;
+mod sources;
+mod text;
+mod trainer;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::Command;
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Fit(args) => commands::fit::run(&args),
+        Command::Predict(args) => commands::predict::run(&args),
+        Command::Score(args) => commands::score::run(&args),
+        Command::Summary(args) => commands::summary::run(&args),
+        Command::Merge(args) => commands::merge::run(&args),
+        Command::Compare(args) => commands::compare::run(&args),
+    };
+    outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,108 @@
+//! The JSON of `fit` and `summary`. A figure that is not valid, or not finite, is `null`.
+
+use indexmap::IndexMap;
+use ksgd::{Status, Summary, TargetSummary, Term};
+use serde::{Serialize, Serializer};
+
+use crate::recipe::Recipe;
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    method: &'static str,
+    rows: u64,
+    skipped: u64,
+    #[serde(flatten)]
+    only: Option<Fit<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    targets: Option<IndexMap<&'a str, Fit<'a>>>,
+    reference_levels: &'a IndexMap<&'a str, &'a str>,
+    left_out: IndexMap<&'a str, &'static str>,
+    missing: IndexMap<&'a str, u64>,
+}
+
+#[derive(Serialize)]
+struct Fit<'a> {
+    target: &'a str,
+    intercept: f64,
+    coefficients: ByName<'a, f64>,
+    intercept_std_error: Option<f64>,
+    std_errors: Option<ByName<'a, Option<f64>>>,
+    t_values: Option<ByName<'a, Option<f64>>>,
+    p_values: Option<ByName<'a, Option<f64>>>,
+    intervals: Option<ByName<'a, Option<[f64; 2]>>>,
+    undetermined: Option<IndexMap<&'a str, Status>>,
+    r2: Option<f64>,
+    adjusted_r2: Option<f64>,
+    residual_sd: Option<f64>,
+    residual_df: Option<u64>,
+    f_statistic: Option<f64>,
+    f_p_value: Option<f64>,
+    rank: Option<usize>,
+    condition: Option<f64>,
+    alpha: Option<f64>,
+    running_mse: Option<f64>,
+}
+
+/// An object with a value for each column.
+struct ByName<'a, T>(&'a [String], Vec<T>);
+
+impl<T: Serialize> Serialize for ByName<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().zip(&self.1))
+    }
+}
+
+impl<'a> Report<'a> {
+    pub fn new(
+        summary: &'a Summary,
+        recipe: &'a Recipe,
+        references: &'a IndexMap<&'a str, &'a str>,
+    ) -> Self {
+        let mut fits = summary.targets.iter().map(|target| Fit::new(&summary.columns, target));
+        let has_one = summary.targets.len() == 1;
+        Self {
+            method: summary.method.name(),
+            rows: summary.rows,
+            skipped: recipe.skipped,
+            only: has_one.then(|| fits.next()).flatten(),
+            targets: (!has_one).then(|| fits.map(|fit| (fit.target, fit)).collect()),
+            reference_levels: references,
+            left_out: super::left_out(recipe).collect(),
+            missing: super::missing(recipe).collect(),
+        }
+    }
+}
+
+impl<'a> Fit<'a> {
+    fn new(names: &'a [String], target: &'a TargetSummary) -> Self {
+        let statistics = target.statistics.as_ref();
+        let terms = statistics.map(|statistics| &statistics.terms);
+        let each =
+            |figure: fn(&Term) -> _| Some(ByName(names, terms?.iter().map(figure).collect()));
+        let undetermined = terms.map(|terms| {
+            let statuses = names.iter().zip(terms).map(|(name, term)| (name.as_str(), term.status));
+            statuses.filter(|&(_, status)| status != Status::Determined).collect()
+        });
+        Self {
+            target: &target.name,
+            intercept: target.intercept,
+            coefficients: ByName(names, target.slopes.clone()),
+            intercept_std_error: statistics.and_then(|x| x.intercept?.std_error),
+            std_errors: each(|term| term.std_error),
+            t_values: each(|term| term.t),
+            p_values: each(|term| term.p_value),
+            intervals: terms.map(|terms| ByName(names, terms.iter().map(|x| x.interval).collect())),
+            undetermined,
+            r2: statistics.and_then(|x| x.r2),
+            adjusted_r2: statistics.and_then(|x| x.adjusted_r2),
+            residual_sd: statistics.and_then(|x| x.residual_sd),
+            residual_df: statistics.and_then(|x| x.residual_df),
+            f_statistic: statistics.and_then(|x| x.f_statistic),
+            f_p_value: statistics.and_then(|x| x.f_p_value),
+            rank: statistics.map(|x| x.rank),
+            condition: statistics.map(|x| x.condition),
+            alpha: statistics.map(|x| x.alpha),
+            running_mse: target.running_error.map(|error| error.mse),
+        }
+    }
+}
