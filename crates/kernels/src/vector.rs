@@ -164,6 +164,17 @@ impl<T: Real, S: Simd> At<T, S> {
         self.register
     }
 
+    /// The position as far from the end of `length` numbers as this is from their start. The tail stays.
+    #[inline(always)]
+    #[must_use]
+    pub fn mirrored(self, length: usize) -> Self {
+        if self.is_tail {
+            self
+        } else {
+            Self { register: length / Vector::<T, S>::LANES - 1 - self.register, ..self }
+        }
+    }
+
     /// Writes the numbers of `slice` here.
     #[inline(always)]
     pub fn store(self, slice: &mut [T], value: Vector<T, S>) {

@@ -1,6 +1,6 @@
 //! The kernels against plain loops, at every level, length and alignment.
 
-use ksgd_kernels::reduced::fused::{self, NewRow, Pending, State};
+use ksgd_kernels::reduced::fused::{self, NewRow, Order, Pending, State};
 use ksgd_kernels::reduced::{Stored, Window, system, two_loop};
 use ksgd_kernels::{Level, Real, blas, centre, dispatch, padded};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -100,6 +100,7 @@ dispatch! {
 /// One sweep against its scalar meaning, then both kernels' steps against `(γ/C + U'U) step = x`.
 fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
     let (rows, stride, gamma) = (m + 1, padded::<T>(p.max(1)), 2.0);
+    let order = [Order::Ascending, Order::There, Order::Back][(p + m) % 3];
     let (slot, seed) = ((p + 1) % rows, (100 * p + m) as u64);
     let mut ring = Numbers::<T>::padded(rows, p, -1.0..1.0, seed);
     let mut slopes = Numbers::<T>::padded(1, p, -1.0..1.0, seed + 1);
@@ -140,7 +141,7 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
             fold: T::from_f64(1.0 / gamma),
             keep: T::ONE,
         };
-        let row = NewRow { x: &x, scale: T::ONE, prior_per_square: T::ZERO };
+        let row = NewRow { x: &x, scale: T::ONE, prior_per_square: T::ZERO, order };
         dot = fused::sweep(level, state, pending, row, &mut gram, &mut carried).dot;
         products.copy_from_slice(&gram);
 

@@ -6,7 +6,7 @@
 //! the state only by rows already accepted, and its results are finite only if the new row is.
 //!
 //! ```
-//! use ksgd_kernels::reduced::fused::{self, NewRow, Pending, State};
+//! use ksgd_kernels::reduced::fused::{self, NewRow, Order, Pending, State};
 //! use ksgd_kernels::reduced::{Stored, system};
 //! use ksgd_kernels::{Level, padded};
 //!
@@ -20,7 +20,7 @@
 //! let (stored, slot) = Stored::split(&mut ring, stride, 0);
 //! let state = State { slopes: &mut slopes, inverse: &mut inverse, slot, stored, means: None, spread: None };
 //! let pending = Pending { step: &[0.0; 2], gain: 0.0, count: 1.0, fold: 1.0, keep: 1.0 };
-//! let row = NewRow { x: &[1.0, 2.0, 2.0], scale: 1.0, prior_per_square: 0.0 };
+//! let row = NewRow { x: &[1.0, 2.0, 2.0], scale: 1.0, prior_per_square: 0.0, order: Order::Ascending };
 //! fused::sweep(Level::detect(), state, pending, row, &mut gram, &mut carried);
 //! assert_eq!(gram[system::stride(rows) + 1], 9.0); // x'C x
 //! ```
@@ -75,6 +75,34 @@ pub struct NewRow<'a, T> {
     pub scale: T,
     /// The prior must rise where it is below this multiple of the sum of squares.
     pub prior_per_square: T,
+    /// The order of the columns, which changes only the rounding of the sums.
+    pub order: Order,
+}
+
+/// The order in which a sweep takes the columns, if its window is too small to need tiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// First to last.
+    Ascending,
+    /// First to last, while fetching the whole row that follows in memory.
+    There,
+    /// Last to first, likewise. After [`There`](Self::There) it starts on what is still in the
+    /// first-level cache.
+    Back,
+}
+
+impl Order {
+    /// The fastest order for row number `row` of a stream.
+    #[inline(always)]
+    pub fn for_row<T>(row: u64, columns: usize) -> Self {
+        if columns * size_of::<T>() < PREFETCH_BYTES {
+            Self::Ascending
+        } else if row.is_multiple_of(2) {
+            Self::There
+        } else {
+            Self::Back
+        }
+    }
 }
 
 /// What a sweep found, besides `U C U'`.
@@ -349,7 +377,12 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
     let (gain, count) = (Vector::splat(simd, pending.gain), Vector::splat(simd, pending.count));
     let (scale, prior_per_square) =
         (Vector::splat(simd, row.scale), Vector::splat(simd, row.prior_per_square));
-    let ahead = row.x.as_ptr().wrapping_byte_add(PREFETCH_BYTES);
+    let in_turns = ROWS > 0 && row.order != Order::Ascending;
+    let ahead = row.x.as_ptr().wrapping_byte_add(if in_turns {
+        size_of_val(row.x)
+    } else {
+        PREFETCH_BYTES
+    });
 
     let (mut dot, mut shortfall, mut sums) = (zero, zero, [[zero; ROWS]; ROWS]);
     for_each_vector::<T, S, 1>(
@@ -357,8 +390,10 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
         row.x.len(),
         #[inline(always)]
         |at| {
-            let register = at.register();
             at.prefetch(ahead);
+            let at =
+                if in_turns && row.order == Order::Back { at.mirrored(row.x.len()) } else { at };
+            let register = at.register();
             let oldest = Vector::load(simd, slot, register);
             let (mut b, mut c) =
                 (Vector::load(simd, slopes, register), Vector::load(simd, inverse, register));

@@ -2,7 +2,7 @@
 
 use ksgd_kernels::padded;
 use ksgd_kernels::reduced::Stored;
-use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Pending};
+use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Order, Pending};
 
 use super::learn::Learner;
 use super::slow_step::prior_trigger;
@@ -52,6 +52,7 @@ impl<T: Element> Learner<'_, T> {
             x,
             scale: T::from_f64(scale),
             prior_per_square: prior_trigger(x.len(), effective_rows),
+            order: Order::for_row::<T>(state.centre.totals.rows, x.len()),
         };
         match &mut scratch.panels[..] {
             _ if options.kernel == ReducedKernel::TwoLoop => {
@@ -65,14 +66,7 @@ impl<T: Element> Learner<'_, T> {
                 &mut panel.gram,
                 &mut panel.carried,
             ),
-            panels => sweep_panels(
-                options,
-                columns,
-                pending,
-                row,
-                panels,
-                state.centre.totals.rows % 2 == 1,
-            ),
+            panels => sweep_panels(options, columns, pending, row, panels),
         }
     }
 }
@@ -85,9 +79,8 @@ fn sweep_panels<T: Element>(
     pending: Pending<'_, T>,
     row: NewRow<'_, T>,
     panels: &mut [Panel<T>],
-    backwards: bool,
 ) -> Measured {
-    let count = panels.len();
+    let (count, backwards) = (panels.len(), row.order == Order::Back);
     let mut inputs = row.x.chunks(PANEL_COLUMNS).zip(panels.iter_mut());
     let parts = (0..count).map(|index| {
         let next = if backwards { inputs.next_back() } else { inputs.next() };
@@ -101,7 +94,7 @@ fn sweep_panels<T: Element>(
     });
     let threads = Threads::saved(if row.x.len() > THREADED_COLUMNS { options.threads } else { 1 });
     threads.for_each(parts, |_, (columns, x, panel)| {
-        let row = NewRow { x, ..row };
+        let row = NewRow { x, order: Order::Ascending, ..row };
         panel.measured =
             fused::sweep(options.level, columns, pending, row, &mut panel.gram, &mut panel.carried);
     });

@@ -3,7 +3,7 @@
 //! On narrow rows the general loop spends more on calls and bookkeeping than on arithmetic. This
 //! one hands any row that is out of the ordinary back to it.
 
-use ksgd_kernels::reduced::fused::{self, Measured, NewRow};
+use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Order};
 use ksgd_kernels::reduced::{Stored, system};
 use ksgd_kernels::{Vector, dispatch};
 
@@ -87,7 +87,8 @@ dispatch! {
             };
             let pending = options.pending(&step, gain, fold, state.owes_fold || row > from);
             let prior_per_square = prior_trigger(columns, with_this_row);
-            let new = NewRow { x: &x[..columns], scale: T::from_f64(increment.scale), prior_per_square };
+            let (scale, order) = (T::from_f64(increment.scale), Order::for_row::<T>(totals.rows, columns));
+            let new = NewRow { x: &x[..columns], scale, prior_per_square, order };
             let (mut gram, mut w) = ([0.0; system::length(2)], [0.0; 2]);
             let measured = fused::sweep_untiled::<T, S, 2, PLAIN>(simd, &mut part, pending, new, &mut gram);
 
