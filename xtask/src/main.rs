@@ -2,9 +2,11 @@
 
 mod accuracy;
 mod bench;
+mod install;
 mod profile;
 mod reproduce;
 mod shell;
+mod soak;
 mod test;
 mod verify;
 
@@ -23,6 +25,10 @@ enum Command {
     Bench(bench::Arguments),
     /// Print the hot spots of one benchmark case
     Profile(profile::Arguments),
+    /// Learn a billion rows, watching for drift, stalls, slowdown and growth in memory
+    Soak(soak::Arguments),
+    /// Install the crates, the program and the Python package in every way, and run a fit
+    InstallCheck(install::Arguments),
     /// Rerun the experiments of both papers, for docs/experiments.md
     Reproduce(reproduce::Arguments),
 }
@@ -33,6 +39,8 @@ fn main() -> anyhow::Result<()> {
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Accuracy(arguments) => accuracy::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
+        Command::Soak(arguments) => soak::run(&arguments),
+        Command::InstallCheck(arguments) => install::run_all(&arguments),
         Command::Profile(arguments) => profile::run(&arguments),
         Command::Reproduce(arguments) => reproduce::run(&arguments),
     }

@@ -107,7 +107,8 @@ fn cargo() -> Command {
     command
 }
 
-fn target() -> PathBuf {
+/// Cargo's build folder.
+pub fn target() -> PathBuf {
     let chosen = std::env::var_os("CARGO_TARGET_DIR");
     root().join(chosen.unwrap_or_else(|| "target".into()))
 }
