@@ -110,8 +110,7 @@ pub(crate) trait Build: Solver + Clone + Stored + 'static {
     /// The names of the optional fields of [`Options`] that this solver honours.
     const HONOURS: &'static [&'static str];
 
-    /// How many times the rows are read unless `passes` says otherwise. A solver whose default is
-    /// above 1 cannot do with one.
+    /// How many times the rows are read unless `passes` says otherwise.
     const PASSES: usize = 1;
 
     /// Builds the solver from options that ask for nothing outside [`HONOURS`](Self::HONOURS).

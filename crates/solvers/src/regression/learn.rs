@@ -7,43 +7,11 @@ use super::columns::{Columns, check_count};
 use super::prefix::Prefix;
 use super::tracker::Tracker;
 use super::{Naming, Regression, auto, padded};
-use crate::error::check_length;
 use crate::method::Engine;
 use crate::rows::is_safe;
-use crate::{Batch, Error, FullKsgd, Method, Result, Rows, Solver};
+use crate::{Batch, Error, Method, Result, Rows, Solver};
 
 impl Regression {
-    /// [`learn_into`](Solver::learn_into) that also writes to `path` the fit from after each row:
-    /// for each target, its intercept and then its slopes.
-    ///
-    /// # Errors
-    /// As [`learn_into`](Solver::learn_into).
-    pub fn learn_path(
-        &mut self,
-        batch: Batch<'_>,
-        predictions: &mut [f64],
-        path: &mut [f64],
-    ) -> Result<()> {
-        let (columns, targets) = (self.width_for(batch.rows), self.targets());
-        batch.check_shape(columns, targets, Some(predictions))?;
-        check_length("coefficient slots", predictions.len() * (1 + columns), path.len())?;
-        let outputs = predictions.chunks_mut(targets).zip(path.chunks_mut(targets * (1 + columns)));
-        for (row, (predictions, out)) in outputs.enumerate() {
-            self.learn_into(batch.slice(row..row + 1), Some(predictions))
-                .map_err(|error| error.after_rows(row))?;
-            if let Some(full) = self.solver::<FullKsgd>() {
-                full.coefficients_into(out)?;
-                continue;
-            }
-            let fit = self.coefficients();
-            for (target, out) in out.chunks_mut(1 + columns).enumerate() {
-                out[0] = fit.intercepts[target];
-                out[1..].copy_from_slice(fit.slopes_of(target));
-            }
-        }
-        Ok(())
-    }
-
     #[inline(never)]
     pub(super) fn prepare_and_learn(
         &mut self,
@@ -55,8 +23,8 @@ impl Regression {
         if batch.rows.is_empty() {
             return Ok(());
         }
-        if self.state.learned_width != Some(columns) {
-            // A batch of which nothing is kept must not leave the model wider.
+        if self.state.learned_width != Some(columns) || self.state.prefix.is_some() {
+            // A batch of which nothing is kept must not widen the model or change its method.
             batch.labels::<f64>(0, self.targets())?;
             check_features(batch.rows, 0, columns)?;
         }
@@ -82,14 +50,13 @@ impl Regression {
         if columns != self.columns() {
             self.state.columns = Columns::Positions(columns);
         }
-        let may_outgrow = self.options.method == Method::Auto
-            && self.naming() != Naming::Positions
-            && auto::resolve(&self.options, usize::MAX, true).is_ok()
-            && auto::choose(&self.options, columns, sparse) == Method::Full;
-        if sparse && may_outgrow {
+        let method = auto::choose(&self.options, columns, sparse);
+        let may_outgrow = (self.options.method, method) == (Method::Auto, Method::Full)
+            && self.naming() != Naming::Positions;
+        if sparse && may_outgrow && auto::resolve(&self.options, Method::Reduced, true).is_ok() {
             (self.state.prefix, self.solver) = (Some(Prefix::new()), OnceLock::new());
         } else {
-            self.solver = self.build(columns, sparse, &mut Tracker::default())?.into();
+            self.solver = self.build(method, columns, sparse, &mut Tracker::default())?.into();
         }
         (self.state.learned_width, self.state.sparse) = (Some(columns), sparse);
         Ok(())
@@ -97,13 +64,17 @@ impl Regression {
 
     fn widen_and_learn(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
         let columns = self.columns();
-        let is_exact = auto::choose(&self.options, columns, true) == Method::Full;
-        let prefix = self.state.prefix.as_ref().filter(|_| is_exact);
+        let sparse = matches!(batch.rows, Rows::Sparse(_));
+        let mut method = self.method_for(sparse);
+        let prefix = self.state.prefix.as_ref().filter(|_| method == Method::Full);
         let growth = prefix.and_then(|prefix| prefix.admit(batch, columns));
+        let is_trying = self.method() == Method::Reduced;
+        if growth.is_some() && prefix.is_some_and(|prefix| prefix.looks_wide(columns, is_trying)) {
+            method = Method::Reduced;
+        }
         // While nobody reads a result, the prefix waits: `full` may never have to learn it.
-        let can_wait = growth.is_some() && self.solver.get().is_none() && predictions.is_none();
-        if !can_wait {
-            self.widen(matches!(batch.rows, Rows::Sparse(_)))?;
+        if growth.is_none() || self.solver.get().is_some() || predictions.is_some() {
+            self.widen(method, sparse)?;
         }
         self.state.learned_width = Some(columns);
         let result = match self.solver.get_mut() {
@@ -121,7 +92,12 @@ impl Regression {
 
     /// Brings the solver up to date, and ends `auto`'s wait for the width.
     pub(super) fn settle(&mut self) -> Result<()> {
-        self.widen(self.state.sparse)?;
+        self.settle_for(self.state.sparse)
+    }
+
+    /// `sparse` picks the method that follows `full`, if one must.
+    pub(super) fn settle_for(&mut self, sparse: bool) -> Result<()> {
+        self.widen(self.method_for(sparse), sparse)?;
         self.drop_prefix();
         Ok(())
     }
@@ -131,21 +107,28 @@ impl Regression {
         self.is_direct = self.state.pass == 0;
     }
 
-    /// Makes the solver as wide as the model. `sparse` picks the method that follows `full`.
-    pub(super) fn widen(&mut self, sparse: bool) -> Result<()> {
+    /// The method for the model's present width. Once settled, only `full` is ever replaced.
+    fn method_for(&self, sparse: bool) -> Method {
+        match self.method() {
+            Method::Auto | Method::Full => auto::choose(&self.options, self.columns(), sparse),
+            _ if self.state.prefix.is_some() => auto::choose(&self.options, self.columns(), sparse),
+            settled => settled,
+        }
+    }
+
+    /// Makes the solver one of `method`, as wide as the model.
+    fn widen(&mut self, method: Method, sparse: bool) -> Result<()> {
         let columns = self.columns();
-        let outgrown = self.method() == Method::Full
-            && auto::choose(&self.options, columns, sparse) != Method::Full;
         match self.solver.get_mut() {
             None => {
                 let mut tracker = self.state.tracker.clone();
-                self.solver = self.build(columns, sparse, &mut tracker)?.into();
+                self.solver = self.build(method, columns, sparse, &mut tracker)?.into();
                 self.state.tracker = tracker;
             }
-            Some(_) if outgrown => {
-                let (rows, wide) = (self.rows(), self.wide_solver(columns, sparse)?);
-                self.state.row_correction = rows.wrapping_sub(wide.rows());
-                self.solver = wide.into();
+            Some(solver) if solver.method() != method => {
+                let (rows, next) = (self.rows(), self.successor(method, columns, sparse)?);
+                self.state.row_correction = rows.wrapping_sub(next.rows());
+                self.solver = next.into();
             }
             Some(solver) if solver.columns() < columns => {
                 if columns > self.reserved && self.state.columns.naming() != Naming::Positions {
@@ -158,17 +141,22 @@ impl Regression {
             Some(_) => {}
         }
         self.state.learned_width = Some(columns);
-        if outgrown {
+        if auto::choose(&self.options, columns, sparse) != Method::Full {
             self.drop_prefix();
         }
         Ok(())
     }
 
-    /// What `auto` has learned with `full`, as a solver for `columns` that are too many for it.
-    pub(super) fn wide_solver(&self, columns: usize, sparse: bool) -> Result<Box<dyn Engine>> {
+    /// What `auto` has learned so far, as a solver of another method.
+    pub(super) fn successor(
+        &self,
+        method: Method,
+        columns: usize,
+        sparse: bool,
+    ) -> Result<Box<dyn Engine>> {
         match (&self.state.prefix, self.solver.get().and_then(|solver| solver.downcast())) {
-            (None, Some(full)) => auto::take_over(&self.options, full, columns, sparse),
-            _ => self.build(columns, sparse, &mut Tracker::default()),
+            (None, Some(full)) => auto::take_over(&self.options, full, method, columns),
+            _ => self.build(method, columns, sparse, &mut Tracker::default()),
         }
     }
 
@@ -179,18 +167,20 @@ impl Regression {
         }
         // Before any row, only the columns that have a starting slope matter.
         let columns = self.state.learned_width.unwrap_or(self.state.start.len() / self.targets());
-        let solver = self.build(columns, true, &mut Tracker::default())?;
+        let method = auto::choose(&self.options, columns, true);
+        let solver = self.build(method, columns, true, &mut Tracker::default())?;
         Ok(self.solver.get_or_init(|| solver).as_ref())
     }
 
     /// A new solver that has learned the prefix.
     fn build(
         &self,
+        method: Method,
         columns: usize,
         sparse: bool,
         tracker: &mut Tracker,
     ) -> Result<Box<dyn Engine>> {
-        let mut solver = auto::build(&self.options, columns, self.targets(), sparse)?;
+        let mut solver = auto::build(&self.options, method, columns, self.targets(), sparse)?;
         if !self.state.start.is_empty() {
             solver.start_from(&padded(self.state.start.clone(), self.targets(), columns))?;
         }

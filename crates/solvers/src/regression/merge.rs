@@ -26,18 +26,18 @@ impl Regression {
             (merged.solver, merged.state.start) = (OnceLock::new(), Vec::new());
             merged.state.sparse = sparse;
         }
-        merged.widen(sparse)?;
-        merged.settle()?;
+        merged.settle_for(sparse)?;
         let ours = merged.solver.get_mut().expect("a settled model has a solver");
         if other.method() == ours.method() {
             let theirs = other.engine()?;
             ours.merge_columns(theirs, &positions[..theirs.columns()])?;
         } else {
-            // Only their `auto` is still `full`. It goes wide with our columns after its own.
+            // Their `auto` must follow ours to its method. Our other columns come after its own.
             let mut is_theirs = vec![false; ours.columns()];
             positions.iter().for_each(|&position| is_theirs[position as usize] = true);
             positions.extend((0..ours.columns() as u32).filter(|&ours| !is_theirs[ours as usize]));
-            let theirs = other.wide_solver(ours.columns(), ours.is_sparse_variant())?;
+            let theirs =
+                other.successor(ours.method(), ours.columns(), ours.is_sparse_variant())?;
             ours.merge_columns(theirs.as_ref(), &positions)?;
         }
         let rows = self.rows().saturating_add(other.rows());

@@ -5,6 +5,7 @@ mod columns;
 mod keyed;
 mod learn;
 mod merge;
+mod path;
 mod prefix;
 #[cfg(feature = "save")]
 mod saved;
@@ -32,6 +33,11 @@ use crate::{Batch, Coefficients, Error, Method, Options, Result, Rows, Solver};
 /// It learns and predicts through [`Solver`], and builds the method's own solver once it has seen
 /// the first rows. Plain rows set the width; columns that have names or sparse ids can be added at
 /// any time, as if they had been 0 before.
+///
+/// While sparse rows keep bringing new columns, [`Method::Auto`] holds on to them (up to 16,384),
+/// and if they pass 4,096 columns `reduced` learns them from the start. `reduced` also stands in
+/// while such a stream has over 512 columns and fewer rows, until [`end_pass`](Self::end_pass).
+/// A stream that turns wide later goes on from the coefficients and sums of squares of `full`.
 ///
 /// ```
 /// use ksgd::{Options, Regression, Solver};

@@ -6,6 +6,9 @@ const MOST_ROWS: usize = 1 << 14;
 const MOST_NUMBERS: usize = 1 << 21;
 /// The width counts as known once no column has been new for this many rows plus half the stream.
 const QUIET_ROWS: usize = 32;
+/// Below this width, or after fewer rows that widened the stream, there is no sign of a wide one.
+const FEW_COLUMNS: usize = 512;
+const FEW_ROWS: usize = 16;
 /// No solver refuses numbers below this, so a row of them can be accepted now and learned later.
 const TAME: f64 = 1e30;
 
@@ -72,6 +75,14 @@ impl Prefix {
             }
         }
         is_tame(batch, columns).then_some(growth)
+    }
+
+    /// Whether `reduced` should stand in for now. A stream that keeps gaining columns faster than
+    /// rows will probably outgrow `full`, which meanwhile could determine no slope and would pay
+    /// O(p³) for each prediction. The bar is lower once `reduced` `is_trying`, so as not to dither.
+    pub fn looks_wide(&self, columns: usize, is_trying: bool) -> bool {
+        let bar = self.weights.len() * if is_trying { 1 } else { 2 };
+        columns > bar.max(FEW_COLUMNS) && self.growth.last_rise >= FEW_ROWS
     }
 
     pub fn push(&mut self, batch: Batch<'_>, growth: Growth) {

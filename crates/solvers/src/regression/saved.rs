@@ -38,14 +38,15 @@ impl Regression {
             Some(solver) => {
                 state.learned_width == Some(solver.columns())
                     && solver.targets() == targets
-                    && solver.method()
-                        == auto::choose(&self.options, width, solver.is_sparse_variant())
+                    && (state.prefix.is_some()
+                        || solver.method()
+                            == auto::choose(&self.options, width, solver.is_sparse_variant()))
             }
             None => state.pass == 0 && (self.is_fresh() || state.prefix.is_some()),
         };
         let prefix_fits = state.prefix.as_ref().is_none_or(|prefix| {
             self.options.method == Method::Auto
-                && self.method() == Method::Full
+                && matches!(self.method(), Method::Full | Method::Reduced)
                 && prefix.is_consistent(width, targets)
         });
         targets > 0
