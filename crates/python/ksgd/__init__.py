@@ -3,5 +3,6 @@
 from . import dask as dask
 from ._core import __version__ as __version__
 from ._estimator import KSGDRegressor, load
+from ._summary import Summary, TargetSummary
 
-__all__ = ["KSGDRegressor", "load"]
+__all__ = ["KSGDRegressor", "Summary", "TargetSummary", "load"]

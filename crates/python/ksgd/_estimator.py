@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 
 from . import _core, _learning, _options
 from ._learning import Progress
+from ._summary import Summary, TargetSummary
 from ._tables import Floats, IdTable, Labels, Table, table_of
 
 _Self = TypeVar("_Self", bound="KSGDRegressor")
@@ -51,7 +52,7 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def __init__(self, **options: Any) -> None:
         for unknown in options.keys() - _options.DEFAULTS.keys():
             raise TypeError(f"KSGDRegressor() got an unexpected keyword argument {unknown!r}")
-        vars(self).update(_options.DEFAULTS, **options)
+        self.__dict__.update(_options.DEFAULTS, **options)
 
     __init__.__signature__ = _options.signature()  # type: ignore[attr-defined]
 
@@ -62,7 +63,7 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle from an earlier release lacks the newer parameters.
-        vars(self).update(_options.DEFAULTS, **state)
+        self.__dict__.update(_options.DEFAULTS, **state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
@@ -152,15 +153,11 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self._adopt(model)
         if path is None:
             return self._by_target(predictions, axis=1)
-        slopes = path[:, targets:].reshape(table.rows, targets, columns)
-        return (
-            self._by_target(predictions, axis=1),
-            self._by_target(slopes, axis=1),
-            self._by_target(path[:, :targets], axis=1),
-        )
+        fits = self._by_target(path.reshape(table.rows, targets, 1 + columns), axis=1)
+        return self._by_target(predictions, axis=1), fits[..., 1:], fits[..., 0]
 
     def learn_one(self, x: Mapping[Any, Any], y: float, w: float = 1.0) -> None:
-        """Learns one row of weight `w`, as in River. A missing key is 0; a new one adds a column."""
+        """Learns one row of weight `w`, as in River. A missing key is 0; a new one is added."""
         model = self._model
         if self._is_current and model is not None:
             return model.learn_one(x, y, w)
@@ -172,14 +169,54 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Predicts one row, as in River. A new key has no effect, and an unfitted model gives 0."""
         return (self._model or self._new_stream(["y"])).predict_one(x)
 
-    def predict(self, X: Any) -> Floats:
-        """Predicts each row."""
+    @overload
+    def predict(self, X: Any, return_std: Literal[False] = False) -> Floats: ...
+
+    @overload
+    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
+
+    def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """Predicts each row.
+
+        With `return_std` it also returns the standard deviation of a new row's target about each
+        prediction: the noise and the uncertainty of the fit together. That needs the method `full`.
+        """
+        if return_std:
+            prediction, _, deviation, _ = self._intervals(X, 0.95)
+            return prediction, deviation
         model = self._fitted()
+        if not self._is_current:
+            _options.follow_threads(model, self.n_jobs)
         table = self._matched(model, X, table_of(X))
         predictions = np.empty((table.rows, model.shape()[1]))
         for start, stop in table.spans():
             model.predict(table.chunk(start, stop), start, predictions[start:stop])
         return self._by_target(predictions, axis=1)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, of: Literal["row", "mean"] = "row"
+    ) -> Floats:
+        """For each row, the `(low, high)` that holds its target with probability `level`.
+
+        With `of="mean"` it is the confidence interval for the mean target of such rows.
+        """
+        if of not in ("row", "mean"):
+            raise ValueError(f'of must be "row" or "mean", not {of!r}')
+        prediction, of_mean, of_row, reach = self._intervals(X, level)
+        if of == "mean":
+            is_bounded = (of_row > 0) & (of_row < np.inf)
+            reach = reach * np.divide(of_mean, of_row, np.ones_like(reach), where=is_bounded)
+        return np.stack([prediction - reach, prediction + reach], axis=-1)
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """The confidence interval `(low, high)` of each entry of `coef_`."""
+        return self._statistics(level)[..., 4:]
+
+    def summary(self) -> Summary:
+        """The regression table, which shows as text in a terminal and as HTML in a notebook."""
+        model = self._fitted()
+        text, targets = model.summary()
+        return Summary(model.method(), model.rows(), [TargetSummary(**t) for t in targets], text)
 
     def merge(self: _Self, other: KSGDRegressor) -> _Self:
         """Adds what `other` has learned from other rows, matching columns by name; returns self.
@@ -213,6 +250,21 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self._by_target(self._fitted().coefficients()[0])
 
     @property
+    def std_errors_(self) -> Floats:
+        """The standard error of each entry of `coef_`; NaN where there is no valid one."""
+        return self._statistic("std_errors_", 1)
+
+    @property
+    def p_values_(self) -> Floats:
+        """The two-sided p value of each entry of `coef_`; NaN where there is no valid one."""
+        return self._statistic("p_values_", 3)
+
+    @property
+    def stopped_(self) -> bool:
+        """Whether the rule `stop_trace` has ended the fit, so that it learns no more rows."""
+        return self._fitted().stopped()
+
+    @property
     def method_(self) -> str:
         """The method that ran, which is the one that `auto` chose."""
         return self._fitted().method()
@@ -243,6 +295,25 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         return self._by_target(np.array(self._fitted().running_mse()))
 
+    def _statistics(self, level: float) -> Floats:
+        """For each slope: the estimate, standard error, t, p value, and the interval's ends."""
+        model = self._fitted()
+        columns, targets = model.shape()
+        return self._by_target(model.statistics(level).reshape(targets, columns, 6))
+
+    def _statistic(self, name: str, index: int) -> Floats:
+        if self.method_ != "full":
+            raise AttributeError(f"{name} needs the method full, and this is {self.method_}")
+        return self._statistics(0.95)[..., index]
+
+    def _intervals(self, X: Any, level: float) -> Floats:
+        """The predictions, the deviations of the mean and of a row, and the half widths."""
+        model = self._fitted()
+        table = self._matched(model, X, table_of(X))
+        parts = [model.intervals(table.chunk(*span), span[0], level) for span in table.spans()]
+        figures = np.concatenate(parts).reshape(table.rows, -1, 4)
+        return np.moveaxis(self._by_target(figures, axis=1), -1, 0)
+
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _options.DEFAULTS}
 
@@ -254,7 +325,7 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self._model
 
     def _adopt(self, model: _core.Model) -> None:
-        vars(self).update(_model=model, _is_current=True)
+        self.__dict__.update(_model=model, _is_current=True)
 
     def _current(self, model: _core.Model) -> _core.Model:
         """`model`, once it is known to have the estimator's parameters."""
@@ -302,7 +373,7 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             validate_data(self, X, reset=False, skip_check_array=True)
         return table
 
-    def _by_target(self, values: Floats, axis: int = 0) -> Any:
+    def _by_target(self, values: Floats, axis: int = 0) -> Floats:
         """Drops the axis of the targets, unless `y` was a matrix."""
         if values.shape[axis] > 1 or self._fitted().metadata(_MATRIX_KEY):
             return values

@@ -55,7 +55,12 @@ def follow(model: _core.Model, parameters: Mapping[str, Any]) -> None:
                 f"{name} is now {now[name]!r}, but the model has learned with {before[name]!r}: "
                 "set it back, or call fit to start afresh"
             )
-    model.set_threads(max(now["n_jobs"], 0))
+    follow_threads(model, now["n_jobs"])
+
+
+def follow_threads(model: _core.Model, n_jobs: int | None) -> None:
+    """Passes on `n_jobs`."""
+    model.set_threads(int(_text("n_jobs", DEFAULTS["n_jobs"] if n_jobs is None else n_jobs)))
 
 
 def _text(name: str, value: Any) -> str:
@@ -69,7 +74,7 @@ def _text(name: str, value: Any) -> str:
 
 
 def signature() -> inspect.Signature:
-    """The signature of the estimator's constructor, from which scikit-learn reads its parameters."""
+    """The constructor's signature, from which scikit-learn reads the estimator's parameters."""
     parameter = inspect.Parameter
     keywords = [
         parameter(name, parameter.KEYWORD_ONLY, default=default)

@@ -51,7 +51,7 @@ class Table:
 class _Frame(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame)
-        names = list(frame.columns)
+        names = frame.columns if isinstance(frame.columns, list) else frame.columns.tolist()
         are_text = {isinstance(name, str) for name in names}
         if len(are_text) > 1:
             raise TypeError(
@@ -81,12 +81,12 @@ class _PolarsFrame(_Frame):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame)
         polars = sys.modules["polars"]
-        for name, dtype in frame.schema.items():
+        dtypes = set(frame.dtypes)
+        for dtype in dtypes:
             if not (dtype.is_numeric() or dtype == polars.Boolean):
+                name = frame.columns[frame.dtypes.index(dtype)]
                 raise TypeError(f"column {name!r} holds {dtype}, not numbers")
-        self.cast = (
-            None if set(frame.dtypes) <= {polars.Float32, polars.Float64} else polars.Float64
-        )
+        self.cast = None if dtypes <= {polars.Float32, polars.Float64} else polars.Float64
 
     def chunk(self, start: int, stop: int) -> Chunk:
         part = self.data.slice(start, stop - start)
@@ -102,7 +102,7 @@ class SparseTable(Table):
     def entries(self, start: int, stop: int) -> tuple[NDArray[np.uintp], Any, Floats]:
         offsets = self.data.indptr[start : stop + 1]
         entries = slice(offsets[0], offsets[-1])
-        values = np.require(self.data.data[entries], np.float64, "CA")
+        values = np.require(self.data.data[entries], np.float64, ["C", "A"])
         return (offsets - offsets[0]).astype(np.uintp), self.data.indices[entries], values
 
     def chunk(self, start: int, stop: int) -> Chunk:
@@ -110,7 +110,7 @@ class SparseTable(Table):
         if indices.dtype != np.int32:
             # An index that is out of range must stay so.
             indices = indices.clip(-1, 2**31 - 1)
-        return offsets, np.require(indices, np.int32, "CA").view(np.uint32), values
+        return offsets, np.require(indices, np.int32, ["C", "A"]).view(np.uint32), values
 
 
 class IdTable(SparseTable):
@@ -139,7 +139,7 @@ def table_of(X: Any) -> Table:
     if _is_frame(X, "polars") and 0 not in X.shape:
         return _PolarsFrame(X)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if scipy.sparse.issparse(X):
         return SparseTable(X)
@@ -192,7 +192,7 @@ def _floats(values: Any, what: str) -> Floats:
         if scipy.sparse.issparse(values):
             raise TypeError(f"{what} must be dense, not a sparse matrix")
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         array = np.asarray(values)
         if array.dtype == object and hasattr(values, "isna"):
             array = np.where(values.isna(), np.nan, array)

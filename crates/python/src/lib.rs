@@ -5,6 +5,7 @@ mod errors;
 mod input;
 mod model;
 mod pace;
+mod statistics;
 
 use ksgd::{Method, OptionKind, Options};
 use pyo3::IntoPyObjectExt;

@@ -1,6 +1,7 @@
 //! The native model.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{PoisonError, RwLock};
 
@@ -10,11 +11,12 @@ use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::RwLockExt;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyDict};
 
 use crate::errors::{contain, raise, raise_in_row, raise_in_table};
 use crate::input::{Chunk, Entries};
 use crate::pace::Pace;
+use crate::statistics;
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
@@ -168,7 +170,7 @@ impl Model {
     }
 
     /// Learns a chunk that starts at row `first` of the user's table. `path` receives, for each
-    /// row, the intercepts and then the slopes from after it.
+    /// row and target, the intercept and then the slopes from after that row.
     #[pyo3(signature = (chunk, targets, weights, first, predictions=None, path=None))]
     fn learn(
         &self,
@@ -180,31 +182,25 @@ impl Model {
         mut path: Option<PyReadwriteArray2<'_, f64>>,
     ) -> PyResult<()> {
         let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
-        let width = targets.shape()[1];
         let mut batch = Batch::new(chunk.rows()?, targets.as_slice()?);
         batch.weights = weights.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
         let mut predictions = predictions.as_mut().map(|out| out.as_slice_mut()).transpose()?;
         let mut path = path.as_mut().map(|out| out.as_slice_mut()).transpose()?;
         let pace = self.peek(py, |model| match (&predictions, &path) {
-            (_, Some(_)) => Pace::Fixed(1),
-            (Some(_), _) => Pace::cautious(model.columns()),
-            _ => Pace::of_learning(model),
+            (None, None) => Pace::of_learning(model),
+            _ => Pace::cautious(model.columns()),
         });
-        pace.run(py, batch.rows.len(), |part| {
+        let rows = batch.rows.len();
+        pace.run(py, rows, |part| {
+            let (start, batch) = (first + part.start, batch.slice(part.clone()));
+            let predictions = predictions.as_deref_mut().map(|all| rows_of(all, rows, &part));
+            let path = path.as_deref_mut().map(|all| rows_of(all, rows, &part));
             self.write(|model| {
-                let out =
-                    predictions.as_mut().map(|out| &mut out[part.start * width..part.end * width]);
-                let learned = model.learn_into(batch.slice(part.clone()), out);
-                learned.map_err(|error| raise_in_table(error, model, first + part.start))?;
-                if let Some(path) = &mut path {
-                    let fit = model.coefficients();
-                    let length = width + fit.slopes.len();
-                    let (intercepts, slopes) =
-                        path[part.start * length..][..length].split_at_mut(width);
-                    intercepts.copy_from_slice(&fit.intercepts);
-                    slopes.copy_from_slice(&fit.slopes);
+                match (predictions, path) {
+                    (Some(predictions), Some(path)) => model.learn_path(batch, predictions, path),
+                    (predictions, _) => model.learn_into(batch, predictions),
                 }
-                Ok(())
+                .map_err(|error| raise_in_table(error, model, start))
             })
         })
     }
@@ -255,6 +251,37 @@ impl Model {
         Ok((PyArray1::from_vec(py, fit.intercepts), PyArray1::from_vec(py, fit.slopes)))
     }
 
+    /// The text of the summary, and the fields of each target.
+    fn summary<'py>(&self, py: Python<'py>) -> PyResult<(String, Vec<Bound<'py, PyDict>>)> {
+        let summary = self.study(py, Regression::summary)?;
+        let targets = summary.targets.iter().map(|target| statistics::target(py, &summary, target));
+        Ok((summary.to_string(), targets.collect::<PyResult<_>>()?))
+    }
+
+    fn statistics<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Vector<'py>> {
+        Ok(statistics::slopes(py, &self.study(py, |model| model.statistics(level))?))
+    }
+
+    fn intervals<'py>(
+        &self,
+        chunk: &Bound<'py, PyAny>,
+        first: usize,
+        level: f64,
+    ) -> PyResult<Vector<'py>> {
+        let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
+        let rows = chunk.rows()?;
+        let intervals = py.detach(|| {
+            self.read(|model| {
+                model.predict_intervals(rows, level).map_err(|e| raise_in_table(e, model, first))
+            })
+        })?;
+        Ok(PyArray1::from_vec(py, statistics::intervals(&intervals)))
+    }
+
+    fn stopped(&self, py: Python<'_>) -> bool {
+        self.peek(py, Regression::stopped)
+    }
+
     /// Each target's running mean squared error; NaN where no row was measured.
     fn running_mse(&self, py: Python<'_>) -> Vec<f64> {
         self.peek(py, |model| {
@@ -284,4 +311,10 @@ fn check_one_target(model: &Regression) -> PyResult<()> {
             "learn_one and predict_one are for one target, and this model has {count}"
         ))),
     }
+}
+
+/// The `part` of a matrix of `rows` rows.
+fn rows_of<'a>(matrix: &'a mut [f64], rows: usize, part: &Range<usize>) -> &'a mut [f64] {
+    let width = matrix.len() / rows;
+    &mut matrix[part.start * width..part.end * width]
 }

@@ -114,7 +114,7 @@ def test_an_option_changed_in_mid_stream_is_refused_not_ignored():
 
 
 def test_several_passes_need_fit():
-    X, y = plane(100)
+    X, y, _ = gaussian(100, 20)
     once, often = (KSGDRegressor(method="sgd", passes=n).fit(X, y) for n in (1, 9))
     assert often.score(X, y) > once.score(X, y)
     assert often.n_samples_seen_ == 100

@@ -54,11 +54,16 @@ def test_names_are_refused_by_a_model_that_has_none():
 
 def test_rivers_progressive_score_is_the_running_error():
     X, y, _ = gaussian(300, 3)
-    model = KSGDRegressor()
+    # The penalty determines every slope from the first row on.
+    model = KSGDRegressor(alpha=0.1)
     score = evaluate.progressive_val_score(stream.iter_array(X, y), model, metrics.MSE())
-    before = KSGDRegressor().predict_then_learn(X, y)
+    before = KSGDRegressor(alpha=0.1).predict_then_learn(X, y)
     assert score.get() == pytest.approx(np.mean((y - before) ** 2))
     assert score.get() == pytest.approx(model.running_mse_)
+    default = evaluate.progressive_val_score(
+        stream.iter_array(X, y), KSGDRegressor(), metrics.MSE()
+    )
+    assert default.get() == pytest.approx(score.get(), rel=0.2)
 
 
 def test_ends_a_river_pipeline():
@@ -102,7 +107,7 @@ def test_progress_is_reported_and_shown(capsys):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
 def test_a_long_fit_lets_other_threads_run_and_answers_ctrl_c():
-    # This is one chunk, and hours of work: only the native loop can let the timer and its signal in.
+    # One chunk, and hours of work: only the native loop can let the timer and its signal in.
     X, y, _ = gaussian(5000, 200)
     model = KSGDRegressor(method="ada-full", passes=1000).fit(X[:1], y[:1])
     reports = []

@@ -1,0 +1,89 @@
+"""What a fit found, for a terminal, a notebook or further work."""
+
+from __future__ import annotations
+
+import html
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._tables import Floats
+
+_HEADINGS = {
+    "estimate": "estimate",
+    "std_error": "std error",
+    "t": "t",
+    "p_value": "p",
+    "low": "2.5%",
+    "high": "97.5%",
+}
+_MOST_SHOWN = 100
+
+
+@dataclass(frozen=True, eq=False)
+class TargetSummary:
+    """The fit of one target. A figure that is not valid for this fit is NaN.
+
+    The arrays have an entry for each of `terms`: the intercept, if there is one, then the columns.
+    `low` and `high` are the ends of the 95% confidence intervals.
+    """
+
+    name: str
+    terms: list[str]
+    estimate: Floats
+    std_error: Floats
+    t: Floats
+    p_value: Floats
+    low: Floats
+    high: Floats
+    r2: float
+    adjusted_r2: float
+    f_statistic: float
+    f_p_value: float
+    residual_sd: float
+    residual_df: float
+    rank: float
+    condition: float
+    alpha: float
+
+    def to_pandas(self) -> Any:
+        """The table of terms, as a frame."""
+        import pandas
+
+        return pandas.DataFrame({name: getattr(self, name) for name in _HEADINGS}, self.terms)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """What a fit found. It shows as a table for each target."""
+
+    method: str
+    rows: int
+    targets: list[TargetSummary]
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        # The text has three paragraphs for each target: a title, the table, and notes.
+        paragraphs = [html.escape(part).replace("\n", "<br>") for part in self.text.split("\n\n")]
+        parts = zip(paragraphs[::3], self.targets, paragraphs[2::3], strict=True)
+        return "".join(
+            f"<p><b>{title}</b></p><table>{_table(target)}</table><p>{notes}</p>"
+            for title, target, notes in parts
+        )
+
+
+def _table(target: TargetSummary) -> str:
+    shown = [name for name in _HEADINGS if not np.isnan(getattr(target, name)).all()]
+    lines = ["<th></th>" + "".join(f"<th>{_HEADINGS[name]}</th>" for name in shown)]
+    for index, term in enumerate(target.terms[:_MOST_SHOWN]):
+        figures = [getattr(target, name)[index] for name in shown]
+        cells = "".join("<td></td>" if math.isnan(x) else f"<td>{x:.5g}</td>" for x in figures)
+        lines.append(f"<th>{html.escape(term)}</th>{cells}")
+    if len(target.terms) > _MOST_SHOWN:
+        lines.append(f"<td>and {len(target.terms) - _MOST_SHOWN} more columns</td>")
+    return "".join(f"<tr>{line}</tr>" for line in lines)
