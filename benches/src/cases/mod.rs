@@ -2,6 +2,7 @@
 
 mod full;
 mod gradient;
+mod layer;
 mod reduced;
 mod wide;
 
@@ -10,6 +11,6 @@ use crate::Case;
 /// Every case.
 pub fn all() -> Vec<Case> {
     let families: &[fn() -> Vec<Case>] =
-        &[full::cases, reduced::cases, gradient::cases, wide::cases];
+        &[full::cases, reduced::cases, gradient::cases, wide::cases, layer::cases];
     families.iter().flat_map(|family| family()).collect()
 }
