@@ -118,6 +118,6 @@ pub fn require_rows(model: Option<Model>) -> Result<Model> {
             source.missing,
             recipe.skipped
         ),
-        _ => anyhow::bail!("there are no rows to learn from"),
+        _ => anyhow::bail!("there are no rows with values to learn from"),
     }
 }

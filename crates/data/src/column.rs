@@ -132,7 +132,8 @@ fn are_measurements<'a>(cells: impl ExactSizeIterator<Item = &'a Cow<'a, [u8]>>)
         cell[..length].iter().any(u8::is_ascii_digit).then(|| &cell[length..])
     };
     let Some(units) = cells.map(unit).collect::<Option<HashSet<_>>>() else { return false };
-    units.len() == 1 && (count > 10 || units.iter().all(|unit| unit.starts_with(b" ")))
+    let is_spaced = units.iter().all(|unit| unit.starts_with(b" "));
+    units.len() == 1 && count > if is_spaced { 1 } else { 10 }
 }
 
 /// Whether the cell starts with a date such as `2024-01-31`, `31.1.24`, `2024-01` or `31 Jan 2024`.

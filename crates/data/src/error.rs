@@ -32,6 +32,11 @@ impl Error {
         Self { file: String::new(), place: None, column: None, reason: reason.to_string() }
     }
 
+    /// What a decoder's panic means.
+    pub(crate) fn damaged() -> Self {
+        Self::new("the file is damaged and cannot be decoded")
+    }
+
     pub(crate) fn at(self, place: Place) -> Self {
         Self { place: Some(place), ..self }
     }

@@ -101,7 +101,8 @@ impl Input {
             Format::Svmlight => svmlight::open(feed, head),
             Format::Npy => npy::open(feed, head, path, options)?,
             #[cfg(feature = "parquet")]
-            Format::Parquet => crate::parquet::open(path, options)?,
+            Format::Parquet => std::panic::catch_unwind(|| crate::parquet::open(path, options))
+                .unwrap_or_else(|_| Err(Error::damaged()))?,
             #[cfg(not(feature = "parquet"))]
             Format::Parquet => return Err(Error::new("this build leaves out the Parquet reader")),
         };

@@ -30,24 +30,34 @@ fn word_at(text: &[u8], start: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*text.get(start..start.wrapping_add(8))?.first_chunk()?))
 }
 
-/// Reads the first `length` (1 to 8) bytes of a word at once, if they are digits with at most one decimal mark. The
-/// bytes are the lanes of one integer, so that no branch depends on the number's shape.
+/// The first `length` (1 to 8) bytes of a word as lanes of 0 to 9 with zeros in front, and a 1 in
+/// each lane that held no digit. No branch depends on a number's shape when it is read this way.
+#[inline(always)]
+fn lanes(word: u64, length: usize) -> (u64, u64) {
+    let word = (word ^ (EACH_BYTE * u64::from(b'0'))) << (64 - 8 * length);
+    (word, ((word.wrapping_add(EACH_BYTE * 0x76) | word) >> 7) & EACH_BYTE)
+}
+
+/// The number whose digits are the lanes.
+#[inline(always)]
+fn value_of(lanes: u64) -> u64 {
+    let pairs = (lanes.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let quads = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    quads.wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
+/// Reads the first `length` bytes of a word, if they are digits with at most one decimal mark.
 #[inline(always)]
 fn digits(word: u64, length: usize, mark: u8) -> Option<Digits> {
-    // Digits become 0 to 9, and the shift puts zeros in front of them.
-    let word = (word ^ (EACH_BYTE * u64::from(b'0'))) << (64 - 8 * length);
-    let others = ((word.wrapping_add(EACH_BYTE * 0x76) | word) >> 7) & EACH_BYTE;
+    let (word, others) = lanes(word, length);
     let word = word ^ others.wrapping_mul(u64::from(mark ^ b'0'));
     if (others & others.wrapping_sub(1)) | (word & others.wrapping_mul(0xff)) != 0 {
         return None;
     }
     // The digits before the mark move up over it.
     let before = others.saturating_sub(1);
-    let word = (word & !before) | ((word & before) << 8);
-    let pairs = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let quads = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     Some(Digits {
-        value: quads.wrapping_mul(10_000 << 32 | 1) >> 32,
+        value: value_of((word & !before) | ((word & before) << 8)),
         has_mark: others != 0,
         after_mark: (others.wrapping_mul(0x0706_0504_0302_0100) >> 56) as usize & 7,
     })
@@ -91,7 +101,7 @@ fn short_decimal(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
     Some(f64::from_bits(size.to_bits() | u64::from(is_negative) << 63))
 }
 
-/// Reads `text[span]` if it is a finite number with nothing around it.
+/// Reads `text[span]` if it is a finite number with at most padding around it.
 #[inline(always)]
 pub(crate) fn plain(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
     short_decimal(text, span.clone(), mark).or_else(|| long_decimal(&text[span], mark))
@@ -100,7 +110,7 @@ pub(crate) fn plain(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
 #[inline(never)]
 fn long_decimal(cell: &[u8], mark: u8) -> Option<f64> {
     let mut copy = [0; 32];
-    let mut cell = cell;
+    let mut cell = cell.trim_ascii();
     if mark != b'.' {
         let copy = copy.get_mut(..cell.len())?;
         for (copy, &byte) in copy.iter_mut().zip(cell) {
@@ -120,13 +130,17 @@ fn long_decimal(cell: &[u8], mark: u8) -> Option<f64> {
 /// Reads `text[span]` if it is a whole number that fits in 64 bits.
 #[inline(always)]
 pub(crate) fn whole(text: &[u8], span: Range<usize>) -> Option<u64> {
-    if let length @ 1..=8 = span.len()
-        && let Some(Digits { value, has_mark: false, .. }) =
-            word_at(text, span.start).and_then(|word| digits(word, length, b'.'))
+    if let length @ 1..=8 = span.end.wrapping_sub(span.start)
+        && let Some((digits, 0)) = word_at(text, span.start).map(|word| lanes(word, length))
     {
-        return Some(value);
+        return Some(value_of(digits));
     }
-    std::str::from_utf8(&text[span]).ok()?.parse().ok()
+    long_whole(&text[span])
+}
+
+#[inline(never)]
+fn long_whole(cell: &[u8]) -> Option<u64> {
+    std::str::from_utf8(cell).ok()?.parse().ok()
 }
 
 impl Decimal {

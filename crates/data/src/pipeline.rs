@@ -125,9 +125,8 @@ impl Batches {
             let Some(slot) = self.queue.as_ref().and_then(|queue| queue.recv().ok()) else {
                 return Ok(None);
             };
-            let (mut batch, outcome) = slot.recv().unwrap_or_else(|_| {
-                (Batch::default(), Err(Error::new("the file is damaged and cannot be decoded")))
-            });
+            let (mut batch, outcome) =
+                slot.recv().unwrap_or_else(|_| (Batch::default(), Err(Error::damaged())));
             batch.earlier = self.current.earlier + self.current.covered;
             batch.rows_before = self.current.rows_before + self.current.rows as u64;
             self.error = outcome.err().map(|error| Error {

@@ -18,6 +18,7 @@ impl<'a> Separators<'a> {
     }
 
     /// Goes on from `position`.
+    #[inline]
     pub fn seek(&mut self, position: usize) {
         (self.block, self.mask) = (position, mask_at(self.text, position, self.wanted));
     }

@@ -101,46 +101,55 @@ fn read_row(
 ) -> Result<Row> {
     let first = entries.ids.len();
     let mut row = Row { target: 0..0, is_blank: true, is_complete: true, end: 0 };
-    let (mut is_sorted, mut least_next) = (true, 0);
     row.end = loop {
-        let split = separators.next();
-        let has_colon = text[split] == b':';
-        let mut end = if has_colon { separators.next() } else { split };
-        let pair = if has_colon && text[end] != b':' {
-            whole(text, start..split).zip(plain(text, split + 1..end, b'.'))
-        } else {
-            None
-        };
-        let pair = match pair {
-            None if start == end => None,
-            None => {
-                while text[end] == b':' {
-                    end = separators.next();
-                }
-                end = memchr::memchr(b'#', &text[start..end]).map_or(end, |hash| start + hash);
-                other_word(text, start..end, &mut row)?
-            }
-            pair => pair,
-        };
-        if let Some((id, value)) = pair {
-            is_sorted &= id >= least_next && id < u64::MAX;
-            least_next = id.wrapping_add(1);
+        start = plain_pairs(text, start, separators, entries);
+        row.is_blank &= entries.ids.len() == first;
+        let mut end = separators.next();
+        while text[end] == b':' {
+            end = separators.next();
+        }
+        end = text[start..end].iter().position(|&byte| byte == b'#').map_or(end, |x| start + x);
+        if let Some((id, value)) = other_word(text, start..end, &mut row)? {
             entries.ids.push(id);
             entries.values.push(value);
-            row.is_blank = false;
         }
         if text[end] != b' ' && text[end] != b'\t' {
             break end;
         }
         start = end + 1;
     };
-    if !is_sorted {
+    if !entries.ids[first..].is_sorted_by(|a, b| a < b) {
         sort_and_add_repeats(entries, first);
     }
     Ok(row)
 }
 
-/// Deals with the target, a `qid`, or a pair that is missing its value or touches a comment.
+/// Adds entries while each is a plain `id:value` and a space, and returns where the next word
+/// starts. Most of a file passes through this loop, so it keeps its state in registers.
+#[inline(never)]
+fn plain_pairs(
+    text: &[u8],
+    mut start: usize,
+    separators: &mut Separators<'_>,
+    entries: &mut Entries,
+) -> usize {
+    let mut ahead = separators.clone();
+    loop {
+        let (colon, end) = (ahead.next(), ahead.next());
+        if text.get(colon) != Some(&b':') || text.get(end) != Some(&b' ') {
+            break;
+        }
+        let Some(id) = whole(text, start..colon) else { break };
+        let Some(value) = plain(text, colon + 1..end, b'.') else { break };
+        entries.ids.push(id);
+        entries.values.push(value);
+        start = end + 1;
+    }
+    separators.seek(start);
+    start
+}
+
+/// Reads any word: the target, a `qid`, or a pair.
 fn other_word(text: &[u8], span: Range<usize>, row: &mut Row) -> Result<Option<(u64, f64)>> {
     let word = &text[span.clone()];
     let is_first = row.is_blank;
@@ -157,7 +166,8 @@ fn other_word(text: &[u8], span: Range<usize>, row: &mut Row) -> Result<Option<(
                 let id = quoted(&word[..colon]);
                 Error::new(format!("the id {id} is not a whole number from 0 to 2^64 - 1"))
             })?;
-            let value = number::read(&word[colon + 1..], Some(Decimal::Point))
+            let value = plain(text, span.start + colon + 1..span.end, b'.')
+                .map_or_else(|| number::read(&word[colon + 1..], Some(Decimal::Point)), Ok)
                 .map_err(|error| error.in_column(&id.to_string()))?;
             row.is_complete &= !value.is_nan();
             return Ok(Some((id, value)));

@@ -45,7 +45,7 @@ pub fn new_model(input: &Input, features: &Features, options: Options) -> Result
         }
         if !matches!(kind, Kind::Number | Kind::Empty) && !matches!(roles[column], Role::Number) {
             let (file, what) = (input.name(), role_of(*kind).description());
-            bail!("{file}: the target {name:?} is {what}, not numbers; choose one with --target");
+            bail!("{file}: the target {name:?} is {what}; choose a numeric one with --target");
         }
         labels.push(column);
         roles[column] = Role::Target(index);

@@ -164,7 +164,8 @@ impl<'a> Run<'a> {
         sources.read(input, &trainer.encoder.selection().clone(), |batch| {
             let mut start =
                 learned.saturating_sub(batch.rows_before()).min(batch.rows() as u64) as usize;
-            while start < batch.rows() {
+            // What is left of a file can be read again, but a pipe's rows would be lost.
+            while start < batch.rows() && !(begun.is_some() && sources.is_stopped()) {
                 let end =
                     trainer.learn_part(batch, start..self.end_of_part(start, batch.rows()))?;
                 if let Some(file) = begun {

@@ -58,7 +58,7 @@ impl Expansion {
 
     /// Works out the wavelets of these rows, if there are to be any.
     pub fn begin(&mut self, numeric: MatRef<'_, f64>) -> ksgd::Result<()> {
-        let Sparse { offsets, indices, values } = &mut self.wavelets;
+        let Sparse { offsets, indices, values, .. } = &mut self.wavelets;
         let expand = |haar: &Haar| haar.expand_sparse(numeric.into(), offsets, indices, values);
         self.haar.as_ref().map_or(Ok(()), expand)
     }
@@ -71,7 +71,7 @@ impl Expansion {
         (batch, row): (&Batch, usize),
         mut emit: impl FnMut(u32, f64),
     ) {
-        let Sparse { offsets, indices, values } = &self.wavelets;
+        let Sparse { offsets, indices, values, .. } = &self.wavelets;
         if self.haar.is_some() {
             for entry in offsets[index]..offsets[index + 1] {
                 emit(self.columns[indices[entry] as usize], values[entry]);

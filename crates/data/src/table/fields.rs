@@ -74,6 +74,9 @@ impl<'a> Fields<'a> {
     #[inline(always)]
     pub fn cell(&mut self, span: &mut Range<usize>) -> Result<Cow<'a, [u8]>> {
         match self.text[span.clone()].trim_ascii() {
+            [b'"', inside @ .., b'"'] if inside.iter().all(|&byte| byte != b'"') => {
+                Ok(Cow::Borrowed(inside.trim_ascii()))
+            }
             [b'"', ..] => self.quoted_cell(span),
             cell => Ok(Cow::Borrowed(cell)),
         }
@@ -181,28 +184,18 @@ pub(super) fn whole_rows(text: &[u8], delimiter: u8) -> usize {
             .find(|&byte| is_separator(byte) || !byte.is_ascii_whitespace())
             .is_none_or(is_separator)
     };
-    // The stretches outside quotes; the last line end is nearly always in one of the last few.
-    let mut outside = Vec::new();
-    let (mut start, mut end) = (0, text.len());
-    let mut quotes = memchr::memchr_iter(b'"', text).peekable();
-    while let Some(open) = quotes.find(|&quote| opens_field(quote)) {
-        let close = loop {
-            match quotes.next() {
-                Some(quote) if quotes.next_if_eq(&(quote + 1)).is_some() => {}
-                close => break close,
-            }
-        };
-        let Some(close) = close else {
-            end = open;
-            break;
-        };
-        outside.push(start..open);
-        start = close + 1;
+    if memchr::memchr(b'"', text).is_none() {
+        return whole_lines(text);
     }
-    outside.push(start..end);
-    let last_end = |part: Range<usize>| match whole_lines(&text[part.clone()]) {
-        0 => None,
-        length => Some(part.start + length),
-    };
-    outside.into_iter().rev().find_map(last_end).unwrap_or(0)
+    let mut marks = Separators::new(text, [b'"'; 3]);
+    let (mut whole, mut is_inside, mut after_close) = (0, false, usize::MAX);
+    while let Some((position, &byte)) = Some(marks.next()).and_then(|x| Some((x, text.get(x)?))) {
+        match (byte, is_inside) {
+            (b'"', true) => (is_inside, after_close) = (false, position + 1),
+            (b'"', false) => is_inside = position == after_close || opens_field(position),
+            (_, false) => whole = position + 1,
+            (_, true) => {}
+        }
+    }
+    whole
 }

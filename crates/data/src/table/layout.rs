@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 
-use super::fields::{Fields, SPACES, whole_rows};
+use super::fields::{Fields, SPACES};
 use crate::number::{is_missing, looks_numeric, whole};
 use crate::scan::next_line;
 use crate::{ReadOptions, Result};
@@ -80,7 +80,7 @@ pub(super) fn find<'a>(sample: &'a [u8], options: &ReadOptions) -> Result<Layout
 }
 
 fn records(text: &[u8], delimiter: u8) -> Result<Vec<Record<'_>>> {
-    let mut fields = Fields::new(&text[..whole_rows(text, delimiter)], delimiter);
+    let mut fields = Fields::new(text, delimiter);
     let (mut records, mut follows_blank) = (Vec::new(), false);
     while records.len() < MOST_RECORDS
         && (records.len() < FEWEST_RECORDS || fields.start < ENOUGH_BYTES)
@@ -181,6 +181,12 @@ impl Record<'_> {
             / self.looks.len() as f64
     }
 
+    /// A title as a spreadsheet saves it, with an empty field for each other column.
+    fn is_padded_title(&self) -> bool {
+        let (first, rest) = (self.looks[0], &self.cells[1..]);
+        first == Look::Word && rest.len() > 1 && rest.iter().all(|cell| cell.is_empty())
+    }
+
     /// The first value, if the numbers are three or more integers that count up by one.
     fn counts_from(&self) -> Option<u64> {
         let numbers = self.cells.iter().zip(&self.looks).filter(|(_, look)| **look == Look::Number);
@@ -211,10 +217,9 @@ impl<'t, 'a> Table<'t, 'a> {
 
     /// A line that is no row of the table, not even a damaged one.
     fn is_title(&self, record: &Record<'_>) -> bool {
-        record.cells[0].starts_with(b"#") && self.count(&record.looks, Look::Number) == 0
-            || record.cells.len() != self.width
-                && record.looks[0] == Look::Word
-                && self.count(&record.looks, Look::Number) == 0
+        let is_remark = record.cells[0].starts_with(b"#") || record.is_padded_title();
+        let is_misfit = record.cells.len() != self.width && record.looks[0] == Look::Word;
+        (is_remark || is_misfit) && self.count(&record.looks, Look::Number) == 0
     }
 
     fn first_of_full_width(&self) -> Option<usize> {
@@ -260,7 +265,9 @@ impl<'t, 'a> Table<'t, 'a> {
     fn header(&self, first_clean: usize) -> Option<usize> {
         let above = &self.records[..first_clean];
         let fits = |&index: &usize| {
-            self.names_in(&above[index]).len() == self.width && self.could_be_header(&above[index])
+            !above[index].is_padded_title()
+                && self.names_in(&above[index]).len() == self.width
+                && self.could_be_header(&above[index])
         };
         // Blank lines part a title from the table, so the nearest group of lines is tried first.
         let mut end = above.len();
@@ -279,6 +286,7 @@ impl<'t, 'a> Table<'t, 'a> {
         // Names that do not match the rows in number are still the header, and the rows then say so.
         let is_close = |record: &Record<'a>| {
             record.cells.len() > 1
+                && !record.is_padded_title()
                 && record.cells.len().abs_diff(self.width) <= 1 + self.width / 2
                 && record.looks.contains(&Look::Word)
                 && !record.looks.contains(&Look::Number)

@@ -169,11 +169,14 @@ impl Parser {
             fields.seek(next_line(fields.text, start), line + 1);
             return Ok(());
         }
-        Err(if cells.len() == self.uses.len() {
-            error
-        } else {
-            wrong_width(cells.len(), self.uses.len())
-        })
+        if cells.len() != self.uses.len() {
+            return Err(wrong_width(cells.len(), self.uses.len()));
+        }
+        if self.width > 1 && !cells.iter().any(|cell| number::looks_numeric(cell)) {
+            let reason = error.reason + ", nor is any in its row; is that a row of units or names?";
+            return Err(Error { reason, ..error });
+        }
+        Err(error)
     }
 }
 

@@ -86,9 +86,8 @@ fn check(bytes: &[u8]) {
 
 #[test]
 fn mutated_files_are_read_or_refused() {
-    let rounds = std::env::var("KSGD_FUZZ_ROUNDS").map_or(600, |rounds| rounds.parse().unwrap());
     let mut rng = seeded(3);
-    for _ in 0..rounds {
+    for _ in 0..rounds() {
         seeds().into_iter().for_each(|seed| check(&mutated(seed, &mut rng)));
     }
 }
@@ -113,4 +112,25 @@ fn a_pipe_reads_alike_however_its_bytes_arrive() {
         let input = Input::from_reader("data", slow, &ReadOptions::default());
         assert!(input.and_then(read_all) == read(&whole), "{}", whole[head.len()..].escape_ascii());
     }
+}
+
+#[test]
+#[cfg_attr(not(feature = "parquet"), ignore = "needs the parquet feature")]
+fn damaged_parquet_files_are_read_or_refused() {
+    let Some(dir) = ksgd_testdata::shared_dir("damaged Parquet") else { return };
+    let (mut rng, file) = (seeded(5), tempfile::NamedTempFile::new().unwrap());
+    for name in ["alltypes_plain", "datapage_v2.snappy", "int32_decimal"] {
+        let whole = std::fs::read(dir.join(format!("formats/parquet/{name}.parquet"))).unwrap();
+        let mut is_refused = || {
+            let mut bytes = whole.clone();
+            bytes[rng.random_range(5..whole.len())] = rng.random();
+            std::fs::write(&file, bytes).unwrap();
+            Input::open(file.path(), &ReadOptions::default()).and_then(read_all).is_err()
+        };
+        assert!((0..rounds() / 3).filter(|_| is_refused()).count() > 0, "{name}");
+    }
+}
+
+fn rounds() -> usize {
+    std::env::var("KSGD_FUZZ_ROUNDS").map_or(600, |rounds| rounds.parse().unwrap())
 }

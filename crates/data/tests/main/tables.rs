@@ -62,7 +62,13 @@ fn other_encodings_are_read_by_their_mark_or_their_name() {
 
 #[test]
 fn a_table_without_a_header_keeps_its_first_row() {
-    for table in ["1,2\n3,4\n", "1 2\n3 4\n", "Title\n\n1,2\n3,4\n", "a,1,2\nb,3,4\n"] {
+    for table in [
+        "1,2\n3,4\n",
+        "1 2\n3 4\n",
+        "Title\n\n1,2\n3,4\n",
+        "Title,,\n,,\n1,2,a\n3,4,a\n",
+        "a,1,2\nb,3,4\n",
+    ] {
         let read = read(table).unwrap();
         assert_eq!(read.names[..2], ["1", "2"], "{table:?}");
         assert_eq!(read.numbers, complete(&[[1.0, 2.0], [3.0, 4.0]]), "{table:?}");
@@ -102,6 +108,11 @@ fn a_row_of_another_width_is_reported_wherever_it_is() {
         }
     }
     assert!(refusal("x,y\n1,2,5\n2,4,5\n").contains("line 2: the row has 3 fields"));
+}
+
+#[test]
+fn a_row_of_units_is_named_as_the_cause() {
+    assert!(refusal("a,b\nkg,m\n1,2\n3,4\n").ends_with("is that a row of units or names?"));
 }
 
 #[test]
