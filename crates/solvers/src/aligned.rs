@@ -35,6 +35,7 @@ impl<T: Real> Aligned<T> {
     }
 
     fn within(mut storage: Vec<T>) -> Self {
+        ask_for_huge_pages(&mut storage);
         let start = storage.as_ptr().addr().wrapping_neg() % LINE_BYTES / size_of::<T>();
         storage.resize(start, T::ZERO);
         Self { storage, start }
@@ -47,6 +48,22 @@ impl<T: Real> Aligned<T> {
             wider[row * new_stride..][..stride].copy_from_slice(&self[row * stride..][..stride]);
         }
         Ok(wider)
+    }
+}
+
+/// First touching 4 kB pages takes a tenth of a whole fit of a few thousand columns.
+fn ask_for_huge_pages<T>(storage: &mut Vec<T>) {
+    const PAGE: usize = 2 << 20;
+    let start = storage.as_mut_ptr().cast::<u8>();
+    let skipped = start.addr().wrapping_neg() % PAGE;
+    let length = (storage.capacity() * size_of::<T>()).saturating_sub(skipped) / PAGE * PAGE;
+    if length > 0 {
+        #[cfg(all(target_os = "linux", not(miri)))]
+        #[allow(unsafe_code)]
+        // SAFETY: the range lies within our allocation, and this advice changes no contents.
+        unsafe {
+            libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE);
+        }
     }
 }
 

@@ -1,9 +1,28 @@
-//! Column sums and centring of a block.
+//! Column sums, and centring of a row or a block.
 
 use std::ops::Range;
 
 use super::{LINE, Lanes, Line, Strip, parts};
-use crate::Simd;
+use crate::{Real, Simd};
+
+/// The running moments of the columns, and how one row enters them. The slices are padded to
+/// whole lines.
+pub struct Centring<'a> {
+    /// The means are `origin + offset`, where the offset holds what the origin rounds away.
+    pub origin: &'a mut [f64],
+    /// See `origin`.
+    pub offset: &'a mut [f64],
+    /// The sums of squares about the means.
+    pub squares: &'a mut [f64],
+    /// The offset becomes `shares[0] · offset + shares[1] · deviation`.
+    pub shares: [f64; 2],
+    /// The squares become `decay · squares + weight · deviation²`.
+    pub weight: f64,
+    /// See `weight`.
+    pub decay: f64,
+    /// A column's floor is `floor[0] · squares + (floor[1] · mean)² + tiny`, before the row.
+    pub floor: [f64; 2],
+}
 
 /// Sums over the rows in four chains; `term(row, sum)` adds one row.
 #[inline(always)]
@@ -14,8 +33,8 @@ pub(super) fn sum_rows<S: Simd>(
 ) -> Lanes<S> {
     let mut sums = [Lanes::zero(simd); 4];
     for four in 0..rows / 4 {
-        for (copy, sum) in sums.iter_mut().enumerate() {
-            *sum = term(4 * four + copy, *sum);
+        for copy in 0..4 {
+            sums[copy] = term(4 * four + copy, sums[copy]);
         }
     }
     for row in rows / 4 * 4..rows {
@@ -25,6 +44,30 @@ pub(super) fn sum_rows<S: Simd>(
 }
 
 dispatch_f64! {
+    /// Replaces `x` by its deviation from the means, writes the columns' floors, and adds the row
+    /// to the moments.
+    pub fn centre_row<'a>(simd, moments: Centring<'a>, x: &'a mut [f64], floors: &'a mut [f64]) {
+        let Centring { origin, offset, squares, shares, weight, decay, floor } = moments;
+        let (kept, share) = (Lanes::splat(simd, shares[0]), Lanes::splat(simd, shares[1]));
+        let (weight, decay) = (Lanes::splat(simd, weight), Lanes::splat(simd, decay));
+        let (relative, rounding) = (Lanes::splat(simd, floor[0]), Lanes::splat(simd, floor[1]));
+        let tiny = Lanes::splat(simd, f64::TINY);
+        for index in 0..x.len() / Lanes::<S>::LANES {
+            let (high, low) = (Lanes::load(simd, origin, index), Lanes::load(simd, offset, index));
+            let sum = Lanes::load(simd, squares, index) * decay;
+            let blur = rounding * high;
+            blur.mul_add(blur, sum.mul_add(relative, tiny)).store(floors, index);
+
+            let deviation = crate::centre::deviation(Lanes::load(simd, x, index), high, low);
+            deviation.store(x, index);
+            (weight * deviation).mul_add(deviation, sum).store(squares, index);
+            let low = share.mul_add(deviation, kept * low);
+            let mean = high + low;
+            mean.store(origin, index);
+            (low - (mean - high)).store(offset, index);
+        }
+    }
+
     /// Returns the sums of squares of these rows: of column `j` of every strip at `j`.
     pub fn strip_squares<'a>(simd, strips: &'a [Strip], rows: Range<usize>) -> Line {
         let mut squares = [0.0; LINE];
@@ -75,32 +118,27 @@ dispatch_f64! {
         squares
     }
 
-    /// Writes `out[k] = −(row k)'direction`, and returns `|out|²`. With slopes and then −1 at a
+    /// Writes `out[k] = −(row k)'direction`. With slopes and then −1 at a
     /// target as the direction, these are that target's residuals.
     pub fn strip_residuals<'a>(
         simd, strips: &'a [Strip], direction: &'a [Line], out: &'a mut [f64]
-    ) -> f64 {
-        let mut squares = 0.0;
+    ) {
         for (group, out) in out.chunks_mut(LINE).enumerate() {
             let mut sums = [Lanes::zero(simd); LINE];
-            for (strip, direction) in strips.iter().zip(direction) {
-                let lines = &strip[group * LINE..][..LINE];
+            for index in 0..strips.len() {
+                let lines = &strips[index][group * LINE..][..LINE];
                 for part in 0..parts::<S>() {
-                    let direction = Lanes::load(simd, direction, part);
-                    for (sum, line) in sums.iter_mut().zip(lines) {
-                        *sum = Lanes::load(simd, line, part).neg_mul_add(direction, *sum);
+                    let direction = Lanes::load(simd, &direction[index], part);
+                    for k in 0..LINE {
+                        sums[k] = Lanes::load(simd, &lines[k], part).neg_mul_add(direction, sums[k]);
                     }
                 }
             }
-            let mut residuals = [0.0; LINE];
-            for (residual, sum) in residuals.iter_mut().zip(sums) {
-                *residual = sum.sum();
-            }
-            for (out, residual) in out.iter_mut().zip(residuals) {
-                *out = residual;
-                squares += residual * residual;
+            for k in 0..LINE {
+                if let Some(out) = out.get_mut(k) {
+                    *out = sums[k].sum();
+                }
             }
         }
-        squares
     }
 }

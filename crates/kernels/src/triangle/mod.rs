@@ -4,6 +4,9 @@
 //! that every inner loop reads consecutive cache lines. They are reflected in ([`factor_strip`],
 //! [`reflect`]), or multiplied out ([`add_products`]).
 
+// Counted loops unroll and keep their tiles in registers; zipped iterators often do not.
+#![allow(clippy::needless_range_loop)]
+
 /// [`dispatch!`](crate::dispatch) for kernels that exist in `f64` only.
 macro_rules! dispatch_f64 {
     ($(
@@ -36,10 +39,10 @@ mod products;
 mod reflect;
 mod rotate;
 
-pub use columns::{centre_strip, strip_residuals, strip_squares, strip_sums};
+pub use columns::{Centring, centre_row, centre_strip, strip_residuals, strip_squares, strip_sums};
 pub use products::{Ahead, add_products};
 pub use reflect::{Reflectors, factor_strip, reflect};
-pub use rotate::{Centring, Rotation, Weight, centre_row, rotate};
+pub use rotate::{RUN_ROWS, Rotation, Weight, rotate};
 
 /// How many columns a [`Strip`] has.
 pub const LINE: usize = 8;

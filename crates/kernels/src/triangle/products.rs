@@ -1,6 +1,6 @@
 //! Products of the columns of a block.
 
-use super::{LINE, Lanes, Line, Strip, parts};
+use super::{BLOCK_ROWS, LINE, Lanes, Line, Strip, parts};
 use crate::{Simd, prefetch};
 
 /// Memory that will be read next, fetched a line at a time behind the arithmetic.
@@ -14,6 +14,13 @@ impl Ahead {
     /// The `bytes` from `start`, which need not be valid.
     pub fn new<T>(start: *const T, bytes: usize) -> Self {
         Self { address: start.addr(), end: start.addr().saturating_add(bytes) }
+    }
+
+    /// Fetches `values` next, unless something else is still under way.
+    pub fn then<T>(&mut self, values: &[T]) {
+        if self.address >= self.end {
+            *self = Self::new(values.as_ptr(), size_of_val(values));
+        }
     }
 
     #[inline(always)]
@@ -35,16 +42,16 @@ fn tile<S: Simd, const M: usize, const N: usize>(
 ) -> [[Lanes<S>; N]; M] {
     let mut sums = [[Lanes::zero(simd); N]; M];
     let mut cursor = *ahead;
-    for (row, line) in panel.iter().enumerate().take(super::BLOCK_ROWS) {
+    for row in 0..panel.len().min(BLOCK_ROWS) {
         cursor.step();
         let mut right = [Lanes::zero(simd); N];
-        for (right, strip) in right.iter_mut().zip(strips) {
-            *right = Lanes::load(simd, &strip[row], part);
+        for n in 0..N {
+            right[n] = Lanes::load(simd, &strips[n][row], part);
         }
-        for (sums, &left) in sums.iter_mut().zip(&line[first..first + M]) {
-            let left = Lanes::splat(simd, left);
-            for (sum, right) in sums.iter_mut().zip(right) {
-                *sum = left.mul_add(right, *sum);
+        for m in 0..M {
+            let left = Lanes::splat(simd, panel[row][first + m]);
+            for n in 0..N {
+                sums[m][n] = left.mul_add(right[n], sums[m][n]);
             }
         }
     }
@@ -63,9 +70,9 @@ pub(super) fn products<S: Simd, const N: usize>(
 ) -> [[Line; N]; LINE] {
     #[inline(always)]
     fn store<S: Simd, const N: usize>(sums: &[[Lanes<S>; N]], part: usize, out: &mut [[Line; N]]) {
-        for (sums, out) in sums.iter().zip(out) {
-            for (sum, out) in sums.iter().zip(out) {
-                sum.store(out, part);
+        for m in 0..sums.len() {
+            for n in 0..N {
+                sums[m][n].store(&mut out[m][n], part);
             }
         }
     }

@@ -69,24 +69,24 @@ fn subtract<S: Simd, const M: usize, const N: usize>(
     multiples: &[[Line; N]; LINE],
 ) {
     let mut right = [[Lanes::zero(simd); N]; M];
-    for (right, multiples) in right.iter_mut().zip(&multiples[first..]) {
-        for (right, multiple) in right.iter_mut().zip(multiples) {
-            *right = Lanes::load(simd, multiple, part);
+    for m in 0..M {
+        for n in 0..N {
+            right[m][n] = Lanes::load(simd, &multiples[first + m][n], part);
         }
     }
-    for (row, line) in panel.iter().enumerate().take(BLOCK_ROWS) {
+    for row in 0..panel.len().min(BLOCK_ROWS) {
         let mut values = [Lanes::zero(simd); N];
-        for (value, strip) in values.iter_mut().zip(&*strips) {
-            *value = Lanes::load(simd, &strip[row], part);
+        for n in 0..N {
+            values[n] = Lanes::load(simd, &strips[n][row], part);
         }
-        for (right, &left) in right.iter().zip(&line[first..first + M]) {
-            let left = Lanes::splat(simd, left);
-            for (value, &right) in values.iter_mut().zip(right) {
-                *value = left.neg_mul_add(right, *value);
+        for m in 0..M {
+            let left = Lanes::splat(simd, panel[row][first + m]);
+            for n in 0..N {
+                values[n] = left.neg_mul_add(right[m][n], values[n]);
             }
         }
-        for (value, strip) in values.into_iter().zip(&mut *strips) {
-            value.store(&mut strip[row], part);
+        for n in 0..N {
+            values[n].store(&mut strips[n][row], part);
         }
     }
 }
@@ -107,9 +107,9 @@ fn reflect_tile<S: Simd, const N: usize>(
         for index in 0..N * parts::<S>() {
             // The sums were formed before the earlier reflections had changed the block.
             let mut sum = Lanes::load(simd, sums[j].as_flattened(), index);
-            for (multiple, &overlap) in multiples.iter().zip(&reflectors.overlaps[j]).take(j) {
-                let multiple = Lanes::load(simd, multiple.as_flattened(), index);
-                sum = multiple.neg_mul_add(Lanes::splat(simd, overlap), sum);
+            for i in 0..j {
+                let multiple = Lanes::load(simd, multiples[i].as_flattened(), index);
+                sum = multiple.neg_mul_add(Lanes::splat(simd, reflectors.overlaps[j][i]), sum);
             }
             let (next, multiple) =
                 reflectors.steps[j].apply(simd, Lanes::load(simd, u, index), sum);

@@ -5,33 +5,16 @@
 //! `d⁺ = d + w a²`, `x⁺ = x − a u`, `u⁺ = u + (w a / d⁺) x⁺` and `w⁺ = w d / d⁺`. The elimination
 //! uses only the old `u`, so the multiples of its target entries add up to the row's prediction.
 
-use super::{LINE, Lanes};
+use super::{LINE, Lanes, Line, parts};
 use crate::{Real, Simd};
 
+/// How many rows [`rotate`] takes at most.
+pub const RUN_ROWS: usize = 16;
 /// A row whose weight has fallen this low has been used up.
 const SPENT: f64 = 1e-300;
 /// A pivot within this factor of its floor may be rounding. It does not predict for a row that is
 /// this factor larger still.
 const DOUBT: f64 = 1e6;
-
-/// The running moments of the columns, and how one row enters them. The slices are padded to
-/// whole lines.
-pub struct Centring<'a> {
-    /// The means are `origin + offset`, where the offset holds what the origin rounds away.
-    pub origin: &'a mut [f64],
-    /// See `origin`.
-    pub offset: &'a mut [f64],
-    /// The sums of squares about the means.
-    pub squares: &'a mut [f64],
-    /// The offset becomes `shares[0] · offset + shares[1] · deviation`.
-    pub shares: [f64; 2],
-    /// The squares become `decay · squares + weight · deviation²`.
-    pub weight: f64,
-    /// See `weight`.
-    pub decay: f64,
-    /// A column's floor is `floor[0] · squares + (floor[1] · mean)² + tiny`, before the row.
-    pub floor: [f64; 2],
-}
 
 /// How much a row counts.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,6 +30,16 @@ impl Weight {
     pub fn new(value: f64, decay: f64) -> Self {
         let value = if value.abs() < SPENT { 0.0 } else { value };
         Self { value, reciprocal: 1.0 / value, decay }
+    }
+
+    /// Passes a pivot that the entry `a` at most doubles, and returns the gain of `u += gain · x⁺`.
+    /// The reciprocal of the weight is a running sum, so no division waits for an earlier one.
+    #[inline(always)]
+    fn pass(&mut self, a: f64, pivot: f64) -> f64 {
+        let ratio = a / pivot;
+        self.reciprocal += ratio * a;
+        self.value = 1.0 / self.reciprocal;
+        ratio * self.value
     }
 }
 
@@ -70,136 +63,202 @@ pub struct Rotation<'a> {
     pub predictions: &'a mut [f64],
 }
 
-/// `x −= a u` and `u += gain · x`, which is accurate while the pivot at most doubles.
-#[inline(always)]
-fn nudge<S: Simd>(simd: S, u: &mut [f64], x: &mut [f64], a: f64, gain: f64) {
-    let (a, gain) = (Lanes::splat(simd, a), Lanes::splat(simd, gain));
-    for (u, x) in u.as_chunks_mut::<LINE>().0.iter_mut().zip(x.as_chunks_mut::<LINE>().0) {
-        for part in 0..super::parts::<S>() {
-            let old = Lanes::load(simd, u, part);
-            let rest = a.neg_mul_add(old, Lanes::load(simd, x, part));
-            rest.store(x, part);
-            rest.mul_add(gain, old).store(u, part);
+/// `AFTER[i]` is 1 in the lanes after `i`.
+const AFTER: [Line; LINE] = {
+    let (mut masks, mut at) = ([[0.0; LINE]; LINE], 0);
+    while at < LINE * LINE {
+        masks[at / LINE][at % LINE] = (at % LINE > at / LINE) as u8 as f64;
+        at += 1;
+    }
+    masks
+};
+
+/// `for $i in 0..$count`, for a count of at most 8, unrolled so that small arrays stay in registers.
+macro_rules! unrolled {
+    ($i:ident < $count:expr, $body:block) => {
+        unrolled!($i < $count, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($i:ident < $count:expr, $body:block, $($index:literal)*) => {$(
+        let $i: usize = $index;
+        if $i < $count $body
+    )*};
+}
+
+/// Up to eight pivots with their rows of `U`, from the line of their diagonal on.
+struct Band<'a> {
+    upper: [&'a mut [Line]; LINE],
+    pivots: &'a mut [f64],
+    /// Where the targets start in those rows.
+    first_target: usize,
+}
+
+/// One row, from the same line on.
+struct Row<'a> {
+    x: &'a mut [Line],
+    floors: &'a Line,
+    weight: &'a mut Weight,
+    predictions: &'a mut [f64],
+}
+
+impl Band<'_> {
+    /// The usual case, in one sweep for all the pivots: each at most doubles, or stays 0.
+    /// In any other it changes nothing and returns false. `FULL` says that there are eight.
+    #[inline(always)]
+    fn try_sweep<S: Simd, const FULL: bool>(&mut self, simd: S, row: &mut Row<'_>) -> bool {
+        let count = if FULL { LINE } else { self.pivots.len() };
+        let (mut leads, mut gains, mut pivots) = (row.x[0], [0.0; LINE], [0.0; LINE]);
+        let (mut weight, mut usual, old) = (*row.weight, true, &mut self.pivots[..count]);
+        unrolled!(i < count, {
+            let (a, pivot, u) = (leads[i], old[i] * weight.decay, &self.upper[i][0]);
+            for j in i + 1..LINE {
+                leads[j] -= a * u[j];
+            }
+            let energy = weight.value * a * a;
+            if pivot > DOUBT * row.floors[i] {
+                usual &= energy <= pivot;
+                (pivots[i], gains[i]) = (pivot + energy, weight.pass(a, pivot));
+            } else {
+                usual &= old[i] == 0.0 && energy.abs() <= row.floors[i];
+            }
+        });
+        if !usual || weight.value == 0.0 {
+            return false;
+        }
+        *row.weight = weight;
+        unrolled!(i < count, {
+            old[i] = pivots[i];
+        });
+        for target in 0..row.predictions.len() {
+            let mut sum = 0.0;
+            unrolled!(i < count, {
+                sum += leads[i] * self.upper[i].as_flattened()[self.first_target + target];
+            });
+            row.predictions[target] += sum;
+        }
+        self.sweep(simd, count, row.x, [leads, gains]);
+        true
+    }
+
+    #[inline(always)]
+    fn sweep<S: Simd>(&mut self, simd: S, count: usize, x: &mut [Line], [leads, gains]: [Line; 2]) {
+        let mut steps = [[Lanes::zero(simd); 2]; LINE];
+        unrolled!(i < count, {
+            steps[i] = [Lanes::splat(simd, leads[i]), Lanes::splat(simd, gains[i])];
+        });
+        for part in 0..parts::<S>() {
+            let mut rest = Lanes::load(simd, &x[0], part);
+            unrolled!(i < count, {
+                let gain = steps[i][1] * Lanes::load(simd, &AFTER[i], part);
+                rest = nudge(simd, (&mut self.upper[i][0], part), rest, [steps[i][0], gain]);
+            });
+            rest.store(&mut x[0], part);
+        }
+        for line in 1..x.len() {
+            for part in 0..parts::<S>() {
+                let mut rest = Lanes::load(simd, &x[line], part);
+                unrolled!(i < count, {
+                    rest = nudge(simd, (&mut self.upper[i][line], part), rest, steps[i]);
+                });
+                rest.store(&mut x[line], part);
+            }
+        }
+    }
+
+    /// Any case, for pivot `i`. Once the row meets a doubtful pivot, `trusted` ends its prediction.
+    #[inline(always)]
+    fn step<S: Simd>(&mut self, simd: S, i: usize, row: &mut Row<'_>, trusted: &mut bool) {
+        let (a, weight, floor, slot) =
+            (row.x[0][i], row.weight.value, row.floors[i], &mut self.pivots[i]);
+        // A pivot that has a row of `U` never fades to 0, which stands for having none.
+        let pivot =
+            if *slot > 0.0 { (*slot * row.weight.decay).max(f64::MIN_POSITIVE) } else { *slot };
+        let energy = if weight == 0.0 { 0.0 } else { weight * a * a };
+        *trusted &= !(pivot > 0.0 && pivot <= DOUBT * floor && energy > DOUBT * pivot);
+        if *trusted {
+            let slopes = &self.upper[i].as_flattened()[self.first_target..];
+            row.predictions.iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += a * slope);
+        }
+        let idle = weight == 0.0 || (pivot <= f64::TINY && energy.abs() <= floor);
+        *slot = if idle { pivot } else { pivot + energy };
+        let (u, x) = (self.upper[i].as_flattened_mut(), row.x.as_flattened_mut());
+        let lead = Lanes::splat(simd, a);
+        if idle {
+            for index in 0..u.len() / Lanes::<S>::LANES {
+                lead.neg_mul_add(Lanes::load(simd, u, index), Lanes::load(simd, x, index))
+                    .store(x, index);
+            }
+        } else if energy <= pivot {
+            let gain = Lanes::splat(simd, row.weight.pass(a, pivot));
+            for index in 0..u.len() / Lanes::<S>::LANES {
+                nudge(simd, (u, index), Lanes::load(simd, x, index), [lead, gain]).store(x, index);
+            }
+        } else {
+            // Most of `u` is replaced, so adding to it would cancel.
+            let (keep, gain) = (pivot / *slot, Lanes::splat(simd, weight * a / *slot));
+            for index in 0..u.len() / Lanes::<S>::LANES {
+                let (old, entries) = (Lanes::load(simd, u, index), Lanes::load(simd, x, index));
+                lead.neg_mul_add(old, entries).store(x, index);
+                entries.mul_add(gain, Lanes::splat(simd, keep) * old).store(u, index);
+            }
+            u[i] = 1.0;
+            *row.weight = Weight::new(weight * keep, row.weight.decay);
         }
     }
 }
 
-/// `u = keep · u + gain · x` and `x −= a u`, both from the old values.
+/// Returns `x⁺ = x − a u`, and adds `gain · x⁺` to that register of `u`.
 #[inline(always)]
-fn replace<S: Simd>(simd: S, u: &mut [f64], x: &mut [f64], [a, keep, gain]: [f64; 3]) {
-    let (a, keep, gain) =
-        (Lanes::splat(simd, a), Lanes::splat(simd, keep), Lanes::splat(simd, gain));
-    for index in 0..u.len() / Lanes::<S>::LANES {
-        let (old, row) = (Lanes::load(simd, u, index), Lanes::load(simd, x, index));
-        a.neg_mul_add(old, row).store(x, index);
-        row.mul_add(gain, keep * old).store(u, index);
-    }
-}
-
-/// Rotates `x` against the pivot's row `u`, whose 1 is at `lead`. Returns the new pivot.
-#[inline(always)]
-fn rotate_one<S: Simd>(
+fn nudge<S: Simd>(
     simd: S,
-    (u, pivot): (&mut [f64], f64),
-    (x, weights): (&mut [f64], &mut Weight),
-    lead: usize,
-) -> f64 {
-    let (a, weight) = (x[lead], weights.value);
-    let energy = weight * a * a;
-    if weight == 0.0 {
-        let a = Lanes::splat(simd, a);
-        for index in 0..u.len() / Lanes::<S>::LANES {
-            a.neg_mul_add(Lanes::load(simd, u, index), Lanes::load(simd, x, index)).store(x, index);
-        }
-    } else if energy <= pivot {
-        // The reciprocal of the weight is a running sum, so no division waits for an earlier one.
-        let ratio = a / pivot;
-        weights.reciprocal += ratio * a;
-        weights.value = 1.0 / weights.reciprocal;
-        nudge(simd, u, x, a, ratio * weights.value);
-    } else {
-        let keep = pivot / (pivot + energy);
-        replace(simd, u, x, [a, keep, weight * a / (pivot + energy)]);
-        u[lead] = 1.0;
-        *weights = Weight::new(weight * keep, weights.decay);
-    }
-    if weight == 0.0 { pivot } else { pivot + energy }
+    (u, index): (&mut [f64], usize),
+    x: Lanes<S>,
+    [a, gain]: [Lanes<S>; 2],
+) -> Lanes<S> {
+    let old = Lanes::load(simd, u, index);
+    let rest = a.neg_mul_add(old, x);
+    rest.mul_add(gain, old).store(u, index);
+    rest
 }
 
 dispatch_f64! {
-    /// Replaces `x` by its deviation from the means, writes the columns' floors, and adds the row
-    /// to the moments.
-    pub fn centre_row<'a>(simd, moments: Centring<'a>, x: &'a mut [f64], floors: &'a mut [f64]) {
-        let Centring { origin, offset, squares, shares, weight, decay, floor } = moments;
-        let (kept, share) = (Lanes::splat(simd, shares[0]), Lanes::splat(simd, shares[1]));
-        let (weight, decay) = (Lanes::splat(simd, weight), Lanes::splat(simd, decay));
-        let (relative, rounding) = (Lanes::splat(simd, floor[0]), Lanes::splat(simd, floor[1]));
-        let tiny = Lanes::splat(simd, f64::TINY);
-        for index in 0..x.len() / Lanes::<S>::LANES {
-            let (high, low) = (Lanes::load(simd, origin, index), Lanes::load(simd, offset, index));
-            let sum = Lanes::load(simd, squares, index) * decay;
-            let blur = rounding * high;
-            blur.mul_add(blur, sum.mul_add(relative, tiny)).store(floors, index);
-
-            let deviation = crate::centre::deviation(Lanes::load(simd, x, index), high, low);
-            deviation.store(x, index);
-            (weight * deviation).mul_add(deviation, sum).store(squares, index);
-            let low = share.mul_add(deviation, kept * low);
-            let mean = high + low;
-            mean.store(origin, index);
-            (low - (mean - high)).store(offset, index);
-        }
-    }
-
-    /// Adds the rows to the factor in order. Each row of `U` meets all of them while it is in the
+    /// Adds the rows to the factor in order. Each band of `U` meets all of them while it is in the
     /// cache, with the same bits as one call for each.
     ///
     /// # Panics
-    /// If there are more than 64 rows, or the lengths do not fit together.
+    /// If there are more than [`RUN_ROWS`] rows, or the lengths do not fit together.
     pub fn rotate<'a>(simd, rotation: Rotation<'a>) {
-        let Rotation { upper, stride, pivots, residuals, rows, floors, weights, predictions } = rotation;
+        let Rotation { mut upper, stride, pivots, residuals, rows, floors, weights, predictions } =
+            rotation;
         let (features, targets) = (pivots.len(), residuals.len());
-        let width = (features + targets).next_multiple_of(LINE);
-        assert!(weights.len() <= 64);
-        let mut doubted = 0_u64;
-        for (i, slot) in pivots.iter_mut().enumerate() {
-            let (start, lead) = (i / LINE * LINE, i % LINE);
-            let u = &mut upper[i * stride..][start..width];
-            let mut pivot = *slot;
-            for (k, weights) in weights.iter_mut().enumerate() {
-                let x = &mut rows[k * width..][start..width];
-                let (a, floor) = (x[lead], floors[k * width + i]);
-                let (faded, mut undetermined) = (pivot * weights.decay, false);
-                if faded > DOUBT * floor {
-                    pivot = faded;
-                } else {
-                    // A pivot that has a row of `U` never fades to 0, which stands for having none.
-                    pivot = if pivot > 0.0 { faded.max(f64::MIN_POSITIVE) } else { pivot };
-                    let energy = (weights.value * a * a).abs();
-                    undetermined = pivot <= f64::TINY && (weights.value == 0.0 || energy <= floor);
-                    doubted |= u64::from(pivot > f64::TINY && energy > DOUBT * pivot) << k;
-                }
-                let slopes = &u[features - start..][..targets];
-                if doubted >> k & 1 == 0 {
-                    if let [slope] = slopes {
-                        predictions[k] += a * slope;
-                    } else {
-                        let predictions = &mut predictions[k * targets..][..targets];
-                        predictions.iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += a * slope);
-                    }
-                }
-                if undetermined {
-                    x[lead] = 0.0;
-                    let rest = x[features - start..].iter_mut().zip(slopes);
-                    rest.for_each(|(y, slope)| *y -= a * slope);
-                } else if a != 0.0 {
-                    pivot = rotate_one(simd, (u, pivot), (x, weights), lead);
+        let lines = (features + targets).div_ceil(LINE);
+        let (rows, floors) = (rows.as_chunks_mut::<LINE>().0, floors.as_chunks::<LINE>().0);
+        let mut trusted = [true; RUN_ROWS];
+        for (first, pivots) in pivots.chunks_mut(LINE).enumerate() {
+            let (count, first_target) = (pivots.len(), features - first * LINE);
+            let mut band = Band { upper: Default::default(), pivots, first_target };
+            unrolled!(i < count, {
+                let row;
+                (row, upper) = upper.split_at_mut(stride);
+                band.upper[i] = &mut row.as_chunks_mut().0[first..lines];
+            });
+            for k in 0..weights.len() {
+                let mut row = Row {
+                    x: &mut rows[k * lines..][first..lines],
+                    floors: &floors[k * lines + first],
+                    weight: &mut weights[k],
+                    predictions: &mut predictions[k * targets..][..targets],
+                };
+                let swept = trusted[k] && match count {
+                    LINE => band.try_sweep::<S, true>(simd, &mut row),
+                    _ => band.try_sweep::<S, false>(simd, &mut row),
+                };
+                for i in 0..if swept { 0 } else { count } {
+                    band.step(simd, i, &mut row, &mut trusted[k]);
                 }
             }
-            *slot = pivot;
         }
         for (k, &Weight { value: weight, decay, .. }) in weights.iter().enumerate() {
-            for (sum, rest) in residuals.iter_mut().zip(&rows[k * width + features..]) {
+            for (sum, rest) in residuals.iter_mut().zip(&rows[k * lines..].as_flattened()[features..]) {
                 *sum = *sum * decay + if weight == 0.0 { 0.0 } else { weight * rest * rest };
             }
         }

@@ -1,6 +1,6 @@
 //! The moments and factor of the rows so far, and how single rows join them.
 
-use ksgd_kernels::triangle::{LINE, Weight};
+use ksgd_kernels::triangle::{LINE, RUN_ROWS, Weight};
 use ksgd_kernels::{Real, blas};
 
 use super::block::Block;
@@ -12,9 +12,6 @@ use super::ridge::Tracker;
 use crate::aligned::Aligned;
 use crate::rows::is_safe;
 use crate::{Batch, Result};
-
-/// How many rows are rotated in together at most, and how often the factor is tidied.
-const RUN_ROWS: usize = 16;
 
 /// Scratch for a run of rows.
 #[derive(Clone, Debug, Default)]
@@ -93,13 +90,15 @@ impl Fit {
     ) -> Result<f64> {
         let (targets, weight) = batch.labels::<f64>(row, self.factor.targets())?;
         let slot = run.slot();
+        let columns = self.factor.columns();
+        slot.as_chunks_mut().0[columns / LINE] = [0.0; LINE];
         *slot.last_chunk_mut().expect("a line") = [0.0; LINE];
-        let (x, y) = slot.split_at_mut(self.factor.columns());
-        batch.rows.copy_row(row, x)?;
-        y.iter_mut().zip(targets).for_each(|(y, &target)| *y = target);
+        batch.rows.copy_row(row, &mut slot[..columns])?;
+        let x = &slot[..columns.next_multiple_of(LINE)];
         if !is_safe::<f64>(blas::dot(settings.level, x, x) * weight.max(1.0)) {
             return Err(batch.rows.blame(row));
         }
+        slot[columns..].iter_mut().zip(targets).for_each(|(y, &target)| *y = target);
         Ok(weight)
     }
 
@@ -162,7 +161,7 @@ impl Fit {
         let weights = &mut run.weights[..count];
         self.factor.rotate(settings.level, (&mut run.rows, &run.floors), weights, predictions);
         if std::mem::take(&mut run.tidies) {
-            self.tidy(settings, run);
+            self.tidy(settings, run, count - 1);
         }
         count
     }
@@ -183,9 +182,8 @@ impl Fit {
     }
 
     /// Drops the pivots that have sunk to rounding, and numbers that would turn subnormal and slow.
-    fn tidy(&mut self, settings: &Settings, run: &mut Run) {
-        let floors = &mut run.floors[..run.stride];
-        self.moments.write_floors(settings.tolerance(), floors);
+    fn tidy(&mut self, settings: &Settings, run: &mut Run, last: usize) {
+        let floors = &run.floors[last * run.stride..][..run.stride];
         let tracked = self.tracker.as_mut().map(|tracker| &mut tracker.factor);
         for factor in tracked.into_iter().chain([&mut self.factor]) {
             factor.drop_faded(settings, floors, &mut run.rows);

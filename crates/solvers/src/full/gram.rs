@@ -95,12 +95,9 @@ impl Gram {
         let residuals = &mut residuals.as_chunks_mut::<BLOCK_ROWS>().0[..self.directions.rows()];
         for (target, out) in residuals.iter_mut().enumerate() {
             let direction = self.directions.row(target).as_chunks().0;
-            added[columns + target] = triangle::strip_residuals(
-                settings.level,
-                block.strips(),
-                direction,
-                &mut out[..rows],
-            );
+            let out = &mut out[..rows];
+            triangle::strip_residuals(settings.level, block.strips(), direction, out);
+            added[columns + target] = ksgd_kernels::blas::dot(settings.level, out, out);
         }
         let [squares, budgets] = self.squares.first_rows_mut();
         if !squares
@@ -193,6 +190,9 @@ fn add_products(
     let strips = block.strips();
     let add_rows = |start: usize, mut sums: MatMut<'_, f64>, mut ahead: Ahead| {
         for end in (start + 1..=strips.len()).rev().step_by(TILE_STRIPS) {
+            ahead.then(
+                &strips[end.saturating_sub(2 * TILE_STRIPS)..end.saturating_sub(TILE_STRIPS)],
+            );
             for panel in start..end.min(start + sums.ncols().div_ceil(LINE)) {
                 let (from, row) =
                     (end.saturating_sub(TILE_STRIPS).max(panel), (panel - start) * LINE);

@@ -29,8 +29,10 @@ struct Panels<'a> {
 impl Panels<'_> {
     /// Applies the reflections to `later`. `upper` is the transpose of the part of `U` that lies in
     /// the panels' rows and in the columns of `later`.
-    fn reflect(self, later: &mut [Strip], mut upper: MatMut<'_, f64>, ahead: &mut Ahead) {
-        for (tile, strips) in later.chunks_mut(TILE_STRIPS).enumerate() {
+    fn reflect(self, mut later: &mut [Strip], mut upper: MatMut<'_, f64>, ahead: &mut Ahead) {
+        for tile in 0..later.len().div_ceil(TILE_STRIPS) {
+            let strips = later.split_off_mut(..later.len().min(TILE_STRIPS)).expect("that many");
+            ahead.then(&later[..later.len().min(TILE_STRIPS)]);
             let (first, length) = (tile * TILE_STRIPS * LINE, strips.len() * LINE);
             for (index, (panel, reflectors)) in self.strips.iter().zip(self.reflectors).enumerate()
             {
