@@ -223,12 +223,21 @@ pub fn for_each_vector<T: Real, S: Simd, const UNROLL: usize>(
 /// Hints that the cache line at `address` will be read soon. Any address is allowed.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
+    prefetch_into::<T, 2>(address);
+}
+
+/// [`prefetch`] into the cache of level 1 or 2.
+#[inline(always)]
+pub(crate) fn prefetch_into<T, const CACHE: u8>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     #[allow(unsafe_code)]
     // SAFETY: SSE is part of x86-64, and a prefetch neither faults nor reads for the program.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match CACHE {
+            1 => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
+            _ => _mm_prefetch::<_MM_HINT_T1>(address.cast()),
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

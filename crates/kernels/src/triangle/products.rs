@@ -1,6 +1,7 @@
 //! Products of the columns of a block.
 
 use super::{BLOCK_ROWS, LINE, Lanes, Line, Strip, parts};
+use crate::vector::prefetch_into;
 use crate::{Simd, prefetch};
 
 /// Memory that will be read next, fetched a line at a time behind the arithmetic.
@@ -32,6 +33,22 @@ impl Ahead {
     }
 }
 
+/// Starts moving a later row of a tile's strips from the L2 cache to L1.
+#[inline(always)]
+pub(super) fn prefetch_tile<S: Simd, const N: usize>(
+    panel: &[Line],
+    strips: &[Strip; N],
+    row: usize,
+) {
+    // Narrower registers use each line several times, and have no loads to spare.
+    if parts::<S>() == 1 && N > 1 {
+        prefetch_into::<_, 1>(panel.as_ptr().wrapping_add(row + LINE));
+        for n in 0..N {
+            prefetch_into::<_, 1>(strips[n].as_ptr().wrapping_add(row + LINE));
+        }
+    }
+}
+
 /// The products of the columns `first..first + M` of `panel` with one register of each strip.
 #[inline(always)]
 fn tile<S: Simd, const M: usize, const N: usize>(
@@ -44,6 +61,7 @@ fn tile<S: Simd, const M: usize, const N: usize>(
     let mut cursor = *ahead;
     for row in 0..panel.len().min(BLOCK_ROWS) {
         cursor.step();
+        prefetch_tile::<S, N>(panel, strips, row);
         let mut right = [Lanes::zero(simd); N];
         for n in 0..N {
             right[n] = Lanes::load(simd, &strips[n][row], part);

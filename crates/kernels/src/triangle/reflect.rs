@@ -4,7 +4,7 @@
 //! `d⁺ = d + z'z`, `u⁺ = (d u + z'Z) / d⁺` and `Z −= z (√d u + √d⁺ u⁺) / (√d + √d⁺)`.
 
 use super::columns::sum_rows;
-use super::products::{prefetch_rows, products};
+use super::products::{prefetch_rows, prefetch_tile, products};
 use super::{Ahead, BLOCK_ROWS, LINE, Lanes, Line, Strip, parts};
 use crate::Simd;
 
@@ -75,6 +75,7 @@ fn subtract<S: Simd, const M: usize, const N: usize>(
         }
     }
     for row in 0..panel.len().min(BLOCK_ROWS) {
+        prefetch_tile::<S, N>(panel, strips, row);
         let mut values = [Lanes::zero(simd); N];
         for n in 0..N {
             values[n] = Lanes::load(simd, &strips[n][row], part);

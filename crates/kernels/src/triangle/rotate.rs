@@ -145,11 +145,17 @@ impl Band<'_> {
         unrolled!(i < count, {
             steps[i] = [Lanes::splat(simd, leads[i]), Lanes::splat(simd, gains[i])];
         });
+        // Slices cut to a known length take the bounds checks out of the loops.
+        let (mut upper, mut rows): ([&mut [Line]; LINE], _) =
+            (Default::default(), self.upper.iter_mut());
+        unrolled!(i < count, {
+            upper[i] = &mut rows.next().expect("eight rows")[..x.len()];
+        });
         for part in 0..parts::<S>() {
             let mut rest = Lanes::load(simd, &x[0], part);
             unrolled!(i < count, {
                 let gain = steps[i][1] * Lanes::load(simd, &AFTER[i], part);
-                rest = nudge(simd, (&mut self.upper[i][0], part), rest, [steps[i][0], gain]);
+                rest = nudge(simd, (&mut upper[i][0], part), rest, [steps[i][0], gain]);
             });
             rest.store(&mut x[0], part);
         }
@@ -157,7 +163,7 @@ impl Band<'_> {
             for part in 0..parts::<S>() {
                 let mut rest = Lanes::load(simd, &x[line], part);
                 unrolled!(i < count, {
-                    rest = nudge(simd, (&mut self.upper[i][line], part), rest, steps[i]);
+                    rest = nudge(simd, (&mut upper[i][line], part), rest, steps[i]);
                 });
                 rest.store(&mut x[line], part);
             }
