@@ -27,7 +27,7 @@ pub(super) fn cases() -> Vec<Case> {
     cases.extend([17, 333, 4097, 50_000].map(|p| sketch::<f64>(p, memory, Suite::Sweep)));
     cases.extend([0, 7, 24, 128].map(|memory| sketch::<f64>(4097, memory, Suite::Sweep)));
 
-    let memory = ReducedOptions::default().memory;
+    let memory = ReducedOptions::sparse().memory;
     if let Some(dir) = shared_dir("the benchmark on clothing reviews") {
         let reviews = move || load_reviews(&dir).expect("readable data");
         cases.push(sparse("reviews".into(), memory, Suite::Standard, reviews));
@@ -38,7 +38,7 @@ pub(super) fn cases() -> Vec<Case> {
     };
     cases.push(text(100_000, 100, memory, Suite::Quick));
     cases.push(text(10_000_000, 100, memory, Suite::Standard));
-    cases.extend([0, 5, 24].map(|memory| text(100_000, 100, memory, Suite::Sweep)));
+    cases.extend([1, 5, 24].map(|memory| text(100_000, 100, memory, Suite::Sweep)));
     cases.extend([3, 700].map(|words| text(1_000_000, words, memory, Suite::Sweep)));
     cases
 }

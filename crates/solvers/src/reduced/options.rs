@@ -75,6 +75,12 @@ impl ReducedOptions {
         Self { memory, prior: Prior::Identity, fit_intercept: false, ..Self::default() }
     }
 
+    /// The defaults for sparse rows. They store no row, since rows that share few columns tell
+    /// little about each other.
+    pub fn sparse() -> Self {
+        Self { memory: 0, ..Self::default() }
+    }
+
     pub(crate) fn from_options(targets: usize, options: &Options) -> Result<Self> {
         let defaults = Self::default();
         Ok(Self {

@@ -37,7 +37,7 @@ const INTERCEPT_PEAK: f64 = 1e-3;
 /// ```
 /// use ksgd::{Solver, SparseReducedKsgd, ReducedOptions, SparseRows};
 ///
-/// let mut model = SparseReducedKsgd::new(1_000_000, ReducedOptions::default())?;
+/// let mut model = SparseReducedKsgd::new(1_000_000, ReducedOptions::sparse())?;
 /// let (good, bad) = (SparseRows::one(&[7, 999_999], &[1.0, 1.0])?, SparseRows::one(&[8], &[1.0])?);
 /// for _ in 0..500 {
 ///     model.learn(good, 5.0)?;
@@ -216,7 +216,12 @@ impl Build for SparseReducedKsgd {
         &["memory", "gamma", "eta", "prior", "forgetting", "half_life", "passes"];
 
     fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
-        Self::new(columns, ReducedOptions::from_options(targets, options)?)
+        let mut chosen = ReducedOptions::from_options(targets, options)?;
+        // The paper's form must not depend on how the rows are stored.
+        if options.memory.is_none() && chosen.prior == Prior::Scaled {
+            chosen.memory = ReducedOptions::sparse().memory;
+        }
+        Self::new(columns, chosen)
     }
 
     fn restore(&mut self) -> bool {
