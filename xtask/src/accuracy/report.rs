@@ -22,7 +22,7 @@ impl Verdict {
 
     pub fn print(&self) {
         let mark = if self.met { "met" } else { "MISSED" };
-        println!("{:<72} {:>7.3}  {:<15} {mark}", self.what, self.found, self.target);
+        println!("{:<72} {:>7}  {:<15} {mark}", self.what, figure(self.found), self.target);
     }
 }
 

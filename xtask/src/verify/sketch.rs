@@ -4,7 +4,10 @@
 use anyhow::Result;
 use faer::linalg::solvers::Solve;
 use faer::{Col, ColRef, Mat, Scale, Side};
-use ksgd::{Batch, Level, Precision, Prior, SketchOptions, SketchedKsgd, Solver};
+use ksgd::{
+    Batch, Level, Method, Options, Precision, Prior, Regression, SketchOptions, SketchedKsgd,
+    Solver,
+};
 use ksgd_testdata::{Table, gaussian, normals};
 
 use super::Check;
@@ -17,7 +20,7 @@ const PRECISIONS: [(&str, Precision, f64); 2] =
 
 pub fn checks() -> Result<Vec<Check>> {
     let identity = SketchOptions { prior: Prior::Identity, ..SketchOptions::default() };
-    let (mut exact, mut low_rank, mut lossy) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut exact, mut as_full, mut low_rank, mut lossy] = [(); 4].map(|()| Vec::new());
     for (p, memory, gamma, fit_intercept) in
         [(1, 1, 1.0, true), (7, 7, 0.3, false), (20, 33, 5.0, true), (37, 64, 1.0, true)]
     {
@@ -25,6 +28,7 @@ pub fn checks() -> Result<Vec<Check>> {
         let table = mixed(150, p, p);
         let expected = (1..=150).map(|rows| ridge(&table.select(0..rows), &options));
         exact.extend(compare(&table, options, 1, &expected.collect::<Vec<_>>())?);
+        as_full.extend(compare(&table, options, 15, &full(&table, &options, 15)?)?);
     }
     for p in [513, 2100] {
         let (table, options) =
@@ -43,6 +47,7 @@ pub fn checks() -> Result<Vec<Check>> {
         }
     }
     let mut checks = worst("memory >= p is ridge", exact);
+    checks.extend(worst("memory >= p is method full", as_full));
     checks.extend(worst("wide rows of rank <= memory are ridge", low_rank));
     checks.extend(worst("memory < p against dense matrices", lossy));
     Ok(checks)
@@ -88,6 +93,24 @@ fn compare(
         }
     }
     Ok(checks)
+}
+
+/// The slopes of method `full` after each batch of `step` rows.
+fn full(table: &Table, options: &SketchOptions, step: usize) -> Result<Vec<Col<f64>>> {
+    let mut model = Regression::new(Options {
+        prior: Some(Prior::Identity),
+        gamma: Some(options.gamma),
+        fit_intercept: options.fit_intercept,
+        ..Options::of(Method::Full)
+    })?;
+    let mut slopes = Vec::new();
+    for (row, &y) in table.y.iter().enumerate() {
+        model.learn_batch(Batch::new(table.row(row), &[y]).weighted(&[weight(row)]))?;
+        if (row + 1).is_multiple_of(step) {
+            slopes.push(ColRef::from_slice(&model.coefficients().slopes).to_owned());
+        }
+    }
+    Ok(slopes)
 }
 
 /// Weighted batch ridge, in its dual form, which is small for wide rows.

@@ -171,7 +171,7 @@ impl<T: Element> State<T> {
     /// diagonal, and begins a block under the new metric. With `staged`, the prior also allows for
     /// the one row that is staged.
     pub fn finish_block(&mut self, staged: bool) {
-        let (targets, most) = (self.targets(), self.memory.min(self.columns()));
+        let (targets, most) = (self.targets(), self.directions());
         let Scratch { level, workspaces, rotation, shares, view, increments, .. } =
             &mut self.scratch;
         view.expire();

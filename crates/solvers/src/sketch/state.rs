@@ -25,6 +25,8 @@ const SHORTEST_BLOCK: usize = 16;
 /// The panels are shared among at most this many tasks, each with partial sums of its own.
 const MOST_TASKS: usize = 32;
 const FEWEST_PANELS_IN_TASK: usize = 2;
+/// Fewer products of two rows' parts than this take less time than waking a thread.
+const FEWEST_SHARED_PRODUCTS: usize = 1024;
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
@@ -111,16 +113,21 @@ impl<T: Element> State<T> {
         self.centre.totals.targets()
     }
 
+    /// The most directions that are kept.
+    pub fn directions(&self) -> usize {
+        self.memory.min(self.columns())
+    }
+
     /// The rows in a whole block.
     pub fn block(&self) -> usize {
-        self.memory.max(SHORTEST_BLOCK)
+        self.directions().max(SHORTEST_BLOCK)
     }
 
     pub fn shape(&self) -> Shape {
         Shape {
             targets: self.targets(),
             // A merge stacks the directions of two models and one more row.
-            capacity: self.memory + self.block() + 1,
+            capacity: self.memory + self.memory.max(SHORTEST_BLOCK) + 1,
             stored: self.window.len(),
             anchored: self.panels.first().is_some_and(|panel| !panel.anchor.is_empty()),
         }
@@ -250,7 +257,7 @@ impl<T: Element> State<T> {
         (self.memory <= MOST_MEMORY && self.centre.is_consistent()).then_some(())?;
         let (shape, columns) = (self.shape(), self.columns());
         let fits = self.window.is_consistent(shape.targets)
-            && (1..=self.block()).contains(&self.room)
+            && (1..shape.capacity).contains(&self.room)
             && shape.stored + self.room < shape.capacity
             && self.panels.len() == ranges::<T>(columns).len()
             && self.check_size(columns).is_ok();
@@ -279,6 +286,8 @@ pub(super) fn sum_over_panels<T: Element>(
 ) {
     let gram = triangle(rows.start)..triangle(rows.end);
     let dots = rows.start * (1 + targets)..rows.end * (1 + targets);
+    let worth_sharing = gram.len() * panels.len() >= FEWEST_SHARED_PRODUCTS;
+    let threads = if worth_sharing { threads } else { Threads::saved(1) };
     let groups = panels.chunks_mut(panels_in_task(panels.len()));
     let clear = |workspace: &mut Workspace<T>| {
         workspace.gram[gram.clone()].fill(0.0);
