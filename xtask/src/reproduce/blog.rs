@@ -18,10 +18,10 @@ const fn entrant(name: &'static str, options: &'static str, lowest: f64) -> Entr
 }
 
 const ENTRANTS: [Entrant; 11] = [
-    entrant("reduced, m = 1", "method=reduced prior=identity memory=1 gamma=?", 0.25),
-    entrant("reduced, m = 5", "method=reduced prior=identity memory=5 gamma=?", 0.25),
-    entrant("reduced, m = 0", "method=reduced prior=identity memory=0 gamma=?", 0.25),
-    entrant("reduced, m = 20", "method=reduced prior=identity memory=20 gamma=?", 0.25),
+    entrant("reduced, m = 1", "method=reduced prior=identity memory=1 gamma=?", 1.0),
+    entrant("reduced, m = 5", "method=reduced prior=identity memory=5 gamma=?", 1.0),
+    entrant("reduced, m = 0", "method=reduced prior=identity memory=0 gamma=?", 1.0),
+    entrant("reduced, m = 20", "method=reduced prior=identity memory=20 gamma=?", 1.0),
     // Its training loss only rises with gamma, so tuning could only take it to least squares.
     entrant("full", "method=full alpha=1", f64::NAN),
     entrant("SGD", "method=sgd rescale=false eta=?", 1e-5),
@@ -117,7 +117,7 @@ pub fn run(report: &mut Report, quick: bool) -> Result<()> {
 
 fn compete(entrant: &Entrant, table: &Table, [train, test]: &[Loss; 2]) -> Result<Outcome> {
     let (value, setting) = entrant.tune(table, |b| train.at(b))?;
-    let checkpoints = entrant.run(value, table, &spaced(10, table.rows(), 24))?;
+    let checkpoints = entrant.run(value, table, &spaced(100, table.rows(), 24))?;
     let end = checkpoints.last().filter(|end| end.rows == table.rows());
     let [final_train, final_test] =
         [train, test].map(|loss| end.map_or(f64::INFINITY, |end| loss.at(&end.slopes)));
@@ -137,18 +137,29 @@ fn show(
     start: f64,
 ) -> Result<()> {
     let name = format!("blog-{}", order.replace(' ', "-"));
-    type Place = fn(&Checkpoint) -> f64;
-    let axes: [(_, _, Place); 2] =
-        [("rows", "rows read", |at| at.rows as f64), ("time", "seconds", |at| at.seconds)];
-    for (suffix, label, place) in axes {
+    type Point = fn(&[(Checkpoint, f64)]) -> (f64, f64);
+    let latest: Point =
+        |so_far| (so_far[so_far.len() - 1].0.rows as f64, so_far[so_far.len() - 1].1);
+    // The paper measures the time needed to reach a given loss.
+    let lowest: Point = |so_far| {
+        let losses = so_far.iter().map(|(_, loss)| *loss);
+        (so_far[so_far.len() - 1].0.seconds, losses.fold(f64::INFINITY, f64::min))
+    };
+    for (suffix, x, y, point) in [
+        ("rows", "rows read", "mean squared residual", latest),
+        ("time", "seconds", "lowest mean squared residual so far", lowest),
+    ] {
         let line = |outcome: &Outcome| {
-            Series::new(outcome.name, outcome.curve.iter().map(|(at, loss)| (place(at), *loss)))
+            Series::new(
+                outcome.name,
+                (1..=outcome.curve.len()).map(|end| point(&outcome.curve[..end])),
+            )
         };
         let mut series: Vec<_> = outcomes.iter().map(line).collect();
         let places = || series.iter().flat_map(|line| line.points.iter().map(|point| point.0));
         let ends = [places().fold(f64::INFINITY, f64::min), places().fold(0.0, f64::max)];
         series.push(Series::new("least squares", ends.map(|x| (x, floor[0]))).dashed());
-        let axes = [Axis::log(label), Axis::linear("mean squared residual").up_to(1.3 * start)];
+        let axes = [Axis::log(x), Axis::linear(y).up_to(1.3 * start)];
         let title = format!("BlogFeedback, {order}: training loss against {suffix}");
         report.figure(&format!("{name}-{suffix}"), &title, axes, series)?;
     }
