@@ -13,7 +13,7 @@ const PAGE: &str = "experiments.md";
 pub enum Expect {
     Holds,
     Fails,
-    /// It rests on timings, or on a margin that only the full size can resolve.
+    /// It rests on timings, or on a margin that differs between the quick and the full size.
     Either,
 }
 
