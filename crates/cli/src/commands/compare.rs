@@ -18,6 +18,9 @@ use crate::sources::Sources;
 use crate::text::{aligned, json_text, rounded, rounded_or_blank};
 use crate::trainer::{Trainer, check_rereading, model_for, require_rows, with_haar_ranges};
 
+/// The first points of a long curve rest on so few rows that they would only hide the rest.
+const POINTS_SHOWN: usize = 11;
+
 /// One method in the comparison.
 struct Entrant<'a> {
     name: &'a str,
@@ -168,7 +171,8 @@ impl Outcome {
 fn charts(outcomes: &[Outcome]) -> [Chart; 2] {
     let lines = |x: fn(&Outcome, u64) -> f64| {
         let line = |outcome: &Outcome| {
-            let curve = steady_curve(&outcome.model, 0).into_iter();
+            let curve = steady_curve(&outcome.model, 0);
+            let curve = curve[curve.len().saturating_sub(POINTS_SHOWN)..].iter();
             Series::new(
                 &outcome.name,
                 curve.map(|point| (x(outcome, point.rows), point.recent.mse)),

@@ -29,7 +29,7 @@ fn interrupt(child: &Child) {
 
 #[test]
 fn after_a_hundred_kills_the_model_opens_and_ends_as_an_unbroken_fit() {
-    let dir = Dir::with(&[("data", &plane(1..=30_000, 0.1))]);
+    let dir = Dir::with(&[("data", &plane(1..=200_000, 0.1))]);
     let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(5);
     for kill in 0..100 {
         let (before, resume) = (saved_rows(&dir), if kill > 0 { "--resume model" } else { "" });

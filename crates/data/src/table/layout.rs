@@ -4,6 +4,7 @@
 //! so that a wrong guess ends in an error that names a line and never in a quiet misreading.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
@@ -187,6 +188,10 @@ impl Record<'_> {
         first == Look::Word && rest.len() > 1 && rest.iter().all(|cell| cell.is_empty())
     }
 
+    fn is_remark(&self) -> bool {
+        self.cells[0].starts_with(b"#") || self.is_padded_title()
+    }
+
     /// The first value, if the numbers are three or more integers that count up by one.
     fn counts_from(&self) -> Option<u64> {
         let numbers = self.cells.iter().zip(&self.looks).filter(|(_, look)| **look == Look::Number);
@@ -217,9 +222,8 @@ impl<'t, 'a> Table<'t, 'a> {
 
     /// A line that is no row of the table, not even a damaged one.
     fn is_title(&self, record: &Record<'_>) -> bool {
-        let is_remark = record.cells[0].starts_with(b"#") || record.is_padded_title();
         let is_misfit = record.cells.len() != self.width && record.looks[0] == Look::Word;
-        (is_remark || is_misfit) && self.count(&record.looks, Look::Number) == 0
+        (record.is_remark() || is_misfit) && self.count(&record.looks, Look::Number) == 0
     }
 
     fn first_of_full_width(&self) -> Option<usize> {
@@ -253,50 +257,49 @@ impl<'t, 'a> Table<'t, 'a> {
 
     /// Whether a record could be the header: it has words where the rows have numbers.
     fn could_be_header(&self, record: &Record<'a>) -> bool {
-        let (words, numbers) =
-            (self.count(&record.looks, Look::Word), self.count(&record.looks, Look::Number));
-        numbers == 0
-            || words > numbers
-            || self.merit(record).0 > 0
-            || record.counts_from().is_some()
+        let (expected, words) = self.merit(record);
+        let differs =
+            self.count(&record.looks, Look::Word) > self.count(&record.looks, Look::Number);
+        let has_numbers = self.numeric.contains(&true);
+        self.names_in(record).len() == self.width
+            && !record.is_padded_title()
+            && words > 0
+            && (differs || expected > 0 || record.counts_from().is_some() || !has_numbers)
     }
 
     /// The header, which is above the first clean row unless its names are numbers.
     fn header(&self, first_clean: usize) -> Option<usize> {
         let above = &self.records[..first_clean];
-        let fits = |&index: &usize| {
-            !above[index].is_padded_title()
-                && self.names_in(&above[index]).len() == self.width
-                && self.could_be_header(&above[index])
-        };
+        let candidates = |range: Range<usize>| range.filter(|&x| self.could_be_header(&above[x]));
+        let best = |range| candidates(range).rev().max_by_key(|&x| self.merit(&above[x]));
+        if let Some(expected) = best(0..first_clean).filter(|&x| self.merit(&above[x]).0 > 0) {
+            return Some(expected);
+        }
+        if !self.numeric.contains(&true) {
+            return candidates(0..first_clean).next();
+        }
         // Blank lines part a title from the table, so the nearest group of lines is tried first.
-        let mut end = above.len();
+        let mut end = first_clean;
         for group in above.chunk_by(|_, next| !next.follows_blank).rev() {
-            let mut candidates = (end - group.len()..end).filter(fits);
-            let best = if self.numeric.contains(&true) {
-                candidates.rev().max_by_key(|&index| self.merit(&above[index]))
-            } else {
-                candidates.next()
-            };
-            if let Some(best) = best.filter(|&best| self.merit(&above[best]).1 > 0) {
-                return Some(best);
+            if let Some(header) = best(end - group.len()..end) {
+                return Some(header);
             }
             end -= group.len();
         }
-        // Names that do not match the rows in number are still the header, and the rows then say so.
-        let is_close = |record: &Record<'a>| {
-            record.cells.len() > 1
-                && !record.is_padded_title()
-                && record.cells.len().abs_diff(self.width) <= 1 + self.width / 2
-                && record.looks.contains(&Look::Word)
-                && !record.looks.contains(&Look::Number)
-                && !record.cells[0].starts_with(b"#")
-        };
         let is_parted = self.records.get(first_clean).is_some_and(|row| row.follows_blank);
-        if !is_parted && above.last().is_some_and(is_close) {
+        if !is_parted && above.last().is_some_and(|record| self.is_misfit_header(record)) {
             return Some(first_clean - 1);
         }
         self.has_numbers_for_names(first_clean).then_some(first_clean)
+    }
+
+    /// Names that do not match the rows in number are still the header, and the rows then say so.
+    fn is_misfit_header(&self, record: &Record<'a>) -> bool {
+        record.cells.len() > 1
+            && (1..=1 + self.width / 2).contains(&record.cells.len().abs_diff(self.width))
+            && record.looks.contains(&Look::Word)
+            && !record.looks.contains(&Look::Number)
+            && !record.is_remark()
     }
 
     /// Whether a row is years, or the 0, 1, 2, ... that pandas writes for columns without names.

@@ -56,7 +56,12 @@ impl Parser {
         let Dialect { delimiter, may_have_totals, every_row, .. } = self.dialect;
         let totals = super::totals_row(&text.bytes, delimiter);
         let totals = totals.filter(|_| text.is_last && may_have_totals);
-        let mut fields = Fields::new(&text.bytes[..totals.unwrap_or(text.bytes.len())], delimiter);
+        let end = match text.bytes.iter().rposition(|byte| !b"\r\n ".contains(byte)) {
+            // Blank lines at the very end are no rows, even in a table of one column.
+            last if text.is_last => last.map_or(0, |last| next_line(&text.bytes, last)),
+            _ => text.bytes.len(),
+        };
+        let mut fields = Fields::new(&text.bytes[..totals.unwrap_or(end)], delimiter);
         while fields.begin_row() {
             let (start, line) = (fields.start, fields.line);
             if may_be_blank(fields.text[start], delimiter) && self.skip_blank(&mut fields, batch)? {

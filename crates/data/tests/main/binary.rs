@@ -105,3 +105,38 @@ fn parquet_files_hold_what_pyarrow_finds() {
         assert!((numbers.iter().sum::<f64>() - sum).abs() <= 1e-12 * size, "{name}");
     }
 }
+
+#[test]
+#[cfg(feature = "parquet")]
+fn parquet_row_groups_follow_each_other_with_their_nulls() {
+    use parquet::data_type::{ByteArray, ByteArrayType, DoubleType};
+    use parquet::file::writer::SerializedFileWriter;
+
+    let schema = "message rows { optional double x; required binary s (STRING); }";
+    let schema = parquet::schema::parser::parse_message_type(schema).unwrap();
+    let mut writer =
+        SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let (number, text) = (
+        |row: u32| (!row.is_multiple_of(7)).then_some(f64::from(row)),
+        |row: u32| ["a", "b"][row as usize % 2],
+    );
+    for rows in [0..40_000, 40_000..40_001, 40_001..70_000] {
+        let mut group = writer.next_row_group().unwrap();
+        let levels: Vec<_> = rows.clone().map(|row| number(row).is_some().into()).collect();
+        let numbers: Vec<_> = rows.clone().filter_map(number).collect();
+        let texts: Vec<ByteArray> = rows.map(|row| text(row).into()).collect();
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<DoubleType>().write_batch(&numbers, Some(&levels), None).unwrap();
+        column.close().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<ByteArrayType>().write_batch(&texts, None, None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+    }
+    let bytes = writer.into_inner().unwrap();
+    let read = read_as_file(&bytes, &Selection { numbers: vec![0], texts: vec![1] });
+    assert_eq!(read.kinds, [Kind::Number, Kind::Text]);
+    assert!(read.numbers.concat().into_iter().eq((0..70_000).map(number)));
+    assert!(read.texts.concat().into_iter().eq((0..70_000).map(text)));
+    assert!(refusal(bytes).contains("must be a file"));
+}

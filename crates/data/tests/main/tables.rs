@@ -77,6 +77,18 @@ fn a_table_without_a_header_keeps_its_first_row() {
 }
 
 #[test]
+fn a_row_of_text_and_missing_values_is_no_header() {
+    for (table, name, rows) in [
+        ("g,y\n\na,NA\nb,3\n", "g", 2),
+        ("a,NA\nb,3\nb,4\n", "1", 3),
+        ("g,h\na,u\n\nb,v\na,v\n", "g", 3),
+    ] {
+        let read = read(table).unwrap();
+        assert_eq!((read.names[0].as_str(), read.texts.len()), (name, rows), "{table:?}");
+    }
+}
+
+#[test]
 fn names_may_be_numbers_repeated_or_empty() {
     let names = |table| read(table).unwrap().names;
     assert_eq!(names("0,1,2\n0.5,7,1\n"), ["0", "1", "2"]);
@@ -154,7 +166,7 @@ fn empty_rows_are_kept_on_request() {
     let options = ReadOptions { every_row: true, ..ReadOptions::default() };
     let rows = |table| read_all(open(table, &options).unwrap()).unwrap().numbers;
     assert_eq!(rows("a,b\n1,2\n,\n\n3,4\n")[1..], [[None, None], [Some(3.0), Some(4.0)]]);
-    assert_eq!(rows("a\n1\n\n3\n"), [[Some(1.0)], [None], [Some(3.0)]]);
+    assert_eq!(rows("a\n1\n\n3\n\n"), [[Some(1.0)], [None], [Some(3.0)]]);
 }
 
 #[test]
