@@ -21,6 +21,7 @@ pub struct Lemma3 {
     prior: Vec<f64>,
     folded: Vec<f64>,
     window: VecDeque<Vec<f64>>,
+    targets: Vec<f64>,
 }
 
 type Solver = Box<dyn Fn(&[f64]) -> Vec<f64>>;
@@ -48,6 +49,7 @@ impl Lemma3 {
             prior: vec![f64::from(options.prior == Prior::Identity); columns],
             folded: vec![0.0; columns],
             window: VecDeque::new(),
+            targets: Vec::new(),
         }
     }
 
@@ -78,6 +80,7 @@ impl Lemma3 {
             |row: &Vec<f64>| row.iter().zip(&diagonal).map(|(x, d)| x * x / d / gamma).sum::<f64>();
         let conditioning = 1.0 + self.window.iter().map(size).fold(0.0, f64::max);
         let solve = self.solver(&diagonal, conditioning);
+        let eta = eta * self.damping(target, row.len());
         let gain = solve(&row).iter().map(|value| eta / gamma * value).collect();
         Step { row, target, gain, rise, diagonal, solve, conditioning }
     }
@@ -96,6 +99,20 @@ impl Lemma3 {
             (earlier * share).sqrt() * deviation.0
         };
         values.zip(&mut self.means).map(centre).collect()
+    }
+
+    /// The share of the step that is left once the targets show that the rows are in order.
+    fn damping(&mut self, target: f64, columns: usize) -> f64 {
+        self.targets.push(target);
+        let lagged =
+            |lag| self.targets.iter().zip(&self.targets[lag..]).map(|(a, b)| a * b).sum::<f64>();
+        let correlation = lagged(1) / lagged(0);
+        let damps = self.options.prior == Prior::Scaled && self.options.forgetting == 1.0;
+        if damps && self.targets.len() > 100 && correlation > 0.5 {
+            ((1.0 - correlation) / (1.0 + correlation)).max(0.1).max(16.0 / columns as f64).min(1.0)
+        } else {
+            1.0
+        }
     }
 
     fn raise_prior(&mut self, row: &[f64]) -> Vec<f64> {

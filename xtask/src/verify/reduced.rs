@@ -136,6 +136,11 @@ fn groups(form: ReducedOptions) -> Result<Vec<(&'static str, Vec<Stream>)>> {
             ..stream
         }
     };
+    let ordered = |memory| {
+        let (mut table, _) = gaussian(130, 60, 0.5, 3);
+        table.y.iter_mut().zip(0..).for_each(|(y, row)| *y += 20.0 * f64::from(row / 30 % 2));
+        Stream::new(table, with(memory))
+    };
     let other_prior = if form.prior == Prior::Scaled { Prior::Identity } else { Prior::Scaled };
     let mut groups = vec![
         ("p 1 to 40", (1..=40).flat_map(|p| [1, 3, 7].map(|m| random(p, with(m)))).collect()),
@@ -153,6 +158,7 @@ fn groups(form: ReducedOptions) -> Result<Vec<(&'static str, Vec<Stream>)>> {
                 })
                 .collect(),
         ),
+        ("ordered targets", [1, 3].map(ordered).into()),
         ("weights and forgetting", each_shape(&weighted)),
         (
             "other prior",

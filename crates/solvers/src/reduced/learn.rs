@@ -8,7 +8,6 @@ use super::ReducedKernel;
 use super::state::{Scratch, State};
 use super::tight_loop::{self, Stop};
 use crate::rows::is_safe;
-use crate::watchdog::Watchdog;
 use crate::{Batch, Element, Fault, Result};
 
 /// Under forgetting, numbers that fade towards the subnormal range are zeroed this often.
@@ -116,8 +115,8 @@ impl<T: Element> Learner<'_, T> {
         for (target, out) in row.predictions.into_iter().flatten().enumerate() {
             *out = totals.target_mean(target) + scratch.targets[target].dot;
         }
-        for (watchdog, target) in state.watchdogs.iter_mut().zip(&scratch.targets) {
-            *watchdog = target.watchdog;
+        for (history, miss) in state.histories.iter_mut().zip(&scratch.targets) {
+            *history = miss.history;
         }
         totals.accept(row.y, increment);
         scratch.gain = T::from_f64(increment.gain);
@@ -147,7 +146,13 @@ impl<T: Element> Learner<'_, T> {
                 ),
             };
             let deviation = state.centre.totals.target_deviation(target, y);
-            match Miss::new::<T>(dot, deviation, scale, scratch.reach, state.watchdogs[target]) {
+            match scratch.pace.miss::<T>(
+                state.histories[target],
+                state.centre.totals.rows,
+                dot,
+                deviation,
+                scale,
+            ) {
                 Some(miss) => scratch.targets[target] = miss,
                 None if self.is_usable(x) => return Err(Refusal::Diverged),
                 None => return Err(Refusal::Values),
@@ -163,7 +168,7 @@ impl<T: Element> Learner<'_, T> {
         if options.kernel == ReducedKernel::TwoLoop {
             return self.two_loop_step();
         }
-        let (eta, gram) = (options.eta, &mut *scratch.panels[0].gram);
+        let gram = &mut *scratch.panels[0].gram;
         if !(is_safe::<T>(system::last_entry(gram, scratch.noise.len()))
             && solve_last(options.level, gram, &scratch.noise, &mut scratch.solution, T::ZERO))
         {
@@ -172,7 +177,7 @@ impl<T: Element> Learner<'_, T> {
         // The first target comes last, and its step waits for the next sweep.
         for target in (0..options.targets).rev() {
             let scratch = &mut *self.scratch;
-            let size = eta * scratch.targets[target].residual;
+            let size = scratch.targets[target].push;
             scratch
                 .step
                 .iter_mut()
@@ -262,37 +267,5 @@ impl<T: Element> Learner<'_, T> {
                 *value = if *value < tiny && *value > -tiny { T::ZERO } else { *value };
             }
         }
-    }
-}
-
-/// How a prediction missed one target.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Miss {
-    /// The prediction's distance from the target's mean.
-    pub dot: f64,
-    /// The target and the residual of the centred, weighted row.
-    pub target: f64,
-    pub residual: f64,
-    /// The watchdog, should the row be accepted.
-    pub watchdog: Watchdog,
-}
-
-impl Miss {
-    /// `None` if the fit has diverged, or a step of `reach` residuals would overflow.
-    #[inline(always)]
-    pub fn new<T: Element>(
-        dot: f64,
-        deviation: f64,
-        scale: f64,
-        reach: f64,
-        watchdog: Watchdog,
-    ) -> Option<Self> {
-        let (watchdog, residual) = (watchdog.after(dot, deviation)?, scale * (deviation - dot));
-        is_safe::<T>((residual * reach).powi(2)).then_some(Self {
-            dot,
-            target: scale * deviation,
-            residual,
-            watchdog,
-        })
     }
 }

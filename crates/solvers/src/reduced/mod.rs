@@ -1,6 +1,7 @@
 //! Reduced-memory k-SGD on dense rows.
 
 mod learn;
+mod miss;
 mod options;
 mod slow_step;
 mod state;

@@ -37,7 +37,7 @@ impl<T: Element> Learner<'_, T> {
         let (level, rows) = (self.state.options.level, self.scratch.noise.len());
         for (side, miss) in self.scratch.sides.chunks_exact_mut(rows).zip(&self.scratch.targets) {
             side.fill(0.0);
-            side[rows - 1] = self.state.options.eta * miss.residual;
+            side[rows - 1] = miss.push;
         }
         if let Some(effective_rows) = rising {
             self.raise_prior(effective_rows)?;
@@ -118,7 +118,7 @@ impl<T: Element> Learner<'_, T> {
         for (target, side) in scratch.sides.chunks_exact_mut(rows).enumerate() {
             let pulled = blas::dot(level, new, &state.slopes[target * stride..][..stride]).to_f64();
             let miss = scratch.targets[target];
-            side[rows - 1] = (state.options.eta - 1.0) * miss.residual + (miss.target - pulled);
+            side[rows - 1] = (miss.push - miss.residual) + (miss.target - pulled);
         }
         Ok(())
     }
@@ -127,8 +127,7 @@ impl<T: Element> Learner<'_, T> {
     /// be accurate.
     #[inline(never)]
     pub fn two_loop_step(&mut self) -> bool {
-        let (level, eta, scratch) =
-            (self.state.options.level, self.state.options.eta, &mut *self.scratch);
+        let (level, scratch) = (self.state.options.level, &mut *self.scratch);
         let (window, inverse, slopes) = self.state.step_parts();
         let found = two_loop::direction(
             level,
@@ -145,7 +144,7 @@ impl<T: Element> Learner<'_, T> {
         for (miss, slopes) in scratch.targets.iter().zip(slopes.chunks_exact_mut(scratch.stride)) {
             blas::axpy(
                 level,
-                T::from_f64(eta * miss.residual / denominator),
+                T::from_f64(miss.push / denominator),
                 direction,
                 &mut slopes[..inverse.len()],
             );

@@ -3,13 +3,12 @@
 use ksgd_kernels::reduced::{Window, fused, system};
 use ksgd_kernels::{LINE_BYTES, padded};
 
-use super::learn::Miss;
+use super::miss::{History, Miss, Pace};
 use super::wide_step::WideStep;
 use super::{ReducedKernel, ReducedOptions};
 use crate::aligned::Aligned;
 use crate::centre::{Centre, Totals};
 use crate::threads::Threads;
-use crate::watchdog::Watchdog;
 use crate::{Element, Error, Result};
 
 /// Wide rows are swept in panels of this many columns, whose sums are added in order. The panels
@@ -40,7 +39,7 @@ pub(super) struct State<T: Element> {
     pub prior: Aligned<T>,
     /// The number of rows, after forgetting.
     pub effective_rows: f64,
-    pub watchdogs: Vec<Watchdog>,
+    pub histories: Vec<History>,
 }
 
 /// Working memory, and constants that follow from the options.
@@ -48,8 +47,7 @@ pub(super) struct State<T: Element> {
 pub(super) struct Scratch<T: Element> {
     pub stride: usize,
     pub fold: T,
-    /// No coefficient of a step is larger than this many residuals.
-    pub reach: f64,
+    pub pace: Pace,
     /// `γ` for each row of the window, larger for those that forgetting has faded.
     pub noise: Vec<f64>,
     /// The step that waits for the next sweep, and how far the means move with it.
@@ -95,7 +93,7 @@ impl<T: Element> Scratch<T> {
         Ok(Self {
             stride: stride::<T>(columns),
             fold: T::from_f64(options.fold()),
-            reach: (options.eta / options.gamma).max(1.0),
+            pace: Pace::new(options, columns),
             noise: (0..rows).rev().map(faded).collect(),
             step: vec![T::ZERO; rows],
             gain: T::ZERO,
@@ -136,7 +134,7 @@ impl<T: Element> State<T> {
             squares: vectors(options.is_scaled().into())?,
             prior: vectors(options.is_scaled().into())?,
             effective_rows: 0.0,
-            watchdogs: vec![Watchdog::default(); options.targets],
+            histories: vec![History::default(); options.targets],
         };
         state.reset();
         Ok(state)
@@ -168,7 +166,7 @@ impl<T: Element> State<T> {
         self.inverse.fill(first_inverse);
         self.start = Aligned::default();
         self.centre.reset();
-        self.watchdogs.fill(Watchdog::default());
+        self.histories.fill(History::default());
         (self.oldest, self.owes_fold, self.effective_rows) = (0, false, 0.0);
     }
 
@@ -205,7 +203,7 @@ impl<T: Element> State<T> {
             }
         }
         new.centre.totals.clone_from(&self.centre.totals);
-        new.watchdogs.clone_from(&self.watchdogs);
+        new.histories.clone_from(&self.histories);
         Ok(Self {
             oldest: self.oldest,
             owes_fold: self.owes_fold,
@@ -279,7 +277,7 @@ impl<T: Element> State<T> {
             count.checked_mul(stride::<T>(self.centre.columns)) == Some(vectors.len())
         };
         (totals.targets(), totals.fit_intercept) == (options.targets, options.fit_intercept)
-            && self.watchdogs.len() == options.targets
+            && self.histories.len() == options.targets
             && self.oldest <= options.memory
             && holds(&self.slopes, options.targets)
             && (self.start.is_empty() || holds(&self.start, options.targets))

@@ -8,7 +8,7 @@ use ksgd_kernels::reduced::{Stored, system};
 use ksgd_kernels::{Vector, dispatch};
 
 use super::ReducedKernel;
-use super::learn::{Learner, Miss, SCRUB_ROWS};
+use super::learn::{Learner, SCRUB_ROWS};
 use super::slow_step::prior_trigger;
 use super::state::{Scratch, State};
 use crate::rows::is_safe;
@@ -63,9 +63,9 @@ dispatch! {
         let (first, second) = state.ring.split_at_mut(scratch.stride);
         let (mut slot, mut other) = if state.oldest == 0 { (first, second) } else { (second, first) };
         let totals = &mut state.centre.totals;
-        let (fold, reach, noise) = (scratch.fold, scratch.reach, [scratch.noise[0], scratch.noise[1]]);
+        let (fold, pace, noise) = (scratch.fold, scratch.pace, [scratch.noise[0], scratch.noise[1]]);
         let (mut step, mut gain) = ([scratch.step[0], scratch.step[1]], scratch.gain);
-        let (mut watchdog, mut effective_rows) = (state.watchdogs[0], state.effective_rows);
+        let (mut history, mut effective_rows) = (state.histories[0], state.effective_rows);
 
         let (mut row, mut swept) = (from, None);
         while row < batch.rows.len() {
@@ -94,7 +94,7 @@ dispatch! {
 
             let sound = is_safe::<T>(system::last_entry(&gram, 2))
                 && system::solve_last_clobber::<T, S>(simd, &mut gram, &noise, &mut w);
-            let miss = Miss::new::<T>(measured.dot, totals.target_deviation(0, y[0]), increment.scale, reach, watchdog);
+            let miss = pace.miss::<T>(history, totals.rows, measured.dot, totals.target_deviation(0, y[0]), increment.scale);
             let Some(miss) = miss.filter(|_| sound && !measured.rising) else {
                 swept = Some(measured);
                 break;
@@ -102,14 +102,14 @@ dispatch! {
             if let Some(predictions) = &mut predictions {
                 predictions[row] = totals.target_mean(0) + miss.dot;
             }
-            step = [T::from_f64(options.eta * w[0] * miss.residual), T::from_f64(options.eta * w[1] * miss.residual)];
+            step = [T::from_f64(w[0] * miss.push), T::from_f64(w[1] * miss.push)];
             totals.accept(y, increment);
-            (gain, watchdog, effective_rows) = (T::from_f64(increment.gain), miss.watchdog, with_this_row);
+            (gain, history, effective_rows) = (T::from_f64(increment.gain), miss.history, with_this_row);
             (slot, other, row) = (other, slot, row + 1);
         }
 
         scratch.step.copy_from_slice(&step);
-        (scratch.gain, state.watchdogs[0], state.effective_rows) = (gain, watchdog, effective_rows);
+        (scratch.gain, state.histories[0], state.effective_rows) = (gain, history, effective_rows);
         state.oldest = (state.oldest + row - from) % 2;
         state.owes_fold |= row > from;
         Stop { row, swept }
