@@ -34,15 +34,28 @@ macro_rules! dispatch_f64 {
     )*};
 }
 
+/// `for $i in 0..$count`, for a count of at most 8, unrolled so that small arrays stay in registers.
+macro_rules! unrolled {
+    ($i:ident < $count:expr, $body:block) => {
+        unrolled!($i < $count, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($i:ident < $count:expr, $body:block, $($index:literal)*) => {$(
+        let $i: usize = $index;
+        if $i < $count $body
+    )*};
+}
+
 mod columns;
 mod products;
 mod reflect;
 mod rotate;
+mod solve;
 
 pub use columns::{Centring, centre_row, centre_strip, strip_residuals, strip_squares, strip_sums};
 pub use products::{Ahead, add_products};
 pub use reflect::{Reflectors, factor_strip, reflect};
 pub use rotate::{RUN_ROWS, Rotation, Weight, rotate};
+pub use solve::back_substitute;
 
 /// How many columns a [`Strip`] has.
 pub const LINE: usize = 8;

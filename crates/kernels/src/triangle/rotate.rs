@@ -12,8 +12,10 @@ use crate::{Real, Simd};
 pub const RUN_ROWS: usize = 16;
 /// A row whose weight has fallen this low has been used up.
 const SPENT: f64 = 1e-300;
-/// A pivot within this factor of its floor may be rounding. It does not predict for a row that is
-/// this factor larger still.
+/// A row lies far out along a column if, alone, it would multiply the pivot by this.
+const FAR: f64 = 10.0;
+/// A pivot within this factor of its floor may be rounding, and counts as 0 for the prediction of
+/// a row that is this factor larger still.
 const DOUBT: f64 = 1e6;
 
 /// How much a row counts.
@@ -21,6 +23,7 @@ const DOUBT: f64 = 1e6;
 pub struct Weight {
     value: f64,
     reciprocal: f64,
+    initial: f64,
     decay: f64,
 }
 
@@ -29,7 +32,7 @@ impl Weight {
     #[inline(always)]
     pub fn new(value: f64, decay: f64) -> Self {
         let value = if value.abs() < SPENT { 0.0 } else { value };
-        Self { value, reciprocal: 1.0 / value, decay }
+        Self { value, reciprocal: 1.0 / value, initial: value, decay }
     }
 
     /// Passes a pivot that the entry `a` at most doubles, and returns the gain of `u += gain · x⁺`.
@@ -59,8 +62,10 @@ pub struct Rotation<'a> {
     pub floors: &'a [f64],
     /// One for each row. They are overwritten.
     pub weights: &'a mut [Weight],
-    /// Each row's predictions from the factor before it are added here.
+    /// Each row's predictions from the factor before it are added here, unless it is empty.
     pub predictions: &'a mut [f64],
+    /// Scratch as long as `predictions`.
+    pub fallbacks: &'a mut [f64],
 }
 
 /// `AFTER[i]` is 1 in the lanes after `i`.
@@ -72,17 +77,6 @@ const AFTER: [Line; LINE] = {
     }
     masks
 };
-
-/// `for $i in 0..$count`, for a count of at most 8, unrolled so that small arrays stay in registers.
-macro_rules! unrolled {
-    ($i:ident < $count:expr, $body:block) => {
-        unrolled!($i < $count, $body, 0 1 2 3 4 5 6 7)
-    };
-    ($i:ident < $count:expr, $body:block, $($index:literal)*) => {$(
-        let $i: usize = $index;
-        if $i < $count $body
-    )*};
-}
 
 /// Up to eight pivots with their rows of `U`, from the line of their diagonal on.
 struct Band<'a> {
@@ -98,6 +92,40 @@ struct Row<'a> {
     floors: &'a Line,
     weight: &'a mut Weight,
     predictions: &'a mut [f64],
+    fallbacks: &'a mut [f64],
+    trust: &'a mut Trust,
+}
+
+/// A row outside the span of the earlier ones has no least-squares prediction of its own. It gets
+/// the one from the columns before the first along which it lies far out.
+#[derive(Clone, Copy, PartialEq)]
+enum Trust {
+    Whole,
+    /// The prediction from before that column is in `fallbacks`.
+    Strained,
+    /// The prediction has fallen back, and is final.
+    Ended,
+}
+
+impl Row<'_> {
+    /// Adds `a · slopes` to the predictions, for a row of this energy at this pivot.
+    #[inline(always)]
+    fn predict(&mut self, a: f64, slopes: &[f64], [energy, pivot, floor]: [f64; 3]) {
+        let Weight { value, initial, .. } = *self.weight;
+        if *self.trust == Trust::Whole && pivot > 0.0 && initial * a * a > FAR * pivot {
+            self.fallbacks.copy_from_slice(self.predictions);
+            *self.trust = Trust::Strained;
+        }
+        // A row that has been used up has opened a pivot already.
+        let outside = value == 0.0 || pivot <= DOUBT * floor && energy > floor.max(DOUBT * pivot);
+        if *self.trust == Trust::Strained && outside {
+            self.predictions.copy_from_slice(self.fallbacks);
+            *self.trust = Trust::Ended;
+        }
+        if *self.trust != Trust::Ended {
+            self.predictions.iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += a * slope);
+        }
+    }
 }
 
 impl Band<'_> {
@@ -128,7 +156,7 @@ impl Band<'_> {
         unrolled!(i < count, {
             old[i] = pivots[i];
         });
-        for target in 0..row.predictions.len() {
+        for target in 0..if *row.trust == Trust::Ended { 0 } else { row.predictions.len() } {
             let mut sum = 0.0;
             unrolled!(i < count, {
                 sum += leads[i] * self.upper[i].as_flattened()[self.first_target + target];
@@ -170,20 +198,16 @@ impl Band<'_> {
         }
     }
 
-    /// Any case, for pivot `i`. Once the row meets a doubtful pivot, `trusted` ends its prediction.
+    /// Any case, for pivot `i`.
     #[inline(always)]
-    fn step<S: Simd>(&mut self, simd: S, i: usize, row: &mut Row<'_>, trusted: &mut bool) {
+    fn step<S: Simd>(&mut self, simd: S, i: usize, row: &mut Row<'_>) {
         let (a, weight, floor, slot) =
             (row.x[0][i], row.weight.value, row.floors[i], &mut self.pivots[i]);
         // A pivot that has a row of `U` never fades to 0, which stands for having none.
         let pivot =
             if *slot > 0.0 { (*slot * row.weight.decay).max(f64::MIN_POSITIVE) } else { *slot };
         let energy = if weight == 0.0 { 0.0 } else { weight * a * a };
-        *trusted &= !(pivot > 0.0 && pivot <= DOUBT * floor && energy > DOUBT * pivot);
-        if *trusted {
-            let slopes = &self.upper[i].as_flattened()[self.first_target..];
-            row.predictions.iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += a * slope);
-        }
+        row.predict(a, &self.upper[i].as_flattened()[self.first_target..], [energy, pivot, floor]);
         let idle = weight == 0.0 || (pivot <= f64::TINY && energy.abs() <= floor);
         *slot = if idle { pivot } else { pivot + energy };
         let (u, x) = (self.upper[i].as_flattened_mut(), row.x.as_flattened_mut());
@@ -207,7 +231,8 @@ impl Band<'_> {
                 entries.mul_add(gain, Lanes::splat(simd, keep) * old).store(u, index);
             }
             u[i] = 1.0;
-            *row.weight = Weight::new(weight * keep, row.weight.decay);
+            let Weight { initial, decay, .. } = *row.weight;
+            *row.weight = Weight { initial, ..Weight::new(weight * keep, decay) };
         }
     }
 }
@@ -233,12 +258,13 @@ dispatch_f64! {
     /// # Panics
     /// If there are more than [`RUN_ROWS`] rows, or the lengths do not fit together.
     pub fn rotate<'a>(simd, rotation: Rotation<'a>) {
-        let Rotation { mut upper, stride, pivots, residuals, rows, floors, weights, predictions } =
+        let Rotation { mut upper, stride, pivots, residuals, rows, floors, weights, predictions, fallbacks } =
             rotation;
         let (features, targets) = (pivots.len(), residuals.len());
         let lines = (features + targets).div_ceil(LINE);
         let (rows, floors) = (rows.as_chunks_mut::<LINE>().0, floors.as_chunks::<LINE>().0);
-        let mut trusted = [true; RUN_ROWS];
+        let mut trust = [Trust::Whole; RUN_ROWS];
+        let predicted = if predictions.is_empty() { 0 } else { targets };
         for (first, pivots) in pivots.chunks_mut(LINE).enumerate() {
             let (count, first_target) = (pivots.len(), features - first * LINE);
             let mut band = Band { upper: Default::default(), pivots, first_target };
@@ -252,14 +278,16 @@ dispatch_f64! {
                     x: &mut rows[k * lines..][first..lines],
                     floors: &floors[k * lines + first],
                     weight: &mut weights[k],
-                    predictions: &mut predictions[k * targets..][..targets],
+                    predictions: &mut predictions[k * predicted..][..predicted],
+                    fallbacks: &mut fallbacks[k * predicted..][..predicted],
+                    trust: &mut trust[k],
                 };
-                let swept = trusted[k] && match count {
+                let swept = match count {
                     LINE => band.try_sweep::<S, true>(simd, &mut row),
                     _ => band.try_sweep::<S, false>(simd, &mut row),
                 };
                 for i in 0..if swept { 0 } else { count } {
-                    band.step(simd, i, &mut row, &mut trusted[k]);
+                    band.step(simd, i, &mut row);
                 }
             }
         }

@@ -102,25 +102,39 @@ impl Factor {
         level: Level,
         (rows, floors): (&mut [f64], &[f64]),
         weights: &mut [Weight],
-        predictions: &mut [f64],
+        [predictions, fallbacks]: [&mut [f64]; 2],
     ) {
         let Self { upper, pivots, residuals } = self;
         let (upper, stride) = upper.strided_mut();
-        let rotation =
-            Rotation { upper, stride, pivots, residuals, rows, floors, weights, predictions };
+        let rotation = Rotation {
+            upper,
+            stride,
+            pivots,
+            residuals,
+            rows,
+            floors,
+            weights,
+            predictions,
+            fallbacks,
+        };
         triangle::rotate(level, rotation);
     }
 
+    /// Adds one padded row, which is overwritten.
+    pub fn add_row(&mut self, level: Level, row: &mut [f64], floors: &[f64], weight: f64) {
+        self.rotate(level, (row, floors), &mut [Weight::new(weight, 1.0)], Default::default());
+    }
+
     /// Sets a pivot that is only rounding to 0, and hands what its row knows of the later columns
-    /// on to them. `scratch` holds a padded row and the targets.
+    /// on to them. `scratch` holds a padded row.
     pub fn drop_pivot(&mut self, level: Level, column: usize, floors: &[f64], scratch: &mut [f64]) {
         let stored = self.upper.row_mut(column);
-        let (row, predictions) = scratch.split_at_mut(stored.len());
+        let row = &mut scratch[..stored.len()];
         row.copy_from_slice(stored);
         stored.fill(0.0);
         (stored[column], row[column]) = (1.0, 0.0);
-        let weight = Weight::new(std::mem::take(&mut self.pivots[column]), 1.0);
-        self.rotate(level, (row, floors), &mut [weight], predictions);
+        let weight = std::mem::take(&mut self.pivots[column]);
+        self.add_row(level, row, floors, weight);
     }
 
     /// [`drop_pivot`](Self::drop_pivot) for each that is at or below its floor.
@@ -135,10 +149,14 @@ impl Factor {
 
     /// `x = U⁻¹x`. The length of `x` is whole lines, and its entries past the features are 0.
     pub fn solve(&self, level: Level, x: &mut [f64]) {
-        for i in (0..self.columns().min(x.len())).rev().filter(|&i| self.pivots[i] > 0.0) {
-            let (start, value) = (i / LINE * LINE, std::mem::take(&mut x[i]));
-            x[i] = value - blas::dot(level, &self.upper.row(i)[start..x.len()], &x[start..]);
-        }
+        let ((upper, stride), count) = (self.upper.strided(), self.columns().min(x.len()));
+        triangle::back_substitute(
+            level,
+            upper.as_chunks().0,
+            stride / LINE,
+            count,
+            x.as_chunks_mut().0,
+        );
     }
 
     /// `x = U⁻ᵀx`, for a padded row `x`. Its entries past the features become 0.

@@ -25,7 +25,7 @@ pub(super) struct Run {
     weights: [Weight; RUN_ROWS],
     /// The targets' means before each row, and once it is rotated in, its predictions.
     pub predictions: Vec<f64>,
-    spare: Vec<f64>,
+    fallbacks: Vec<f64>,
     /// Whether the last row has brought the count to a multiple of [`RUN_ROWS`].
     tidies: bool,
 }
@@ -38,7 +38,7 @@ impl Run {
         if self.rows.len() < RUN_ROWS * self.stride {
             [self.rows, self.copy, self.floors] = [(); 3].map(|()| zeros(RUN_ROWS * self.stride));
             self.predictions.resize(RUN_ROWS * factor.targets(), 0.0);
-            self.spare.resize(RUN_ROWS * factor.targets(), 0.0);
+            self.fallbacks.resize(RUN_ROWS * factor.targets(), 0.0);
         }
     }
 
@@ -151,12 +151,12 @@ impl Fit {
     pub fn commit(&mut self, settings: &Settings, run: &mut Run) -> usize {
         let count = std::mem::take(&mut run.len);
         let (numbers, slots) = (count * run.stride, count * self.factor.targets());
-        let mut predictions = &mut run.predictions[..slots];
+        let mut predictions = [&mut run.predictions[..slots], &mut run.fallbacks[..slots]];
         if let Some(Tracker { factor, .. }) = &mut self.tracker {
             run.copy[..numbers].copy_from_slice(&run.rows[..numbers]);
-            let weights = &mut { run.weights }[..count];
+            let (weights, predictions) =
+                (&mut { run.weights }[..count], std::mem::take(&mut predictions));
             factor.rotate(settings.level, (&mut run.copy, &run.floors), weights, predictions);
-            predictions = &mut run.spare;
         }
         let weights = &mut run.weights[..count];
         self.factor.rotate(settings.level, (&mut run.rows, &run.floors), weights, predictions);

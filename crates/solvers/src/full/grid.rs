@@ -61,14 +61,18 @@ impl<const UPPER: bool> Grid<UPPER> {
 
     /// All the numbers, and the distance between rows.
     #[inline]
+    pub fn strided(&self) -> (&[f64], usize) {
+        (&self.numbers[..self.rows * self.stride], self.stride)
+    }
+
+    #[inline]
     pub fn strided_mut(&mut self) -> (&mut [f64], usize) {
         (&mut self.numbers[..self.rows * self.stride], self.stride)
     }
 
     /// The leading square.
     pub fn square(&self) -> MatRef<'_, f64> {
-        let numbers = &self.numbers[..self.rows * self.stride];
-        MatRef::from_row_major_slice(numbers, self.rows, self.stride).subcols(0, self.rows)
+        MatRef::from_row_major_slice(self.strided().0, self.rows, self.stride).subcols(0, self.rows)
     }
 
     /// The transpose, with the padding; see [`tile_rows`].
@@ -90,7 +94,8 @@ impl<const UPPER: bool> Grid<UPPER> {
                 |old: usize, new: usize| if new > old { new.max(old + old / 3) } else { new };
             self.reserve(roomy(self.rows, rows), roomy(self.width, width));
         }
-        for row in self.numbers.chunks_exact_mut(self.stride.max(1)).take(self.rows) {
+        let moved = if columns.is_empty() { 0 } else { self.rows };
+        for row in self.numbers.chunks_exact_mut(self.stride.max(1)).take(moved) {
             row[columns.start..width].rotate_right(columns.len());
         }
         (self.rows, self.width) = (rows, width);

@@ -1,14 +1,12 @@
 //! Standard errors and intervals from the factor.
 
-use std::borrow::Cow;
-
 use faer::linalg::triangular_inverse::invert_unit_upper_triangular;
 use faer::linalg::triangular_solve::solve_unit_lower_triangular_in_place;
 use faer::{Mat, Par};
 
 use super::FullKsgd;
 use super::factor::Factor;
-use super::moments::Moments;
+use super::problem::Problem;
 use super::rank::{NullSpace, condition, reveal};
 use super::solution::penalised;
 use crate::statistics::{Spread, check_level, critical_t, f_tail};
@@ -38,8 +36,7 @@ pub(super) fn inverse_diagonal(factor: &Factor) -> Vec<f64> {
 
 /// The unpenalised problem, with its rank decided.
 struct Design<'a> {
-    moments: &'a Moments,
-    factor: Cow<'a, Factor>,
+    problem: Problem<'a>,
     rows: u64,
     rank: usize,
     /// The residual degrees of freedom, if the usual statistics hold.
@@ -49,16 +46,17 @@ struct Design<'a> {
 impl<'a> Design<'a> {
     fn of(model: &'a FullKsgd) -> Self {
         let (settings, fit) = (&model.settings, model.whole_fit());
-        let factor = reveal(settings, &fit.moments, &fit.factor);
-        let (rows, rank) = (settings.rows_held(fit.rows), factor.independent().count());
+        let problem = Problem::new(settings, &fit.moments, &fit.factor);
+        let (rows, rank) = (settings.rows_held(fit.rows), problem.factor.independent().count());
         let spare = rows.saturating_sub(rank as u64 + u64::from(fit.moments.centred));
         let is_plain = !settings.is_penalised() && !settings.forgets();
-        Self { moments: &fit.moments, factor, rows, rank, spare: is_plain.then_some(spare) }
+        Self { problem, rows, rank, spare: is_plain.then_some(spare) }
     }
 
     fn residual_squares(&self, target: usize) -> f64 {
-        let (squares, column) = (self.factor.residuals[target], self.factor.columns() + target);
-        if squares > EXACT_FIT * EXACT_FIT * self.moments.squares()[column] { squares } else { 0.0 }
+        let Problem { moments, factor, .. } = &self.problem;
+        let floor = EXACT_FIT * EXACT_FIT * moments.squares()[factor.columns() + target];
+        if factor.residuals[target] > floor { factor.residuals[target] } else { 0.0 }
     }
 
     fn spread(&self, target: usize, level: f64) -> Option<Spread> {
@@ -73,8 +71,9 @@ impl<'a> Design<'a> {
     /// The variance of the fitted value at each column of `points`, over that of the noise. It is
     /// infinite where the rows do not determine the value. `points` is overwritten.
     fn leverages(&self, points: &mut Mat<f64>) -> Vec<f64> {
-        let Self { moments, factor, .. } = self;
+        let Problem { moments, factor, .. } = &self.problem;
         for point in 0..points.ncols() {
+            self.problem.to_positions(points.col_as_slice_mut(point));
             let means = moments.origin().iter().zip(moments.offset());
             let entries = points.col_as_slice_mut(point).iter_mut().zip(means);
             entries.for_each(|(x, (origin, offset))| *x = (*x - origin) - offset);
@@ -102,29 +101,38 @@ impl<'a> Design<'a> {
 
     /// That of the intercept: the fitted value at 0, with the constant columns left as they are.
     fn intercept_leverage(&self) -> f64 {
-        let at = |j, _| if self.moments.varies(j) { 0.0 } else { self.moments.origin()[j] };
-        self.leverages(&mut Mat::from_fn(self.factor.columns(), 1, at))[0]
+        let Problem { moments, factor, .. } = &self.problem;
+        let at = |j, _| if moments.varies(j) { 0.0 } else { moments.origin()[j] };
+        let mut zero = Mat::from_fn(factor.columns(), 1, at);
+        self.problem.to_columns(zero.col_as_slice_mut(0));
+        self.leverages(&mut zero)[0]
     }
 
-    fn statuses(&self) -> Vec<Status> {
-        let null_space = NullSpace::of(self.moments, &self.factor);
+    /// Each column's status, and the variance of its slope over that of the noise if it has one.
+    fn columns(&self) -> Vec<(Status, Option<f64>)> {
+        let Problem { moments, factor, .. } = &self.problem;
+        let null_space = NullSpace::of(moments, factor);
         let status = |j| match &null_space {
-            _ if !self.moments.varies(j) => Status::Constant,
-            Some(space) if self.factor.pivots[j] == 0.0 || space.involves(j) => Status::Dependent,
+            _ if !moments.varies(j) => Status::Constant,
+            Some(space) if factor.pivots[j] == 0.0 || space.involves(j) => Status::Dependent,
             _ => Status::Determined,
         };
-        (0..self.factor.columns()).map(status).collect()
+        let variances = self.spare.filter(|&spare| spare > 0).map(|_| inverse_diagonal(factor));
+        let variance = |j: usize| variances.as_ref().map(|variances| variances[j]);
+        let mut columns: Vec<_> = (0..factor.columns()).map(|j| (status(j), variance(j))).collect();
+        self.problem.to_columns(&mut columns);
+        columns
     }
 
     /// Fills in what describes the fit as a whole, given its residual sum of squares.
     fn describe(&self, target: usize, residual: f64, statistics: &mut Statistics) {
-        let column = self.factor.columns() + target;
-        if !self.moments.varies(column) {
+        let Problem { moments, factor, .. } = &self.problem;
+        if !moments.varies(factor.columns() + target) {
             return;
         }
-        let parts = self.factor.independent().map(|i| {
-            let theta = self.factor.theta(i, target);
-            self.factor.pivots[i] * theta * theta
+        let parts = factor.independent().map(|i| {
+            let theta = factor.theta(i, target);
+            factor.pivots[i] * theta * theta
         });
         let explained: f64 = parts.sum();
         let unexplained = residual / (explained + self.residual_squares(target));
@@ -150,16 +158,13 @@ impl FullKsgd {
     pub fn statistics(&self, level: f64) -> Result<Vec<Statistics>> {
         check_level(level)?;
         let (design, solution, simd) = (Design::of(self), self.solution(), self.settings.level);
-        let (statuses, intercept_leverage) = (design.statuses(), design.intercept_leverage());
-        let variances = design.spare.map(|_| inverse_diagonal(&design.factor));
-        let condition = condition(simd, design.moments, &design.factor);
+        let (columns, intercept_leverage) = (design.columns(), design.intercept_leverage());
+        let condition = condition(simd, &design.problem.moments, &design.problem.factor);
         let of_target = |target| {
             let (slopes, spread) = (solution.slopes_of(target), design.spread(target, level));
-            let term = |j: usize| {
-                let variance = variances.as_ref().map(|variances| variances[j]);
-                Term::new(Some(j), slopes[j], statuses[j], variance.zip(spread))
-            };
-            let intercept = design.moments.centred.then(|| {
+            let term =
+                |j: usize| Term::new(Some(j), slopes[j], columns[j].0, columns[j].1.zip(spread));
+            let intercept = design.problem.moments.centred.then(|| {
                 let status = if intercept_leverage.is_finite() {
                     Status::Determined
                 } else {
@@ -181,7 +186,7 @@ impl FullKsgd {
                 ..Statistics::default()
             };
             let residual = match self.settings.is_penalised() {
-                true => design.factor.loss(simd, target, slopes),
+                true => self.whole_fit().factor.loss(simd, target, slopes),
                 false => design.residual_squares(target),
             };
             design.describe(target, residual, &mut statistics);

@@ -10,6 +10,7 @@ mod inference;
 mod learn;
 mod moments;
 mod options;
+mod problem;
 mod rank;
 mod reshape;
 mod ridge;

@@ -35,7 +35,7 @@ pub(super) fn reveal<'a>(
         if floors.is_empty() {
             floors = factor.blank_row();
             moments.write_floors(settings.tolerance(), &mut floors);
-            scratch.resize(floors.len() + factor.targets(), 0.0);
+            scratch = factor.blank_row();
         }
         if pivot > floor {
             let combination = &mut scratch[..(j + 1).next_multiple_of(LINE)];

@@ -2,10 +2,9 @@
 
 use super::FullKsgd;
 use super::block::Block;
-use super::factor::Factor;
 use super::fit::Fit;
-use super::moments::Moments;
 use super::options::check_size;
+use super::problem::{select, with_targets};
 use super::solution::Cache;
 use super::stop::Stop;
 use crate::{Error, Result, Solver};
@@ -55,17 +54,10 @@ impl FullKsgd {
         let (columns, targets) = (sources.len(), self.targets());
         check_size(columns, targets, self.settings.window)?;
         sources.iter().flatten().try_for_each(|&column| self.check_column(column))?;
-        let mut settings = self.settings.clone();
-        settings.start = settings.start.select(sources);
-        let sources = sources.iter().copied().chain((self.columns()..).take(targets).map(Some));
-        let (sources, whole): (Vec<_>, _) = (sources.collect(), self.whole_fit());
-
-        let moments = Moments { table: whole.moments.table.select(&sources), ..whole.moments };
-        let mut factor = Factor::new(columns, targets);
-        let mut floors = factor.blank_row();
-        moments.write_floors(settings.tolerance(), &mut floors);
-        factor.seed(&settings);
-        factor.absorb_factor(&settings, (&whole.factor, Some(&sources)), &floors);
+        let whole = self.whole_fit();
+        let (settings, moments, factor) =
+            select(&self.settings, &whole.moments, &whole.factor, sources);
+        let sources = with_targets(&whole.factor, sources);
         let mut chosen = Self {
             settings,
             fit: Fit { rows: whole.rows, moments, factor, tracker: None },
@@ -106,11 +98,9 @@ impl FullKsgd {
         let (gaps, mut floors) = (run.slot(), fit.factor.blank_row());
         let weight = fit.moments.merge(&other.moments, gaps);
         fit.moments.write_floors(settings.tolerance(), &mut floors);
-        fit.factor.drop_faded(settings, &floors, &mut vec![0.0; 2 * floors.len()]);
+        fit.factor.drop_faded(settings, &floors, &mut vec![0.0; floors.len()]);
         fit.factor.absorb_factor(settings, (&other.factor, None), &floors);
-        let weight = ksgd_kernels::triangle::Weight::new(weight, 1.0);
-        let unused = &mut vec![0.0; other.factor.targets()];
-        fit.factor.rotate(settings.level, (gaps, &floors), &mut [weight], unused);
+        fit.factor.add_row(settings.level, gaps, &floors, weight);
         fit.rows += other.rows;
         fit.tracker = None;
         Ok(())

@@ -6,7 +6,7 @@ use super::FullKsgd;
 use super::factor::Factor;
 use super::fit::Fit;
 use super::options::Settings;
-use super::rank::{reveal, scaled_rows};
+use super::rank::scaled_rows;
 use crate::error::check_positive;
 use crate::{Alpha, Error, Result, Solver};
 
@@ -122,13 +122,12 @@ pub(super) struct Path<'a> {
 
 impl<'a> Path<'a> {
     pub fn new(settings: &'a Settings, fit: &Fit) -> Self {
-        let Fit { moments, .. } = fit;
-        let factor = reveal(settings, moments, &fit.factor);
+        let Fit { moments, factor, .. } = fit;
         let weight = if moments.weight > 0.0 { moments.weight } else { 1.0 };
         let scales: Vec<f64> =
             (0..factor.columns()).map(|j| moments.spread(j) / weight.sqrt()).collect();
         let independent: Vec<usize> = factor.independent().collect();
-        let (transposed, rank) = (scaled_rows(&factor, &independent, &scales), independent.len());
+        let (transposed, rank) = (scaled_rows(factor, &independent, &scales), independent.len());
         let (vectors, values) =
             match (transposed.transpose() * &transposed).self_adjoint_eigen(Side::Lower) {
                 Ok(eigen) => {

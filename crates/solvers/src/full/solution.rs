@@ -9,9 +9,8 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use super::FullKsgd;
 use super::factor::Factor;
 use super::fit::{Fit, Run};
-use super::moments::Moments;
 use super::options::Settings;
-use super::rank::{NullSpace, reveal};
+use super::problem::Problem;
 use super::ridge::{Path, Tracker};
 use crate::Alpha;
 use crate::centre::{Centre, Totals};
@@ -114,15 +113,7 @@ impl Solution {
             return;
         };
         self.alphas.fill(alpha);
-        let factor = penalised(settings, fit);
-        let factor = reveal(settings, &fit.moments, &factor);
-        let null_space = NullSpace::of(&fit.moments, &factor);
-        for (target, slopes) in self.slopes.chunks_mut(self.stride).enumerate() {
-            factor.slopes(settings.level, target, |j| settings.start(target, j), slopes);
-            if let Some(null_space) = &null_space {
-                shorten(settings, (&fit.moments, &factor), null_space, target, slopes);
-            }
-        }
+        Problem::new(settings, &fit.moments, &penalised(settings, fit)).solve(&mut self.slopes);
     }
 }
 
@@ -133,23 +124,6 @@ pub(super) fn penalised<'a>(settings: &Settings, fit: &'a Fit) -> Cow<'a, Factor
         Some(tracker) if settings.has_steady_penalty() => Cow::Borrowed(&tracker.factor),
         _ => Cow::Owned(Tracker::new(settings, fit).factor),
     }
-}
-
-/// Moves least-squares slopes to those nearest the start in standardised columns.
-fn shorten(
-    settings: &Settings,
-    (moments, factor): (&Moments, &Factor),
-    null_space: &NullSpace,
-    target: usize,
-    slopes: &mut [f64],
-) {
-    let start = |j| settings.start(target, j);
-    let steps = (0..factor.columns()).map(|j| (slopes[j] - start(j)) * moments.spread(j));
-    let mut steps: Vec<f64> = steps.collect();
-    null_space.remove_from(&mut steps);
-    // Only the free slopes are taken from the projection, so its rounding cannot spoil the fit.
-    let free = |j| start(j) + if moments.varies(j) { steps[j] / moments.spread(j) } else { 0.0 };
-    factor.slopes(settings.level, target, free, slopes);
 }
 
 fn copy_means(fit: &Fit, centre: &mut Centre<f64>) {

@@ -19,19 +19,28 @@ pub(super) struct Window {
     rows: Grid,
     weights: Vec<f64>,
     next: usize,
-    /// The largest value of each [`watched`] sum since the last rebuild.
+    /// The largest value of each sum in [`watch`] since the last rebuild.
     peaks: Vec<f64>,
     removals: u64,
 }
 
-/// The sums that taking a row out subtracts from.
-fn watched<'a>(settings: &Settings, fit: &'a Fit) -> impl Iterator<Item = f64> + use<'a> {
-    let (Fit { moments, factor, .. }, tolerance) = (fit, settings.tolerance());
-    // The residuals of an exact fit are rounding, which comes and goes.
-    let residuals = (factor.residuals.iter().zip(factor.columns()..))
-        .map(move |(residual, column)| residual + moments.floor(column, tolerance));
-    let sums = factor.pivots.iter().chain(&moments.squares()[..factor.width()]);
-    sums.copied().chain(residuals).chain([moments.weight])
+/// Calls `visit` on the sums that taking a row out subtracts from, a slice at a time, with their peaks.
+fn watch(
+    settings: &Settings,
+    fit: &Fit,
+    mut peaks: &mut [f64],
+    mut visit: impl FnMut(&mut [f64], &[f64]),
+) {
+    let Fit { moments, factor, .. } = fit;
+    let mut next =
+        |sums: &[f64]| visit(peaks.split_off_mut(..sums.len()).expect("a peak a sum"), sums);
+    next(&factor.pivots);
+    next(&moments.squares()[..factor.width()]);
+    for (residual, column) in factor.residuals.iter().zip(factor.columns()..) {
+        // The residuals of an exact fit are rounding, which comes and goes.
+        next(&[residual + moments.floor(column, settings.tolerance())]);
+    }
+    next(&[moments.weight]);
 }
 
 impl Window {
@@ -61,18 +70,24 @@ impl Window {
     /// Takes the oldest row out of `fit` if the window has overflowed. `block` is scratch.
     pub fn slide(&mut self, settings: &Settings, fit: &mut Fit, run: &mut Run, block: &mut Block) {
         let Some(weight) = self.weights.get_mut(self.next).map(std::mem::take) else { return };
-        for (peak, sum) in self.peaks.iter_mut().zip(watched(settings, fit)) {
-            *peak = if sum > *peak { sum } else { *peak };
-        }
+        watch(settings, fit, &mut self.peaks, |peaks, sums| {
+            peaks
+                .iter_mut()
+                .zip(sums)
+                .for_each(|(peak, &sum)| *peak = if sum > *peak { sum } else { *peak });
+        });
         run.slot().copy_from_slice(self.rows.row(self.next));
         self.rows.row_mut(self.next).fill(0.0);
         fit.stage(settings, run, -weight);
         fit.commit(settings, run);
         self.removals += 1;
-        let holds = |(peak, sum): (&f64, f64)| sum >= LEAST_SHARE * peak && sum < f64::INFINITY;
-        if self.removals >= MOST_WINDOWS * (self.weights.len() as u64).max(32)
-            || !self.peaks.iter().zip(watched(settings, fit)).all(holds)
-        {
+        let mut holds = self.removals < MOST_WINDOWS * (self.weights.len() as u64).max(32);
+        watch(settings, fit, &mut self.peaks, |peaks, sums| {
+            for (peak, &sum) in peaks.iter().zip(sums) {
+                holds &= (sum >= LEAST_SHARE * peak) & (sum < f64::INFINITY);
+            }
+        });
+        if !holds {
             self.rebuild(settings, fit, run, block);
         }
     }

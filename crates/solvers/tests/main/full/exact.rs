@@ -94,6 +94,46 @@ fn real_sets_match_a_batch_fit_in_any_order_and_merged() {
 }
 
 #[test]
+fn few_real_rows_give_the_least_norm_fit_although_their_first_columns_are_nearly_dependent() {
+    let Some(dir) = shared_dir("few rows of BlogFeedback") else { return };
+    let all = load(&dir, "blogfeedback_test").unwrap();
+    for first in (0..7000).step_by(500) {
+        let table = all.select(first..first + 115 + first / 30);
+        let (reference, model) = (Reference::of(&table), fit(&table));
+        assert_eq!(model.statistics(0.95).unwrap()[0].rank, reference.rank, "from {first}");
+        let expected: Vec<f64> = (7000..7100).map(|row| reference.predict(all.row(row))).collect();
+        let found = model.predict_batch(rows(&all).slice(7000..7100)).unwrap();
+        let size = expected.iter().fold(0.0, |size, value| value.abs().max(size));
+        let scaled =
+            |values: &[f64]| -> Vec<f64> { values.iter().map(|value| value / size).collect() };
+        assert_close(&scaled(&found), &scaled(&expected), 1e-6 + 1e-11 * reference.condition);
+    }
+}
+
+#[test]
+fn a_row_outside_the_span_of_the_earlier_ones_gets_a_tame_prediction() {
+    let mut model = fit(&table([
+        ([0.0, 0.0, 0.0], 0.0),
+        ([1.0, 1.0, 0.0], 1.0),
+        ([2.0, 2.0 + 1e-7, 0.0], 3.0),
+    ]));
+    assert_close(&[model.learn(&[1.0, 2.0, 1.0], 0.0).unwrap()], &[4.0 / 3.0], 1e-12);
+}
+
+#[test]
+fn running_predictions_stay_near_the_targets_while_real_columns_wake() {
+    let Some(dir) = shared_dir("running predictions on BlogFeedback") else { return };
+    let table = load(&dir, "blogfeedback_train").unwrap().select(0..2000);
+    for window in [None, Some(500)] {
+        let mut model = FullKsgd::new(280, FullOptions { window, ..Default::default() }).unwrap();
+        let mut predictions = vec![0.0; table.rows()];
+        model.learn_into(batch(&table), Some(&mut predictions)).unwrap();
+        // The largest target is 1,424.
+        assert_eq!(predictions.iter().find(|prediction| prediction.abs() > 1e5), None);
+    }
+}
+
+#[test]
 fn every_shape_matches_a_batch_fit() {
     for (n, p) in
         [(1, 3), (2, 1), (5, 9), (40, 300), (300, 330), (700, 7), (700, 8), (1500, 23), (1300, 140)]
