@@ -1,4 +1,5 @@
-//! Full k-SGD, against faer's batch solutions and Algorithm 1 as printed.
+//! Full k-SGD, against faer's batch solutions and Algorithm 1 as printed. The targets that
+//! name another tool are measured beside that tool, by `cargo xtask bench --peers`.
 
 use std::hint::black_box;
 
@@ -75,20 +76,16 @@ fn whole_fit(columns: usize) -> Contest {
         let (x, y) = stream.slices();
         fit(x, y)
     };
-    let target = Target { number: 7, at_least: if columns <= 10 { 2.0 } else { 1.0 } };
-    let contest =
-        Contest::new(stream.row_bytes(), ours).against("faer-xtx", Some(target), move || {
-            let (x, y) = stream.slices();
-            let (x, mut sums) = (centred(x, columns), Mat::zeros(columns, columns));
-            let x = MatRef::from_row_major_slice(&x, y.len(), columns);
-            add_gram(&mut sums, x);
-            black_box(
-                sums.llt(Side::Lower)
-                    .expect("full rank")
-                    .solve(x.transpose() * ColRef::from_slice(y)),
-            );
-            y.len()
-        });
+    let contest = Contest::new(stream.row_bytes(), ours).against("faer-xtx", None, move || {
+        let (x, y) = stream.slices();
+        let (x, mut sums) = (centred(x, columns), Mat::zeros(columns, columns));
+        let x = MatRef::from_row_major_slice(&x, y.len(), columns);
+        add_gram(&mut sums, x);
+        black_box(
+            sums.llt(Side::Lower).expect("full rank").solve(x.transpose() * ColRef::from_slice(y)),
+        );
+        y.len()
+    });
     contest.against("read", None, stream.reader())
 }
 
@@ -100,7 +97,6 @@ fn dependent_fit(columns: usize) -> Contest {
     let mut x = x.to_vec();
     x.chunks_mut(columns).for_each(|row| row[columns - 1] = row[0] + 1e-6 * row[columns - 1]);
     let copy = x.clone();
-    let target = Target { number: 6, at_least: if columns < 1960 { 3.0 } else { 2.0 } };
     Contest::new(stream.row_bytes(), move || fit(&x, y)).against(
         "faer-qr",
         Some(target),

@@ -7,6 +7,7 @@ use super::options::check_size;
 use super::problem::{select, with_targets};
 use super::solution::Cache;
 use super::stop::Stop;
+use crate::error::check_mergeable;
 use crate::{Error, Result, Solver};
 
 impl FullKsgd {
@@ -107,20 +108,13 @@ impl FullKsgd {
     }
 
     fn check_mergeable(&self, other: &Self) -> Result<()> {
-        let (ours, theirs) = (&self.settings, &other.settings);
-        if ours.window.is_some() || theirs.window.is_some() {
+        if self.window.is_some() || other.window.is_some() {
             return Err(Error::Unsupported { method: "full", what: "merging rolling windows" });
         }
-        let differences = [
-            ("number of columns", self.columns() != other.columns()),
-            ("number of targets", self.targets() != other.targets()),
-            ("fit_intercept", self.fit.moments.centred != other.fit.moments.centred),
-            ("alpha", ours.alpha != theirs.alpha),
-            ("forgetting", ours.forgetting != theirs.forgetting),
-        ];
-        match differences.iter().find(|(_, differs)| *differs) {
-            Some((what, _)) => Err(Error::Incompatible(format!("the models differ in {what}"))),
-            None => Ok(()),
-        }
+        let options = |model: &Self| {
+            (model.fit.moments.centred, model.settings.alpha, model.settings.forgetting)
+        };
+        let shapes = [self, other].map(|model| (model.columns(), model.targets()));
+        check_mergeable(shapes, options(self) == options(other))
     }
 }
