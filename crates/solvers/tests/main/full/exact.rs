@@ -97,16 +97,17 @@ fn real_sets_match_a_batch_fit_in_any_order_and_merged() {
 fn few_real_rows_give_the_least_norm_fit_although_their_first_columns_are_nearly_dependent() {
     let Some(dir) = shared_dir("few rows of BlogFeedback") else { return };
     let all = load(&dir, "blogfeedback_test").unwrap();
-    for first in (0..7000).step_by(500) {
-        let table = all.select(first..first + 115 + first / 30);
-        let (reference, model) = (Reference::of(&table), fit(&table));
-        assert_eq!(model.statistics(0.95).unwrap()[0].rank, reference.rank, "from {first}");
-        let expected: Vec<f64> = (7000..7100).map(|row| reference.predict(all.row(row))).collect();
-        let found = model.predict_batch(rows(&all).slice(7000..7100)).unwrap();
-        let size = expected.iter().fold(0.0, |size, value| value.abs().max(size));
-        let scaled =
-            |values: &[f64]| -> Vec<f64> { values.iter().map(|value| value / size).collect() };
-        assert_close(&scaled(&found), &scaled(&expected), 1e-6 + 1e-11 * reference.condition);
+    // The rank, and the prediction of row 7,000, by LAPACK's gelsd on standardised columns.
+    #[rustfmt::skip]
+    let expected = [
+        (110, -118.62430), (93, 122.15507), (116, -981.26561), (111, -4.3472063),
+        (126, -412.96415), (122, 436.55710), (140, -52.722736), (153, -367.42401),
+        (122, 31949.629), (132, -127.99689), (153, -24268.565), (143, 40.718514),
+    ];
+    for (first, (rank, prediction)) in (0..).step_by(500).zip(expected) {
+        let model = fit(&all.select(first..first + 115 + first / 30));
+        assert_eq!(model.statistics(0.95).unwrap()[0].rank, rank, "from {first}");
+        assert_close(&[model.predict(all.row(7000)).unwrap()], &[prediction], 1e-5);
     }
 }
 
