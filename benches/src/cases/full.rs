@@ -97,19 +97,15 @@ fn dependent_fit(columns: usize) -> Contest {
     let mut x = x.to_vec();
     x.chunks_mut(columns).for_each(|row| row[columns - 1] = row[0] + 1e-6 * row[columns - 1]);
     let copy = x.clone();
-    Contest::new(stream.row_bytes(), move || fit(&x, y)).against(
-        "faer-qr",
-        Some(target),
-        move || {
-            let x = centred(&copy, columns);
-            black_box(
-                MatRef::from_row_major_slice(&x, y.len(), columns)
-                    .qr()
-                    .solve_lstsq(ColRef::from_slice(y)),
-            );
-            y.len()
-        },
-    )
+    Contest::new(stream.row_bytes(), move || fit(&x, y)).against("faer-qr", None, move || {
+        let x = centred(&copy, columns);
+        black_box(
+            MatRef::from_row_major_slice(&x, y.len(), columns)
+                .qr()
+                .solve_lstsq(ColRef::from_slice(y)),
+        );
+        y.len()
+    })
 }
 
 /// A model under way, beside faer's matrix product doing the same arithmetic.

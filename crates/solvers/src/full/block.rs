@@ -143,10 +143,12 @@ impl Block {
         self.make_room();
         let strips = self.strips_mut();
         for (from, to) in moved.rev().map(|from| (from, from + columns.len())) {
-            for row in 0..=BLOCK_ROWS {
-                let value = std::mem::take(&mut strips[from / LINE][row][from % LINE]);
-                strips[to / LINE][row][to % LINE] = value;
-            }
+            let values =
+                strips[from / LINE].each_mut().map(|line| std::mem::take(&mut line[from % LINE]));
+            strips[to / LINE]
+                .iter_mut()
+                .zip(values)
+                .for_each(|(line, value)| line[to % LINE] = value);
         }
     }
 }
