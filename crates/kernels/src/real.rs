@@ -70,10 +70,24 @@ pub trait Lanewise: Sized {
     fn lanes_if_greater<S: Simd>(simd: S, x: [Self::Lanes<S>; 4]) -> Self::Lanes<S>;
 }
 
+/// Whether this is the emulated 128 or 512-bit level. No constant tells the third from AVX2.
+const fn is_emulated<S: Simd>() -> bool {
+    S::REGISTER_COUNT < 32 && matches!(size_of::<S::f64s>(), 16 | 64)
+}
+
+/// Inlined, the emulated levels' loops over lanes would be most of the library's compile time.
+#[inline(never)]
+fn out_of_line<Input, Output>(operation: impl Fn(Input) -> Output, input: Input) -> Output {
+    operation(input)
+}
+
 macro_rules! forward {
     ($($ours:ident = $theirs:ident[$($x:ident),*; $count:literal]),*) => {$(
         #[inline(always)]
         fn $ours<S: Simd>(simd: S, [$($x),*]: [Self::Lanes<S>; $count]) -> Self::Lanes<S> {
+            if const { is_emulated::<S>() } {
+                return out_of_line(|x| { let [$($x),*] = x; simd.$theirs($($x),*) }, [$($x),*]);
+            }
             simd.$theirs($($x),*)
         }
     )*};

@@ -49,13 +49,30 @@ pub fn solve_last_clobber<T: Real, S: Simd>(
 ) -> bool {
     match noise.len() {
         1 => in_registers::<T, S, 1>(simd, gram, noise, w),
-        2 => in_registers::<T, S, 2>(simd, gram, noise, w),
+        2 => by_determinant::<T>(gram, noise, w),
         3 => in_registers::<T, S, 3>(simd, gram, noise, w),
         4 => in_registers::<T, S, 4>(simd, gram, noise, w),
         5 => in_registers::<T, S, 5>(simd, gram, noise, w),
         SMALL => in_registers::<T, S, SMALL>(simd, gram, noise, w),
         _ => factor::<T, S>(simd, gram, noise) && solve_last::<T>(gram, noise, w),
     }
+}
+
+/// Two rows, with the same checks but one division. A narrow row's time is this chain's latency.
+#[inline(always)]
+fn by_determinant<T: Real>(gram: &[f64], noise: &[f64], w: &mut [f64]) -> bool {
+    let (old, cross, new) = (gram[0], gram[1], last_entry(gram, 2));
+    let (first, second, overlap) = (old + noise[0], new + noise[1], cross * cross);
+    let determinant = first * second - overlap;
+    let reciprocal = 1.0 / determinant;
+    w[..2].copy_from_slice(&[-cross * reciprocal, first * reciprocal]);
+    // As in `solve_last`, times the squared determinant. An overflow makes `terms` infinite.
+    let terms = first * new * first + overlap * old;
+    let sum = first * (first * new - overlap) - overlap * noise[0];
+    let most = most_growth::<T>();
+    (first * second < most * determinant)
+        & (terms < most * first * determinant)
+        & (terms <= most * most * sum)
 }
 
 /// Up to this many rows, scalars beat whole registers.
