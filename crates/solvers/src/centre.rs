@@ -77,7 +77,13 @@ impl Totals {
     /// The increment for a next row of positive `weight`.
     #[inline(always)]
     pub fn increment(&self, weight: f64) -> Increment {
-        let earlier = self.weight * self.forgetting;
+        self.increment_after(self.weight, weight)
+    }
+
+    /// The same, for when the rows so far weigh `so_far`.
+    #[inline(always)]
+    pub fn increment_after(&self, so_far: f64, weight: f64) -> Increment {
+        let earlier = so_far * self.forgetting;
         let total = earlier + weight;
         if !self.fit_intercept {
             let scale = if weight == 1.0 { 1.0 } else { weight.sqrt() };

@@ -67,6 +67,7 @@ dispatch! {
         let (mut step, mut gain) = ([scratch.step[0], scratch.step[1]], scratch.gain);
         let (mut history, mut effective_rows) = (state.histories[0], state.effective_rows);
 
+        let mut expected = (1.0, totals.increment(1.0));
         let (mut row, mut swept) = (from, None);
         while row < batch.rows.len() {
             let Ok((y, weight)) = batch.labels::<T>(row, 1) else { break };
@@ -75,7 +76,9 @@ dispatch! {
             if weight == 0.0 || scrub_is_due {
                 break;
             }
-            let increment = totals.increment(weight);
+            let increment = if weight == expected.0 { expected.1 } else { totals.increment(weight) };
+            // Begun a row early, its division and square root are done by the time they are needed.
+            expected = (weight, totals.increment_after(increment.weight, weight));
             let with_this_row = effective_rows * options.forgetting + 1.0;
             let mut part = fused::State {
                 slopes,
