@@ -27,18 +27,24 @@ pub(super) fn cases() -> Vec<Case> {
     cases.extend([17, 333, 4097, 50_000].map(|p| sketch::<f64>(p, memory, Suite::Sweep)));
     cases.extend([0, 7, 24, 128].map(|memory| sketch::<f64>(4097, memory, Suite::Sweep)));
 
-    let memory = ReducedOptions::sparse().memory;
+    let default = ReducedOptions::sparse();
+    let memory = default.memory;
     if let Some(dir) = shared_dir("the benchmark on clothing reviews") {
         let reviews = move || load_reviews(&dir).expect("readable data");
-        cases.push(sparse("reviews".into(), memory, Suite::Standard, reviews));
+        cases.push(sparse("reviews".into(), default, Suite::Standard, reviews));
     }
     let text = |p: usize, words: usize, memory, suite| {
         let rows = move || sparse_text((3 << 20) / words, p, words, 1);
-        sparse(format!("p={p}/words={words}"), memory, suite, rows)
+        sparse(format!("p={p}/words={words}"), ReducedOptions { memory, ..default }, suite, rows)
     };
     cases.push(text(100_000, 100, memory, Suite::Quick));
     cases.push(text(10_000_000, 100, memory, Suite::Standard));
     cases.extend([1, 5, 24].map(|memory| text(100_000, 100, memory, Suite::Sweep)));
+    cases.extend([0.9, 0.9999].map(|forgetting| {
+        let (name, options) =
+            (format!("forgetting={forgetting}"), ReducedOptions { forgetting, ..default });
+        sparse(name, options, Suite::Sweep, || sparse_text(30_000, 100_000, 100, 1))
+    }));
     cases.extend([3, 700].map(|words| text(1_000_000, words, memory, Suite::Sweep)));
     cases
 }
@@ -96,13 +102,12 @@ fn sketch_threads(p: usize) -> Case {
 /// The floor is a dot product of each row with a plain vector of slopes.
 fn sparse(
     name: String,
-    memory: usize,
+    options: ReducedOptions,
     suite: Suite,
     rows: impl Fn() -> SparseTable + 'static,
 ) -> Case {
-    Case::new(format!("reduced/sparse/{name}/m={memory}"), suite, move || {
+    Case::new(format!("reduced/sparse/{name}/m={}", options.memory), suite, move || {
         let table = Rc::new(rows());
-        let options = ReducedOptions { memory, ..ReducedOptions::default() };
         let mut model = SparseReducedKsgd::new(table.columns, options).expect("valid options");
         let slopes = vec![1.0; table.columns];
         let ours = in_rounds(table.clone(), move |rows, y| {

@@ -135,7 +135,7 @@ impl SparseReducedKsgd {
     /// Empties the window, and brings every column up to date with forgetting.
     fn fold_everything(&mut self) {
         (0..self.window.slots.len()).for_each(|_| self.evict_oldest());
-        let (epoch, factor) = (self.epoch, self.epoch_factor());
-        self.diagonal.columns.iter_mut().for_each(|column| column.age(epoch, factor));
+        let (epoch, rate) = (self.epoch, self.epoch_rate());
+        self.diagonal.columns.iter_mut().for_each(|column| column.age(epoch, rate));
     }
 }

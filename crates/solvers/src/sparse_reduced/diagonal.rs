@@ -39,12 +39,13 @@ impl Column {
         1.0 / self.precision(strength)
     }
 
-    /// Catches up with forgetting, which multiplies by `factor` in each epoch.
+    /// Catches up with forgetting, which multiplies by `exp(−rate)` in each epoch.
     #[inline]
-    pub fn age(&mut self, epoch: u32, factor: f64) {
+    pub fn age(&mut self, epoch: u32, rate: f64) {
         let missed = epoch.wrapping_sub(std::mem::replace(&mut self.epoch, epoch));
         if missed > 0 {
-            let left = self.folded * factor.powi(i32::try_from(missed).unwrap_or(i32::MAX));
+            // Neither the factor nor the product may be subnormal, which is slow.
+            let left = self.folded * (-rate * f64::from(missed)).max(f64::TINY.ln()).exp();
             self.folded = if left > f64::TINY { left } else { 0.0 };
         }
     }

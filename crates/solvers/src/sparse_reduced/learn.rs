@@ -210,24 +210,25 @@ impl SparseReducedKsgd {
         epoch_rows(self.belief.prior, self.totals.forgetting)
     }
 
-    /// What one step of forgetting multiplies the weights by.
-    pub(super) fn epoch_factor(&self) -> f64 {
-        self.totals.forgetting.powf(self.epoch_rows() as f64)
+    /// One step of forgetting multiplies the weights by `exp(−rate)`.
+    pub(super) fn epoch_rate(&self) -> f64 {
+        -self.totals.forgetting.ln() * self.epoch_rows() as f64
     }
 
     /// Brings the columns of a stored row up to date with forgetting. The others wait their turn.
     fn age(&mut self, slot: usize) {
-        let factor = self.epoch_factor();
+        let rate = self.epoch_rate();
         for entry in &self.window.slots[slot].entries {
-            self.diagonal.columns[entry.column as usize].age(self.epoch, factor);
+            self.diagonal.columns[entry.column as usize].age(self.epoch, rate);
         }
     }
 
     fn forget(&mut self) {
         self.window.settle(&mut self.diagonal);
         self.epoch = self.epoch.wrapping_add(1);
+        let factor = (-self.epoch_rate()).exp();
         for slot in 0..self.window.slots.len() {
-            self.window.slots[slot].weight *= self.epoch_factor();
+            self.window.slots[slot].weight *= factor;
             self.age(slot);
         }
         self.window.rebuild(&self.diagonal);
