@@ -74,8 +74,7 @@ fn bind_given_labels<'a>(
     roles: &'a Roles,
 ) -> Result<Binding> {
     let Model { regression, recipe } = model;
-    let (targets, weights) =
-        (names.required("target", &roles.target)?, names.required("weight", &roles.weight)?);
+    let (targets, weight) = names.labels(roles)?;
     if !targets.is_empty() && targets.len() != regression.targets() {
         return Err(wrong_call(format!("--target: the model has {:?}", regression.target_names())));
     }
@@ -93,7 +92,7 @@ fn bind_given_labels<'a>(
         let is_it = |role: &Role| matches!(role, Role::Target(other) if *other == index);
         given.push((slot_of(&is_it, name, Role::Target(index)), targets.get(index).copied()));
     }
-    for &column in weights.iter().take(1) {
+    if let Some(column) = weight {
         let name = &names.input.columns()[column].name;
         given.push((
             slot_of(&|role| matches!(role, Role::Weight), name, Role::Weight),

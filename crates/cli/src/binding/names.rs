@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use ksgd_data::{Column, Input};
 
 use super::Binding;
+use crate::args::Roles;
 use crate::failure::wrong_call;
 use crate::recipe::{Recipe, Role};
 
@@ -54,6 +55,23 @@ impl<'a> Names<'a> {
     ) -> Result<Vec<usize>> {
         let columns: Result<_, _> = self.listed(values).into_iter().collect();
         columns.map_err(|name| wrong_call(format!("--{flag}: {}", self.lacks(name))))
+    }
+
+    /// The targets and the weight that the call names. Each must be a column of its own.
+    pub fn labels(&self, roles: &'a Roles) -> Result<(Vec<usize>, Option<usize>)> {
+        let weights = self.required("weight", &roles.weight)?;
+        if weights.len() > 1 {
+            return Err(wrong_call("--weight: give one column"));
+        }
+        let targets = self.required("target", &roles.target)?;
+        let mut seen = HashSet::default();
+        if let Some(&column) = weights.iter().chain(&targets).find(|&&x| !seen.insert(x)) {
+            let name = &self.input.columns()[column].name;
+            return Err(wrong_call(format!(
+                "column {name:?} is given as a target or weight twice"
+            )));
+        }
+        Ok((targets, weights.first().copied()))
     }
 
     /// Refuses an option that asks for a column of the model to be what it is not.

@@ -7,14 +7,14 @@ use ksgd_data::{Column, Format, Input, Kind};
 
 use super::Binding;
 use super::names::Names;
-use crate::args::{Features, Roles};
+use crate::args::Features;
 use crate::failure::wrong_call;
 use crate::progress::Console;
 use crate::recipe::{Factor, Model, Reason, Recipe, Role, wavelet_names};
 
 /// A model with the columns of its first input.
 pub fn new_model(input: &Input, features: &Features, options: Options) -> Result<Model> {
-    let (names, Roles { target, weight, missing, .. }) = (Names::of(input), &features.roles);
+    let names = Names::of(input);
     let is_sparse = input.format() == Format::Svmlight;
     if is_sparse && features.haar.is_some() {
         return Err(wrong_call("--haar needs a table, and svmlight's rows are sparse"));
@@ -25,12 +25,10 @@ pub fn new_model(input: &Input, features: &Features, options: Options) -> Result
     names
         .required("haar-range", features.haar_range.iter().filter_map(|(name, _)| name.as_ref()))?;
     let mut roles = feature_roles(&names, features, features.haar);
-    let mut labels = names.required("weight", weight)?;
-    if labels.len() > 1 {
-        return Err(wrong_call("--weight: give one column"));
+    let (mut targets, weight) = names.labels(&features.roles)?;
+    if let Some(column) = weight {
+        roles[column] = Role::Weight;
     }
-    labels.iter().for_each(|&column| roles[column] = Role::Weight);
-    let mut targets = names.required("target", target)?;
     if targets.is_empty() {
         let is_free = |role: &Role| !matches!(role, Role::Weight | Role::LeftOut(Reason::Ignored));
         let last = roles.iter().rposition(is_free);
@@ -38,20 +36,14 @@ pub fn new_model(input: &Input, features: &Features, options: Options) -> Result
     }
     for (index, &column) in targets.iter().enumerate() {
         let Column { name, kind } = &input.columns()[column];
-        if labels.contains(&column) {
-            return Err(wrong_call(format!(
-                "column {name:?} is given as a target or weight twice"
-            )));
-        }
         if !matches!(kind, Kind::Number | Kind::Empty) && !matches!(roles[column], Role::Number) {
             let (file, what) = (input.name(), role_of(*kind).description());
             bail!("{file}: the target {name:?} is {what}; choose a numeric one with --target");
         }
-        labels.push(column);
         roles[column] = Role::Target(index);
     }
     let name = |&column: &usize| input.columns()[column].name.clone();
-    let (has_names, missing) = (input.has_names(), missing.unwrap_or_default());
+    let (has_names, missing) = (input.has_names(), features.roles.missing.unwrap_or_default());
     let mut model = Model {
         regression: Regression::with_targets(options, targets.iter().map(name))?,
         recipe: Recipe { has_names, is_sparse, missing, haar: features.haar, ..Recipe::default() },

@@ -119,3 +119,19 @@ fn a_comparison_reports_each_methods_own_running_error_and_survives_divergence()
     let svg = dir.text("both.svg");
     assert!(svg.contains("by rows") && svg.contains("by time") && svg.contains("reduced:memory=2"));
 }
+
+#[test]
+fn a_saved_model_refuses_one_column_for_two_labels() {
+    let dir = Dir::with(&[("data", &plane(1..=30, 0.1))]);
+    dir.ok("fit data --target b,y -o two");
+    dir.ok("fit data -o one");
+    for call in [
+        "fit data --target y,y",
+        "score two data --target y,y",
+        "fit data --resume two --target y,y",
+        "fit data --resume one --target y --weight y",
+    ] {
+        dir.fails(call, 2, "twice");
+    }
+    dir.fails("score one data --weight a,b", 2, "give one column");
+}
