@@ -34,8 +34,11 @@ impl Haar {
     /// # Errors
     /// If the resolution is above 15, the features would pass 2³² or a range is not finite.
     pub fn new(ranges: Vec<RangeInclusive<f64>>, resolution: u32) -> Result<Self> {
-        if resolution > FINEST_RESOLUTION || ranges.len() > (u32::MAX >> (resolution + 1)) as usize
-        {
+        if resolution > FINEST_RESOLUTION {
+            let reason = format!("must be at most {FINEST_RESOLUTION}, not {resolution}");
+            return Err(Error::option("haar", reason));
+        }
+        if ranges.len() > (u32::MAX >> (resolution + 1)) as usize {
             let reason =
                 format!("resolution {resolution} is too fine for {} columns", ranges.len());
             return Err(Error::option("haar", reason));

@@ -11,6 +11,7 @@ use crate::rows::{LARGEST_WEIGHT, is_safe};
 ///     score.add(target, prediction, 1.0)?;
 /// }
 /// assert_eq!((score.rows(), score.mae(), score.r2()), (3, Some(2.0 / 3.0), Some(0.75)));
+/// assert!(score.add(1.0, f64::NAN, 1.0).is_err() && score.rows() == 3);
 /// # Ok::<(), ksgd::Fault>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,13 +29,16 @@ impl Score {
     /// Adds a row, unless its weight is 0.
     ///
     /// # Errors
-    /// If the weight is negative or either it or the target is not finite; nothing changes then.
+    /// If the weight is negative or any of the three is not finite; nothing changes then.
     pub fn add(&mut self, target: f64, prediction: f64, weight: f64) -> Result<(), Fault> {
         if !(0.0..=LARGEST_WEIGHT).contains(&weight) {
             return Err(Fault::Weight(weight));
         }
         if !is_safe::<f64>(target * target * weight.max(1.0)) {
             return Err(Fault::Target(target));
+        }
+        if !prediction.is_finite() {
+            return Err(Fault::NotFinite(prediction));
         }
         if weight > 0.0 {
             let (miss, step) = (target - prediction, target - self.mean);

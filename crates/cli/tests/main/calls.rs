@@ -135,3 +135,8 @@ fn a_saved_model_refuses_one_column_for_two_labels() {
     }
     dir.fails("score one data --weight a,b", 2, "give one column");
 }
+
+#[test]
+fn too_fine_a_resolution_is_refused_with_the_limit() {
+    Dir::with(&[("data", LINE)]).fails("fit data --haar 16", 2, "--haar: must be at most 15");
+}
