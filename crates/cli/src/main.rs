@@ -8,6 +8,7 @@ mod failure;
 mod model_options;
 mod output;
 mod plot;
+mod predictions;
 mod progress;
 mod recipe;
 mod report;

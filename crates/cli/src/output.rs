@@ -1,8 +1,7 @@
-//! Files that the program writes, and predictions as CSV.
+//! Files that the program writes.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -33,6 +32,22 @@ pub fn check_outputs<'a>(
         used.push(path);
     }
     Ok(())
+}
+
+/// [`check_outputs`] for a model, which must also not replace a file that is no model. That is
+/// what `ksgd fit -o *.csv` would do.
+pub fn check_model_output(path: Option<&PathBuf>, data: &[PathBuf]) -> Result<()> {
+    const DATA_EXTENSIONS: [&str; 8] = ["csv", "tsv", "txt", "svm", "parquet", "npy", "gz", "zst"];
+    let Some(path) = path else { return Ok(()) };
+    if is_standard_stream(path) {
+        return Err(wrong_call("--output: a model is saved to a file, not to standard output"));
+    }
+    let extension = path.extension().unwrap_or_default();
+    if path.is_file() && DATA_EXTENSIONS.iter().any(|data| extension.eq_ignore_ascii_case(data)) {
+        let path = path.display();
+        return Err(wrong_call(format!("--output: {path} exists and is named like a data file")));
+    }
+    check_outputs([path], data)
 }
 
 fn is_device(path: &Path) -> bool {
@@ -83,67 +98,4 @@ impl Output {
         let Sink::Atomic(file) = self.sink else { return Ok(()) };
         file.commit().with_context(|| format!("cannot write {}", self.name))
     }
-}
-
-/// CSV with one line for each row of the input. A skipped row has `NaN`, since readers of CSV drop
-/// empty lines.
-pub struct Predictions {
-    output: Output,
-    fields: usize,
-    text: Vec<u8>,
-}
-
-impl Predictions {
-    /// Writes the header: each of `kinds` for each target.
-    pub fn new(mut output: Output, targets: &[String], kinds: &[&str]) -> Result<Self> {
-        // A name follows our own word, so that no spreadsheet can take it for a formula.
-        let field = |kind: &str, target: &String| match format!("{kind}_{target}") {
-            _ if targets.len() == 1 => kind.to_owned(),
-            name if name.contains([',', '"', '\r', '\n']) => {
-                format!("\"{}\"", name.replace('"', "\"\""))
-            }
-            name => name,
-        };
-        let of_kind = |&kind| targets.iter().map(move |target| field(kind, target));
-        let header: Vec<_> = kinds.iter().flat_map(of_kind).collect();
-        output.write((header.join(",") + "\n").as_bytes())?;
-        Ok(Self { output, fields: header.len(), text: Vec::new() })
-    }
-
-    /// Writes a line for each row of `range`. `values` has the fields of those that are `kept`.
-    pub fn write(&mut self, (range, kept): (Range<usize>, &[usize]), values: &[f64]) -> Result<()> {
-        let mut lines = kept.iter().zip(values.chunks(self.fields)).peekable();
-        let mut buffer = zmij::Buffer::new();
-        self.text.clear();
-        for row in range {
-            let values = lines.next_if(|&(&kept, _)| kept == row).map(|(_, values)| values);
-            for field in 0..self.fields {
-                self.text.extend_from_slice(
-                    values.map_or("NaN", |x| buffer.format(x[field])).as_bytes(),
-                );
-                self.text.push(if field + 1 == self.fields { b'\n' } else { b',' });
-            }
-        }
-        self.output.write(&self.text)
-    }
-
-    pub fn finish(self) -> Result<()> {
-        self.output.finish()
-    }
-}
-
-/// [`check_outputs`] for a model, which must also not replace a file that is no model. That is
-/// what `ksgd fit -o *.csv` would do.
-pub fn check_model_output(path: Option<&PathBuf>, data: &[PathBuf]) -> Result<()> {
-    const DATA_EXTENSIONS: [&str; 8] = ["csv", "tsv", "txt", "svm", "parquet", "npy", "gz", "zst"];
-    let Some(path) = path else { return Ok(()) };
-    if is_standard_stream(path) {
-        return Err(wrong_call("--output: a model is saved to a file, not to standard output"));
-    }
-    let extension = path.extension().unwrap_or_default();
-    if path.is_file() && DATA_EXTENSIONS.iter().any(|data| extension.eq_ignore_ascii_case(data)) {
-        let path = path.display();
-        return Err(wrong_call(format!("--output: {path} exists and is named like a data file")));
-    }
-    check_outputs([path], data)
 }

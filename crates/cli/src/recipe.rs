@@ -108,6 +108,10 @@ impl Role {
         matches!(self, Self::Number | Self::Wavelets(_) | Self::Text(_))
     }
 
+    pub fn lacks_range(&self) -> bool {
+        matches!(self, Self::Wavelets(Self::UNKNOWN_RANGE))
+    }
+
     pub fn is_label(&self) -> bool {
         matches!(self, Self::Target(_) | Self::Weight)
     }

@@ -9,7 +9,7 @@ use ksgd_data::{Batch, Input};
 use crate::args::Features;
 use crate::binding::{self, Purpose};
 use crate::encode::Encoder;
-use crate::recipe::{Model, Role};
+use crate::recipe::Model;
 use crate::sources::{Sources, has_no_values};
 
 /// A model at work on one input.
@@ -76,9 +76,7 @@ pub fn with_haar_ranges(
         let Some(model) = model_for(&mut model, &input, features, options)? else { return Ok(()) };
         let Trainer { model, mut encoder, .. } = Trainer::new(model, &input, features, sources)?;
         let unseen = model.recipe.columns.values().skip(is_open.len());
-        is_open.extend(
-            unseen.map(|source| matches!(source.role, Role::Wavelets(Role::UNKNOWN_RANGE))),
-        );
+        is_open.extend(unseen.map(|source| source.role.lacks_range()));
         if !is_open.contains(&true) {
             return Ok(());
         }
@@ -92,9 +90,7 @@ pub fn with_haar_ranges(
 /// Refuses a pipe if the model needs its rows more than once.
 pub fn check_rereading(model: &Model, sources: &Sources<'_>) -> Result<()> {
     let mut columns = model.recipe.columns.iter();
-    if let Some((name, _)) =
-        columns.find(|(_, x)| matches!(x.role, Role::Wavelets(Role::UNKNOWN_RANGE)))
-    {
+    if let Some((name, _)) = columns.find(|(_, x)| x.role.lacks_range()) {
         sources.require_files(&format!(
             "--haar needs the range of {name:?} first; give --haar-range"
         ))?;

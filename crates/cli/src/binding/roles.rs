@@ -129,7 +129,7 @@ pub fn grow(
     let roles = feature_roles(&names, features, model.recipe.haar);
     for (column, role) in roles.into_iter().enumerate().filter(|(x, _)| !bound.contains(x)) {
         let name = &input.columns()[column].name;
-        if matches!(role, Role::Wavelets(Role::UNKNOWN_RANGE)) {
+        if role.lacks_range() {
             return Err(wrong_call(format!("the new column {name:?} needs a --haar-range")));
         }
         if model.recipe.columns.contains_key(name) {

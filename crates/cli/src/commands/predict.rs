@@ -8,7 +8,8 @@ use super::apply::apply;
 use crate::args;
 use crate::binding::Purpose;
 use crate::failure::wrong_call;
-use crate::output::{Output, Predictions};
+use crate::output::Output;
+use crate::predictions::Predictions;
 use crate::recipe::Model;
 use crate::sources::Sources;
 
