@@ -32,3 +32,14 @@ macro_rules! either_precision {
     };
 }
 pub(crate) use either_precision;
+
+/// Builds a [`ByPrecision`] from one expression for either type.
+macro_rules! in_precision {
+    ($precision:expr, $state:expr) => {
+        match $precision {
+            $crate::Precision::F64 => $crate::precision::ByPrecision::F64($state),
+            $crate::Precision::F32 => $crate::precision::ByPrecision::F32($state),
+        }
+    };
+}
+pub(crate) use in_precision;

@@ -2,12 +2,13 @@
 
 use ksgd_kernels::{Real, blas, descent};
 
-use super::descent::{Descent, Rule, gradient_method, in_precision};
+use super::descent::{Descent, Rule};
 use super::frame::{Frame, Stepper};
 use super::pace::Measured;
+use super::wrapper::gradient_method;
 use super::{Schedule, StepOptions};
 use crate::aligned::{Aligned, padded};
-use crate::precision::{ByPrecision, either_precision};
+use crate::precision::{ByPrecision, either_precision, in_precision};
 use crate::{Element, Method, Options, Result};
 
 /// The default step, in the units of [`Pace::adaptive_step`](super::pace::Pace::adaptive_step).

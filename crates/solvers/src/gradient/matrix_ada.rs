@@ -3,10 +3,11 @@
 
 use ksgd_kernels::{Real, blas};
 
-use super::descent::{Descent, Rule, gradient_method, in_double};
+use super::descent::{Descent, Rule};
 use super::frame::{Frame, Stepper};
 use super::metrics::{Metric, Projected, Sketched, Whole};
 use super::pace::Measured;
+use super::wrapper::{gradient_method, in_double};
 use super::{Schedule, StepOptions, adagrad, sgd};
 use crate::aligned::{Aligned, padded};
 use crate::{Error, Method, Options, Precision, Result};

@@ -19,6 +19,7 @@ mod sketch;
 mod sparse;
 mod spectrum;
 mod stack;
+mod wrapper;
 
 pub use adagrad::AdaGrad;
 pub use matrix_ada::{AdaFull, AdaLr, LowRankOptions, RadaGrad};

@@ -2,14 +2,15 @@
 
 use ksgd_kernels::{Level, Real, blas};
 
-use super::descent::{Descent, Rule, gradient_method, in_precision};
+use super::descent::{Descent, Rule};
 use super::frame::{Frame, Stepper};
 use super::lbfgs::{Curvature, FromAverages, FromSteps, Pairs};
 use super::pace::Measured;
 use super::stack::Stack;
+use super::wrapper::gradient_method;
 use super::{Schedule, StepOptions};
 use crate::aligned::{Aligned, padded};
-use crate::precision::{ByPrecision, either_precision};
+use crate::precision::{ByPrecision, either_precision, in_precision};
 use crate::rows::is_safe;
 use crate::{Element, Error, Method, Options, Result};
 

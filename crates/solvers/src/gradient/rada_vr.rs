@@ -4,8 +4,8 @@ use ksgd_kernels::blas;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::descent::check_one_target;
 use super::stack::Stack;
+use super::wrapper::check_one_target;
 use super::{LowRankOptions, RadaGrad, adagrad, matrix_ada, sgd};
 use crate::error::check_length;
 use crate::method::Build;

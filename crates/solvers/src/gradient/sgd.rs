@@ -3,11 +3,12 @@
 use ksgd_kernels::descent::Sweeper;
 use ksgd_kernels::{Simd, WithSimd};
 
-use super::descent::{Descent, Rule, gradient_method, in_precision};
+use super::descent::{Descent, Rule};
 use super::frame::{Cursor, Frame, Stepper, measured, pending};
 use super::pace::{Measured, Pace};
+use super::wrapper::gradient_method;
 use super::{Schedule, StepOptions};
-use crate::precision::{ByPrecision, either_precision};
+use crate::precision::{ByPrecision, either_precision, in_precision};
 use crate::rows::is_safe;
 use crate::{Element, Method, Options, Result};
 

@@ -5,9 +5,9 @@
 
 use ksgd_kernels::prefetch;
 
-use super::descent::{gradient_method, in_double};
 use super::pace::{Measured, Pace};
 use super::scales::{carried, unvaried};
+use super::wrapper::{gradient_method, in_double};
 use super::{Schedule, StepOptions, adagrad, sgd};
 use crate::centre::Totals;
 use crate::coefficients::check_start;
