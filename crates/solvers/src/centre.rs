@@ -7,6 +7,7 @@
 use ksgd_kernels::{Level, blas, centre};
 
 use crate::aligned::{Aligned, padded};
+use crate::error::check_growth;
 use crate::rows::is_safe;
 use crate::{Coefficients, Element, Error, Result};
 
@@ -225,13 +226,7 @@ impl<T: Element> Centre<T> {
 
     /// A copy with more columns, which have been 0 so far.
     pub fn widened(&self, columns: usize) -> Result<Self> {
-        if columns < self.columns {
-            return Err(Error::Length {
-                what: "or more columns",
-                expected: self.columns,
-                found: columns,
-            });
-        }
+        check_growth(self.columns, columns)?;
         let mut wider = Self::new(columns, self.totals.clone())?;
         wider.origin[..self.origin.len()].copy_from_slice(&self.origin);
         wider.offset[..self.offset.len()].copy_from_slice(&self.offset);

@@ -132,6 +132,11 @@ pub(crate) fn check_length(what: &'static str, expected: usize, found: usize) ->
     if expected == found { Ok(()) } else { Err(Error::Length { what, expected, found }) }
 }
 
+/// Checks that a model of `now` columns is not asked to grow to fewer.
+pub(crate) fn check_growth(now: usize, columns: usize) -> Result<()> {
+    check_length("or more columns", now.max(columns), columns)
+}
+
 /// Checks that two models have the same columns, targets and options.
 pub(crate) fn check_mergeable(shapes: [(usize, usize); 2], same_options: bool) -> Result<()> {
     let reason = match shapes {

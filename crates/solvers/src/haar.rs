@@ -176,8 +176,7 @@ fn for_each_row(
     mut visit: impl FnMut(usize, &[f64]),
 ) -> Result<()> {
     rows.check_columns(columns)?;
-    let mut converted: Vec<f64> =
-        vec![0.0; if rows.is_empty() || rows.borrow::<f64>(0).is_some() { 0 } else { columns }];
+    let mut converted = rows.scratch::<f64>(columns);
     for row in 0..rows.len() {
         let x = rows.dense_row(row, &mut converted)?;
         if !x.iter().fold(true, |finite, value| finite & value.is_finite()) {

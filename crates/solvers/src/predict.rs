@@ -45,9 +45,8 @@ impl<T: Element> Predictor<'_, T> {
                     predictions[row * targets + target] = intercept + products.sum::<f64>();
                 }
             }
-        } else if !rows.is_empty() {
-            let mut scratch =
-                vec![T::ZERO; if rows.borrow::<T>(0).is_some() { 0 } else { columns }];
+        } else {
+            let mut scratch = rows.scratch::<T>(columns);
             for (row, out) in predictions.chunks_exact_mut(targets).enumerate() {
                 let x = rows.dense_row(row, &mut scratch)?;
                 for (target, out) in out.iter_mut().enumerate() {

@@ -110,6 +110,12 @@ impl<'a> Rows<'a> {
         T::unwrap(*self)?.row(row).try_as_row_major().map(|values| values.as_slice())
     }
 
+    /// The scratch for [`dense_row`](Self::dense_row): empty if every row can be borrowed.
+    #[inline(always)]
+    pub(crate) fn scratch<T: Element>(&self, columns: usize) -> Vec<T> {
+        vec![T::ZERO; if self.is_empty() || self.borrow::<T>(0).is_some() { 0 } else { columns }]
+    }
+
     /// Row `row` as a dense slice of `T`, written to `scratch` (as wide as the model) if need be.
     #[inline(always)]
     pub(crate) fn dense_row<'s, T: Element>(

@@ -11,7 +11,7 @@ use super::wrapper::{gradient_method, in_double};
 use super::{Schedule, StepOptions, adagrad, sgd};
 use crate::centre::Totals;
 use crate::coefficients::check_start;
-use crate::error::check_length;
+use crate::error::{check_growth, check_length};
 use crate::rows::is_safe;
 use crate::{Batch, Coefficients, Error, Method, Precision, Result, Rows, Solver};
 
@@ -349,7 +349,7 @@ impl<const ADAPTIVE: bool> Solver for Sparse<ADAPTIVE> {
     }
 
     fn grow(&mut self, columns: usize) -> Result<()> {
-        check_length("or more columns", self.columns().max(columns), columns)?;
+        check_growth(self.columns(), columns)?;
         self.reserve(columns)?;
         self.slots.resize(columns + 1, self.unseen());
         if self.pace.average_after.is_some() {

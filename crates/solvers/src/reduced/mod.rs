@@ -16,13 +16,12 @@ pub(crate) use wide_step::WideStep;
 use self::learn::Learner;
 use self::state::{Scratch, State};
 use crate::aligned::Aligned;
+use crate::error::check_growth;
 use crate::method::Build;
-use crate::precision::{ByPrecision, either_precision};
+use crate::precision::{ByPrecision, either_precision, in_precision};
 use crate::predict::Predictor;
 use crate::threads::Threads;
-use crate::{
-    Batch, Coefficients, Element, Error, Method, Options, Precision, Result, Rows, Solver,
-};
+use crate::{Batch, Coefficients, Element, Error, Method, Options, Result, Rows, Solver};
 
 /// Reduced-memory Kalman SGD (Wang and Patel, Algorithm 2), for dense rows.
 ///
@@ -76,13 +75,7 @@ impl<T: Element> Model<T> {
     }
 
     fn rearrange(&mut self, columns: usize, position: impl Fn(usize) -> usize) -> Result<()> {
-        if columns < self.state.centre.columns {
-            return Err(Error::Length {
-                what: "or more columns",
-                expected: self.state.centre.columns,
-                found: columns,
-            });
-        }
+        check_growth(self.state.centre.columns, columns)?;
         Self::around(self.state.rearranged(columns, position)?).map(|model| *self = model)
     }
 
@@ -98,10 +91,7 @@ impl ReducedKsgd {
     /// # Errors
     /// If an option is invalid, or the memory cannot be had.
     pub fn new(columns: usize, options: ReducedOptions) -> Result<Self> {
-        Ok(Self(match options.precision {
-            Precision::F64 => ByPrecision::F64(Model::around(State::new(columns, options)?)?),
-            Precision::F32 => ByPrecision::F32(Model::around(State::new(columns, options)?)?),
-        }))
+        Ok(Self(in_precision!(options.precision, Model::around(State::new(columns, options)?)?)))
     }
 
     /// The options it was made with.
@@ -138,12 +128,15 @@ impl Solver for ReducedKsgd {
         let (level, threads) = (self.options().level, Threads::saved(self.options().threads));
         either_precision!(&self.0, model => {
             let (centre, slopes) = (&model.state.centre, &model.state.slopes);
-            Predictor { level, threads, centre, slopes, stride: model.state.stride() }.predict_into(rows, predictions)
+            Predictor { level, threads, centre, slopes, stride: model.state.stride() }
+                .predict_into(rows, predictions)
         })
     }
 
     fn coefficients(&self) -> Coefficients {
-        either_precision!(&self.0, model => model.state.centre.coefficients(&model.state.slopes, model.state.stride()))
+        either_precision!(&self.0, model => {
+            model.state.centre.coefficients(&model.state.slopes, model.state.stride())
+        })
     }
 
     fn reset(&mut self) {
@@ -188,7 +181,8 @@ impl Build for ReducedKsgd {
 
     fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         let mut copy = self.clone();
-        either_precision!(&mut copy.0, model => model.rearrange(columns, |column| positions[column] as usize))?;
+        let position = |column: usize| positions[column] as usize;
+        either_precision!(&mut copy.0, model => model.rearrange(columns, position))?;
         Ok(copy)
     }
 }

@@ -8,6 +8,8 @@ use super::wide_step::WideStep;
 use super::{ReducedKernel, ReducedOptions};
 use crate::aligned::Aligned;
 use crate::centre::{Centre, Totals};
+use crate::coefficients::check_start;
+use crate::error::check_mergeable;
 use crate::threads::Threads;
 use crate::{Element, Error, Result};
 
@@ -172,7 +174,7 @@ impl<T: Element> State<T> {
 
     pub fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
         let (columns, stride) = (self.centre.columns, self.stride());
-        crate::coefficients::check_start::<T>(slopes, columns * self.options.targets)?;
+        check_start::<T>(slopes, columns * self.options.targets)?;
         self.reset();
         for (index, &slope) in slopes.iter().enumerate() {
             self.slopes[index / columns * stride + index % columns] = T::from_f64(slope);
@@ -234,11 +236,8 @@ impl<T: Element> State<T> {
             kernel: self.options.kernel,
             ..other.options
         };
-        if self.options != unimportant || self.centre.columns != other.centre.columns {
-            return Err(Error::Incompatible(
-                "the models differ in their options or columns".into(),
-            ));
-        }
+        let shapes = [&*self, other].map(|state| (state.centre.columns, state.options.targets));
+        check_mergeable(shapes, self.options == unimportant)?;
         if other.centre.totals.rows == 0 {
             return Ok(());
         }
