@@ -14,6 +14,7 @@
 
 pub mod fused;
 mod gram;
+mod operands;
 pub mod system;
 pub mod two_loop;
 mod window;
