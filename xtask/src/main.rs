@@ -7,6 +7,7 @@ mod profile;
 mod reproduce;
 mod shell;
 mod soak;
+mod tables;
 mod test;
 mod verify;
 

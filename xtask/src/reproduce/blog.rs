@@ -8,7 +8,8 @@ use ksgd_chart::{Axis, Series};
 use ksgd_testdata::{Table, load, shared_dir};
 
 use super::report::{Expect, Report};
-use super::study::{Checkpoint, Entrant, batch, spaced};
+use super::study::{Checkpoint, Entrant, spaced};
+use crate::tables::batch;
 
 /// The methods that the paper says reduced k-SGD beats.
 const RIVALS: [&str; 3] = ["SGD", "AdaGrad", "online L-BFGS"];

@@ -11,7 +11,8 @@ use ksgd_chart::{Axis, Series};
 use ksgd_testdata::{Table, normals};
 
 use super::report::{Expect, Report};
-use super::study::{batch, exponent, spaced};
+use super::study::{exponent, spaced};
+use crate::tables::batch;
 
 const P: usize = 4;
 const MEMORY: usize = 2;

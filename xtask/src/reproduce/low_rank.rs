@@ -8,7 +8,8 @@ use ksgd_chart::{Axis, Series};
 use ksgd_testdata::{Table, normals};
 
 use super::report::{Expect, Report};
-use super::study::{Entrant, batch, spaced};
+use super::study::{Entrant, spaced};
+use crate::tables::batch;
 
 /// Gaussian rows whose covariance has eigenvalues `j^−1.3` in a random basis, and noise of size 0.1.
 struct Problem {

@@ -2,8 +2,10 @@
 
 use anyhow::{Context, Result};
 use cpu_time::ThreadTime;
-use ksgd::{Batch, Error, Fault, Options, Regression, Rows, Solver};
+use ksgd::{Error, Fault, Options, Regression, Solver};
 use ksgd_testdata::Table;
+
+use crate::tables::batch;
 
 /// Every method gets this many values of one setting.
 const TRIALS: i32 = 7;
@@ -23,10 +25,6 @@ pub struct Checkpoint {
     /// The processor time spent on learning them.
     pub seconds: f64,
     pub slopes: Vec<f64>,
-}
-
-pub fn batch(table: &Table) -> Result<Batch<'_>> {
-    Ok(Batch::new(Rows::dense(&table.x, table.columns)?, &table.y))
 }
 
 impl Entrant {

@@ -1,18 +1,20 @@
 //! Full k-SGD at every SIMD level, against Algorithm 1 as printed and faer's batch QR.
 
 use anyhow::Result;
+use faer::Mat;
 use faer::linalg::solvers::SolveLstsq;
-use faer::{Col, Mat};
-use ksgd::{Alpha, Batch, FullKsgd, FullOptions, Level, Rows, Solver};
+use ksgd::{Alpha, FullKsgd, FullOptions, Level, Solver};
 use ksgd_testdata::{Table, gaussian};
 
-use super::Check;
+use super::algorithm1::Algorithm1;
+use super::check::{Check, worse};
+use crate::tables::batch;
 
 pub fn checks() -> Result<Vec<Check>> {
     let mut checks = Vec::new();
     for level in Level::all() {
         let mut check = |case: &str, errors: Vec<f64>| {
-            let error = errors.into_iter().max_by(f64::total_cmp).unwrap_or(f64::NAN);
+            let error = errors.into_iter().reduce(worse).unwrap_or(f64::NAN);
             checks.push(Check { case: format!("{case}, {}", level.name()), error, bound: 1e-10 });
         };
         let mut errors = Vec::new();
@@ -39,17 +41,10 @@ fn distance(found: &[f64], expected: &[f64]) -> f64 {
 
 fn against_algorithm_1(level: Level, table: &Table, gamma: f64) -> Result<[f64; 4]> {
     let p = table.columns;
-    let (mut slopes, mut covariance) = (Col::<f64>::zeros(p), Mat::<f64>::identity(p, p));
-    let mut expected = Vec::new();
-    for (row, y) in table.y.iter().enumerate() {
-        let x = faer::ColRef::from_slice(table.row(row));
-        let direction = &covariance * x;
-        let (scale, prediction) = (gamma + x.transpose() * &direction, x.transpose() * &slopes);
-        slopes += &direction * ((y - prediction) / scale);
-        covariance -= &direction * direction.transpose() / scale;
-        expected.push(prediction);
-    }
-    let slopes: Vec<f64> = slopes.iter().copied().collect();
+    let mut reference = Algorithm1::new(p, gamma);
+    let expected: Vec<f64> =
+        (0..table.rows()).map(|row| reference.learn(table.row(row), table.y[row])).collect();
+    let slopes: Vec<f64> = reference.slopes.iter().copied().collect();
 
     let options = FullOptions {
         alpha: Alpha::Fixed(gamma),
@@ -59,8 +54,7 @@ fn against_algorithm_1(level: Level, table: &Table, gamma: f64) -> Result<[f64; 
     };
     let (mut by_rows, mut in_blocks) =
         (FullKsgd::new(p, options.clone())?, FullKsgd::new(p, options)?);
-    let (batch, mut predictions) =
-        (Batch::new(Rows::dense(&table.x, p)?, &table.y), vec![0.0; table.rows()]);
+    let (batch, mut predictions) = (batch(table)?, vec![0.0; table.rows()]);
     by_rows.learn_into(batch, Some(&mut predictions))?;
     in_blocks.learn_batch(batch)?;
     Ok([
@@ -69,7 +63,7 @@ fn against_algorithm_1(level: Level, table: &Table, gamma: f64) -> Result<[f64; 
         distance(&in_blocks.coefficients().slopes, &slopes),
         distance(
             by_rows.covariance_trace().as_slice(),
-            &[covariance.diagonal().column_vector().sum()],
+            &[reference.covariance.diagonal().column_vector().sum()],
         ),
     ])
 }
@@ -84,7 +78,7 @@ fn against_qr(level: Level, columns: usize, twin: Option<f64>) -> Result<f64> {
         Mat::from_fn(table.rows(), columns + 1, |i, j| *table.row(i).get(j).unwrap_or(&1.0));
     let expected = with_ones.qr().solve_lstsq(faer::ColRef::from_slice(&table.y));
     let mut model = FullKsgd::new(columns, FullOptions { level, ..Default::default() })?;
-    model.learn_batch(Batch::new(Rows::dense(&table.x, columns)?, &table.y))?;
+    model.learn_batch(batch(&table)?)?;
     let fit = model.coefficients();
     Ok(distance(
         &[fit.slopes, fit.intercepts].concat(),

@@ -1,5 +1,7 @@
 //! `cargo xtask verify`: every solver against a reference that shares no code with it.
 
+mod algorithm1;
+mod check;
 mod full;
 mod gradient;
 mod lemma3;
@@ -9,19 +11,7 @@ mod sparse;
 
 use anyhow::{Result, ensure};
 
-/// The worst error of one case, beside the bound that it must keep.
-pub struct Check {
-    pub case: String,
-    pub error: f64,
-    pub bound: f64,
-}
-
-impl Check {
-    /// NaN never passes.
-    pub fn passes(&self) -> bool {
-        self.error <= self.bound
-    }
-}
+use self::check::Check;
 
 type Family = (&'static str, fn() -> Result<Vec<Check>>);
 

@@ -7,7 +7,8 @@ use ksgd::{
 use ksgd_testdata::{Table, gaussian, load, normals, shared_dir};
 use rayon::prelude::*;
 
-use super::Check;
+use super::algorithm1::Algorithm1;
+use super::check::{Check, worst};
 use super::lemma3::Lemma3;
 
 /// The unit roundoff and the cap on the bound. However bad the conditioning, a step keeps 9 digits
@@ -83,24 +84,6 @@ pub fn follow(stream: &Stream, mut subjects: Vec<Subject>) -> Result<Vec<Check>>
         }
     }
     Ok(checks)
-}
-
-/// The check of each name that comes nearest to its bound, or goes furthest past it.
-pub fn worst(group: &str, checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
-    let mut worst: Vec<Check> = Vec::new();
-    for check in checks {
-        match worst.iter_mut().find(|other| other.case == check.case) {
-            Some(other)
-                if other.error.is_nan()
-                    || other.error / other.bound >= check.error / check.bound => {}
-            Some(other) => *other = check,
-            None => worst.push(check),
-        }
-    }
-    worst
-        .into_iter()
-        .map(|check| Check { case: format!("{group}, {}", check.case), ..check })
-        .collect()
 }
 
 fn random(p: usize, options: ReducedOptions) -> Stream {
@@ -211,19 +194,17 @@ fn against_algorithm_1(p: usize, gamma: f64) -> Result<Vec<Check>> {
         gaussian(rows, p, 0.5, 7).0,
         ReducedOptions { gamma, ..ReducedOptions::paper(rows) },
     );
-    let (mut n, mut b) = (faer::Mat::<f64>::identity(p, p), faer::Col::<f64>::zeros(p));
+    let mut reference = Algorithm1::new(p, gamma);
     let mut subjects = solvers(p, options)?;
     let (mut checks, mut conditioning) = (Vec::new(), 1.0_f64);
     for (row, &y) in table.y.iter().enumerate() {
         let x = faer::ColRef::from_slice(table.row(row));
         conditioning = conditioning.max(1.0 + x.squared_norm_l2() / gamma);
-        let d = &n * x;
-        let s = gamma + x.transpose() * &d;
-        b += &d * ((y - x.transpose() * &b) / s);
-        n -= &d * d.transpose() / s;
+        reference.learn(table.row(row), y);
+        let b = &reference.slopes;
         for subject in &mut subjects {
             let slopes = (subject.learn)(table.row(row), y, 1.0)?;
-            let error = (faer::ColRef::from_slice(&slopes) - &b).norm_l2() / b.norm_l2();
+            let error = (faer::ColRef::from_slice(&slopes) - b).norm_l2() / b.norm_l2();
             let (epsilon, cap) = subject.limits;
             let bound = cap.min((p + row + 8) as f64 * epsilon * conditioning);
             checks.push(Check { case: subject.name.into(), error, bound });

@@ -10,8 +10,8 @@ use ksgd::{
 };
 use ksgd_testdata::{Table, gaussian, normals};
 
-use super::Check;
-use super::reduced::worst;
+use super::check::{Check, worst};
+use crate::tables::batch;
 
 /// Rounding errors are magnified by the conditioning and by close eigenvalues, which these streams
 /// keep below 1e4 and, for `f32`, a few hundred.
@@ -78,7 +78,7 @@ fn compare(
     expected: &[Col<f64>],
 ) -> Result<Vec<Check>> {
     let weights: Vec<f64> = (0..table.rows()).map(weight).collect();
-    let all = Batch::new(ksgd::Rows::dense(&table.x, table.columns)?, &table.y).weighted(&weights);
+    let all = batch(table)?.weighted(&weights);
     let mut checks = Vec::new();
     for (name, precision, bound) in PRECISIONS {
         for level in Level::all() {

@@ -8,8 +8,8 @@ use faer::{Col, ColRef, Mat, Scale};
 use ksgd::{Batch, Prior, ReducedOptions, Solver, SparseReducedKsgd, SparseRows};
 use ksgd_testdata::{Table, normals, sparse_text};
 
-use super::Check;
-use super::reduced::{F64_LIMITS, Stream, Subject, follow, worst};
+use super::check::{Check, worse, worst};
+use super::reduced::{F64_LIMITS, Stream, Subject, follow};
 
 pub fn checks() -> Result<Vec<Check>> {
     let (mut paper, mut scaled) = (Vec::new(), Vec::new());
@@ -103,7 +103,7 @@ fn default_form(Stream { table, weights, options }: &Stream) -> Result<Check> {
         let found = model.coefficients();
         let found = [&[found.intercepts[0] - table.y[0]], &found.slopes[..]].concat();
         let miss = (ColRef::from_slice(&found) - &slopes).norm_l2() / slopes.norm_l2().max(1.0);
-        error = if miss > error || miss.is_nan() { miss } else { error };
+        error = worse(error, miss);
     }
     Ok(Check { case: "f64 sparse".into(), error, bound: F64_LIMITS.1 })
 }

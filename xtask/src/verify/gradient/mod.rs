@@ -6,14 +6,14 @@ use anyhow::Result;
 use faer::linalg::solvers::SolveLstsq;
 use faer::{Mat, MatRef, Scale};
 use ksgd::{
-    AdaFull, AdaGrad, AdaLr, Batch, Level, LowRankOptions, Olbfgs, Precision, QuasiNewtonOptions,
-    RadaGrad, RadaVr, Rows, Schedule, Sgd, Solver, SparseAdaGrad, SparseSgd, Sqn, StepOptions,
-    srft,
+    AdaFull, AdaGrad, AdaLr, Level, LowRankOptions, Olbfgs, Precision, QuasiNewtonOptions,
+    RadaGrad, RadaVr, Schedule, Sgd, Solver, SparseAdaGrad, SparseSgd, Sqn, StepOptions, srft,
 };
 use ksgd_testdata::{Table, gaussian, normals};
 use reference::{QuasiNewton, Trace};
 
-use super::Check;
+use super::check::{Check, worse};
+use crate::tables::batch;
 
 const WIDTHS: [usize; 8] = [1, 2, 7, 8, 17, 33, 70, 300];
 const ROWS: usize = 120;
@@ -34,10 +34,6 @@ pub fn checks() -> Result<Vec<Check>> {
     checks.identities()?;
     checks.variance_reduction()?;
     Ok(checks.0)
-}
-
-fn batch(table: &Table) -> Result<Batch<'_>> {
-    Ok(Batch::new(Rows::dense(&table.x, table.columns)?, &table.y))
 }
 
 fn trace(mut solver: impl Solver, table: &Table) -> Result<Trace> {
@@ -70,7 +66,6 @@ impl Checks {
     /// Keeps the worst error of each case, relative to the largest expected value.
     fn compare(&mut self, case: impl Into<String>, bound: f64, found: &[f64], expected: &[f64]) {
         assert_eq!(found.len(), expected.len());
-        let worse = |a: f64, b: f64| if a.is_nan() || a > b { a } else { b };
         let size = expected.iter().map(|x| x.abs()).fold(0.0, worse);
         let error = found.iter().zip(expected).map(|(a, b)| (a - b).abs() / size).fold(0.0, worse);
         let case = case.into();
