@@ -33,11 +33,13 @@ pub fn aligned<const N: usize>(
 ) -> String {
     let rows = rows.map(|row| row.map(|cell| printable(&cell)));
     let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
-    let width = |x: usize| rows.iter().map(|row| row[x].chars().count()).max().unwrap_or(0);
+    let longest = |x: usize| rows.iter().map(|row| row[x].chars().count()).max().unwrap_or(0);
+    // Formatting panics on a wider field.
+    let widths: [usize; N] = std::array::from_fn(|x| longest(x).min(u16::MAX.into()));
     let mut text = String::new();
     for row in &rows {
-        let _ = write!(text, "{:<1$}", row[0], width(0));
-        (1..N).for_each(|column| _ = write!(text, "  {:>1$}", row[column], width(column)));
+        let _ = write!(text, "{:<1$}", row[0], widths[0]);
+        (1..N).for_each(|column| _ = write!(text, "  {:>1$}", row[column], widths[column]));
         text.push('\n');
     }
     text

@@ -140,3 +140,11 @@ fn a_saved_model_refuses_one_column_for_two_labels() {
 fn too_fine_a_resolution_is_refused_with_the_limit() {
     Dir::with(&[("data", LINE)]).fails("fit data --haar 16", 2, "--haar: must be at most 15");
 }
+
+#[test]
+fn a_target_with_a_very_long_name_is_scored() {
+    let name = "y".repeat(70_000);
+    let dir = Dir::with(&[("data", &LINE.replace('y', &name))]);
+    dir.ok("fit data -o model");
+    assert!(dir.ok("score model data").contains(&name));
+}
