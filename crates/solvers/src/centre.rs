@@ -123,6 +123,11 @@ impl Totals {
         self.rows += 1;
     }
 
+    /// About how many rows there are, after forgetting.
+    pub fn effective_rows(&self) -> f64 {
+        (self.rows as f64).min(1.0 / (1.0 - self.forgetting))
+    }
+
     pub fn reset(&mut self) {
         self.target_means.fill([0.0; 2]);
         (self.rows, self.weight) = (0, 0.0);

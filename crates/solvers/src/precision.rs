@@ -43,3 +43,16 @@ macro_rules! in_precision {
     };
 }
 pub(crate) use in_precision;
+
+/// Merges two [`ByPrecision`] by one expression on their states, if they have the same precision.
+macro_rules! merge_in_precision {
+    ($pair:expr, ($ours:ident, $theirs:ident) => $body:expr) => {{
+        use $crate::precision::ByPrecision::{F32, F64};
+        match $pair {
+            (F64($ours), F64($theirs)) => $body,
+            (F32($ours), F32($theirs)) => $body,
+            _ => Err($crate::Error::Incompatible("the models differ in precision".into())),
+        }
+    }};
+}
+pub(crate) use merge_in_precision;

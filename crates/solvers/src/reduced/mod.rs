@@ -18,10 +18,10 @@ use self::state::{Scratch, State};
 use crate::aligned::Aligned;
 use crate::error::check_growth;
 use crate::method::Build;
-use crate::precision::{ByPrecision, either_precision, in_precision};
+use crate::precision::{ByPrecision, either_precision, in_precision, merge_in_precision};
 use crate::predict::Predictor;
 use crate::threads::Threads;
-use crate::{Batch, Coefficients, Element, Error, Method, Options, Result, Rows, Solver};
+use crate::{Batch, Coefficients, Element, Method, Options, Result, Rows, Solver};
 
 /// Reduced-memory Kalman SGD (Wang and Patel, Algorithm 2), for dense rows.
 ///
@@ -155,11 +155,9 @@ impl Solver for ReducedKsgd {
     }
 
     fn merge(&mut self, other: &Self) -> Result<()> {
-        match (&mut self.0, &other.0) {
-            (ByPrecision::F64(ours), ByPrecision::F64(theirs)) => ours.state.merge(&theirs.state),
-            (ByPrecision::F32(ours), ByPrecision::F32(theirs)) => ours.state.merge(&theirs.state),
-            _ => Err(Error::Incompatible("the models differ in precision".into())),
-        }
+        merge_in_precision!((&mut self.0, &other.0), (ours, theirs) => {
+            ours.state.merge(&theirs.state)
+        })
     }
 }
 

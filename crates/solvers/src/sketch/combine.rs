@@ -20,7 +20,7 @@ impl<T: Element> State<T> {
             }
         }
         self.set_slopes(slopes);
-        self.belief.count = (centre.totals.rows as f64).min(1.0 / (1.0 - centre.totals.forgetting));
+        self.belief.count = centre.totals.effective_rows();
         for panel in &mut self.panels {
             for (j, &squares) in squares[panel.range()].iter().enumerate() {
                 panel.columns[j].squares = squares;

@@ -11,11 +11,9 @@ mod window;
 use self::state::State;
 use crate::centre::Centre;
 use crate::method::Build;
-use crate::precision::{ByPrecision, either_precision};
+use crate::precision::{ByPrecision, either_precision, in_precision, merge_in_precision};
 use crate::threads::Threads;
-use crate::{
-    Batch, Coefficients, Error, Level, Method, Options, Precision, Prior, Result, Rows, Solver,
-};
+use crate::{Batch, Coefficients, Level, Method, Options, Precision, Prior, Result, Rows, Solver};
 
 /// The options of [`SketchedKsgd`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,10 +85,7 @@ impl SketchedKsgd {
     /// # Errors
     /// If an option is invalid, or the model would be too large.
     pub fn new(columns: usize, options: SketchOptions) -> Result<Self> {
-        Ok(Self(match options.precision {
-            Precision::F64 => ByPrecision::F64(State::new(columns, &options)?),
-            Precision::F32 => ByPrecision::F32(State::new(columns, &options)?),
-        }))
+        Ok(Self(in_precision!(options.precision, State::new(columns, &options)?)))
     }
 
     /// Goes on from an exact fit: its means, its slopes (target after target) and each column's
@@ -161,11 +156,7 @@ impl Solver for SketchedKsgd {
     }
 
     fn merge(&mut self, other: &Self) -> Result<()> {
-        match (&mut self.0, &other.0) {
-            (ByPrecision::F64(ours), ByPrecision::F64(theirs)) => ours.merge(theirs),
-            (ByPrecision::F32(ours), ByPrecision::F32(theirs)) => ours.merge(theirs),
-            _ => Err(Error::Incompatible("the precisions differ".into())),
-        }
+        merge_in_precision!((&mut self.0, &other.0), (ours, theirs) => ours.merge(theirs))
     }
 }
 

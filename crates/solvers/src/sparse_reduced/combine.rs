@@ -27,7 +27,7 @@ impl SparseReducedKsgd {
                 *model.diagonal.slope_mut(column, target) = slope;
             }
         }
-        let count = (totals.rows as f64).min(1.0 / (1.0 - totals.forgetting));
+        let count = totals.effective_rows();
         model.belief.weight = totals.weight / count.max(1.0) * totals.rows as f64;
         model.diagonal.columns[0].folded = totals.weight;
         for (j, column) in model.diagonal.columns[1..].iter_mut().enumerate() {

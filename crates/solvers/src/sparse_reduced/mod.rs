@@ -15,6 +15,7 @@ use self::link::for_each_non_zero;
 use self::window::Window;
 use crate::centre::Totals;
 use crate::coefficients::check_start;
+use crate::error::check_growth;
 use crate::method::Build;
 use crate::predict::predict_in_parts;
 use crate::threads::Threads;
@@ -189,10 +190,7 @@ impl Solver for SparseReducedKsgd {
     }
 
     fn grow(&mut self, columns: usize) -> Result<()> {
-        if columns < self.columns() {
-            let (expected, found) = (self.columns(), columns);
-            return Err(Error::Length { what: "or more columns", expected, found });
-        }
+        check_growth(self.columns(), columns)?;
         self.diagonal.extend(columns.saturating_add(1), self.blank_column())
     }
 
