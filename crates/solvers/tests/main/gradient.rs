@@ -8,6 +8,8 @@ use ksgd::{
 };
 use ksgd_testdata::{Table, gaussian, noisy_plane, normals, plane};
 
+use crate::tables::batch;
+
 const METHODS: [Method; 8] = [
     Method::Sgd,
     Method::AdaGrad,
@@ -46,10 +48,6 @@ fn solvers_with(p: usize, step: StepOptions) -> Vec<Box<dyn Solver>> {
 fn solvers(p: usize) -> Vec<Box<dyn Solver>> {
     let single = StepOptions { precision: Precision::F32, ..Default::default() };
     [StepOptions::default(), single].into_iter().flat_map(|step| solvers_with(p, step)).collect()
-}
-
-fn batch(table: &Table) -> Batch<'_> {
-    Batch::new(Rows::dense(&table.x, table.columns).unwrap(), &table.y)
 }
 
 /// The share of the targets' variance that the fit leaves.

@@ -3,4 +3,5 @@
 mod full;
 mod gradient;
 mod reduced;
+mod tables;
 mod wide;

@@ -6,9 +6,7 @@ use ksgd::{
 };
 use ksgd_testdata::{Table, gaussian, load, noisy_plane, shared_dir};
 
-fn rows(table: &Table) -> Rows<'_> {
-    Rows::dense(&table.x, table.columns).unwrap()
-}
+use crate::tables::rows;
 
 /// The model after one batch, and its prediction for each row before learning it.
 fn fit(table: &Table, options: ReducedOptions) -> (ReducedKsgd, Vec<f64>) {

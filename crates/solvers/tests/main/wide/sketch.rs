@@ -3,6 +3,7 @@ use ksgd::{Batch, Error, Precision, Prior, Rows, SketchOptions, SketchedKsgd, So
 use ksgd_testdata::{SparseTable, Table, gaussian, normals, plane};
 
 use super::{assert_close, assert_two_targets_match, fit, unexplained, with_second_target};
+use crate::tables::batch;
 
 /// Several panels and tasks in either precision, the last panel part-filled.
 const WIDE: usize = 2100;
@@ -32,10 +33,6 @@ fn latent(rows: usize, columns: usize) -> Table {
         (mixed + 0.3 * noise) * if row < 30 + column % 7 { asleep } else { 1.0 }
     };
     Table { columns, x: noise.iter().enumerate().map(entry).collect(), y: sources.y }
-}
-
-fn batch(table: &Table) -> Batch<'_> {
-    Batch::new(Rows::dense(&table.x, table.columns).unwrap(), &table.y)
 }
 
 fn fitted(table: &Table, options: SketchOptions) -> SketchedKsgd {
