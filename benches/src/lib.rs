@@ -11,3 +11,9 @@ mod stream;
 pub use case::{Case, Contest, Rival, Runner, Suite, Target, Workload};
 pub use printed::PrintedReduced;
 pub use stream::{Pooled, Stream};
+
+/// Runs the Rust examples of the manual. This crate is never packaged, so it can reach the pages.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

@@ -1,4 +1,20 @@
 //! Linear regression on streams: one pass, bounded memory, no learning rate to tune.
+//!
+//! Start with [`Regression`], which picks a [`Method`] and adds names and a summary. To embed one
+//! method, use its own type: [`FullKsgd`] is exact, [`SketchedKsgd`] and [`ReducedKsgd`] take wide
+//! rows, and [`SparseReducedKsgd`] sparse ones. All of them implement [`Solver`].
+//!
+//! ```
+//! use ksgd::{Batch, Options, Regression, Rows, Solver};
+//!
+//! let mut model = Regression::new(Options::default())?;
+//! let rows = Rows::dense(&[1.0, 0.0, 2.0, 1.0, 3.0, 5.0], 2)?;
+//! model.learn_batch(Batch::new(rows, &[3.0, 2.0, -8.0]))?;
+//! assert!((model.predict(&[4.0, 1.0])? - 6.0).abs() < 1e-9);
+//! # Ok::<(), ksgd::Error>(())
+//! ```
+//!
+//! The feature `save` adds model files, and `threads` lets a model use more than one thread.
 
 mod aligned;
 mod centre;

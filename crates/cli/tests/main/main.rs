@@ -3,6 +3,7 @@
 mod calls;
 mod columns;
 mod faults;
+mod manual;
 mod models;
 mod pipes;
 mod real_data;
