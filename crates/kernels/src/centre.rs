@@ -42,13 +42,36 @@ dispatch! {
     pub fn centred_dot<'a, T>(
         simd, x: &'a [T], origin: &'a [T], offset: &'a [T], slopes: &'a [T]
     ) -> T {
-        let p = x.len();
-        let (origin, offset, slopes) = (&origin[..p], &offset[..p], &slopes[..p]);
-        let mut sums = [Vector::zero(simd); 4];
-        for_each_vector::<T, S, 4>(simd, p, #[inline(always)] |at| {
-            let d = deviation(at.load(x), at.load(origin), at.load(offset));
-            sums[at.copy] = d.mul_add(at.load(slopes), sums[at.copy]);
-        });
-        Vector::sum_of(sums)
+        dot_in_line(simd, x, Some((origin, offset)), slopes)
     }
+}
+
+/// [`centred_dot`] to inline into a loop over rows, whose next numbers it prefetches. With no
+/// means it gives the bits of [`dot`](crate::blas::dot).
+#[inline(always)]
+pub fn dot_in_line<T: Real, S: Simd>(
+    simd: S,
+    x: &[T],
+    means: Option<(&[T], &[T])>,
+    slopes: &[T],
+) -> T {
+    let p = x.len();
+    let (means, slopes) =
+        (means.map(|(origin, offset)| (&origin[..p], &offset[..p])), &slopes[..p]);
+    let ahead = x.as_ptr().wrapping_byte_add(4096);
+    let mut sums = [Vector::zero(simd); 4];
+    for_each_vector::<T, S, 4>(
+        simd,
+        p,
+        #[inline(always)]
+        |at| {
+            at.prefetch(ahead);
+            let d = match means {
+                Some((origin, offset)) => deviation(at.load(x), at.load(origin), at.load(offset)),
+                None => at.load(x),
+            };
+            sums[at.copy] = d.mul_add(at.load(slopes), sums[at.copy]);
+        },
+    );
+    Vector::sum_of(sums)
 }

@@ -2,6 +2,8 @@ import doctest
 import re
 from pathlib import Path
 
+import pytest
+
 import ksgd._estimator
 
 
@@ -10,8 +12,9 @@ def test_the_docstrings_examples_hold():
     assert tried and not failed
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    text = (Path(__file__).parents[3] / "docs/python.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
+    text = (Path(__file__).parents[3] / page).read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert examples
     monkeypatch.chdir(tmp_path)

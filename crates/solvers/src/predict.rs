@@ -1,6 +1,7 @@
 //! Batch prediction, once for every method that keeps a [`Centre`] and slopes.
 
-use ksgd_kernels::Level;
+use ksgd_kernels::centre::dot_in_line;
+use ksgd_kernels::{Level, dispatch};
 
 use crate::centre::Centre;
 use crate::error::check_length;
@@ -46,12 +47,28 @@ impl<T: Element> Predictor<'_, T> {
                 }
             }
         } else {
-            let mut scratch = rows.scratch::<T>(columns);
-            for (row, out) in predictions.chunks_exact_mut(targets).enumerate() {
-                let x = rows.dense_row(row, &mut scratch)?;
-                for (target, out) in out.iter_mut().enumerate() {
-                    *out = self.centre.predict(self.level, x, target, self.slopes_of(target));
-                }
+            predict_dense(self.level, self, &rows, &mut rows.scratch::<T>(columns), predictions)?;
+        }
+        Ok(())
+    }
+}
+
+dispatch! {
+    fn predict_dense<'a, T>(
+        simd,
+        model: &'a Predictor<'a, T>,
+        rows: &'a Rows<'a>,
+        scratch: &'a mut [T],
+        predictions: &'a mut [f64],
+    ) -> Result<()> where T: Element {
+        let (rows, Centre { origin, offset, totals, .. }) = (*rows, model.centre);
+        let means = totals.fit_intercept.then_some((&**origin, &**offset));
+        let (first, first_mean) = (model.slopes_of(0), totals.target_mean(0));
+        for (row, out) in predictions.chunks_exact_mut(totals.targets()).enumerate() {
+            let x = &rows.dense_row(row, scratch)?[..first.len()];
+            out[0] = first_mean + dot_in_line(simd, x, means, first).to_f64();
+            for (target, out) in out.iter_mut().enumerate().skip(1) {
+                *out = model.centre.predict(model.level, x, target, model.slopes_of(target));
             }
         }
         Ok(())

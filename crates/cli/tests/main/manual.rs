@@ -14,7 +14,10 @@ fn every_command_in_the_manual_runs() {
         let blocks = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
         let calls: Vec<&str> = blocks
             .flat_map(str::lines)
-            .filter_map(|line| line.strip_prefix("ksgd ").or(line.strip_prefix("cargo run --release -p ksgd-cli -- ")))
+            .filter_map(|line| {
+                line.strip_prefix("ksgd ")
+                    .or(line.strip_prefix("cargo run --release -p ksgd-cli -- "))
+            })
             .filter_map(|call| call.split('#').next())
             .collect();
         assert!(!calls.is_empty());
