@@ -360,7 +360,7 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if isinstance(table, IdTable):
             model = table.model = model.copy()
             table.add_ids()
-        elif table.rows > 1 and not _learning.is_tame(table, labels):
+        elif table.rows > 1 and not _learning.is_tame(model, table, labels):
             model = model.copy()
         return model, table, labels
 

@@ -52,9 +52,9 @@ def fit(model: _core.Model, table: Table, labels: Labels, progress: Progress) ->
         learn(model, table, labels, report)
 
 
-def is_tame(table: Table, labels: Labels) -> bool:
+def is_tame(model: _core.Model, table: Table, labels: Labels) -> bool:
     """Whether every row is plainly valid."""
-    return all(_core.is_tame(table.chunk(*span), *labels.part(*span)) for span in table.spans())
+    return all(model.is_tame(table.chunk(*span), *labels.part(*span)) for span in table.spans())
 
 
 def check_one_pass(model: _core.Model) -> _core.Model:

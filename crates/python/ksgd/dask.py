@@ -7,6 +7,7 @@ import functools
 from typing import Any, TypeVar
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import clone
 
 from ._estimator import KSGDRegressor
@@ -47,8 +48,10 @@ def fit(
             raise TypeError(
                 f"{name} must be a Dask array or frame, not {type(collection).__name__}"
             )
+    if X.ndim != 2:
+        raise ValueError(f"X must have 2 dimensions, not {X.ndim}")
     template = clone(estimator)
-    _check_mergeable(template)
+    _check_mergeable(template, X.shape[1])
 
     fit_partitions = _fit_frame if hasattr(X, "map_partitions") else _fit_array
     level = fit_partitions(functools.partial(_fit_partition, template), X, labels)
@@ -63,22 +66,18 @@ def fit(
     return estimator
 
 
-def _check_mergeable(template: KSGDRegressor) -> None:
+def _check_mergeable(template: KSGDRegressor, columns: int) -> None:
     """Refuses the options here and now, rather than on the cluster after all the rows."""
-    for name in ("forgetting", "half_life", "window"):
-        if getattr(template, name) not in (None, 1 if name == "forgetting" else None):
-            raise ValueError(
-                f"{name} needs the rows in order, so it cannot be fitted in partitions"
-            )
-    probe = clone(template).fit(np.zeros((1, 1)), [0.0])
+    probe = clone(template).fit(scipy.sparse.csr_array((1, columns)), [0.0])
+    if probe.method_ != "full" and (template.half_life or template.forgetting not in (None, 1)):
+        raise ValueError("only the method full can forget rows that are fitted in partitions")
+    probe = clone(template).fit([[0.0]], [0.0])
     probe.merge(probe)
 
 
 def _fit_array(fit_partition: Any, X: Any, labels: list[Any]) -> list[Any]:
     import dask.array
 
-    if X.ndim != 2:
-        raise ValueError(f"X must have 2 dimensions, not {X.ndim}")
     arguments = [_whole_rows(X), "ij"]
     for label, indices in zip(labels, ("ik", "il"), strict=False):
         label = _whole_rows(label.to_dask_array() if hasattr(label, "to_dask_array") else label)
@@ -129,6 +128,9 @@ def _fit_partition(template: KSGDRegressor, X: Any, y: Any, weights: Any = None)
     estimator = clone(template)
     if (X.shape[0] or len(y)) and (weights is None or np.any(weights)):
         estimator.fit(X, y, weights)
+        if estimator.method_ == "full":
+            # A merge folds in the latest rows, which `full` holds until they fill a block.
+            estimator = clone(template).merge(estimator)
     wrapped = np.empty(1, object)
     wrapped[0] = estimator
     return wrapped

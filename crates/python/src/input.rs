@@ -1,7 +1,7 @@
 //! Arrays and dicts as the library's rows.
 
 use ksgd::faer::MatRef;
-use ksgd::{Element, Key, Naming, Regression, Rows, Solver, SparseRows};
+use ksgd::{Element, Key, Naming, Precision, Regression, Rows, Solver, SparseRows};
 use numpy::prelude::*;
 use numpy::{PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -56,26 +56,25 @@ fn dense<'a, T: Element + numpy::Element>(
     Ok(MatRef::from_row_major_slice(array.as_slice()?, shape[0], shape[1]).into())
 }
 
-/// Whether no method would refuse any of these values, targets or weights for its size.
-#[pyfunction]
+/// Whether no method of this precision would refuse any of these numbers for its size.
 pub fn is_tame(
-    chunk: &Bound<'_, PyAny>,
-    targets: PyReadonlyArray2<'_, f64>,
-    weights: Option<PyReadonlyArray1<'_, f64>>,
+    chunk: &Chunk<'_>,
+    targets: &[f64],
+    weights: &[f64],
+    precision: Precision,
 ) -> PyResult<bool> {
     fn all_within<T: Copy + PartialOrd>(values: &[T], low: T, high: T) -> bool {
         // With no early exit, the loop is vectorised.
         values.iter().fold(true, |all, &value| all & (low <= value) & (value <= high))
     }
-    const LARGEST: f32 = 1e8;
-    let small = |values: &[f64]| all_within(values, (-LARGEST).into(), LARGEST.into());
-    let weights = weights.as_ref().map_or(Ok(&[][..]), PyReadonlyArray1::as_slice)?;
-    let features_are_small = match Chunk::new(chunk)? {
+    let largest: f32 = if precision == Precision::F32 { 1e6 } else { 1e38 };
+    let small = |values: &[f64]| all_within(values, (-largest).into(), largest.into());
+    let features_are_small = match chunk {
         Chunk::F64(array) => small(array.as_slice()?),
-        Chunk::F32(array) => all_within(array.as_slice()?, -LARGEST, LARGEST),
+        Chunk::F32(array) => all_within(array.as_slice()?, -largest, largest),
         Chunk::Sparse((_, _, values)) => small(values.as_slice()?),
     };
-    Ok(features_are_small && small(targets.as_slice()?) && all_within(weights, 0.0, 1e4))
+    Ok(features_are_small && small(targets) && all_within(weights, 0.0, largest.into()))
 }
 
 enum OwnedKey {

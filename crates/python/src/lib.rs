@@ -46,6 +46,5 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<model::Model>()?;
     module.add_function(wrap_pyfunction!(options, module)?)?;
-    module.add_function(wrap_pyfunction!(methods, module)?)?;
-    module.add_function(wrap_pyfunction!(input::is_tame, module)?)
+    module.add_function(wrap_pyfunction!(methods, module)?)
 }

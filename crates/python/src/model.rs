@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::{PoisonError, RwLock};
 
 use ksgd::{Batch, Naming, Options, Regression, Save, Solver};
-use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -14,7 +13,7 @@ use pyo3::sync::RwLockExt;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::errors::{contain, raise, raise_in_row, raise_in_table};
-use crate::input::{Chunk, Entries};
+use crate::input::{Chunk, Entries, is_tame};
 use crate::pace::Pace;
 use crate::statistics;
 
@@ -167,6 +166,19 @@ impl Model {
             ids.iter().map(column).collect()
         });
         Ok(PyArray1::from_vec(py, columns.map_err(raise)?))
+    }
+
+    /// Whether every row of a chunk is plainly valid.
+    fn is_tame(
+        &self,
+        chunk: &Bound<'_, PyAny>,
+        targets: PyReadonlyArray2<'_, f64>,
+        weights: Option<PyReadonlyArray1<'_, f64>>,
+    ) -> PyResult<bool> {
+        let precision =
+            self.peek(chunk.py(), |model| model.options().precision.unwrap_or_default());
+        let weights = weights.as_ref().map_or(Ok(&[][..]), PyReadonlyArray1::as_slice)?;
+        is_tame(&Chunk::new(chunk)?, targets.as_slice()?, weights, precision)
     }
 
     /// Learns a chunk that starts at row `first` of the user's table. `path` receives, for each

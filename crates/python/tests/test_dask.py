@@ -39,6 +39,12 @@ def test_an_array_with_empty_and_unaligned_chunks_equals_one_pass(client):
     assert_allclose(model.std_errors_, exact.std_errors_, rtol=1e-10)
 
 
+def test_forgetting_follows_the_order_of_the_partitions(client):
+    model = KSGDRegressor(half_life=200)
+    ksgd.dask.fit(model, da.from_array(X, (90, 5)), da.from_array(y), split_every=3)
+    assert_allclose(fit_of(model), fit_of(KSGDRegressor(half_life=200).fit(X, y)), rtol=1e-10)
+
+
 def test_a_filtered_frame_keeps_its_names(client):
     frame = pd.DataFrame(X, columns=list("abcde")).assign(
         y=y, w=w, keep=np.arange(1000) % 500 > 299
@@ -79,6 +85,11 @@ def test_only_models_travel(client):
     assert 0 < moved() - before < one_partition_of_y
 
 
+def test_a_partitions_model_holds_none_of_its_latest_rows():
+    (model,) = ksgd.dask._fit_partition(KSGDRegressor(), X[:200], y[:200])
+    assert len(pickle.dumps(model)) < 20 * X[0].nbytes + len(pickle.dumps(KSGDRegressor()))
+
+
 def test_fresh_and_half_trained_models_go_to_a_worker_and_back(client):
     X, y = plane(70, noise=0.1)
     for model in (KSGDRegressor(), KSGDRegressor().fit(X[:35], y[:35])):
@@ -102,7 +113,8 @@ def test_dense_and_sparse_chunks_merge_for_each_method(method):
     ("options", "targets", "message"),
     [
         ({"method": "sgd"}, da.from_array(y), "does not support merging"),
-        ({"half_life": 9}, da.from_array(y), "half_life needs the rows in order"),
+        ({"window": 9}, da.from_array(y), "rolling windows"),
+        ({"method": "sketch", "half_life": 9}, da.from_array(y), "only the method full can forget"),
         ({}, y, "y must be a Dask array"),
         ({}, da.from_array(y[1:]), "X has 1000 rows"),
         ({}, da.from_array(np.r_[y[1:], np.nan]), "row 100 .*NaN"),
