@@ -2,6 +2,7 @@
 
 mod full;
 mod gradient;
+mod layer;
 mod reduced;
 mod tables;
 mod wide;
