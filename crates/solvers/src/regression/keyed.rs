@@ -62,19 +62,6 @@ impl Regression {
         (before..).zip(names).try_for_each(add).inspect_err(|_| self.state.columns.truncate(before))
     }
 
-    /// Replaces `indices` with the result of [`add_column`](Self::add_column) for each id.
-    ///
-    /// # Errors
-    /// As [`add_column`](Self::add_column).
-    pub fn add_ids(&mut self, ids: &[u64], indices: &mut Vec<u32>) -> Result<()> {
-        indices.clear();
-        indices.resize(ids.len(), 0);
-        for (index, &id) in indices.iter_mut().zip(ids) {
-            *index = self.add_column(id)?;
-        }
-        Ok(())
-    }
-
     /// Learns one row of `(name, value)` or `(id, value)` pairs, and returns its prediction from
     /// before. A column that the row lacks is 0, and one that the model lacks is added.
     ///

@@ -37,10 +37,9 @@ fn passes_end_after_one_once_full_is_chosen() {
 
 /// Rows that each bring a new id, then one row with thousands.
 fn learn_growing_vocabulary(model: &mut Regression, reads: bool) {
-    let mut indices = Vec::new();
     for row in 0..=60_u64 {
         let ids: Vec<u64> = if row < 60 { vec![row % 3, 100 + row] } else { (0..5000).collect() };
-        model.add_ids(&ids, &mut indices).unwrap();
+        let indices: Vec<u32> = ids.iter().map(|&id| model.add_column(id).unwrap()).collect();
         let (values, y) = (vec![1.0; ids.len()], [(row % 3) as f64]);
         model.learn_batch(Batch::new(SparseRows::one(&indices, &values).unwrap(), &y)).unwrap();
         if reads {

@@ -93,7 +93,8 @@ fn unsorted_and_repeated_ids_mean_their_sum() {
     check_each(default_modes().filter(|mode| mode.sparse), |mode| {
         let [mut tidy, mut messy] =
             [(); 2].map(|()| Regression::new(mode.options.clone()).unwrap());
-        [&mut tidy, &mut messy].into_iter().for_each(|m| m.add_ids(&[4, 9], &mut vec![]).unwrap());
+        // The first id to come gets the first column.
+        messy.add_column(4).unwrap();
         let table = noisy_plane(200);
         for (x, &y) in table.x.chunks(2).zip(&table.y) {
             tidy.learn_keyed([(4, x[0]), (9, x[1])], y, 1.0).unwrap();
