@@ -20,7 +20,7 @@ PARTITIONS = 16
 
 
 def bytes_sent(dask_worker: Any) -> int:
-    return int(dask_worker.transfer_outgoing_bytes_total)
+    return sum(transfer["compressed"] for transfer in dask_worker.transfer_outgoing_log)
 
 
 def measure(client: Client, columns: int) -> None:

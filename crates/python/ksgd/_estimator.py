@@ -65,6 +65,10 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         # A pickle from an earlier release lacks the newer parameters.
         self.__dict__.update(_options.DEFAULTS, **state)
 
+    def __sizeof__(self) -> int:
+        # Dask places and spills results by their size.
+        return object.__sizeof__(self) + (len(self._model.to_bytes()) if self._model else 0)
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
 

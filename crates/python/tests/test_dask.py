@@ -74,8 +74,8 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, tmp_path):
 
 def test_only_models_travel(client):
     def moved():
-        totals = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-        return sum(totals.values())
+        logs = client.run(lambda dask_worker: list(dask_worker.transfer_outgoing_log))
+        return sum(transfer["compressed"] for log in logs.values() for transfer in log)
 
     before = moved()
     features = da.random.default_rng(0).normal(size=(800_000, 10), chunks=(50_000, 10))
