@@ -308,7 +308,6 @@ impl Model {
         py.detach(|| self.write(|model| model.merge(&other).map_err(raise)))
     }
 
-    #[expect(clippy::type_complexity)]
     fn __reduce__<'py>(
         this: &Bound<'py, Self>,
     ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {

@@ -99,6 +99,15 @@ impl Columns {
         (column < self.len()).then_some(column as u32)
     }
 
+    /// The column after the last of `found`, if it has this name. Rows mostly name their columns
+    /// in the same order, and comparing is quicker than hashing.
+    #[inline]
+    pub fn following(&self, found: &[u32], key: Key<'_>) -> Option<u32> {
+        let (Self::Names(names), Key::Name(name)) = (self, key) else { return None };
+        let next = found.last().map_or(0, |last| last + 1);
+        (**names.get_index(next as usize)? == *name).then_some(next)
+    }
+
     #[inline]
     pub fn find_or_add(&mut self, key: Key<'_>) -> Result<u32> {
         self.find(key).map_or_else(|| self.add(key), Ok)

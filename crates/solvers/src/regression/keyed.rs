@@ -89,11 +89,13 @@ impl Regression {
         let (mut indices, mut values) = std::mem::take(&mut self.entries);
         indices.clear();
         values.clear();
-        let mut push = |(key, value)| {
+        let result = row.into_iter().try_for_each(|(key, value)| {
+            let key = key.into();
+            let expected = self.state.columns.following(&indices, key);
+            indices.push(expected.map_or_else(|| self.add_column(key), Ok)?);
             values.push(value);
-            self.add_column(key).map(|index| indices.push(index))
-        };
-        let result = row.into_iter().try_for_each(&mut push);
+            Ok(())
+        });
         let result = result.and_then(|()| self.learn_entries(&indices, &values, target, weight));
         self.entries = (indices, values);
         result.map_err(|error| {
@@ -130,9 +132,10 @@ impl Regression {
         let mut entries = (Vec::with_capacity(length), Vec::with_capacity(length));
         for (key, value) in row {
             let key = key.into();
-            match self.state.columns.find(key) {
+            let columns = &self.state.columns;
+            match columns.following(&entries.0, key).or_else(|| columns.find(key)) {
                 Some(index) => entries.extend([(index, value)]),
-                None => self.state.columns.check_unknown(key)?,
+                None => columns.check_unknown(key)?,
             }
         }
         let row = SparseRows::one(&entries.0, &entries.1)?;
