@@ -23,7 +23,7 @@ use self::columns::Columns;
 use self::prefix::Prefix;
 use self::tracker::Tracker;
 use crate::coefficients::check_start;
-use crate::error::check_length;
+use crate::error::check_growth;
 use crate::method::Engine;
 use crate::threads::Threads;
 use crate::{Batch, Coefficients, Error, Method, Options, Result, Rows, Solver};
@@ -356,7 +356,7 @@ impl Solver for Regression {
     /// Widens a model whose columns have no names or ids. Sparse rows need this first, since they
     /// have no width of their own.
     fn grow(&mut self, columns: usize) -> Result<()> {
-        check_length("or more columns", self.columns().max(columns), columns)?;
+        check_growth(self.columns(), columns)?;
         if columns == self.columns() {
             return Ok(());
         }
