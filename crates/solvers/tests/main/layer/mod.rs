@@ -13,8 +13,10 @@ mod saving;
 
 use std::ops::Range;
 
-use ksgd::{Batch, Error, Method, Options, Regression, Rows, Solver, SparseRows};
+use ksgd::{Batch, Error, Method, Options, Regression, Solver, SparseRows};
 use ksgd_testdata::Table;
+
+use crate::tables::batch;
 
 /// The options that give a method another kind of state.
 const VARIANTS: [&[(&str, &str)]; 9] = [
@@ -123,10 +125,6 @@ fn check_each(modes: impl IntoIterator<Item = Mode>, claim: impl Fn(&Mode)) {
     };
     let broken: Vec<_> = modes.into_iter().filter(breaks).map(|mode| mode.to_string()).collect();
     assert!(broken.is_empty(), "the claim fails for {broken:?}");
-}
-
-fn batch(table: &Table) -> Batch<'_> {
-    Batch::new(Rows::dense(&table.x, table.columns).unwrap(), &table.y)
 }
 
 /// The intercepts, then the slopes.
