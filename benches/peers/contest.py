@@ -11,7 +11,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 FEWEST_ROUNDS = 3
-SECONDS = 2.0
+SECONDS = 1.0
 
 Run = Callable[[], Any]
 

@@ -133,7 +133,7 @@ def against_cache(
     """The first, untimed run writes Vowpal Wabbit's cache, which the others read."""
     path = bench.write_sparse(f"{method}.vw", x, y, " | ")
     rival = Rival(
-        "VW-cache", [lambda: vowpal_wabbit(path, "--cache", "--onethread", *options)], target
+        "VW-cache", [lambda: vowpal_wabbit(path, "--cache", *options)], target
     )
     row_bytes = (x.nbytes if isinstance(x, np.ndarray) else x.data.nbytes + x.indices.nbytes) / len(
         y
@@ -144,7 +144,8 @@ def against_cache(
         model.predict(x[:1])
         return model.n_samples_seen_
 
-    return Contest(len(y), row_bytes, ours, [rival], same(0))
+    # It parses on a second thread, so it gets two cores; ksgd uses one.
+    return Contest(len(y), row_bytes, ours, [rival], same(0), cores=2)
 
 
 def sketch(bench: Bench) -> Contest:
