@@ -30,7 +30,7 @@ use std::ops::Range;
 use super::gram::{self, Chunk, chunk_columns, for_each_entry, has_many_registers};
 use super::operands::PREFETCH_BYTES;
 pub use super::operands::{Measured, NewRow, Order, Pending, State};
-use super::{Window, system};
+use super::{Window, prior, system};
 use crate::centre::deviation;
 use crate::{LINE_BYTES, Real, Simd, Vector, dispatch, for_each_vector};
 
@@ -108,42 +108,6 @@ dispatch! {
     pub fn take_step<'a, T>(simd, window: Window<'a, T>, inverse: &'a [T], step: &'a [T], slopes: &'a mut [T]) {
         step_columns(simd, window, inverse, step, slopes);
     }
-
-    /// The first register's worth of columns, from `from` on, in which the prior must rise once the
-    /// stored row `new` joins the sums of squares.
-    ///
-    /// # Panics
-    /// If `squares` or `new` is shorter than the padded `prior`.
-    pub fn next_rising<'a, T>(
-        simd,
-        squares: &'a [T],
-        prior: &'a [T],
-        new: &'a [T],
-        prior_per_square: T,
-        from: usize,
-    ) -> Option<Range<usize>> {
-        let lanes = Vector::<T, S>::LANES;
-        let (squares, new) = (&squares[..prior.len()], &new[..prior.len()]);
-        let prior_per_square = Vector::splat(simd, prior_per_square);
-        for register in from / lanes..prior.len() / lanes {
-            let (total, new) = (Vector::load(simd, squares, register), Vector::load(simd, new, register));
-            let prior = Vector::load(simd, prior, register);
-            if prior_shortfall(prior_per_square, total, new, prior).largest().to_f64() > T::TINY {
-                return Some(register * lanes..(register + 1) * lanes);
-            }
-        }
-        None
-    }
-}
-
-#[inline(always)]
-fn prior_shortfall<T: Real, S: Simd>(
-    prior_per_square: Vector<T, S>,
-    squares: Vector<T, S>,
-    new: Vector<T, S>,
-    prior: Vector<T, S>,
-) -> Vector<T, S> {
-    prior_per_square * new.mul_add(new, squares) - prior
 }
 
 /// At least one chunk, so that even a row of no columns has its `U C U'` written.
@@ -316,7 +280,7 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
                     * (count * previous).mul_add(previous, Vector::load(simd, squares, register));
                 total.store(squares, register);
                 let prior = Vector::load(simd, prior, register);
-                shortfall = shortfall.max(prior_shortfall(prior_per_square, total, new, prior));
+                shortfall = shortfall.max(prior::shortfall(prior_per_square, total, new, prior));
                 restored = lost * prior;
             }
             // 1/c becomes keep/c + (1 − keep) prior + fold · oldest², with one division.

@@ -15,6 +15,7 @@
 pub mod fused;
 mod gram;
 mod operands;
+pub mod prior;
 pub mod system;
 pub mod two_loop;
 mod window;

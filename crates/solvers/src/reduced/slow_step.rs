@@ -1,7 +1,7 @@
 //! The steps that are taken at once, outside the sweep: when the prior rises, when the window has
 //! lost digits, and with the two-loop kernel.
 
-use ksgd_kernels::reduced::{Window, fused, system, two_loop};
+use ksgd_kernels::reduced::{Window, fused, prior, system, two_loop};
 use ksgd_kernels::{blas, dispatch};
 
 use super::learn::{Learner, Refusal};
@@ -69,11 +69,8 @@ impl<T: Element> Learner<'_, T> {
         Ok(())
     }
 
-    /// Raises the prior where it has fallen behind the variance.
-    ///
-    /// The rise counts as an observation that the slope is at its start; without that, a column that
-    /// is nearly constant at first would keep a huge slope. It pulls the slope by `z`, and the
-    /// window answers with `−U z` on the right-hand side.
+    /// Raises the prior where it has fallen behind the variance, and pulls the slopes back with it:
+    /// otherwise a column that is nearly constant at first would keep a huge slope.
     fn raise_prior(&mut self, effective_rows: f64) -> Result<(), Refusal> {
         let (state, scratch) = (&mut *self.state, &mut *self.scratch);
         let (level, rows, stride) = (state.options.level, scratch.noise.len(), scratch.stride);
@@ -83,36 +80,15 @@ impl<T: Element> Learner<'_, T> {
             return Err(Refusal::Values);
         }
         let trigger = prior_trigger::<T>(state.centre.columns, effective_rows);
-        let wanted_per_square = wanted_per_square(state.centre.columns, effective_rows);
-        let mut from = 0;
-        while let Some(columns) =
-            fused::next_rising(level, &state.squares, &state.prior, new, trigger, from)
-        {
-            from = columns.end;
-            for column in columns {
-                let (squares, prior) =
-                    (state.squares[column] + new[column] * new[column], state.prior[column]);
-                if (trigger * squares - prior).to_f64() <= T::TINY {
-                    continue;
-                }
-                let wanted = (wanted_per_square * squares.to_f64()).min(1e6 * T::HUGE);
-                let before =
-                    if prior > T::ZERO { 1.0 / state.inverse[column].to_f64() } else { 0.0 };
-                let after = before + (wanted - prior.to_f64());
-                (state.prior[column], state.inverse[column]) =
-                    (T::from_f64(wanted), T::from_f64(1.0 / after));
-                for (target, side) in scratch.sides.chunks_exact_mut(rows).enumerate() {
-                    let index = target * stride + column;
-                    let start = state.start.get(index).map_or(0.0, |start| start.to_f64());
-                    let old = state.slopes[index].to_f64();
-                    state.slopes[index] = T::from_f64(start + (old - start) * (before / after));
-                    let pull = state.slopes[index].to_f64() - old;
-                    for (row, side) in side[..rows - 1].iter_mut().enumerate() {
-                        *side -= window.row(row, column..column + 1)[0].to_f64() * pull;
-                    }
-                }
-            }
-        }
+        let wanted = T::from_f64(wanted_per_square(state.centre.columns, effective_rows));
+        let belief = prior::Belief {
+            squares: &state.squares,
+            prior: &mut state.prior,
+            inverse: &mut state.inverse,
+            slopes: &mut state.slopes,
+            start: &state.start,
+        };
+        prior::raise(level, belief, window, trigger, wanted, &mut scratch.sides);
         // For the new row, r − x'z is the residual of the pulled slopes. The difference itself would
         // cancel, since a huge slope makes both terms huge.
         for (target, side) in scratch.sides.chunks_exact_mut(rows).enumerate() {
