@@ -92,7 +92,7 @@ pub enum Fault {
     #[error("the target is {0:?}; it must be finite and below 1e145 (1e15 in f32) in size")]
     Target(f64),
     /// A weight is negative, NaN or huge.
-    #[error("the weight is {0:?}; it must be from 0 to 1e100")]
+    #[error("the weight is {0:?}; it must be from 0 to 1e100 (1e30 in f32)")]
     Weight(f64),
     /// A sparse index is past the model's last column.
     #[error("the model has only {0} columns")]

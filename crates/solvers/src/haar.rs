@@ -22,7 +22,6 @@ const FINEST_RESOLUTION: u32 = 15;
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct Haar {
     resolution: u32,
     ranges: Vec<RangeInclusive<f64>>,

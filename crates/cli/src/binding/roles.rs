@@ -122,6 +122,16 @@ pub fn grow(
         |role: &Role| role.is_label() || matches!(role, Role::Number | Role::Wavelets(_));
     names.check_unchanged(recipe, binding, "text", &features.text, is_text)?;
     names.check_unchanged(recipe, binding, "numeric", &features.numeric, is_numeric)?;
+    if !features.haar_range.is_empty() {
+        let asked = feature_roles(&names, features, recipe.haar);
+        for ((name, source), column) in recipe.columns.iter().zip(binding.iter()) {
+            if let (Role::Wavelets(saved), Some(role)) = (&source.role, column.map(|x| &asked[x]))
+                && matches!(role, Role::Wavelets(range) if range != saved && !role.lacks_range())
+            {
+                return Err(wrong_call(format!("--haar-range differs from the model's for {name:?}")));
+            }
+        }
+    }
     let bound: HashSet<_> = binding.iter().flatten().copied().collect();
     if !(model.recipe.has_names && input.has_names()) || bound.len() == input.columns().len() {
         return Ok(());

@@ -7,19 +7,14 @@ use super::options::check_size;
 use super::problem::{select, with_targets};
 use super::solution::Cache;
 use super::stop::Stop;
-use crate::error::check_mergeable;
+use crate::error::{check_growth, check_mergeable};
 use crate::{Error, Result, Solver};
 
 impl FullKsgd {
     pub(super) fn add_columns(&mut self, columns: usize) -> Result<()> {
         let new = self.columns()..columns;
-        if columns < new.start {
-            return Err(Error::Length {
-                what: "or more columns",
-                expected: new.start,
-                found: columns,
-            });
-        } else if new.is_empty() {
+        check_growth(new.start, columns)?;
+        if new.is_empty() {
             return Ok(());
         }
         check_size(columns, self.targets(), self.settings.window)?;
