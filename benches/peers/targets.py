@@ -132,9 +132,7 @@ def against_cache(
 ) -> Contest:
     """The first, untimed run writes Vowpal Wabbit's cache, which the others read."""
     path = bench.write_sparse(f"{method}.vw", x, y, " | ")
-    rival = Rival(
-        "VW-cache", [lambda: vowpal_wabbit(path, "--cache", *options)], target
-    )
+    rival = Rival("VW-cache", [lambda: vowpal_wabbit(path, "--cache", *options)], target)
     row_bytes = (x.nbytes if isinstance(x, np.ndarray) else x.data.nbytes + x.indices.nbytes) / len(
         y
     )

@@ -42,8 +42,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let folder = shell::root().join("target/profile");
     std::fs::create_dir_all(&folder)?;
-    let perf_works =
-        || shell::output(perf_record(&folder.join("perf.data")).arg("true")).is_ok();
+    let perf_works = || shell::output(perf_record(&folder.join("perf.data")).arg("true")).is_ok();
     let (report, data) = if !arguments.callgrind && perf_works() {
         let data = folder.join("perf.data");
         shell::output(bare(&mut perf_record(&data), arguments)?)?;

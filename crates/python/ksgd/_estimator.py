@@ -194,7 +194,7 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         table = self._matched(model, X, table_of(X))
         predictions = np.empty((table.rows, model.shape()[1]))
         for start, stop in table.spans():
-            model.predict(table.chunk(start, stop), start, predictions[start:stop])
+            model.predict(table.chunk_to_predict(start, stop), start, predictions[start:stop])
         return self._by_target(predictions, axis=1)
 
     def predict_interval(

@@ -44,8 +44,17 @@ class Table:
     def numbers_per_row(self) -> int:
         return self.columns or 1
 
+    def values(self, start: int, stop: int) -> Any:
+        return self.data[start:stop]
+
     def chunk(self, start: int, stop: int) -> Chunk:
-        return _borrowable(self.data[start:stop])
+        return _borrowable(self.values(start, stop))
+
+    def chunk_to_predict(self, start: int, stop: int) -> Chunk:
+        """A chunk that may stay in column order, as frames are: predicting needs no whole rows."""
+        array: NDArray[Any] = self.values(start, stop)
+        is_plain = array.dtype in (np.float32, np.float64) and array.flags.aligned
+        return array if is_plain and array.strides[0] == array.itemsize else _borrowable(array)
 
 
 class _Frame(Table):
@@ -69,12 +78,12 @@ class _PandasFrame(_Frame):
             isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC_KINDS for dtype in dtypes
         )
 
-    def chunk(self, start: int, stop: int) -> Chunk:
+    def values(self, start: int, stop: int) -> Any:
         part = self.data if stop - start == self.rows else self.data.iloc[start:stop]
         if self.is_plain:
-            return _borrowable(part.to_numpy(self.dtype))
+            return part.to_numpy(self.dtype)
         columns = [_floats(column, f"column {name!r}") for name, column in part.items()]
-        return _borrowable(np.array(columns).T)
+        return np.array(columns).T
 
 
 class _PolarsFrame(_Frame):
@@ -88,9 +97,9 @@ class _PolarsFrame(_Frame):
                 raise TypeError(f"column {name!r} holds {dtype}, not numbers")
         self.cast = None if dtypes <= {polars.Float32, polars.Float64} else polars.Float64
 
-    def chunk(self, start: int, stop: int) -> Chunk:
+    def values(self, start: int, stop: int) -> Any:
         part = self.data.slice(start, stop - start)
-        return _borrowable((part.cast(self.cast) if self.cast else part).to_numpy())
+        return (part.cast(self.cast) if self.cast else part).to_numpy()
 
 
 class SparseTable(Table):
@@ -111,6 +120,9 @@ class SparseTable(Table):
             # An index that is out of range must stay so.
             indices = indices.clip(-1, 2**31 - 1)
         return offsets, np.require(indices, np.int32, ["C", "A"]).view(np.uint32), values
+
+    def chunk_to_predict(self, start: int, stop: int) -> Chunk:
+        return self.chunk(start, stop)
 
 
 class IdTable(SparseTable):

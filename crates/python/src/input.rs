@@ -4,7 +4,7 @@ use ksgd::faer::MatRef;
 use ksgd::{Element, Key, Naming, Precision, Regression, Rows, Solver, SparseRows};
 use numpy::prelude::*;
 use numpy::{PyArray2, PyReadonlyArray1, PyReadonlyArray2};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyDict, PyFloat, PyString};
@@ -48,12 +48,15 @@ impl<'py> Chunk<'py> {
 fn dense<'a, T: Element + numpy::Element>(
     array: &'a PyReadonlyArray2<'_, T>,
 ) -> PyResult<Rows<'a>> {
-    // `as_slice` also accepts Fortran order.
-    if !array.is_c_contiguous() {
-        return Err(PyValueError::new_err("a chunk must be in C order"));
-    }
     let shape = array.shape();
-    Ok(MatRef::from_row_major_slice(array.as_slice()?, shape[0], shape[1]).into())
+    if array.is_c_contiguous() {
+        return Ok(MatRef::from_row_major_slice(array.as_slice()?, shape[0], shape[1]).into());
+    }
+    let view = array.as_array();
+    let (first, strides) = (view.as_ptr(), view.strides());
+    #[allow(unsafe_code)]
+    // SAFETY: the pointer, shape and strides are those of a valid view, borrowed for `'a`.
+    Ok(unsafe { MatRef::from_raw_parts(first, shape[0], shape[1], strides[0], strides[1]) }.into())
 }
 
 /// Whether no method of this precision would refuse any of these numbers for its size.

@@ -199,3 +199,19 @@ def test_weights_count_and_zero_weights_do_not():
     model = KSGDRegressor().partial_fit([[9]], [1e6], [0]).partial_fit(*line())
     assert_allclose(fit_of(model.partial_fit([[9]], [1e6], 0)), [1, 2])
     assert model.n_samples_seen_ == 5
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [1, 400])
+def test_columns_are_predicted_where_they_lie(dtype, columns):
+    random = np.random.default_rng(0)
+    X, y = random.normal(5, size=(3001, columns)).astype(dtype), random.normal(size=(3001, 2))
+    model = KSGDRegressor().fit(X, y)
+    expected = X @ model.coef_.T + model.intercept_
+    by_columns = np.asfortranarray(X)
+    assert_allclose(model.predict(by_columns), expected, atol=1e-12)
+    assert_allclose(model.predict(by_columns[7:9]), expected[7:9], atol=1e-12)
+    assert_allclose(model.predict(np.asfortranarray(X[:, ::-1])[:, ::-1]), expected, atol=1e-12)
+    by_columns[2900, -1] = np.nan
+    with pytest.raises(ValueError, match=f"row 2901, column {columns}"):
+        model.predict(by_columns)

@@ -1,5 +1,6 @@
 //! Batch prediction, once for every method that keeps a [`Centre`] and slopes.
 
+use faer::MatRef;
 use ksgd_kernels::centre::dot_in_line;
 use ksgd_kernels::{Level, dispatch};
 
@@ -46,10 +47,58 @@ impl<T: Element> Predictor<'_, T> {
                     predictions[row * targets + target] = intercept + products.sum::<f64>();
                 }
             }
-        } else {
-            predict_dense(self.level, self, &rows, &mut rows.scratch::<T>(columns), predictions)?;
+            return Ok(());
+        }
+        match rows {
+            Rows::F64(matrix) if Self::lies_by_columns(matrix) => {
+                self.predict_by_columns(matrix, predictions)
+            }
+            Rows::F32(matrix) if Self::lies_by_columns(matrix) => {
+                self.predict_by_columns(matrix, predictions)
+            }
+            _ => predict_dense(
+                self.level,
+                self,
+                &rows,
+                &mut rows.scratch::<T>(columns),
+                predictions,
+            )?,
         }
         Ok(())
+    }
+
+    /// A lone column counts too if there are many rows, but only in `f64`: both ways then give the
+    /// same bits, so that the number of rows changes nothing.
+    fn lies_by_columns<X>(matrix: MatRef<'_, X>) -> bool {
+        let is_lone_column = matrix.ncols() == 1 && matrix.nrows() > 16 && size_of::<T>() == 8;
+        matrix.row_stride() == 1 && (matrix.col_stride() != 1 || is_lone_column)
+    }
+
+    /// Reads a column-major matrix as it lies, since gathering its rows costs three times as much.
+    #[inline(never)]
+    fn predict_by_columns<X: Element>(&self, matrix: MatRef<'_, X>, predictions: &mut [f64]) {
+        const BLOCK_ROWS: usize = 1024;
+        let Centre { origin, offset, totals, .. } = self.centre;
+        let of = |means: &[T], column: usize| means.get(column).map_or(0.0, |mean| mean.to_f64());
+        let mut sums = [0.0; BLOCK_ROWS];
+        for (block, out) in predictions.chunks_mut(BLOCK_ROWS * totals.targets()).enumerate() {
+            let sums = &mut sums[..out.len() / totals.targets()];
+            let block = matrix.subrows(block * BLOCK_ROWS, sums.len());
+            for target in 0..totals.targets() {
+                sums.fill(0.0);
+                for (column, slope) in self.slopes_of(target).iter().enumerate() {
+                    let (origin, offset, slope) =
+                        (of(origin, column), of(offset, column), slope.to_f64());
+                    let values = block.col(column).try_as_col_major().expect("a contiguous column");
+                    for (sum, x) in sums.iter_mut().zip(values.as_slice()) {
+                        *sum += ((x.to_f64() - origin) - offset) * slope;
+                    }
+                }
+                for (out, sum) in out[target..].iter_mut().step_by(totals.targets()).zip(&*sums) {
+                    *out = totals.target_mean(target) + sum;
+                }
+            }
+        }
     }
 }
 

@@ -128,7 +128,9 @@ pub fn grow(
             if let (Role::Wavelets(saved), Some(role)) = (&source.role, column.map(|x| &asked[x]))
                 && matches!(role, Role::Wavelets(range) if range != saved && !role.lacks_range())
             {
-                return Err(wrong_call(format!("--haar-range differs from the model's for {name:?}")));
+                return Err(wrong_call(format!(
+                    "--haar-range differs from the model's for {name:?}"
+                )));
             }
         }
     }
