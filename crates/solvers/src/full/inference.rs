@@ -53,10 +53,14 @@ impl<'a> Design<'a> {
         Self { problem, rows, rank, spare: is_plain.then_some(spare) }
     }
 
-    fn residual_squares(&self, target: usize) -> f64 {
+    fn rounding_squares(&self, target: usize) -> f64 {
         let Problem { moments, factor, .. } = &self.problem;
-        let floor = EXACT_FIT * EXACT_FIT * moments.squares()[factor.columns() + target];
-        if factor.residuals[target] > floor { factor.residuals[target] } else { 0.0 }
+        EXACT_FIT * EXACT_FIT * moments.squares()[factor.columns() + target]
+    }
+
+    fn residual_squares(&self, target: usize) -> f64 {
+        let squares = self.problem.factor.residuals[target];
+        if squares > self.rounding_squares(target) { squares } else { 0.0 }
     }
 
     fn spread(&self, target: usize, level: f64) -> Option<Spread> {
@@ -65,6 +69,7 @@ impl<'a> Design<'a> {
             sd: (self.residual_squares(target) / df).sqrt(),
             df,
             t: critical_t(level, df),
+            rounding: self.rounding_squares(target).sqrt(),
         })
     }
 

@@ -102,6 +102,8 @@ pub(crate) struct Spread {
     pub sd: f64,
     pub df: f64,
     pub t: f64,
+    /// The largest norm of the residuals that counts as an exact fit.
+    pub rounding: f64,
 }
 
 impl Term {
@@ -124,7 +126,9 @@ impl Term {
         if let (Some((variance, spread)), Status::Determined) = (uncertainty, status) {
             let error = spread.sd * variance.sqrt();
             term.std_error = Some(error);
-            term.t = Some(estimate / error).filter(|t| !t.is_nan());
+            // In an exact fit, an estimate that is only rounding must not look significant.
+            let is_rounding = error == 0.0 && estimate.abs() <= spread.rounding * variance.sqrt();
+            term.t = Some(estimate / error).filter(|t| !t.is_nan() && !is_rounding);
             term.p_value = term.t.map(|t| f_tail(t * t, 1.0, spread.df));
             term.interval = Some([estimate - spread.t * error, estimate + spread.t * error]);
         }

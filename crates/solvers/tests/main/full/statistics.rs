@@ -123,6 +123,14 @@ fn an_exact_fit_has_errors_of_zero() {
 }
 
 #[test]
+fn a_slope_that_is_only_rounding_has_no_p_value() {
+    let noise = normals(2000, 1);
+    let exact = table(noise.chunks(2).map(|x| ([x[0], x[1]], 3.0 * x[0])));
+    let terms = fit(&exact).statistics(0.95).unwrap().remove(0).terms;
+    assert_eq!([terms[0].p_value, terms[1].p_value], [Some(0.0), None]);
+}
+
+#[test]
 fn the_table_names_and_aligns_its_terms() {
     let data = table(
         [(1.0, 3.1), (2.0, 4.9), (3.0, 7.0), (4.0, 9.1), (5.0, 10.9)].map(|(x, y)| ([x, 1.0], y)),
