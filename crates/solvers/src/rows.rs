@@ -8,6 +8,8 @@ use ksgd_kernels::Real;
 use crate::error::check_length;
 use crate::{Error, Fault, Result};
 
+/// The widest model that sparse indices, names or ids may ask for.
+pub(crate) const MOST_COLUMNS: usize = 1 << 30;
 pub(crate) const LARGEST_WEIGHT: f64 = 1e100;
 
 /// Borrowed rows of features.

@@ -12,10 +12,9 @@ use super::{Schedule, StepOptions, adagrad, sgd};
 use crate::centre::Totals;
 use crate::coefficients::check_start;
 use crate::error::{check_growth, check_length};
-use crate::rows::is_safe;
+use crate::rows::{MOST_COLUMNS, is_safe};
 use crate::{Batch, Coefficients, Error, Method, Precision, Result, Rows, Solver};
 
-const MOST_COLUMNS: usize = 1 << 30;
 /// With more columns than this, their state does not stay in the cache.
 const CACHED_COLUMNS: usize = 1 << 15;
 

@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
+use crate::rows::MOST_COLUMNS;
 use crate::{Error, Result};
 
 type Set<K> = indexmap::IndexSet<K, foldhash::fast::RandomState>;
-
-const MOST_COLUMNS: usize = 1 << 30;
 
 /// What identifies a column in a row of key and value pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,13 +10,7 @@ use ksgd::faer::{Col, Mat};
 use ksgd::{Batch, FullKsgd, FullOptions, Rows, Solver};
 use ksgd_testdata::Table;
 
-fn rows(table: &Table) -> Rows<'_> {
-    ksgd::faer::MatRef::from_row_major_slice(&table.x, table.rows(), table.columns).into()
-}
-
-fn batch(table: &Table) -> Batch<'_> {
-    Batch::new(rows(table), &table.y)
-}
+use crate::tables::{batch, rows};
 
 fn table<const P: usize>(rows: impl IntoIterator<Item = ([f64; P], f64)>) -> Table {
     let (x, y): (Vec<_>, _) = rows.into_iter().unzip();
