@@ -4,6 +4,7 @@ mod full;
 mod gradient;
 mod layer;
 mod reduced;
+mod sparse;
 mod wide;
 
 use crate::Case;
@@ -11,6 +12,6 @@ use crate::Case;
 /// Every case.
 pub fn all() -> Vec<Case> {
     let families: &[fn() -> Vec<Case>] =
-        &[full::cases, reduced::cases, gradient::cases, wide::cases, layer::cases];
+        &[full::cases, reduced::cases, gradient::cases, wide::cases, sparse::cases, layer::cases];
     families.iter().flat_map(|family| family()).collect()
 }
