@@ -1,11 +1,14 @@
 //! Haar wavelet features, as in Wang and Patel's experiment.
 
+use std::f64::consts::SQRT_2;
 use std::ops::RangeInclusive;
 
 use crate::error::check_length;
 use crate::{Element, Error, Result, Rows};
 
 const FINEST_RESOLUTION: u32 = 15;
+/// Room for the features of one column, up to resolution 2.
+const PATTERN: usize = 8;
 
 /// Replaces each column by Haar wavelets over its range, so that a linear model can fit a step
 /// function of it.
@@ -116,10 +119,28 @@ impl Haar {
     pub fn expand_into<T: Element>(&self, rows: Rows<'_>, out: &mut [T]) -> Result<()> {
         let width = self.features();
         check_length("feature slots", rows.len() * width, out.len())?;
+        let per_column = self.features_per_column();
+        // At coarse resolutions, copying a column's features beats placing them one by one.
+        let mut patterns = [[T::ZERO; PATTERN]; PATTERN];
+        for (bin, pattern) in patterns.iter_mut().enumerate() {
+            if per_column < PATTERN && bin <= per_column {
+                self.wavelets(bin).for_each(|(place, value)| pattern[place] = T::from_f64(value));
+            }
+        }
         for_each_row(rows, self.ranges.len(), |row, x| {
             let out = &mut out[row * width..][..width];
-            out.fill(T::ZERO);
-            self.for_each_non_zero(x, |index, value| out[index] = T::from_f64(value));
+            for (column, bin) in self.bins(x).enumerate() {
+                let out = &mut out[column * per_column..];
+                match out.first_chunk_mut() {
+                    // The next column overwrites what reaches into it.
+                    Some(out) if per_column < PATTERN => *out = patterns[bin],
+                    _ => {
+                        out[..per_column].fill(T::ZERO);
+                        self.wavelets(bin)
+                            .for_each(|(place, value)| out[place] = T::from_f64(value));
+                    }
+                }
+            }
         })
     }
 
@@ -139,33 +160,36 @@ impl Haar {
         indices.clear();
         values.clear();
         for_each_row(rows, self.ranges.len(), |_, x| {
-            self.for_each_non_zero(x, |index, value| {
-                indices.push(index as u32);
-                values.push(value);
-            });
+            for (column, bin) in self.bins(x).enumerate() {
+                for (place, value) in self.wavelets(bin) {
+                    indices.push((column * self.features_per_column() + place) as u32);
+                    values.push(value);
+                }
+            }
             offsets.push(indices.len());
         })
     }
 
+    /// For each value, which half of which of the finest wavelets it lies in.
     #[inline(always)]
-    fn for_each_non_zero(&self, x: &[f64], mut emit: impl FnMut(usize, f64)) {
-        let (finest, per_column) = (self.resolution, self.features_per_column());
-        let heights: [f64; FINEST_RESOLUTION as usize + 1] =
-            std::array::from_fn(|level| f64::from(1 << level).sqrt());
-        for (column, (range, &value)) in self.ranges.iter().zip(x).enumerate() {
+    fn bins(&self, x: &[f64]) -> impl Iterator<Item = usize> {
+        let (bins, last) = (f64::from(2 << self.resolution), self.features_per_column());
+        self.ranges.iter().zip(x).map(move |(range, &value)| {
             // Halves keep the width of a range finite. The cast clamps below, and a constant column is at 0.
             let (low, width) = (0.5 * range.start(), 0.5 * range.end() - 0.5 * range.start());
             let share = if width > 0.0 { (0.5 * value - low) / width } else { 0.0 };
-            let bin = ((share * f64::from(2 << finest)) as u32 as usize).min(per_column);
-            for level in 0..=finest {
-                let half = bin >> (finest - level);
-                let height = heights[level as usize];
-                emit(
-                    column * per_column + (1 << level) - 1 + half / 2,
-                    [height, -height][half % 2],
-                );
-            }
-        }
+            ((share * bins) as u32 as usize).min(last)
+        })
+    }
+
+    /// The features of a column that are not 0 in `bin`: their places and values.
+    #[inline(always)]
+    fn wavelets(&self, bin: usize) -> impl Iterator<Item = (usize, f64)> {
+        (0..self.resolution + 1).map(move |level| {
+            let half = bin >> (self.resolution - level);
+            let height = f64::from(1 << (level / 2)) * [1.0, SQRT_2][level as usize % 2];
+            ((1 << level) - 1 + half / 2, [height, -height][half % 2])
+        })
     }
 }
 
