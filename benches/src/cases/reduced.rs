@@ -2,7 +2,8 @@
 
 use std::hint::black_box;
 
-use ksgd::{Haar, ReducedKernel, ReducedKsgd, ReducedOptions, Sgd, Solver, StepOptions};
+use ksgd::faer::MatRef;
+use ksgd::{Batch, Haar, ReducedKernel, ReducedKsgd, ReducedOptions, Sgd, Solver, StepOptions};
 
 use crate::{Case, Contest, Pooled, PrintedReduced, Stream, Suite, Target, Workload};
 
@@ -36,6 +37,7 @@ pub(super) fn cases() -> Vec<Case> {
         cases.extend([1, 5].map(|m| latency(p, m)));
     }
     cases.extend([10, 1960].map(predict));
+    cases.extend([3, 17, 333, 4097].into_iter().flat_map(layouts));
     cases.push(haar());
     cases
 }
@@ -173,6 +175,39 @@ fn predict(p: usize) -> Case {
             Stream::<f64>::new(p).reader(),
         )
     })
+}
+
+/// Rows in Fortran order and in the other precision, beside rows that need no copy.
+fn layouts(p: usize) -> Vec<Case> {
+    let (rows, narrow) = (Stream::<f64>::new(p), Stream::<f32>::new(p));
+    let batch = move |layout: &str| match layout {
+        "fortran" => {
+            let (x, y) = rows.slices();
+            Batch::new(MatRef::from_column_major_slice(x, rows.rows, p), y)
+        }
+        "f32" => narrow.batch(),
+        _ => rows.batch(),
+    };
+    let runner = move |job: &'static str, layout: &'static str| {
+        let mut model = ReducedKsgd::new(p, ReducedOptions::default()).expect("valid options");
+        let mut predictions = vec![0.0; rows.rows];
+        move || {
+            match job {
+                "learn" => model.learn_batch(batch(layout)),
+                _ => model.predict_into(batch(layout).rows, &mut predictions),
+            }
+            .expect("finite rows");
+            rows.rows
+        }
+    };
+    let case = |(job, layout)| {
+        Case::new(format!("layout-{job}/{layout}/p={p}"), Suite::Sweep, move || {
+            let contest = Contest::new(rows.row_bytes(), runner(job, layout));
+            contest.against("by-rows", None, runner(job, "c")).against("read", None, rows.reader())
+        })
+    };
+    let jobs = ["learn", "predict"].into_iter();
+    jobs.flat_map(|job| [(job, "fortran"), (job, "f32")]).map(case).collect()
 }
 
 fn haar() -> Case {

@@ -1,6 +1,6 @@
 //! Level-1 operations on vectors.
 
-use crate::{Vector, dispatch, for_each_vector};
+use crate::{Real, Simd, Vector, dispatch, for_each_vector};
 
 dispatch! {
     /// Returns `Σ x[i]·y[i]`.
@@ -8,12 +8,7 @@ dispatch! {
     /// # Panics
     /// If the slices differ in length.
     pub fn dot<'a, T>(simd, x: &'a [T], y: &'a [T]) -> T {
-        assert_eq!(x.len(), y.len());
-        let mut sums = [Vector::zero(simd); 4];
-        for_each_vector::<T, S, 4>(simd, x.len(), #[inline(always)] |at| {
-            sums[at.copy] = at.load(x).mul_add(at.load(y), sums[at.copy]);
-        });
-        Vector::sum_of(sums)
+        dot_in_line(simd, x, y)
     }
 
     /// `y += factor · x`.
@@ -35,4 +30,20 @@ dispatch! {
             at.store(x, at.load(x) * factor);
         });
     }
+}
+
+/// [`dot`] to inline into another kernel.
+#[inline(always)]
+pub(crate) fn dot_in_line<T: Real, S: Simd>(simd: S, x: &[T], y: &[T]) -> T {
+    assert_eq!(x.len(), y.len());
+    let mut sums = [Vector::zero(simd); 4];
+    for_each_vector::<T, S, 4>(
+        simd,
+        x.len(),
+        #[inline(always)]
+        |at| {
+            sums[at.copy] = at.load(x).mul_add(at.load(y), sums[at.copy]);
+        },
+    );
+    Vector::sum_of(sums)
 }

@@ -42,36 +42,59 @@ dispatch! {
     pub fn centred_dot<'a, T>(
         simd, x: &'a [T], origin: &'a [T], offset: &'a [T], slopes: &'a [T]
     ) -> T {
-        dot_in_line(simd, x, Some((origin, offset)), slopes)
+        CentredDot::new(simd, Some((origin, offset)), &slopes[..x.len()]).of(x)
     }
 }
 
 /// [`centred_dot`] to inline into a loop over rows, whose next numbers it prefetches. With no
 /// means it gives the bits of [`dot`](crate::blas::dot).
-#[inline(always)]
-pub fn dot_in_line<T: Real, S: Simd>(
+pub struct CentredDot<'a, T: Real, S: Simd> {
     simd: S,
-    x: &[T],
-    means: Option<(&[T], &[T])>,
-    slopes: &[T],
-) -> T {
-    let p = x.len();
-    let (means, slopes) =
-        (means.map(|(origin, offset)| (&origin[..p], &offset[..p])), &slopes[..p]);
-    let ahead = x.as_ptr().wrapping_byte_add(4096);
-    let mut sums = [Vector::zero(simd); 4];
-    for_each_vector::<T, S, 4>(
-        simd,
-        p,
-        #[inline(always)]
-        |at| {
-            at.prefetch(ahead);
-            let d = match means {
-                Some((origin, offset)) => deviation(at.load(x), at.load(origin), at.load(offset)),
-                None => at.load(x),
-            };
-            sums[at.copy] = d.mul_add(at.load(slopes), sums[at.copy]);
-        },
-    );
-    Vector::sum_of(sums)
+    means: Option<(&'a [T], &'a [T])>,
+    slopes: &'a [T],
+    /// The origin, offset and slopes in the last, partly filled register.
+    tail: [Vector<T, S>; 3],
+}
+
+impl<'a, T: Real, S: Simd> CentredDot<'a, T, S> {
+    /// Panics if the origin or the offset is shorter than `slopes`.
+    #[inline(always)]
+    pub fn new(simd: S, means: Option<(&'a [T], &'a [T])>, slopes: &'a [T]) -> Self {
+        let p = slopes.len();
+        let means = means.map(|(origin, offset)| (&origin[..p], &offset[..p]));
+        let (mut tail, whole) = ([Vector::zero(simd); 3], p - p % Vector::<T, S>::LANES);
+        if whole < p {
+            tail[2] = Vector::load_up_to(simd, &slopes[whole..]);
+            if let Some((origin, offset)) = means {
+                tail[0] = Vector::load_up_to(simd, &origin[whole..]);
+                tail[1] = Vector::load_up_to(simd, &offset[whole..]);
+            }
+        }
+        Self { simd, means, slopes, tail }
+    }
+
+    /// `(x − mean)'slopes`. Panics if `x` is shorter than the slopes.
+    #[inline(always)]
+    pub fn of(&self, x: &[T]) -> T {
+        let Self { simd, means, slopes, tail } = *self;
+        let (x, ahead) = (&x[..slopes.len()], x.as_ptr().wrapping_byte_add(4096));
+        let mut sums = [Vector::zero(simd); 4];
+        for_each_vector::<T, S, 4>(
+            simd,
+            slopes.len(),
+            #[inline(always)]
+            |at| {
+                at.prefetch(ahead);
+                let (d, slopes) = match means {
+                    _ if at.is_tail() => (deviation(at.load(x), tail[0], tail[1]), tail[2]),
+                    Some((origin, offset)) => {
+                        (deviation(at.load(x), at.load(origin), at.load(offset)), at.load(slopes))
+                    }
+                    None => (at.load(x), at.load(slopes)),
+                };
+                sums[at.copy] = d.mul_add(slopes, sums[at.copy]);
+            },
+        );
+        Vector::sum_of(sums)
+    }
 }

@@ -68,6 +68,7 @@ pub trait Lanewise: Sized {
     fn lanes_mul_add<S: Simd>(simd: S, x: [Self::Lanes<S>; 3]) -> Self::Lanes<S>;
     fn lanes_neg_mul_add<S: Simd>(simd: S, x: [Self::Lanes<S>; 3]) -> Self::Lanes<S>;
     fn lanes_if_greater<S: Simd>(simd: S, x: [Self::Lanes<S>; 4]) -> Self::Lanes<S>;
+    fn lanes_any_greater<S: Simd>(simd: S, x: [Self::Lanes<S>; 2]) -> bool;
 }
 
 /// Whether this is the emulated 128 or 512-bit level. No constant tells the third from AVX2.
@@ -149,6 +150,11 @@ macro_rules! real {
             #[inline(always)]
             fn lanes_if_greater<S: Simd>(simd: S, [a, b, yes, no]: [S::$Lanes; 4]) -> S::$Lanes {
                 simd.$select(simd.$greater(a, b), yes, no)
+            }
+            #[inline(always)]
+            fn lanes_any_greater<S: Simd>(simd: S, [a, b]: [S::$Lanes; 2]) -> bool {
+                let mask = simd.$greater(a, b);
+                bytemuck::bytes_of(&mask).iter().fold(0, |any, byte| any | byte) != 0
             }
             forward!(
                 lanes_add = $add[a, b; 2],

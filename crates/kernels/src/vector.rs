@@ -42,6 +42,15 @@ impl<T: Real, S: Simd> Vector<T, S> {
         Self(simd, T::split::<S>(slice).0[index])
     }
 
+    /// As many numbers of `slice` as fit. Lanes past its end are 0.
+    #[inline(always)]
+    pub fn load_up_to(simd: S, slice: &[T]) -> Self {
+        match T::split::<S>(slice) {
+            ([whole, ..], _) => Self(simd, *whole),
+            ([], tail) => Self(simd, T::lanes_load(simd, tail)),
+        }
+    }
+
     /// Writes register number `index` of `slice`. Panics as [`load`](Self::load) does.
     #[inline(always)]
     pub fn store(self, slice: &mut [T], index: usize) {
@@ -103,6 +112,12 @@ impl<T: Real, S: Simd> Vector<T, S> {
         Self(self.0, T::lanes_if_greater(self.0, [self.1, other.1, yes.1, no.1]))
     }
 
+    /// Whether `self > other` in any lane.
+    #[inline(always)]
+    pub fn any_greater(self, other: Self) -> bool {
+        T::lanes_any_greater(self.0, [self.1, other.1])
+    }
+
     /// The sum of the lanes.
     #[inline(always)]
     pub fn sum(self) -> T {
@@ -156,6 +171,12 @@ impl<T: Real, S: Simd> At<T, S> {
         } else {
             Vector::load(self.simd, slice, self.register)
         }
+    }
+
+    /// Whether the slices end within this register.
+    #[inline(always)]
+    pub(crate) fn is_tail(self) -> bool {
+        self.is_tail
     }
 
     /// The register's number, for slices padded to whole registers: they need no masked tail.

@@ -91,12 +91,6 @@ fn vector_operations_match_plain_loops() {
     }
 }
 
-dispatch! {
-    fn solve<'a, T>(simd, gram: &'a mut [f64], noise: &'a [f64], w: &'a mut [f64], _precision: T) -> bool {
-        system::solve_last_clobber::<T, S>(simd, gram, noise, w)
-    }
-}
-
 /// One sweep against its scalar meaning, then both kernels' steps against `(γ/C + U'U) step = x`.
 fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
     let (rows, stride, gamma) = (m + 1, padded::<T>(p.max(1)), 2.0);
@@ -135,6 +129,7 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
             spread: None,
         };
         let pending = Pending {
+            folded: None,
             step: &step,
             gain: T::ZERO,
             count: T::ONE,
@@ -146,7 +141,7 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
         products.copy_from_slice(&gram);
 
         let window = Window::new(&ring, rows, stride, slot);
-        assert!(solve(level, &mut gram, &noise, &mut w, T::ZERO));
+        assert!(system::solve_last_clobber(level, &mut gram, &noise, &mut w, T::ZERO));
         shares.iter_mut().zip(&w).for_each(|(share, &w)| *share = T::from_f64(w));
         fused::take_step(level, window, &inverse, &shares, &mut direction);
         denominator = two_loop::direction(level, window, &inverse, &noise, &mut vectors, &mut sums);
@@ -214,7 +209,7 @@ fn large_duplicate_rows_are_reported_as_having_lost_digits() {
             &mut gram,
             &mut vec![0.0; fused::carried_length::<f64>(2)],
         );
-        assert!(!solve(level, &mut gram, &noise, &mut [0.0; 2], 0.0_f64));
+        assert!(!system::solve_last_clobber(level, &mut gram, &noise, &mut [0.0; 2], 0.0_f64));
         assert!(
             two_loop::direction(level, window, &inverse, &noise, &mut ring.clone(), &mut [0.0; 4])
                 .is_none()

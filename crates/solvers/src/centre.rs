@@ -26,7 +26,7 @@ pub(crate) struct Centre<T: Element> {
 /// The part of [`Centre`] that does not depend on the columns.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Totals {
+pub(crate) struct Totals<Means = Vec<[f64; 2]>> {
     pub fit_intercept: bool,
     /// What each new row multiplies the weights of the earlier ones by.
     pub forgetting: f64,
@@ -34,7 +34,7 @@ pub(crate) struct Totals {
     /// The sum of the weights, after forgetting.
     pub weight: f64,
     /// Each target's mean as `[origin, offset]`.
-    pub target_means: Vec<[f64; 2]>,
+    pub target_means: Means,
 }
 
 /// How one row enters the running moments.
@@ -64,9 +64,36 @@ impl Totals {
         Ok(Self { fit_intercept, forgetting, rows: 0, weight: 0.0, target_means })
     }
 
+    /// A copy with the first target alone, which a loop can keep in registers. The caller repeats
+    /// the settings so that they can be constants.
+    #[inline(always)]
+    pub fn first(&self, fit_intercept: bool, forgetting: f64) -> Totals<[[f64; 2]; 1]> {
+        debug_assert_eq!((fit_intercept, forgetting), (self.fit_intercept, self.forgetting));
+        let target_means = [self.target_means[0]];
+        Totals { fit_intercept, forgetting, rows: self.rows, weight: self.weight, target_means }
+    }
+
+    #[inline(always)]
+    pub fn put_first(&mut self, first: Totals<[[f64; 2]; 1]>) {
+        (self.rows, self.weight) = (first.rows, first.weight);
+        self.target_means[0] = first.target_means[0];
+    }
+
+    /// About how many rows there are, after forgetting.
+    pub fn effective_rows(&self) -> f64 {
+        (self.rows as f64).min(1.0 / (1.0 - self.forgetting))
+    }
+
+    pub fn reset(&mut self) {
+        self.target_means.fill([0.0; 2]);
+        (self.rows, self.weight) = (0, 0.0);
+    }
+}
+
+impl<Means: AsRef<[[f64; 2]]> + AsMut<[[f64; 2]]>> Totals<Means> {
     #[inline(always)]
     pub fn targets(&self) -> usize {
-        self.target_means.len()
+        self.target_means.as_ref().len()
     }
 
     /// Whether the next row only sets the means: centred on itself, it is all zeros.
@@ -98,21 +125,21 @@ impl Totals {
 
     #[inline(always)]
     pub fn target_mean(&self, target: usize) -> f64 {
-        let [origin, offset] = self.target_means[target];
+        let [origin, offset] = self.target_means.as_ref()[target];
         origin + offset
     }
 
     /// `y − mean(y)`, before scaling.
     #[inline(always)]
     pub fn target_deviation(&self, target: usize, y: f64) -> f64 {
-        let [origin, offset] = self.target_means[target];
+        let [origin, offset] = self.target_means.as_ref()[target];
         (y - origin) - offset
     }
 
     #[inline(always)]
     pub fn accept(&mut self, targets: &[f64], increment: Increment) {
         if self.fit_intercept {
-            for (mean, &y) in self.target_means.iter_mut().zip(targets) {
+            for (mean, &y) in self.target_means.as_mut().iter_mut().zip(targets) {
                 if self.rows == 0 {
                     mean[0] = y;
                 }
@@ -121,16 +148,6 @@ impl Totals {
         }
         self.weight = increment.weight;
         self.rows += 1;
-    }
-
-    /// About how many rows there are, after forgetting.
-    pub fn effective_rows(&self) -> f64 {
-        (self.rows as f64).min(1.0 / (1.0 - self.forgetting))
-    }
-
-    pub fn reset(&mut self) {
-        self.target_means.fill([0.0; 2]);
-        (self.rows, self.weight) = (0, 0.0);
     }
 }
 

@@ -23,6 +23,7 @@ mod error;
 mod full;
 mod gradient;
 mod haar;
+mod layout;
 mod method;
 mod options;
 mod precision;

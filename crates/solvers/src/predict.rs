@@ -1,7 +1,7 @@
 //! Batch prediction, once for every method that keeps a [`Centre`] and slopes.
 
 use faer::MatRef;
-use ksgd_kernels::centre::dot_in_line;
+use ksgd_kernels::centre::CentredDot;
 use ksgd_kernels::{Level, dispatch};
 
 use crate::centre::Centre;
@@ -56,13 +56,10 @@ impl<T: Element> Predictor<'_, T> {
             Rows::F32(matrix) if Self::lies_by_columns(matrix) => {
                 self.predict_by_columns(matrix, predictions)
             }
-            _ => predict_dense(
-                self.level,
-                self,
-                &rows,
-                &mut rows.scratch::<T>(columns),
-                predictions,
-            )?,
+            _ => rows.for_each_contiguous::<T>(self.level, |first, rows| {
+                let out = &mut predictions[first * targets..][..rows.len() * targets];
+                predict_dense(self.level, self, &rows, &mut rows.scratch::<T>(columns), out)
+            })?,
         }
         Ok(())
     }
@@ -112,10 +109,18 @@ dispatch! {
     ) -> Result<()> where T: Element {
         let (rows, Centre { origin, offset, totals, .. }) = (*rows, model.centre);
         let means = totals.fit_intercept.then_some((&**origin, &**offset));
-        let (first, first_mean) = (model.slopes_of(0), totals.target_mean(0));
+        let (first, first_mean) = (CentredDot::new(simd, means, model.slopes_of(0)), totals.target_mean(0));
+        if totals.targets() == 1
+            && let Some(matrix) = T::unwrap(rows).and_then(MatRef::try_as_row_major)
+        {
+            for (row, out) in predictions[..matrix.nrows()].iter_mut().enumerate() {
+                *out = first_mean + first.of(matrix.row(row).as_slice()).to_f64();
+            }
+            return Ok(());
+        }
         for (row, out) in predictions.chunks_exact_mut(totals.targets()).enumerate() {
-            let x = &rows.dense_row(row, scratch)?[..first.len()];
-            out[0] = first_mean + dot_in_line(simd, x, means, first).to_f64();
+            let x = rows.dense_row(row, scratch)?;
+            out[0] = first_mean + first.of(x).to_f64();
             for (target, out) in out.iter_mut().enumerate().skip(1) {
                 *out = model.centre.predict(model.level, x, target, model.slopes_of(target));
             }
@@ -137,6 +142,10 @@ pub(crate) fn predict_in_parts(
     check_length("prediction slots", rows.len() * targets, predictions.len())?;
     let checked = |rows: Rows<'_>, out: &mut [f64]| {
         predict(rows, out)?;
+        // With no early exit, this loop is vectorised.
+        if out.iter().fold(true, |finite, prediction| finite & prediction.is_finite()) {
+            return Ok(());
+        }
         let faulty = out.iter().position(|prediction| !prediction.is_finite());
         faulty.map_or(Ok(()), |index| Err(rows.blame(index / targets)))
     };

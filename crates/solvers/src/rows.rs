@@ -6,6 +6,7 @@ use faer::MatRef;
 use ksgd_kernels::Real;
 
 use crate::error::check_length;
+use crate::layout::convert;
 use crate::{Error, Fault, Result};
 
 /// The widest model that sparse indices, names or ids may ask for.
@@ -136,13 +137,6 @@ impl<'a> Rows<'a> {
 
     /// Writes row `row` to `out`, which is as wide as the model.
     pub(crate) fn copy_row<T: Element>(&self, row: usize, out: &mut [T]) -> Result<()> {
-        fn convert<From: Real, To: Real>(values: faer::RowRef<'_, From>, out: &mut [To]) {
-            let write = |(out, value): (&mut To, &From)| *out = To::from_f64(value.to_f64());
-            match values.try_as_row_major() {
-                Some(values) => out.iter_mut().zip(values.as_slice()).for_each(write),
-                None => out.iter_mut().zip(values.iter()).for_each(write),
-            }
-        }
         match self {
             Self::F64(matrix) => convert(matrix.row(row), out),
             Self::F32(matrix) => convert(matrix.row(row), out),

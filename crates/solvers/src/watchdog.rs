@@ -18,11 +18,11 @@ impl Watchdog {
     /// The state after one more row, or `None` if the fit has diverged.
     #[inline(always)]
     pub fn after(self, prediction: f64, target: f64) -> Option<Self> {
-        let mut largest_target =
-            if target.abs() > self.largest_target { target.abs() } else { self.largest_target };
+        let larger = |a: f64, b: f64| if b > a { b } else { a };
+        let mut largest_target = larger(self.largest_target, target.abs());
         if self.largest_target == 0.0 {
             // A prediction before any non-zero target comes from the starting slopes.
-            largest_target = largest_target.max(prediction.abs());
+            largest_target = larger(largest_target, prediction.abs());
         }
         let sane = prediction.abs() <= WILD * largest_target;
         let strikes =

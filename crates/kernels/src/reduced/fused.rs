@@ -19,7 +19,7 @@
 //!
 //! let (stored, slot) = Stored::split(&mut ring, stride, 0);
 //! let state = State { slopes: &mut slopes, inverse: &mut inverse, slot, stored, means: None, spread: None };
-//! let pending = Pending { step: &[0.0; 2], gain: 0.0, count: 1.0, fold: 1.0, keep: 1.0 };
+//! let pending = Pending { step: &[0.0; 2], gain: 0.0, count: 1.0, fold: 1.0, keep: 1.0, folded: None };
 //! let row = NewRow { x: &[1.0, 2.0, 2.0], scale: 1.0, prior_per_square: 0.0, order: Order::Ascending };
 //! fused::sweep(Level::detect(), state, pending, row, &mut gram, &mut carried);
 //! assert_eq!(gram[system::stride(rows) + 1], 9.0); // x'C x
@@ -70,9 +70,9 @@ dispatch! {
             ($($rows:literal)*) => {
                 match pending.step.len() {
                     $($rows if const { $rows <= most_untiled::<S>() } => if plain {
-                        sweep_untiled::<T, S, $rows, true>(simd, &mut state, pending, row, gram)
+                        sweep_untiled::<T, S, $rows, true, false>(simd, &mut state, pending, row, gram)
                     } else {
-                        sweep_untiled::<T, S, $rows, false>(simd, &mut state, pending, row, gram)
+                        sweep_untiled::<T, S, $rows, false, true>(simd, &mut state, pending, row, gram)
                     },)*
                     _ => sweep_tiled(simd, &mut state, pending, row, Some((gram, carried))),
                 }
@@ -176,8 +176,13 @@ fn sweep_tiled<T: Real, S: Simd>(
         let window = Window::starting_with(part.slot, part.stored, rows);
         step_columns(simd, window, part.inverse, pending.step, part.slopes);
         let x = &row.x[columns.start..columns.end.min(row.x.len())];
-        measured +=
-            sweep_untiled::<T, S, 0, false>(simd, &mut part, pending, NewRow { x, ..row }, &mut []);
+        measured += sweep_untiled::<T, S, 0, false, true>(
+            simd,
+            &mut part,
+            pending,
+            NewRow { x, ..row },
+            &mut [],
+        );
         if let Some((gram, carried)) = &mut sums {
             let window = Window::ending_with(part.stored, part.slot, rows);
             let (is_first, gram) =
@@ -191,13 +196,38 @@ fn sweep_tiled<T: Real, S: Simd>(
     measured
 }
 
+/// `1/c` becomes `base/c + fold · row²`, with one division. Under forgetting `base/c` is
+/// `keep/c + (1 − keep) prior`.
+#[inline(always)]
+fn with_row_folded<T: Real, S: Simd>(
+    c: Vector<T, S>,
+    row: Vector<T, S>,
+    fold: Vector<T, S>,
+    base: Vector<T, S>,
+) -> Vector<T, S> {
+    c.quick_div((c * row).mul_add(fold * row, base))
+}
+
+/// Folds `row` into `inverse` as a sweep without forgetting would, for [`Pending::folded`].
+///
+/// # Panics
+/// If `row` is shorter than `inverse`.
+#[inline(always)]
+pub fn fold_early<T: Real, S: Simd>(simd: S, row: &[T], fold: T, inverse: &mut [T]) {
+    let (one, fold) = (Vector::splat(simd, T::ONE), Vector::splat(simd, fold));
+    for register in 0..inverse.len() / Vector::<T, S>::LANES {
+        let (c, row) = (Vector::load(simd, inverse, register), Vector::load(simd, row, register));
+        with_row_folded(c, row, fold, one).store(inverse, register);
+    }
+}
+
 /// [`sweep`] for a window of `ROWS` rows, to inline into a loop over rows.
 ///
-/// `PLAIN` promises no means, no spread and no forgetting. With `ROWS = 0` the step and `U C U'`
+/// `PLAIN` promises no means and no spread, and only with `FADES` may there be forgetting. With `ROWS = 0` the step and `U C U'`
 /// are left to the caller.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
+pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, const FADES: bool>(
     simd: S,
     state: &mut State<'_, T>,
     pending: Pending<'_, T>,
@@ -228,7 +258,7 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
     let (gain, count) = (Vector::splat(simd, pending.gain), Vector::splat(simd, pending.count));
     let (scale, prior_per_square) =
         (Vector::splat(simd, row.scale), Vector::splat(simd, row.prior_per_square));
-    let in_turns = ROWS > 0 && row.order != Order::Ascending;
+    let in_turns = ROWS > 0 && matches!(row.order, Order::There | Order::Back);
     let ahead = row.x.as_ptr().wrapping_byte_add(if in_turns {
         size_of_val(row.x)
     } else {
@@ -241,7 +271,9 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
         row.x.len(),
         #[inline(always)]
         |at| {
-            at.prefetch(ahead);
+            if row.order != Order::Held {
+                at.prefetch(ahead);
+            }
             let at =
                 if in_turns && row.order == Order::Back { at.mirrored(row.x.len()) } else { at };
             let register = at.register();
@@ -276,16 +308,19 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
 
             let mut restored = lost;
             if !PLAIN && let Some((squares, prior)) = &mut spread {
-                let total = keep
-                    * (count * previous).mul_add(previous, Vector::load(simd, squares, register));
+                let total =
+                    (count * previous).mul_add(previous, Vector::load(simd, squares, register));
+                let total = if FADES { keep * total } else { total };
                 total.store(squares, register);
                 let prior = Vector::load(simd, prior, register);
                 shortfall = shortfall.max(prior::shortfall(prior_per_square, total, new, prior));
                 restored = lost * prior;
             }
-            // 1/c becomes keep/c + (1 − keep) prior + fold · oldest², with one division.
-            let base = if PLAIN { one } else { c.mul_add(restored, keep) };
-            c = c.quick_div((c * oldest).mul_add(fold * oldest, base));
+            c = match pending.folded {
+                Some(folded) => Vector::load(simd, folded, register),
+                None if FADES => with_row_folded(c, oldest, fold, c.mul_add(restored, keep)),
+                None => with_row_folded(c, oldest, fold, one),
+            };
             c.store(inverse, register);
 
             if ROWS > 0 {
@@ -302,5 +337,5 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool>(
         #[inline(always)]
         |i, j, _| gram[i * system::stride(ROWS) + j] = sums[i][j].sum().to_f64(),
     );
-    Measured { dot: dot.sum().to_f64(), rising: !PLAIN && shortfall.largest().to_f64() > T::TINY }
+    Measured { dot: dot.sum().to_f64(), rising: !PLAIN && prior::must_rise(simd, shortfall) }
 }

@@ -1,6 +1,7 @@
 //! Raising a prior that has fallen behind the columns' variances.
 
 use super::Window;
+use crate::blas::dot_in_line;
 use crate::{Real, Simd, Vector, dispatch};
 
 /// The prior and what depends on it, in padded slices.
@@ -28,46 +29,102 @@ pub(super) fn shortfall<T: Real, S: Simd>(
     per_square * new.mul_add(new, squares) - prior
 }
 
+/// Whether a [`shortfall`] calls for a rise in any lane.
+#[inline(always)]
+pub(super) fn must_rise<T: Real, S: Simd>(simd: S, shortfall: Vector<T, S>) -> bool {
+    shortfall.any_greater(Vector::splat(simd, T::from_f64(T::TINY)))
+}
+
+/// How many columns are taken at a time.
+const CHUNK: usize = 256;
+
 dispatch! {
     /// Where the prior is below `trigger` times the sum of squares, raises it to `wanted` times that.
     ///
     /// The rise counts as an observation that the slope is at its start, which moves the slopes by
-    /// `z`. `sides` has a right-hand side for each target, from which `U z` is subtracted.
+    /// `z`. `sides` has a right-hand side for each target. From its entry for a stored row, that
+    /// row times `z` is subtracted, and from the newest row's, that row times the moved slopes.
     ///
     /// # Panics
     /// If a slice or the window's rows are too short.
     pub fn raise<'a, T>(simd, belief: Belief<'a, T>, window: Window<'a, T>, trigger: T, wanted: T, sides: &'a mut [f64]) {
         let Belief { squares, prior, inverse, slopes, start } = belief;
-        let (length, rows, lanes) = (prior.len(), window.rows(), Vector::<T, S>::LANES);
-        let (squares, newest) = (&squares[..length], window.row(rows - 1, 0..length));
-        let (zero, one) = (Vector::zero(simd), Vector::splat(simd, T::ONE));
-        let (trigger, wanted) = (Vector::splat(simd, trigger), Vector::splat(simd, wanted));
-        let (tiny, most) = (Vector::splat(simd, T::from_f64(T::TINY)), Vector::splat(simd, T::from_f64(1e6 * T::HUGE)));
-        for register in 0..length / lanes {
-            let (total, new) = (Vector::load(simd, squares, register), Vector::load(simd, newest, register));
-            let old_prior = Vector::load(simd, prior, register);
-            let short = shortfall(trigger, total, new, old_prior);
-            if short.largest().to_f64() <= T::TINY {
-                continue;
-            }
-            let (c, raised) = (Vector::load(simd, inverse, register), wanted * new.mul_add(new, total));
-            let raised = raised.if_greater(most, most, raised);
-            let before = old_prior.if_greater(zero, one / c, zero);
-            let lowered = one / (before + (raised - old_prior));
-            short.if_greater(tiny, raised, old_prior).store(prior, register);
-            short.if_greater(tiny, lowered, c).store(inverse, register);
-
-            for (target, side) in sides.chunks_exact_mut(rows).enumerate() {
-                let index = target * (length / lanes) + register;
-                let start = if start.is_empty() { zero } else { Vector::load(simd, start, index) };
-                let old = Vector::load(simd, slopes, index);
-                let pulled = short.if_greater(tiny, (old - start).mul_add(before * lowered, start), old);
-                pulled.store(slopes, index);
-                for (row, side) in side.iter_mut().enumerate() {
-                    let values = window.row(row, register * lanes..(register + 1) * lanes);
-                    *side -= (Vector::load(simd, values, 0) * (pulled - old)).sum().to_f64();
+        let (length, last) = (prior.len(), window.rows() - 1);
+        let (mut kept, mut moves) = ([T::ZERO; CHUNK], [T::ZERO; CHUNK]);
+        for first in (0..length).step_by(CHUNK) {
+            let columns = first..length.min(first + CHUNK);
+            let (newest, kept) = (window.row(last, columns.clone()), &mut kept[..columns.len()]);
+            let (prior, inverse) = (&mut prior[columns.clone()], &mut inverse[columns.clone()]);
+            let rose = raise_chunk(simd, [&squares[columns.clone()], newest], [prior, inverse, kept], [trigger, wanted]);
+            for (target, side) in sides.chunks_exact_mut(last + 1).enumerate() {
+                let place = target * length + columns.start..target * length + columns.end;
+                let slopes = &mut slopes[place.clone()];
+                if rose {
+                    let moves = &mut moves[..columns.len()];
+                    pull(simd, kept, start.get(place), slopes, moves);
+                    for (row, side) in side[..last].iter_mut().enumerate() {
+                        *side -= dot_in_line(simd, window.row(row, columns.clone()), moves).to_f64();
+                    }
                 }
+                side[last] -= dot_in_line(simd, newest, slopes).to_f64();
             }
         }
+    }
+}
+
+/// Writes the share of each slope that is `kept`, and returns whether any prior rose.
+#[inline(always)]
+fn raise_chunk<T: Real, S: Simd>(
+    simd: S,
+    [squares, newest]: [&[T]; 2],
+    [prior, inverse, kept]: [&mut [T]; 3],
+    [trigger, wanted]: [T; 2],
+) -> bool {
+    let (zero, one) = (Vector::zero(simd), Vector::splat(simd, T::ONE));
+    let (trigger, wanted) = (Vector::splat(simd, trigger), Vector::splat(simd, wanted));
+    let tiny = Vector::splat(simd, T::from_f64(T::TINY));
+    let most = Vector::splat(simd, T::from_f64(1e6 * T::HUGE));
+    let mut rose = false;
+    for register in 0..kept.len() / Vector::<T, S>::LANES {
+        let (total, new) =
+            (Vector::load(simd, squares, register), Vector::load(simd, newest, register));
+        let old_prior = Vector::load(simd, prior, register);
+        let short = shortfall(trigger, total, new, old_prior);
+        if !must_rise(simd, short) {
+            one.store(kept, register);
+            continue;
+        }
+        let (c, raised) = (Vector::load(simd, inverse, register), wanted * new.mul_add(new, total));
+        let raised = raised.if_greater(most, most, raised);
+        let before = old_prior.if_greater(zero, one / c, zero);
+        let lowered = one / (before + (raised - old_prior));
+        short.if_greater(tiny, raised, old_prior).store(prior, register);
+        short.if_greater(tiny, lowered, c).store(inverse, register);
+        short.if_greater(tiny, before * lowered, one).store(kept, register);
+        rose = true;
+    }
+    rose
+}
+
+/// Keeps a share of each slope's distance from its start, and writes how far it moved.
+#[inline(always)]
+fn pull<T: Real, S: Simd>(
+    simd: S,
+    kept: &[T],
+    start: Option<&[T]>,
+    slopes: &mut [T],
+    moves: &mut [T],
+) {
+    let one = Vector::splat(simd, T::ONE);
+    for register in 0..kept.len() / Vector::<T, S>::LANES {
+        let start = match start {
+            Some(start) => Vector::load(simd, start, register),
+            None => Vector::zero(simd),
+        };
+        let (kept, old) =
+            (Vector::load(simd, kept, register), Vector::load(simd, slopes, register));
+        let pulled = one.if_greater(kept, (old - start).mul_add(kept, start), old);
+        pulled.store(slopes, register);
+        (pulled - old).store(moves, register);
     }
 }

@@ -4,7 +4,7 @@
 //! are their denominators. Matrices hold their upper triangle, with rows [`stride`] apart.
 
 use super::gram::for_each_entry;
-use crate::{Real, Simd, Vector, padded};
+use crate::{Real, Simd, Vector, dispatch, padded};
 
 /// The distance between the rows of a matrix for a window of `rows` rows.
 #[inline(always)]
@@ -34,14 +34,22 @@ pub(super) const fn most_growth<T: Real>() -> f64 {
     if size_of::<T>() == 4 { 2e2 } else { 1.6e5 }
 }
 
-/// [`factor`] and then [`solve_last`], after which `gram` holds nothing of use. A small window is
-/// solved in registers.
-///
-/// # Panics
-/// If `gram` is shorter than [`length`], or `w` than `noise`.
+dispatch! {
+    /// [`factor`] and then [`solve_last`], after which `gram` holds nothing of use. A small window
+    /// is solved in registers. The type of `_precision` is that of the rows.
+    ///
+    /// # Panics
+    /// If `gram` is shorter than [`length`], or `w` than `noise`.
+    #[must_use]
+    pub fn solve_last_clobber<'a, T>(simd, gram: &'a mut [f64], noise: &'a [f64], w: &'a mut [f64], _precision: T) -> bool {
+        solve_last_in_line::<T, S>(simd, gram, noise, w)
+    }
+}
+
+/// [`solve_last_clobber`] to inline into a loop over rows.
 #[inline(always)]
 #[must_use]
-pub fn solve_last_clobber<T: Real, S: Simd>(
+pub fn solve_last_in_line<T: Real, S: Simd>(
     simd: S,
     gram: &mut [f64],
     noise: &[f64],

@@ -1,12 +1,12 @@
 //! The loop over rows: one sweep, one small solve, and a step left for the next sweep.
 
+use ksgd_kernels::blas;
 use ksgd_kernels::reduced::fused::{self, Measured};
 use ksgd_kernels::reduced::system;
-use ksgd_kernels::{blas, dispatch};
 
 use super::ReducedKernel;
 use super::state::{Scratch, State};
-use super::tight_loop::{self, Stop};
+use super::tight_loop::{Job, Stop};
 use crate::rows::is_safe;
 use crate::{Batch, Element, Fault, Result};
 
@@ -31,12 +31,6 @@ struct Row<'a, T> {
     predictions: Option<&'a mut [f64]>,
 }
 
-dispatch! {
-    fn solve_last<'a, T>(simd, gram: &'a mut [f64], noise: &'a [f64], w: &'a mut [f64], _precision: T) -> bool {
-        system::solve_last_clobber::<T, S>(simd, gram, noise, w)
-    }
-}
-
 impl<T: Element> Learner<'_, T> {
     /// `converted` has room for one row that is not already a slice of `T`.
     pub fn learn(
@@ -50,7 +44,10 @@ impl<T: Element> Learner<'_, T> {
             self.state.options.targets,
             predictions.as_deref(),
         )?;
-        let outcome = self.learn_rows(batch, converted, predictions);
+        let level = self.state.options.level;
+        let outcome = batch.for_each_contiguous::<T>(level, predictions, |batch, predictions| {
+            self.learn_rows(batch, converted, predictions)
+        });
         self.settle();
         outcome
     }
@@ -65,10 +62,10 @@ impl<T: Element> Learner<'_, T> {
         let mut index = 0;
         while index < batch.rows.len() {
             let mut swept = None;
-            if tight && !self.state.centre.totals.needs_origin() {
-                let stop =
-                    tight_loop::learn(self, batch, index, converted, predictions.as_deref_mut());
-                Stop { row: index, swept } = stop;
+            if tight && self.state.owes_fold {
+                let predictions = predictions.as_deref_mut();
+                Stop { row: index, swept } =
+                    self.tight_loop(Job { batch, from: index, converted, predictions });
                 if index == batch.rows.len() {
                     break;
                 }
@@ -170,11 +167,16 @@ impl<T: Element> Learner<'_, T> {
         }
         let gram = &mut *scratch.panels[0].gram;
         if !(is_safe::<T>(system::last_entry(gram, scratch.noise.len()))
-            && solve_last(options.level, gram, &scratch.noise, &mut scratch.solution, T::ZERO))
+            && system::solve_last_clobber(
+                options.level,
+                gram,
+                &scratch.noise,
+                &mut scratch.solution,
+                T::ZERO,
+            ))
         {
             return false;
         }
-        // The first target comes last, and its step waits for the next sweep.
         for target in (0..options.targets).rev() {
             let scratch = &mut *self.scratch;
             let size = scratch.targets[target].push;
@@ -183,9 +185,7 @@ impl<T: Element> Learner<'_, T> {
                 .iter_mut()
                 .zip(&scratch.solution)
                 .for_each(|(step, w)| *step = T::from_f64(size * w));
-            if target > 0 {
-                self.take_step(target);
-            }
+            self.take_step_unless_first(target);
         }
         true
     }
@@ -229,8 +229,16 @@ impl<T: Element> Learner<'_, T> {
         is_safe::<T>(blas::dot(self.state.options.level, x, x).to_f64())
     }
 
+    /// The first target must come last: its step waits for the next sweep.
+    #[inline(always)]
+    pub fn take_step_unless_first(&mut self, target: usize) {
+        if target > 0 {
+            self.take_step(target);
+        }
+    }
+
     /// Applies the scratch's step to one target now, and clears it.
-    pub fn take_step(&mut self, target: usize) {
+    fn take_step(&mut self, target: usize) {
         let level = self.state.options.level;
         let (window, inverse, slopes) = self.state.step_parts();
         fused::take_step(

@@ -1,4 +1,4 @@
-//! The steps that are taken at once, outside the sweep: when the prior rises, when the window has
+//! The steps that need more than the sweep: when the prior rises, when the window has
 //! lost digits, and with the two-loop kernel.
 
 use ksgd_kernels::reduced::{Window, fused, prior, system, two_loop};
@@ -59,12 +59,12 @@ impl<T: Element> Learner<'_, T> {
             scratch.step.fill(T::ZERO);
             return Ok(());
         }
-        for target in 0..self.state.options.targets {
+        for target in (0..self.state.options.targets).rev() {
             let scratch = &mut *self.scratch;
             let side = &mut scratch.sides[target * rows..][..rows];
             system::solve(&scratch.panels[0].gram, side);
             scratch.step.iter_mut().zip(side).for_each(|(step, w)| *step = T::from_f64(*w));
-            self.take_step(target);
+            self.take_step_unless_first(target);
         }
         Ok(())
     }
@@ -88,14 +88,12 @@ impl<T: Element> Learner<'_, T> {
             slopes: &mut state.slopes,
             start: &state.start,
         };
-        prior::raise(level, belief, window, trigger, wanted, &mut scratch.sides);
-        // For the new row, r − x'z is the residual of the pulled slopes. The difference itself would
-        // cancel, since a huge slope makes both terms huge.
-        for (target, side) in scratch.sides.chunks_exact_mut(rows).enumerate() {
-            let pulled = blas::dot(level, new, &state.slopes[target * stride..][..stride]).to_f64();
-            let miss = scratch.targets[target];
-            side[rows - 1] = (miss.push - miss.residual) + (miss.target - pulled);
+        // The new row's residual is taken afresh from the pulled slopes. Correcting the old one
+        // would cancel, since a huge slope makes both terms huge.
+        for (side, miss) in scratch.sides.chunks_exact_mut(rows).zip(&scratch.targets) {
+            side[rows - 1] = (miss.push - miss.residual) + miss.target;
         }
+        prior::raise(level, belief, window, trigger, wanted, &mut scratch.sides);
         Ok(())
     }
 
@@ -125,6 +123,7 @@ impl<T: Element> Learner<'_, T> {
                 &mut slopes[..inverse.len()],
             );
         }
+        scratch.step.fill(T::ZERO);
         true
     }
 }

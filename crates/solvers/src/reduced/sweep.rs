@@ -14,22 +14,6 @@ use crate::threads::Threads;
 /// A narrower row is swept before another thread has woken.
 const THREADED_COLUMNS: usize = 1 << 16;
 
-impl ReducedOptions {
-    /// What the previous row has left to do. Nothing but its step is left if `owes_fold` is false.
-    #[inline(always)]
-    pub(super) fn pending<'a, T: Element>(
-        &self,
-        step: &'a [T],
-        gain: T,
-        fold: T,
-        owes_fold: bool,
-    ) -> Pending<'a, T> {
-        let (count, keep) =
-            if owes_fold { (T::ONE, T::from_f64(self.forgetting)) } else { (T::ZERO, T::ONE) };
-        Pending { step, gain, count, fold, keep }
-    }
-}
-
 impl<T: Element> Learner<'_, T> {
     /// Finishes the previous row and measures `x`. The first panel then holds `U C U'`.
     #[inline(always)]
@@ -47,7 +31,19 @@ impl<T: Element> Learner<'_, T> {
                 .then(|| (&*state.centre.origin, &mut *state.centre.offset)),
             spread: options.is_scaled().then(|| (&mut *state.squares, &*state.prior)),
         };
-        let pending = options.pending(&scratch.step, scratch.gain, scratch.fold, state.owes_fold);
+        let (count, keep) = if state.owes_fold {
+            (T::ONE, T::from_f64(options.forgetting))
+        } else {
+            (T::ZERO, T::ONE)
+        };
+        let pending = Pending {
+            step: &scratch.step,
+            gain: scratch.gain,
+            count,
+            fold: scratch.fold,
+            keep,
+            folded: None,
+        };
         let row = NewRow {
             x,
             scale: T::from_f64(scale),

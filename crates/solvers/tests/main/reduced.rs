@@ -1,8 +1,8 @@
 //! Dense reduced k-SGD and Haar features. `cargo xtask verify` checks the step itself.
 
 use ksgd::{
-    Batch, Error, Fault, Haar, Precision, ReducedKernel, ReducedKsgd, ReducedOptions, Rows, Solver,
-    SparseRows,
+    Batch, Error, Fault, Haar, Level, Precision, ReducedKernel, ReducedKsgd, ReducedOptions, Rows,
+    Solver, SparseRows,
 };
 use ksgd_testdata::{Table, gaussian, load, noisy_plane, shared_dir};
 
@@ -56,6 +56,27 @@ fn single_rows_give_the_bits_of_a_batch_and_allocate_nothing() {
         });
         assert_eq!(allocations.count_total, 0);
         assert_eq!(model.coefficients(), batched.coefficients());
+    }
+}
+
+/// Only unweighted rows are held in registers.
+#[test]
+fn weights_of_one_change_no_bit_at_any_narrow_width() {
+    for (columns, level) in (1..34).flat_map(|p| Level::all().map(move |level| (p, level))) {
+        let (table, _) = gaussian(60, columns, 0.1, 4);
+        let narrow: Vec<f32> = table.x.iter().map(|&x| x as f32).collect();
+        let narrow = Rows::dense(&narrow, columns).unwrap();
+        for (precision, rows) in [(Precision::F64, rows(&table)), (Precision::F32, narrow)] {
+            let options = ReducedOptions { precision, level, ..Default::default() };
+            let batch = Batch::new(rows, &table.y);
+            let [plain, weighted] = [batch, batch.weighted(&[1.0; 60])].map(|batch| {
+                let mut model = ReducedKsgd::new(columns, options).unwrap();
+                model.learn_batch(batch.slice(0..41)).unwrap();
+                model.learn_batch(batch.slice(41..60)).unwrap();
+                model.coefficients()
+            });
+            assert_eq!(plain, weighted, "{columns} columns, {precision:?}, {}", level.name());
+        }
     }
 }
 
@@ -255,7 +276,7 @@ fn forgetting_follows_a_change_after_a_long_silence() {
 }
 
 #[test]
-fn haar_features_are_orthonormal_and_the_same_when_sparse() {
+fn haar_features_are_orthonormal() {
     let grid: Vec<f64> = (0..64).map(|i| (f64::from(i) + 0.5) / 64.0).collect();
     let (haar, grid) = (Haar::new(vec![0.0..=1.0], 3).unwrap(), Rows::dense(&grid, 1).unwrap());
     let dense = haar.expand(grid).unwrap();
@@ -263,13 +284,23 @@ fn haar_features_are_orthonormal_and_the_same_when_sparse() {
         let product: f64 = dense.chunks(15).map(|row| row[a] * row[b] / 64.0).sum();
         assert_close(&[product], &[f64::from(a == b)], 1e-15);
     }
-    let (mut offsets, mut indices, mut values) = (Vec::new(), Vec::new(), Vec::new());
-    haar.expand_sparse(grid, &mut offsets, &mut indices, &mut values).unwrap();
-    let sparse = SparseRows::new(&offsets, &indices, &values).unwrap();
-    for (row, dense) in dense.chunks(15).enumerate() {
-        let non_zero = (0..).zip(dense.iter().copied()).filter(|&(_, value)| value != 0.0);
-        let (indices, values): (Vec<u32>, Vec<f64>) = non_zero.unzip();
-        assert_eq!(sparse.row(row), (&indices[..], &values[..]));
+}
+
+#[test]
+fn haar_features_are_the_same_when_sparse() {
+    let (table, _) = gaussian(40, 11, 0.1, 5);
+    for resolution in 0..5 {
+        let haar = Haar::fit(rows(&table), resolution).unwrap();
+        let mut dense = vec![f64::NAN; 40 * haar.features()];
+        haar.expand_into(rows(&table), &mut dense).unwrap();
+        let (mut offsets, mut indices, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        haar.expand_sparse(rows(&table), &mut offsets, &mut indices, &mut values).unwrap();
+        let sparse = SparseRows::new(&offsets, &indices, &values).unwrap();
+        for (row, dense) in dense.chunks(haar.features()).enumerate() {
+            let non_zero = (0..).zip(dense.iter().copied()).filter(|&(_, value)| value != 0.0);
+            let (indices, values): (Vec<u32>, Vec<f64>) = non_zero.unzip();
+            assert_eq!(sparse.row(row), (&indices[..], &values[..]));
+        }
     }
 }
 

@@ -109,6 +109,22 @@ fn a_failed_batch_keeps_the_rows_before_the_bad_one() {
 }
 
 #[test]
+fn rows_in_fortran_order_give_the_same_fit_and_the_same_error() {
+    let (table, _) = gaussian(700, 11, 0.1, 9);
+    let mut by_columns: Vec<f64> = (0..700 * 11).map(|at| table.row(at % 700)[at / 700]).collect();
+    by_columns[9 * 700 + 650] = f64::NAN;
+    let rows = Rows::from(ksgd::faer::MatRef::from_column_major_slice(&by_columns, 700, 11));
+    check_each(modes().into_iter().filter(|mode| !mode.sparse), |mode| {
+        let (mut usual, mut model) = (mode.model(11), mode.model(11));
+        let (expected, mut found) = (mode.learn(&mut usual, &table, 0..650).unwrap(), [0.0; 700]);
+        let error = model.learn_into(Batch::new(rows, &table.y), Some(&mut found)).unwrap_err();
+        assert!(matches!(error, Error::Row { row: 650, column: Some(9), .. }), "{error}");
+        assert_eq!(found[..650], expected);
+        assert_eq!(fit_of(&model), fit_of(&usual));
+    });
+}
+
+#[test]
 fn rows_of_weight_zero_change_nothing() {
     let table = noisy_plane(100);
     let wild = Table { columns: 2, x: vec![9.0; 6], y: vec![1e6; 3] };
