@@ -4,13 +4,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use foldhash::HashSet;
-use indexmap::IndexMap;
 use ksgd::{Haar, Naming, Regression, Save, Solver};
 use serde::{Deserialize, Serialize};
 
 use crate::args::Missing;
 
 const METADATA_KEY: &str = "recipe";
+
+type ByName<T> = indexmap::IndexMap<String, T, foldhash::fast::RandomState>;
 
 /// A model, and how rows are prepared for it.
 pub struct Model {
@@ -22,7 +23,7 @@ pub struct Model {
 #[serde(default)]
 pub struct Recipe {
     /// In the order of the first table. Sparse ids are not listed.
-    pub columns: IndexMap<String, Source>,
+    pub columns: ByName<Source>,
     /// Whether the names came from a header, and are not just positions.
     pub has_names: bool,
     pub is_sparse: bool,
@@ -55,7 +56,7 @@ pub enum Role {
     Number,
     /// A number that is expanded over this range, which is empty until it is known.
     Wavelets([f64; 2]),
-    Text(Factor),
+    Text(Box<Factor>),
     /// Which of the model's targets it is.
     Target(usize),
     Weight,
@@ -75,7 +76,7 @@ pub enum Reason {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Factor {
     /// How many rows were learned with each level.
-    pub levels: IndexMap<String, u64>,
+    pub levels: ByName<u64>,
     /// Whether the column began with missing values only. They then have no indicator, so that a
     /// column which stays empty adds nothing to the model.
     pub began_empty: bool,
@@ -159,7 +160,7 @@ impl Factor {
 impl Recipe {
     pub fn factors(&self) -> impl Iterator<Item = (&str, &Factor)> {
         self.columns.iter().filter_map(|(name, source)| match &source.role {
-            Role::Text(factor) => Some((name.as_str(), factor)),
+            Role::Text(factor) => Some((name.as_str(), &**factor)),
             _ => None,
         })
     }
@@ -221,12 +222,17 @@ impl Recipe {
                 _ => {}
             }
         }
-        let names = (0..regression.columns()).map(|column| regression.column_name(column));
-        for name in names.filter(|name| !known.contains(name.as_ref())) {
+        let mut next = 0;
+        for name in (0..regression.columns()).map(|column| regression.column_name(column)) {
+            // Comparing with the name that is likely to come next is far quicker than a search.
+            let is_next = self.columns.get_index(next).is_some_and(|(listed, _)| *listed == name);
+            let listed = is_next.then_some(next).or_else(|| self.columns.get_index_of(&*name));
+            next = listed.map_or(next, |slot| slot + 1);
+            if listed.is_some() || known.contains(&*name) {
+                continue;
+            }
             let (column, level) = name.split_once('=').unwrap_or((&name, ""));
-            let is_listed = self.columns.contains_key(name.as_ref());
             match self.columns.get_mut(column).map(|source| &mut source.role) {
-                _ if is_listed => {}
                 Some(Role::Text(factor)) => _ = factor.levels.insert(level.into(), 0),
                 _ => _ = self.columns.insert(name.to_string(), Role::Number.into()),
             }

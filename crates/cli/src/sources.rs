@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Result;
-use ksgd_data::{Batch, Input, Kind, ReadOptions, Selection};
+use ksgd_data::{Batch, Fault, Input, Kind, ReadOptions, Selection};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::args::{Reading, Roles, Running};
@@ -61,7 +61,10 @@ impl<'a> Sources<'a> {
 
     /// Lets a model's column names help to find the header.
     pub fn expect_columns_of(&mut self, recipe: &Recipe) {
-        self.options.names.extend(recipe.columns.keys().cloned());
+        const AT_EACH_END: usize = 2048;
+        let names = recipe.columns.keys();
+        let last = names.clone().skip(AT_EACH_END).rev().take(AT_EACH_END);
+        self.options.names.extend(names.take(AT_EACH_END).chain(last).cloned());
     }
 
     pub fn has_a_pipe(&self) -> bool {
@@ -158,7 +161,7 @@ pub fn has_no_values(input: &Input) -> bool {
 }
 
 fn advised(mut error: ksgd_data::Error, is_table: bool) -> ksgd_data::Error {
-    if is_table && error.reason.ends_with("is not a number") {
+    if is_table && error.fault == Fault::NotANumber {
         error.reason += " (to fit a column as text, name it in --text)";
     }
     error

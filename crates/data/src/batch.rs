@@ -96,10 +96,9 @@ impl Batch {
         self.position
     }
 
-    /// Empties the batch and keeps its memory.
+    /// Empties the batch and keeps its memory. The old numbers stay for [`Self::slots`] to hand out.
     pub(crate) fn clear(&mut self, selection: &Selection) {
         (self.rows, self.covered, self.totals_line) = (0, 0, None);
-        self.numbers.clear();
         self.incomplete.clear();
         self.lines.clear();
         self.entries.offsets.clear();
@@ -114,6 +113,16 @@ impl Batch {
         }
     }
 
+    /// The numbers of the next `rows` rows, all of which must be overwritten.
+    #[inline]
+    pub(crate) fn slots(&mut self, rows: usize, width: usize) -> &mut [f64] {
+        let slots = self.rows * width..(self.rows + rows) * width;
+        if self.numbers.len() < slots.end {
+            self.numbers.resize(slots.end, 0.0);
+        }
+        &mut self.numbers[slots]
+    }
+
     /// Counts the row whose cells have just been added.
     #[inline]
     pub(crate) fn end_line(&mut self, line: u32, is_complete: bool) {
@@ -125,16 +134,17 @@ impl Batch {
     }
 
     /// Counts the `rows` rows of a binary file, whose cells have all been added.
-    pub(crate) fn end_rows(&mut self, rows: usize) {
+    pub(crate) fn end_rows(&mut self, rows: usize, width: usize) {
         (self.rows, self.covered) = (rows, rows as u64);
         let has_gap = |values: &[f64]| values.iter().fold(false, |gap, x| gap | x.is_nan());
-        if has_gap(&self.numbers) {
-            let each = self.numbers.chunks(self.numbers.len() / rows).enumerate();
+        let numbers = &self.numbers[..rows * width];
+        if has_gap(numbers) {
+            let each = numbers.chunks(width).enumerate();
             self.incomplete.extend(each.filter(|(_, row)| has_gap(row)).map(|(index, _)| index));
         }
     }
 
-    /// Drops the cells of a row that was begun and not ended.
+    /// Drops all that follows the last row that was ended.
     pub(crate) fn drop_open_row(&mut self, width: usize) {
         self.numbers.truncate(self.rows * width);
         self.texts.iter_mut().for_each(|texts| texts.codes.truncate(self.rows));

@@ -1,8 +1,13 @@
 //! Columns, and how a sample of cells decides what one holds.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::ops::Deref;
+use std::sync::Arc;
 
+use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
+use hashbrown::HashTable;
 
 use crate::number::{is_missing, looks_numeric};
 use crate::{Error, MOST_COLUMNS, Result};
@@ -14,6 +19,17 @@ pub struct Column {
     pub name: String,
     /// What it holds, going by the input's start.
     pub kind: Kind,
+}
+
+/// The columns of an input, in order and by name. A clone shares them.
+#[derive(Clone, Debug)]
+pub struct Columns(Arc<Indexed>);
+
+#[derive(Debug)]
+struct Indexed {
+    list: Vec<Column>,
+    places: HashTable<u32>,
+    hasher: RandomState,
 }
 
 /// What a column holds.
@@ -54,19 +70,47 @@ impl Kind {
     }
 }
 
-/// Names the columns: by position where a name is empty, and `x.1`, `x.2` where `x` is repeated.
-pub(crate) fn named(columns: impl IntoIterator<Item = (String, Kind)>) -> Vec<Column> {
-    let mut repeats = HashMap::<String, usize>::default();
-    let name_one = |(index, (given, kind)): (usize, (String, Kind))| {
-        let mut name = if given.is_empty() { (index + 1).to_string() } else { given };
-        while let Some(count) = repeats.get_mut(&name) {
-            *count += 1;
-            name = format!("{name}.{count}");
+impl Columns {
+    /// Names the columns: by position where a name is empty, and `x.1`, `x.2` where `x` is repeated.
+    pub(crate) fn new(columns: impl IntoIterator<Item = (String, Kind)>) -> Self {
+        let columns = columns.into_iter();
+        let (count, hasher) = (columns.size_hint().0, RandomState::default());
+        let (list, places) = (Vec::with_capacity(count), HashTable::with_capacity(count));
+        let (mut all, mut repeats) = (Indexed { list, places, hasher }, HashMap::default());
+        for (index, (given, kind)) in (0_u32..).zip(columns) {
+            let mut name = if given.is_empty() { (index + 1).to_string() } else { given };
+            while let Some(earlier) = all.find(&name) {
+                let count: &mut usize = repeats.entry(earlier).or_default();
+                *count += 1;
+                name = format!("{name}.{count}");
+            }
+            let Indexed { list, places, hasher } = &mut all;
+            list.push(Column { name, kind });
+            let hash = |&index: &u32| hasher.hash_one(&list[index as usize].name);
+            places.insert_unique(hash(&index), index, hash);
         }
-        repeats.insert(name.clone(), 0);
-        Column { name, kind }
-    };
-    columns.into_iter().enumerate().map(name_one).collect()
+        Self(Arc::new(all))
+    }
+
+    /// Where the column with exactly this name is.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.0.find(name)
+    }
+}
+
+impl Indexed {
+    fn find(&self, name: &str) -> Option<usize> {
+        let is_it = |&index: &u32| self.list[index as usize].name == name;
+        self.places.find(self.hasher.hash_one(name), is_it).map(|&index| index as usize)
+    }
+}
+
+impl Deref for Columns {
+    type Target = [Column];
+
+    fn deref(&self) -> &[Column] {
+        &self.0.list
+    }
 }
 
 pub(crate) fn check_width(columns: u64) -> Result<usize> {

@@ -25,11 +25,24 @@ pub struct Error {
     pub column: Option<String>,
     /// What is wrong.
     pub reason: String,
+    /// Which kind of fault that is.
+    pub fault: Fault,
+}
+
+/// The kinds of [`Error`] that a caller may want to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// A cell of a column that is read as numbers holds text.
+    NotANumber,
+    /// Anything else.
+    Other,
 }
 
 impl Error {
     pub(crate) fn new(reason: impl fmt::Display) -> Self {
-        Self { file: String::new(), place: None, column: None, reason: reason.to_string() }
+        let reason = reason.to_string();
+        Self { file: String::new(), place: None, column: None, reason, fault: Fault::Other }
     }
 
     /// What a decoder's panic means.

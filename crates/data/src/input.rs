@@ -1,5 +1,6 @@
 //! Opens a file or a pipe, and finds its format and its columns.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -9,7 +10,7 @@ use crate::feed::{End, Feed};
 use crate::lines::{longer, too_long};
 use crate::pipeline::Job;
 use crate::scan::{count_lines, whole_lines};
-use crate::{Batches, Column, Error, Format, LONGEST_LINE, ReadOptions, Result, Selection};
+use crate::{Batches, Columns, Error, Format, LONGEST_LINE, ReadOptions, Result, Selection};
 use crate::{npy, svmlight, table};
 
 /// How much of a text decides its layout and the kinds of its columns.
@@ -38,13 +39,13 @@ pub struct Input {
 /// What a format finds at the start of an input.
 pub(crate) struct Opened {
     pub format: Format,
-    pub columns: Vec<Column>,
+    pub columns: Columns,
     pub has_names: bool,
     pub title_lines: u32,
     pub start: Start,
 }
 
-type Start = Box<dyn FnOnce(Job, &[Column]) -> Result<Batches> + Send>;
+type Start = Box<dyn FnOnce(Job, Columns) -> Result<Batches> + Send>;
 
 impl Input {
     /// Opens a file, or standard input if `path` is `-`. The content decides the format and the
@@ -120,7 +121,7 @@ impl Input {
     }
 
     /// The columns; none if the input is empty. svmlight has just `target`, beside its entries.
-    pub fn columns(&self) -> &[Column] {
+    pub fn columns(&self) -> &Columns {
         &self.opened.columns
     }
 
@@ -155,7 +156,7 @@ impl Input {
         }
         let selection = selection.clone();
         let job = Job { file: self.name.clone(), selection, threads: self.threads };
-        start(job, &columns).map_err(|error| error.in_file(&self.name))
+        start(job, columns).map_err(|error| error.in_file(&self.name))
     }
 }
 
@@ -199,11 +200,9 @@ fn format_of(name: &str, head: &[u8], options: &ReadOptions) -> Result<Format> {
 }
 
 /// The part of `head` that a text's layout is judged by, ending with a line end.
-pub(crate) fn sample_of(feed: &Feed, head: &[u8]) -> Vec<u8> {
-    let mut sample = head.to_vec();
+pub(crate) fn sample_of<'a>(feed: &Feed, head: &'a [u8]) -> Cow<'a, [u8]> {
     match feed.end() {
-        Some(End::Complete) if whole_lines(head) < head.len() => sample.push(b'\n'),
-        _ => sample.truncate(whole_lines(head)),
+        Some(End::Complete) if whole_lines(head) < head.len() => [head, b"\n"].concat().into(),
+        _ => head[..whole_lines(head)].into(),
     }
-    sample
 }

@@ -30,13 +30,14 @@ mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pipeline;
+mod positioned;
 mod scan;
 mod svmlight;
 mod table;
 
 pub use batch::{Batch, Entries, Texts};
-pub use column::{Column, Kind, Selection};
-pub use error::{Error, Place, Result};
+pub use column::{Column, Columns, Kind, Selection};
+pub use error::{Error, Fault, Place, Result};
 pub use input::Input;
 pub use options::{Decimal, Format, LONGEST_LINE, MOST_COLUMNS, ReadOptions};
 pub use pipeline::Batches;

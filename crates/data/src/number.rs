@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::quoted;
-use crate::{Decimal, Error, Result};
+use crate::{Decimal, Error, Fault, Result};
 
 /// What stands for a missing number, in any letter case.
 const MISSING: [&str; 16] = [
@@ -16,6 +16,22 @@ const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 const POWERS_OF_TEN: [f64; 16] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
+/// Anything longer is no number that a spreadsheet would show.
+const LONGEST_FORMATTED: usize = 500;
+
+/// For each `k`, the first 64 bits `r` of `10⁻ᵏ`, and the `e` for which `10⁻ᵏ ≈ r·2⁻ᵉ`.
+const RECIPROCALS: [(u64, u32); 24] = {
+    let mut table = [(0, 0); 24];
+    let mut k = 0;
+    while k < 24 {
+        let power = 5_u128.pow(k);
+        let shift = 63 + power.next_power_of_two().ilog2();
+        table[k as usize] = (((1 << shift) / power) as u64, shift + k);
+        k += 1;
+    }
+    table
+};
 
 /// The digits of up to eight bytes.
 struct Digits {
@@ -69,10 +85,11 @@ fn digits(word: u64, length: usize, mark: u8) -> Option<Digits> {
 #[inline(always)]
 fn short_decimal(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
     let (word, length) = (word_at(text, span.start)?, span.end.wrapping_sub(span.start));
-    // Counts, flags and zeros, written as 7 or 7.0, fill many tables.
+    // Counts, flags and zeros, written as 7 or 7.0, fill many tables. The test is one comparison,
+    // since a branch on the first byte alone would be mispredicted at every other minus sign.
     let digit = (word as u8).wrapping_sub(b'0');
-    let ends_in_zero = (word >> 8) as u16 == u16::from_le_bytes([mark, b'0']);
-    if (digit < 10) & ((length == 1) | ((length == 3) & ends_in_zero)) {
+    let misfit = usize::from((word >> 8) as u16 ^ u16::from_le_bytes([mark, b'0'])) | (length ^ 3);
+    if (misfit & usize::from(length == 1).wrapping_sub(1)) << 8 | usize::from(digit) < 10 {
         return Some(digit.into());
     }
     let is_negative = word as u8 == b'-';
@@ -101,13 +118,44 @@ fn short_decimal(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
     Some(f64::from_bits(size.to_bits() | u64::from(is_negative) << 63))
 }
 
-/// Reads `text[span]` if it is a finite number with at most padding around it.
+/// Reads a plain decimal of 17 to 24 bytes, as programs write a double in full. The product of its
+/// digits and a reciprocal is less than 2 too small, so it is rounded correctly wherever adding 2
+/// makes no difference (Lemire, "Number parsing at a gigabyte per second").
+#[inline(always)]
+fn full_decimal(cell: &[u8], mark: u8) -> Option<f64> {
+    let is_negative = *cell.first()? == b'-';
+    let cell = &cell[usize::from(is_negative)..];
+    let length @ 17..=24 = cell.len() else { return None };
+    let head = digits(word_at(cell, 0)?, length - 16, mark)?;
+    let (middle, 0) = lanes(word_at(cell, length - 16)?, 8) else { return None };
+    let (tail, 0) = lanes(word_at(cell, length - 8)?, 8) else { return None };
+    let rest = value_of(middle) * 10_u64.pow(8) + value_of(tail);
+    let value = head.value.checked_mul(10_u64.pow(16))?.checked_add(rest)?;
+    let (reciprocal, exponent) = RECIPROCALS[head.after_mark + 16 * usize::from(head.has_mark)];
+    let zeros = value.leading_zeros();
+    let product = ((u128::from(value.checked_shl(zeros)?) * u128::from(reciprocal)) >> 65) as i64;
+    let scale = u64::from(1023 + 65 - exponent - zeros) << 52 | u64::from(is_negative) << 63;
+    (product as f64 == (product + 2) as f64).then(|| product as f64 * f64::from_bits(scale))
+}
+
+/// Reads `text[span]` if it is a finite number with at most padding or quotes around it.
 #[inline(always)]
 pub(crate) fn plain(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
-    short_decimal(text, span.clone(), mark).or_else(|| long_decimal(&text[span], mark))
+    short_decimal(text, span.clone(), mark).or_else(|| other_decimal(text, span, mark))
 }
 
 #[inline(never)]
+fn other_decimal(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
+    let long = |cell| full_decimal(cell, mark).or_else(|| long_decimal(cell, mark));
+    match &text[span.clone()] {
+        [] => None,
+        [b'"', inside @ .., b'"'] => {
+            short_decimal(text, span.start + 1..span.end - 1, mark).or_else(|| long(inside))
+        }
+        cell => long(cell),
+    }
+}
+
 fn long_decimal(cell: &[u8], mark: u8) -> Option<f64> {
     let mut copy = [0; 32];
     let mut cell = cell.trim_ascii();
@@ -150,6 +198,9 @@ impl Decimal {
 
     /// Reads a number as a spreadsheet shows it: `$1,200.50`, `(35)`, `−2`, `12%`.
     fn formatted(self, cell: &[u8]) -> Option<f64> {
+        if cell.len() > LONGEST_FORMATTED {
+            return None;
+        }
         let text = std::str::from_utf8(cell).ok()?.trim();
         let negated = (text.strip_prefix('(').and_then(|text| text.strip_suffix(')')))
             .or_else(|| text.strip_prefix(['-', '−']));
@@ -202,7 +253,8 @@ pub(crate) fn looks_numeric(cell: &[u8]) -> bool {
     let has_other_digits =
         || !cell.is_ascii() && std::str::from_utf8(cell).is_ok_and(|x| x.chars().all(is_numeral));
     let is_formatted = || {
-        cell.iter().any(u8::is_ascii_digit)
+        !cell.first().is_some_and(u8::is_ascii_alphabetic)
+            && cell.iter().any(u8::is_ascii_digit)
             && (Decimal::Point.formatted(cell).or_else(|| Decimal::Comma.formatted(cell))).is_some()
     };
     long_decimal(cell, b'.').or_else(|| truth(cell)).is_some()
@@ -214,10 +266,11 @@ pub(crate) fn looks_numeric(cell: &[u8]) -> bool {
 /// Reads a trimmed cell; a missing value is NaN. Where the file's decimal mark is not known, a cell
 /// must be plain or have only one reading.
 pub(crate) fn read(cell: &[u8], decimal: Option<Decimal>) -> Result<f64> {
-    if let Some(value) = long_decimal(cell, decimal.map_or(b'.', Decimal::mark)) {
-        return Ok(value);
+    if is_missing(cell) {
+        return Ok(f64::NAN);
     }
-    if let Some(value) = is_missing(cell).then_some(f64::NAN).or_else(|| truth(cell)) {
+    let mark = decimal.map_or(b'.', Decimal::mark);
+    if let Some(value) = truth(cell).or_else(|| long_decimal(cell, mark)) {
         return Ok(value);
     }
     let reading = |mark: Decimal| mark.formatted(cell);
@@ -232,7 +285,10 @@ pub(crate) fn read(cell: &[u8], decimal: Option<Decimal>) -> Result<f64> {
         (Some(Decimal::Point), _, Some(_)) => "is not a number with this file's decimal point",
         (Some(Decimal::Comma), Some(_), _) => "is not a number with this file's decimal comma",
         _ if is_infinite(cell) => "is not a finite number",
-        _ => "is not a number",
+        _ => {
+            let error = Error::new(format!("{} is not a number", quoted(cell)));
+            return Err(Error { fault: Fault::NotANumber, ..error });
+        }
     };
     Err(Error::new(format!("{} {problem}", quoted(cell))))
 }

@@ -60,7 +60,7 @@ impl Job {
         self,
         cutter: C,
         earlier: u64,
-        parse: impl Fn(&C::Piece, &mut Batch) -> Result<()> + Send + Sync + 'static,
+        parse: impl Fn(&mut C::Piece, &mut Batch) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Batches> {
         let threads = match self.threads {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
@@ -84,7 +84,7 @@ impl Job {
     }
 }
 
-impl<C: Cut, P: Fn(&C::Piece, &mut Batch) -> Result<()>> Shared<C, P> {
+impl<C: Cut, P: Fn(&mut C::Piece, &mut Batch) -> Result<()>> Shared<C, P> {
     /// Cuts and parses one piece; `None` when there is no more to do.
     fn work(&self, piece: &mut C::Piece) -> Option<()> {
         let (sender, receiver) = sync_channel(1);

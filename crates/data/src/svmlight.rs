@@ -7,8 +7,8 @@ use crate::feed::Feed;
 use crate::input::Opened;
 use crate::lines::{Lines, Text};
 use crate::number::{self, plain, whole};
-use crate::scan::{Separators, is_line_end, next_line, whole_lines};
-use crate::{Batch, Column, Decimal, Entries, Error, Format, Kind, Place, Result};
+use crate::scan::{Separators, next_line, whole_lines};
+use crate::{Batch, Columns, Decimal, Entries, Error, Format, Kind, Place, Result};
 
 const TARGET: &str = "target";
 
@@ -19,7 +19,7 @@ pub(crate) fn looks_like(head: &[u8]) -> bool {
         (whole(word, 0..colon).is_some() || word.starts_with(b"qid:"))
             && plain(word, colon + 1..word.len(), b'.').is_some()
     };
-    let votes = head.split(|&byte| is_line_end(byte)).take(200).filter_map(|line| {
+    let votes = line_starts(head).take(200).filter_map(|line| {
         let data = line.split(|&byte| byte == b'#').next()?;
         let mut words = data.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let first = words.next()?;
@@ -32,9 +32,18 @@ pub(crate) fn looks_like(head: &[u8]) -> bool {
         && !starts_with_header(head)
 }
 
+/// Enough of each line to tell its format by.
+fn line_starts(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]);
+    ends.scan(0, |next, end| {
+        let start = std::mem::replace(next, end + 1);
+        Some(&text[start..end.min(start + 4096)])
+    })
+}
+
 /// Whether the first row has two or more words and no colon, as a table's header has.
 fn starts_with_header(head: &[u8]) -> bool {
-    let mut lines = head.split(|&byte| is_line_end(byte)).map(<[u8]>::trim_ascii);
+    let mut lines = line_starts(head).map(<[u8]>::trim_ascii);
     lines.find(|line| !line.is_empty() && !line.starts_with(b"#")).is_some_and(|line| {
         !line.contains(&b':') && !line.contains(&b'#') && line.iter().any(u8::is_ascii_whitespace)
     })
@@ -45,12 +54,14 @@ pub(crate) fn open(mut feed: Feed, head: Vec<u8>) -> Opened {
     let lines = Lines::new(feed, whole_lines, &head, 0);
     Opened {
         format: Format::Svmlight,
-        columns: vec![Column { name: TARGET.into(), kind: Kind::Number }],
+        columns: Columns::new([(TARGET.into(), Kind::Number)]),
         has_names: false,
         title_lines: 0,
         start: Box::new(|job, _| {
             let wants_target = !job.selection.numbers.is_empty();
-            job.start(lines, 0, move |text: &Text, batch| parse(&text.bytes, wants_target, batch))
+            job.start(lines, 0, move |text: &mut Text, batch| {
+                parse(&text.bytes, wants_target, batch)
+            })
         }),
     }
 }
@@ -58,6 +69,7 @@ pub(crate) fn open(mut feed: Feed, head: Vec<u8>) -> Opened {
 fn parse(text: &[u8], wants_target: bool, batch: &mut Batch) -> Result<()> {
     let mut separators = Separators::new(text, [b' ', b'\t', b':']);
     let (mut start, mut line) = (0, 0);
+    batch.numbers.clear();
     while start < text.len() {
         line += 1;
         let row = read_row(text, start, &mut separators, &mut batch.entries)

@@ -104,23 +104,37 @@ fn bind_given_labels<'a>(
     Ok(binding)
 }
 
+/// For each of the input's columns, whether the binding has it.
+fn bound(binding: &Binding, input: &Input) -> Vec<bool> {
+    let mut is_bound = vec![false; input.columns().len()];
+    binding.iter().flatten().for_each(|&column| is_bound[column] = true);
+    is_bound
+}
+
 fn bind_by_name<'a>(
     recipe: &Recipe,
     names: &Names<'a>,
     binding: &mut Binding,
     ignore: &'a [String],
 ) {
-    let mut taken: HashSet<_> = binding.iter().flatten().copied().collect();
+    let (columns, mut is_taken) = (names.input.columns(), bound(binding, names.input));
     for exact in [true, false] {
-        for (name, found) in recipe.columns.keys().zip(&mut *binding).filter(|(_, x)| x.is_none()) {
-            let column =
-                if exact { names.exact.get(name.as_str()).copied() } else { names.find(name) };
-            *found = column.filter(|&column| taken.insert(column));
+        let open = recipe.columns.keys().zip(&mut *binding).enumerate();
+        for (slot, (name, found)) in open.filter(|(_, (_, found))| found.is_none()) {
+            let column = match columns.get(slot) {
+                Some(same_place) if same_place.name == *name => Some(slot),
+                _ if exact => columns.find(name),
+                _ => names.find(name),
+            };
+            *found = column.filter(|&column| !std::mem::replace(&mut is_taken[column], true));
+        }
+        if !is_taken.contains(&false) {
+            return;
         }
     }
     // A model fitted elsewhere calls its target "y" if it was never told a name.
-    taken.extend(names.listed(ignore).into_iter().flatten());
-    let mut left = (0..names.input.columns().len()).filter(|column| !taken.contains(column));
+    names.listed(ignore).into_iter().flatten().for_each(|column| is_taken[column] = true);
+    let mut left = (0..columns.len()).filter(|&column| !is_taken[column]);
     if let Some((slot, _, source)) = recipe.columns.get_full("y")
         && matches!(source.role, Role::Target(_))
         && let (Some(only), None) = (left.next(), left.next())
@@ -137,9 +151,9 @@ fn bind_by_position<'a>(
     binding: &mut Binding,
     ignore: &'a [String],
 ) -> Result<()> {
-    let given: HashSet<_> = binding.iter().flatten().copied().collect();
+    let is_given = bound(binding, names.input);
     let ignored: HashSet<_> = names.listed(ignore).into_iter().flatten().collect();
-    let all: Vec<_> = (0..names.input.columns().len()).filter(|x| !given.contains(x)).collect();
+    let all: Vec<_> = (0..is_given.len()).filter(|&x| !is_given[x]).collect();
     let kept: Vec<_> = all.iter().copied().filter(|column| !ignored.contains(column)).collect();
     for (has_left_out, has_labels) in [(true, true), (true, false), (false, true), (false, false)] {
         let is_there = |role: &Role| match role {

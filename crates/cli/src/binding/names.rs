@@ -1,5 +1,7 @@
 //! Finds an input's columns by the names that a call or a model gives.
 
+use std::cell::OnceCell;
+
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use ksgd_data::{Column, Input};
@@ -12,28 +14,25 @@ use crate::recipe::{Recipe, Role};
 /// An input's columns by name.
 pub struct Names<'a> {
     pub input: &'a Input,
-    pub exact: HashMap<&'a str, usize>,
-    /// `None` where two columns differ only in case.
-    folded: HashMap<String, Option<usize>>,
+    /// By name in lower case, with `None` where two columns differ only in case.
+    folded: OnceCell<HashMap<String, Option<usize>>>,
 }
 
 impl<'a> Names<'a> {
     pub fn of(input: &'a Input) -> Self {
-        let mut names = Self { input, exact: HashMap::default(), folded: HashMap::default() };
-        for (index, Column { name, .. }) in input.columns().iter().enumerate() {
-            names.exact.insert(name, index);
-            names
-                .folded
-                .entry(name.to_lowercase())
-                .and_modify(|x| *x = None)
-                .or_insert(Some(index));
-        }
-        names
+        Self { input, folded: OnceCell::new() }
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
-        let folded = || *self.folded.get(&name.trim().to_lowercase())?;
-        self.exact.get(name).copied().or_else(folded)
+        let fold = || {
+            let mut folded = HashMap::default();
+            for (index, Column { name, .. }) in self.input.columns().iter().enumerate() {
+                folded.entry(name.to_lowercase()).and_modify(|x| *x = None).or_insert(Some(index));
+            }
+            folded
+        };
+        let in_any_case = || *self.folded.get_or_init(fold).get(&name.trim().to_lowercase())?;
+        self.input.columns().find(name).or_else(in_any_case)
     }
 
     /// The columns that an option's values name. A value is one name, or several with commas.

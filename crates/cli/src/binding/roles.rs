@@ -1,12 +1,11 @@
 //! Gives each column that a model meets for the first time its role.
 
 use anyhow::{Result, bail};
-use foldhash::HashSet;
 use ksgd::{Options, Regression, Solver};
-use ksgd_data::{Column, Format, Input, Kind};
+use ksgd_data::{Column, Format, Input, Kind, MOST_COLUMNS};
 
-use super::Binding;
 use super::names::Names;
+use super::{Binding, bound};
 use crate::args::Features;
 use crate::failure::wrong_call;
 use crate::progress::Console;
@@ -48,19 +47,15 @@ pub fn new_model(input: &Input, features: &Features, options: Options) -> Result
         regression: Regression::with_targets(options, targets.iter().map(name))?,
         recipe: Recipe { has_names, is_sparse, missing, haar: features.haar, ..Recipe::default() },
     };
-    input
-        .columns()
-        .iter()
-        .zip(roles)
-        .try_for_each(|(x, role)| add_column(&mut model, &x.name, role))?;
+    add_columns(&mut model, input.columns().iter().map(|x| x.name.as_str()).zip(roles).collect())?;
     Ok(model)
 }
 
 fn role_of(kind: Kind) -> Role {
     match kind {
         Kind::Number => Role::Number,
-        Kind::Text => Role::Text(Factor::default()),
-        Kind::Empty => Role::Text(Factor { began_empty: true, ..Factor::default() }),
+        Kind::Text => Role::Text(Box::default()),
+        Kind::Empty => Role::Text(Factor { began_empty: true, ..Factor::default() }.into()),
         Kind::Identifier => Role::LeftOut(Reason::Identifier),
         Kind::Date => Role::LeftOut(Reason::Date),
         Kind::Unreadable => Role::LeftOut(Reason::Unreadable),
@@ -90,21 +85,24 @@ fn feature_roles<'a>(names: &Names<'a>, features: &'a Features, haar: Option<u32
     roles
 }
 
-fn add_column(model: &mut Model, name: &str, role: Role) -> Result<()> {
+fn add_columns(model: &mut Model, columns: Vec<(&str, Role)>) -> Result<()> {
     let Model { regression, recipe } = model;
-    match (&role, recipe.haar) {
-        (Role::Number, _) => regression.add_columns([name])?,
-        (Role::Wavelets(_), Some(finest)) => {
+    let is_numeric = |role: &Role| matches!(role, Role::Number | Role::Wavelets(_));
+    let numeric: Vec<_> = columns.iter().filter(|x| is_numeric(&x.1)).map(|x| x.0).collect();
+    match recipe.haar {
+        None => regression.add_columns(numeric)?,
+        Some(finest) => {
             ksgd::Haar::new(Vec::new(), finest)?;
-            if regression.columns() + (2 << finest) > ksgd_data::MOST_COLUMNS {
-                let limit = ksgd_data::MOST_COLUMNS;
-                return Err(wrong_call(format!("--haar {finest} makes over {limit} columns")));
+            let wavelets = numeric.len().saturating_mul((2 << finest) - 1);
+            if wavelets > MOST_COLUMNS.saturating_sub(regression.columns()) {
+                return Err(wrong_call(format!(
+                    "--haar {finest} makes over {MOST_COLUMNS} columns"
+                )));
             }
-            regression.add_columns(wavelet_names(name, finest))?;
+            regression.add_columns(numeric.iter().flat_map(|name| wavelet_names(name, finest)))?;
         }
-        _ => {}
     }
-    recipe.columns.insert(name.into(), role.into());
+    recipe.columns.extend(columns.into_iter().map(|(name, role)| (name.into(), role.into())));
     Ok(())
 }
 
@@ -134,12 +132,12 @@ pub fn grow(
             }
         }
     }
-    let bound: HashSet<_> = binding.iter().flatten().copied().collect();
-    if !(model.recipe.has_names && input.has_names()) || bound.len() == input.columns().len() {
+    let is_bound = bound(binding, input);
+    if !(model.recipe.has_names && input.has_names()) || !is_bound.contains(&false) {
         return Ok(());
     }
     let roles = feature_roles(&names, features, model.recipe.haar);
-    for (column, role) in roles.into_iter().enumerate().filter(|(x, _)| !bound.contains(x)) {
+    for (column, role) in roles.into_iter().enumerate().filter(|&(x, _)| !is_bound[x]) {
         let name = &input.columns()[column].name;
         if role.lacks_range() {
             return Err(wrong_call(format!("the new column {name:?} needs a --haar-range")));
@@ -151,7 +149,7 @@ pub fn grow(
             let file = input.name();
             console.note(format!("{file} has the new column {name:?}; it counts as 0 before"));
         }
-        add_column(model, name, role)?;
+        add_columns(model, vec![(name, role)])?;
         binding.push(Some(column));
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! `ksgd fit`
 
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::time::Instant;
 
@@ -31,15 +32,17 @@ pub fn run(args: &args::Fit) -> Result<()> {
     }
     sources.options.every_row = args.predictions.is_some();
     sources.options.live = args.predictions.is_some() || args.checkpoint_every.is_some();
-    let (mut model, options) = starting_point(args, &mut sources)?;
+    let (model, options) = starting_point(args, &mut sources)?;
+    // The program is about to end, and freeing a million names one by one takes long.
+    let mut model = ManuallyDrop::new(model);
     sources.stop_on_interrupt()?;
 
     let mut run = Run::new(args);
     let is_finished = run.learn_all(&mut model, &options, &mut sources)?;
     sources.console.finish();
-    let mut model = match require_rows(model) {
+    let mut model = match require_rows(model.take()) {
         Err(_) if !is_finished => bail!(Failure::Interrupted("stopped before any row".into())),
-        model => model?,
+        model => ManuallyDrop::new(model?),
     };
     args.output.iter().try_for_each(|path| model.save(path))?;
     if let Some(error) = run.closed_pipe {

@@ -26,12 +26,20 @@ impl Expansion {
     /// `features` are the numeric columns' places in the recipe.
     pub fn new(model: &Model, features: &[usize], factors: Vec<Levels>) -> Result<Self> {
         let Model { regression, recipe } = model;
-        let names = features.iter().filter_map(|&slot| recipe.columns.get_index(slot));
-        let names = names.flat_map(|(name, _)| {
-            recipe.haar.map_or_else(|| vec![name.clone()], |x| wavelet_names(name, x).collect())
+        let mut columns: Vec<u32> = Vec::with_capacity(features.len());
+        let mut add = |name: &str| {
+            // Comparing with the column that is likely to come next is far quicker than a search.
+            let next = columns.last().map_or(0, |&last| last as usize + 1);
+            let is_next = next < regression.columns() && regression.column_name(next) == name;
+            let column = is_next.then_some(next as u32).or_else(|| regression.column_index(name));
+            column.map(|column| columns.push(column))
+        };
+        let mut names = features.iter().filter_map(|&slot| recipe.columns.get_index(slot));
+        let found = names.try_for_each(|(name, _)| match recipe.haar {
+            Some(finest) => wavelet_names(name, finest).try_for_each(|name| add(&name)),
+            None => add(name),
         });
-        let columns: Option<Vec<_>> = names.map(|name| regression.column_index(&name)).collect();
-        let columns = columns.context("the model's recipe does not match its columns")?;
+        found.context("the model's recipe does not match its columns")?;
         let haar = recipe.haar_of(features.iter().copied())?;
         let is_in_order = haar.is_none() && columns.iter().copied().eq(0..columns.len() as u32);
         Ok(Self { haar, factors, columns, is_in_order, wavelets: Sparse::default() })

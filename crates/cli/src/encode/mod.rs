@@ -82,12 +82,12 @@ impl Encoder {
         let features: Vec<_> = numbers.iter().map(|&(slot, _)| slot).collect();
         labels.sort_unstable();
         numbers.extend(labels.iter().map(|&(_, label)| label));
-        let named = |&(slot, column): &(_, usize)| (slot, input.columns()[column].name.clone());
         Ok(Self {
             selection: Selection { numbers: numbers.iter().map(|&(_, x)| x).collect(), texts },
             shape: Shape {
                 file: input.name().into(),
-                numbers: numbers.iter().map(named).collect(),
+                columns: input.columns().clone(),
+                numbers,
                 features: features.len(),
                 has_weight: labels.iter().any(|&(index, _)| index == WEIGHT),
                 counts: !learns || model.recipe.pass == 0,
@@ -213,12 +213,12 @@ impl Encoder {
         let ksgd::Error::Row { row, column, fault } = error else { return error.into() };
         let (shape, row) = (&self.shape, self.part.kept[row]);
         let label = match fault {
-            Fault::Weight(_) => shape.numbers.last(),
-            Fault::Target(_) if model.targets() == 1 => shape.numbers.get(shape.features),
+            Fault::Weight(_) => shape.numbers.len().checked_sub(1),
+            Fault::Target(_) if model.targets() == 1 => Some(shape.features),
             _ => None,
         };
         let column = column.filter(|&x| x < model.columns()).map(|x| model.column_name(x));
-        let column = label.map(|(_, name)| name.as_str()).or(column.as_deref());
+        let column = label.map(|index| shape.name(index)).or(column.as_deref());
         let reason = format!("row {} is refused: {fault}", batch.rows_before() + row as u64 + 1);
         Refusal { message: shape.blame(batch, row, column, reason).to_string(), fault }.into()
     }
@@ -226,7 +226,7 @@ impl Encoder {
     /// The same for a complaint about the numeric features, before they are expanded.
     fn locate_numeric(&self, batch: &Batch, error: ksgd::Error) -> anyhow::Error {
         let ksgd::Error::Row { row, column, fault } = error else { return error.into() };
-        let column = column.map(|column| self.shape.numbers[column].1.as_str());
+        let column = column.map(|column| self.shape.name(column));
         self.shape.blame(batch, self.part.kept[row], column, fault)
     }
 }

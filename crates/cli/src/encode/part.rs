@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use ksgd::faer::MatRef;
-use ksgd_data::Batch;
+use ksgd_data::{Batch, Columns, Fault};
 
 use crate::args::Missing;
 use crate::recipe::Recipe;
@@ -12,8 +12,9 @@ use crate::recipe::Recipe;
 /// What the numbers in a batch's row are: the features, then the targets, then any weight.
 pub struct Shape {
     pub file: String,
-    /// The place in the recipe and the name in the input of each number.
-    pub numbers: Vec<(usize, String)>,
+    pub columns: Columns,
+    /// The place in the recipe and in the input of each number.
+    pub numbers: Vec<(usize, usize)>,
     pub features: usize,
     pub has_weight: bool,
     /// Whether the recipe counts these rows, which it does in the first pass.
@@ -67,6 +68,10 @@ impl Part {
         let rows = || kept.iter().map(|&row| &batch.numbers()[row * width..][..width]);
         targets.clear();
         match width - features - usize::from(shape.has_weight) {
+            1 if !self.has_gaps => {
+                let numbers = &batch.numbers()[self.range.start * width..self.range.end * width];
+                targets.extend(numbers.chunks_exact(width).map(|row| row[features]));
+            }
             1 => targets.extend(rows().map(|row| row[features])),
             count => rows().for_each(|row| targets.extend(&row[features..][..count])),
         }
@@ -91,6 +96,11 @@ impl Part {
 }
 
 impl Shape {
+    /// What the input calls a row's number `index`.
+    pub fn name(&self, index: usize) -> &str {
+        &self.columns[self.numbers[index].1].name
+    }
+
     /// Counts what a row lacks, and says whether it is kept. A missing weight is left for the
     /// model to refuse.
     fn judge_gap(&self, batch: &Batch, row: usize, recipe: &mut Recipe) -> Result<bool> {
@@ -102,9 +112,8 @@ impl Shape {
         };
         let mut is_skipped = false;
         for index in (0..cells.len()).filter(|&index| cells[index].is_nan()) {
-            let (slot, name) = &self.numbers[index];
-            check(name)?;
-            recipe.columns[*slot].missing += u64::from(self.counts);
+            check(self.name(index))?;
+            recipe.columns[self.numbers[index].0].missing += u64::from(self.counts);
             is_skipped |= rule == Missing::Skip || index >= self.features;
         }
         if let Some(entry) = entries.of_row(row).find(|&entry| entries.values[entry].is_nan()) {
@@ -124,8 +133,8 @@ impl Shape {
         reason: impl ToString,
     ) -> anyhow::Error {
         let (place, column) = (Some(batch.place(row)), column.map(String::from));
-        ksgd_data::Error { file: self.file.clone(), place, column, reason: reason.to_string() }
-            .into()
+        let (file, reason) = (self.file.clone(), reason.to_string());
+        ksgd_data::Error { file, place, column, reason, fault: Fault::Other }.into()
     }
 }
 

@@ -22,7 +22,9 @@ pub fn of(model: &Model, as_json: bool) -> Result<String> {
     if summary.columns.len() == regression.columns() {
         references.clear();
     }
-    put_in_order(&mut summary, recipe);
+    if recipe.is_sparse || recipe.factors().next().is_some() {
+        put_in_order(&mut summary, recipe);
+    }
     if as_json {
         return json_text(&json::Report::new(&summary, recipe, &references));
     }

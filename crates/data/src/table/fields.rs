@@ -6,9 +6,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::column::check_width;
 use crate::number::plain;
 use crate::scan::{Separators, count_lines, is_line_end, whole_lines};
-use crate::{Error, Result};
+use crate::{Error, MOST_COLUMNS, Result};
 
 /// As a delimiter, this stands for any run of spaces and tabs.
 pub(super) const SPACES: u8 = b' ';
@@ -73,12 +74,31 @@ impl<'a> Fields<'a> {
     /// The trimmed and unquoted field that starts with `span`, which is widened to all of it.
     #[inline(always)]
     pub fn cell(&mut self, span: &mut Range<usize>) -> Result<Cow<'a, [u8]>> {
+        self.simple_cell(span).map_or_else(|| self.quoted_cell(span), |cell| Ok(cell.into()))
+    }
+
+    /// Calls `read` on the [`cell`](Self::cell), which then need not pass through memory.
+    #[inline(always)]
+    pub fn with_cell<T>(
+        &mut self,
+        span: &mut Range<usize>,
+        read: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<T> {
+        match self.simple_cell(span) {
+            Some(cell) => read(cell),
+            None => read(&self.quoted_cell(span)?),
+        }
+    }
+
+    /// The field, unless it is quoted and holds a separator or another quote.
+    #[inline(always)]
+    fn simple_cell(&self, span: &Range<usize>) -> Option<&'a [u8]> {
         match self.text[span.clone()].trim_ascii() {
             [b'"', inside @ .., b'"'] if inside.iter().all(|&byte| byte != b'"') => {
-                Ok(Cow::Borrowed(inside.trim_ascii()))
+                Some(inside.trim_ascii())
             }
-            [b'"', ..] => self.quoted_cell(span),
-            cell => Ok(Cow::Borrowed(cell)),
+            [b'"', ..] => None,
+            cell => Some(cell),
         }
     }
 
@@ -134,13 +154,21 @@ impl<'a> Fields<'a> {
 
     /// The fields that are left of this row.
     pub fn rest_of_row(&mut self) -> Result<Vec<Cow<'a, [u8]>>> {
-        let mut cells = Vec::new();
+        self.ends_of_row(MOST_COLUMNS).map(|(cells, _)| cells)
+    }
+
+    /// The first `kept` and the last `kept` of those fields, and how many there are in all.
+    pub fn ends_of_row(&mut self, kept: usize) -> Result<(Vec<Cow<'a, [u8]>>, usize)> {
+        let (mut cells, mut count) = (Vec::new(), 0);
         loop {
             let (cell, is_last) = self.next_cell()?;
             cells.push(cell);
-            crate::column::check_width(cells.len() as u64)?;
+            count = check_width(count as u64 + 1)?;
+            if cells.len() > 2 * kept && (is_last || cells.len() == 8 * kept) {
+                cells.drain(kept..cells.len() - kept);
+            }
             if is_last {
-                return Ok(cells);
+                return Ok((cells, count));
             }
         }
     }

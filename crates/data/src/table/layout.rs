@@ -18,10 +18,15 @@ const DELIMITERS: [u8; 5] = [b'\t', b';', b'|', b',', SPACES];
 const MOST_RECORDS: usize = 200;
 const ENOUGH_BYTES: usize = 16 << 10;
 const FEWEST_RECORDS: usize = 8;
+/// A wide record is judged by this many cells at each end.
+const JUDGED_CELLS: usize = 2048;
+/// A longer cell is more likely a whole line, split at the wrong delimiter.
+const LONGEST_NAME: usize = 1024;
 
-pub(super) struct Layout<'a> {
+pub(super) struct Layout {
     pub delimiter: u8,
-    pub header: Option<Vec<Cow<'a, [u8]>>>,
+    /// Where the header starts, and which of its fields are names.
+    header: Option<(usize, Range<usize>)>,
     /// How many fields most rows have.
     pub width: usize,
     /// Where the first row starts, and how many lines come before it.
@@ -35,6 +40,8 @@ pub(super) struct Layout<'a> {
 
 /// A line, or several joined by quotes, that is not blank.
 struct Record<'a> {
+    width: usize,
+    /// The cells that it is judged by, and how each looks.
     cells: Vec<Cow<'a, [u8]>>,
     looks: Vec<Look>,
     /// Its start and its end, each as a position with the count of lines before it.
@@ -50,7 +57,20 @@ enum Look {
     Word,
 }
 
-pub(super) fn find<'a>(sample: &'a [u8], options: &ReadOptions) -> Result<Layout<'a>> {
+impl Layout {
+    /// The names in the header of the sample that this layout was found in.
+    pub fn header<'a>(&self, sample: &'a [u8]) -> Result<Option<Vec<Cow<'a, [u8]>>>> {
+        let Some((start, names)) = &self.header else { return Ok(None) };
+        let mut fields = Fields::new(&sample[*start..], self.delimiter);
+        fields.begin_row();
+        let mut cells = fields.rest_of_row()?;
+        cells.truncate(names.end);
+        cells.drain(..names.start);
+        Ok(Some(cells))
+    }
+}
+
+pub(super) fn find(sample: &[u8], options: &ReadOptions) -> Result<Layout> {
     let (mut start, mut skipped) = (0, 0);
     while (skipped as usize) < options.skip.unwrap_or(0) && start < sample.len() {
         (start, skipped) = (next_line(sample, start), skipped + 1);
@@ -69,7 +89,7 @@ pub(super) fn find<'a>(sample: &'a [u8], options: &ReadOptions) -> Result<Layout
     let delimiters =
         given.map_or_else(|| DELIMITERS.into_iter().filter(occurs).collect(), |x| vec![x]);
     let names: HashSet<_> = options.names.iter().map(|name| name.to_lowercase()).collect();
-    let mut best: Option<Layout<'a>> = None;
+    let mut best: Option<Layout> = None;
     for delimiter in delimiters {
         let layout = with_delimiter(&records(text, delimiter)?, delimiter, &names, options);
         if best.as_ref().is_none_or(|best| layout.score > best.score) {
@@ -77,7 +97,9 @@ pub(super) fn find<'a>(sample: &'a [u8], options: &ReadOptions) -> Result<Layout
         }
     }
     let best = best.expect("a comma is always tried");
-    Ok(Layout { start: start + best.start, earlier_lines: skipped + best.earlier_lines, ..best })
+    let header = best.header.map(|(within, names)| (start + within, names));
+    let (start, earlier_lines) = (start + best.start, skipped + best.earlier_lines);
+    Ok(Layout { header, start, earlier_lines, ..best })
 }
 
 fn records(text: &[u8], delimiter: u8) -> Result<Vec<Record<'_>>> {
@@ -90,13 +112,13 @@ fn records(text: &[u8], delimiter: u8) -> Result<Vec<Record<'_>>> {
         if !fields.begin_row() {
             break;
         }
-        let cells = match fields.rest_of_row() {
-            Ok(cells) => cells,
+        let (cells, width) = match fields.ends_of_row(JUDGED_CELLS) {
+            Ok(row) => row,
             Err(error) if fields.start - start.0 >= crate::MOST_COLUMNS => return Err(error),
             // A stray quote: reading the rows will say where.
             Err(_) => break,
         };
-        if cells.iter().all(|cell| cell.is_empty()) {
+        if cells.len() == width && cells.iter().all(|cell| cell.is_empty()) {
             follows_blank = true;
             continue;
         }
@@ -106,18 +128,18 @@ fn records(text: &[u8], delimiter: u8) -> Result<Vec<Record<'_>>> {
             _ => Look::Word,
         };
         let (looks, end) = (cells.iter().map(look).collect(), (fields.start, fields.line - 1));
-        records.push(Record { cells, looks, start, end, follows_blank });
+        records.push(Record { width, cells, looks, start, end, follows_blank });
         follows_blank = false;
     }
     Ok(records)
 }
 
-fn with_delimiter<'a>(
-    records: &[Record<'a>],
+fn with_delimiter(
+    records: &[Record<'_>],
     delimiter: u8,
     names: &HashSet<String>,
     options: &ReadOptions,
-) -> Layout<'a> {
+) -> Layout {
     let width = usual_width(records);
     let table = Table { records, width, numeric: numeric_columns(records, width), names };
     let first_clean = records.iter().position(|x| table.is_clean_row(x)).unwrap_or(records.len());
@@ -139,11 +161,15 @@ fn with_delimiter<'a>(
         None => records[first - 1].end,
     };
     let is_expected = header.is_some_and(|header| table.merit(&records[header]).0 > 0);
-    let header = header.map(|header| table.names_in(&records[header]).to_vec());
-    let fitting = || rows.iter().filter(|row| row.cells.len() == width);
+    let header = header.map(|header| (records[header].start.0, table.names_in(&records[header])));
+    let fitting = || rows.iter().filter(|row| row.width == width);
     let numbers: f64 = fitting().map(|row| row.share_of_numbers() + 0.01).sum();
     // Any text is a table of one column, so that reading needs more to speak for it.
-    let is_named = header.as_ref().is_some_and(|x| x.len() == width && (width > 1 || is_expected));
+    let is_named =
+        header.as_ref().is_some_and(|(_, x)| x.len() == width && (width > 1 || is_expected));
+    // Split at their decimal commas, rows of numbers could otherwise pass for a header.
+    let is_all_numbers = |x: &Record<'_>| x.width == width && !x.looks.contains(&Look::Word);
+    let is_numeric = width > 1 && records.iter().all(is_all_numbers);
     let score = numbers / rows.len().max(1) as f64 * if width > 1 { 1.0 } else { 0.4 };
     Layout {
         delimiter,
@@ -153,7 +179,7 @@ fn with_delimiter<'a>(
         earlier_lines,
         title_lines: records.get(first).filter(|_| first > 0).map_or(0, |record| record.start.1),
         has_a_row: !rows.is_empty(),
-        score: score + f64::from(u8::from(is_named)),
+        score: score + f64::from(u8::from(is_named || is_numeric)),
     }
 }
 
@@ -161,8 +187,8 @@ fn with_delimiter<'a>(
 fn usual_width(records: &[Record<'_>]) -> usize {
     let mut votes = HashMap::<usize, f64>::default();
     for record in records {
-        let weight = 0.001 * record.cells.len().min(3) as f64 + record.share_of_numbers().powi(3);
-        *votes.entry(record.cells.len()).or_default() += weight;
+        let weight = 0.001 * record.width.min(3) as f64 + record.share_of_numbers().powi(3);
+        *votes.entry(record.width).or_default() += weight;
     }
     let best = votes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
     best.map_or(0, |(width, _)| width)
@@ -170,10 +196,12 @@ fn usual_width(records: &[Record<'_>]) -> usize {
 
 /// Which columns have mostly numbers, in the later half of the rows, where no title reaches.
 fn numeric_columns(records: &[Record<'_>], width: usize) -> Vec<bool> {
-    let rows: Vec<_> = records.iter().filter(|record| record.cells.len() == width).collect();
+    let rows: Vec<_> = records.iter().filter(|record| record.width == width).collect();
     let rows = &rows[rows.len() / 2..];
     let count = |column: usize, look| rows.iter().filter(|row| row.looks[column] == look).count();
-    (0..width).map(|x| count(x, Look::Number) >= count(x, Look::Word).max(1)).collect()
+    (0..width.min(2 * JUDGED_CELLS))
+        .map(|x| count(x, Look::Number) >= count(x, Look::Word).max(1))
+        .collect()
 }
 
 impl Record<'_> {
@@ -194,7 +222,8 @@ impl Record<'_> {
 
     /// The first value, if the numbers are three or more integers that count up by one.
     fn counts_from(&self) -> Option<u64> {
-        let numbers = self.cells.iter().zip(&self.looks).filter(|(_, look)| **look == Look::Number);
+        let cells = self.cells.iter().zip(&self.looks).take(JUDGED_CELLS);
+        let numbers = cells.filter(|(_, look)| **look == Look::Number);
         let values: Vec<_> = numbers.map(|(x, _)| whole(x, 0..x.len())).collect::<Option<_>>()?;
         let rises = values.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
         (values.len() >= 3 && rises).then(|| values[0])
@@ -208,42 +237,34 @@ struct Table<'t, 'a> {
     names: &'t HashSet<String>,
 }
 
-impl<'t, 'a> Table<'t, 'a> {
+impl<'a> Table<'_, 'a> {
     /// How many of the numeric columns have this look in `looks`.
     fn count(&self, looks: &[Look], wanted: Look) -> usize {
         looks.iter().zip(&self.numeric).filter(|&(&look, &is)| is && look == wanted).count()
     }
 
     fn is_clean_row(&self, record: &Record<'_>) -> bool {
-        record.cells.len() == self.width
+        record.width == self.width
             && self.count(&record.looks, Look::Word) == 0
             && self.count(&record.looks, Look::Number) > 0
     }
 
     /// A line that is no row of the table, not even a damaged one.
     fn is_title(&self, record: &Record<'_>) -> bool {
-        let is_misfit = record.cells.len() != self.width && record.looks[0] == Look::Word;
+        let is_misfit = record.width != self.width && record.looks[0] == Look::Word;
         (record.is_remark() || is_misfit) && self.count(&record.looks, Look::Number) == 0
     }
 
     fn first_of_full_width(&self) -> Option<usize> {
-        self.records.iter().position(|record| record.cells.len() == self.width)
+        self.records.iter().position(|record| record.width == self.width)
     }
 
-    /// A record's cells, less a label before them (`#` or `Data:`) and empty ones after them.
-    fn names_in<'r>(&self, record: &'r Record<'a>) -> &'r [Cow<'a, [u8]>] {
-        let mut cells = &record.cells[..];
-        while cells.len() > self.width && cells.last().is_some_and(|cell| cell.is_empty()) {
-            cells = &cells[..cells.len() - 1];
-        }
-        match cells {
-            [label, names @ ..]
-                if names.len() == self.width && (**label == *b"#" || label.ends_with(b":")) =>
-            {
-                names
-            }
-            names => names,
-        }
+    /// A record's fields, less a label before them (`#` or `Data:`) and empty ones after them.
+    fn names_in(&self, record: &Record<'a>) -> Range<usize> {
+        let empty = record.cells.iter().rev().take_while(|cell| cell.is_empty()).count();
+        let end = (record.width - empty).max(self.width.min(record.width));
+        let is_label = *record.cells[0] == *b"#" || record.cells[0].ends_with(b":");
+        usize::from(is_label && end == self.width + 1)..end
     }
 
     /// How many of a record's cells are expected names, and how many are different words.
@@ -251,7 +272,10 @@ impl<'t, 'a> Table<'t, 'a> {
         let cells = record.cells.iter().zip(&record.looks);
         let words: HashSet<_> =
             cells.filter(|(_, look)| **look == Look::Word).map(|x| x.0).collect();
-        let is_expected = |word| self.names.contains(&String::from_utf8_lossy(word).to_lowercase());
+        let is_expected = |word: &[u8]| {
+            word.len() <= LONGEST_NAME
+                && self.names.contains(&String::from_utf8_lossy(word).to_lowercase())
+        };
         (words.iter().filter(|word| is_expected(word)).count(), words.len())
     }
 
@@ -295,8 +319,8 @@ impl<'t, 'a> Table<'t, 'a> {
 
     /// Names that do not match the rows in number are still the header, and the rows then say so.
     fn is_misfit_header(&self, record: &Record<'a>) -> bool {
-        record.cells.len() > 1
-            && (1..=1 + self.width / 2).contains(&record.cells.len().abs_diff(self.width))
+        record.width > 1
+            && (1..=1 + self.width / 2).contains(&record.width.abs_diff(self.width))
             && record.looks.contains(&Look::Word)
             && !record.looks.contains(&Look::Number)
             && !record.is_remark()

@@ -10,13 +10,13 @@ use self::fields::{Fields, whole_rows};
 use self::layout::Layout;
 use self::rows::{Dialect, Parser};
 use crate::batch::normalised;
-use crate::column::{Tally, named};
+use crate::column::Tally;
 use crate::feed::{End, Feed};
 use crate::input::{Opened, sample_of};
 use crate::lines::{Lines, Text};
 use crate::number::plain;
 use crate::scan::{is_line_end, whole_lines};
-use crate::{Decimal, Error, Format, Kind, Place, ReadOptions, Result};
+use crate::{Columns, Decimal, Error, Format, Kind, Place, ReadOptions, Result};
 
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 /// How many cells with a point or a comma decide the decimal mark.
@@ -39,13 +39,14 @@ pub(crate) fn open(mut feed: Feed, head: Vec<u8>, options: &ReadOptions) -> Resu
     }
     let totals = totals_row(rows, delimiter).filter(|_| is_whole_input);
     let rows = &rows[..totals.unwrap_or_else(|| whole_rows(rows, delimiter))];
-    let survey = Survey::of(rows, &layout);
-    let columns = survey.columns(&layout, is_whole_input)?;
-    let header = layout.header.iter().flatten().take(columns.len());
+    let header = layout.header(&sample)?;
+    let survey = Survey::of(rows, delimiter, layout.width.max(header.as_ref().map_or(0, Vec::len)));
+    let columns = (survey.columns(header.as_deref(), is_whole_input))
+        .map_err(|error| error.at(Place::Line(earlier_lines.into())))?;
     let dialect = Dialect {
         delimiter,
         decimal: options.decimal.or(survey.decimal()),
-        header: header.map(|name| name.to_vec()).collect(),
+        header: header.as_ref().map(|header| header[..columns.len()].join(&b'\n')),
         may_have_totals: !survey.has_total_as_level && columns.len() > 1,
         every_row: options.every_row,
     };
@@ -62,12 +63,12 @@ pub(crate) fn open(mut feed: Feed, head: Vec<u8>, options: &ReadOptions) -> Resu
     let lines = lines.after_return(start == head.len() && head.ends_with(b"\r"));
     Ok(Opened {
         format: Format::Table,
-        columns: named(columns),
-        has_names: layout.header.is_some(),
+        columns: Columns::new(columns),
+        has_names: header.is_some(),
         title_lines,
         start: Box::new(move |job, columns| {
             let parser = Parser::new(dialect, columns, &job.selection);
-            job.start(lines, earlier_lines.into(), move |text: &Text, x| parser.parse(text, x))
+            job.start(lines, earlier_lines.into(), move |text: &mut Text, x| parser.parse(text, x))
         }),
     })
 }
@@ -100,8 +101,7 @@ struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    fn of(rows: &'a [u8], layout: &Layout<'_>) -> Self {
-        let width = layout.width.max(layout.header.as_ref().map_or(0, Vec::len));
+    fn of(rows: &'a [u8], delimiter: u8, width: usize) -> Self {
         let mut survey = Self {
             tallies: vec![Tally::default(); width],
             used_width: 0,
@@ -110,7 +110,7 @@ impl<'a> Survey<'a> {
             votes: 0,
             has_total_as_level: false,
         };
-        let mut fields = Fields::new(rows, layout.delimiter);
+        let mut fields = Fields::new(rows, delimiter);
         while fields.begin_row() && survey.add_row(&mut fields).is_ok() {}
         survey
     }
@@ -157,18 +157,19 @@ impl<'a> Survey<'a> {
     }
 
     /// The columns, less those at the end with neither a name nor a value.
-    fn columns(&self, layout: &Layout<'_>, is_whole_input: bool) -> Result<Vec<(String, Kind)>> {
-        let header = layout.header.as_deref().unwrap_or_default();
-        let named_width = header.iter().rposition(|name| !name.is_empty()).map_or(0, |x| x + 1);
-        let width = match &layout.header {
-            Some(header) => named_width.max(self.used_width.min(header.len())),
-            None => self.used_width,
-        };
+    fn columns(
+        &self,
+        header: Option<&[Cow<'_, [u8]>]>,
+        is_whole_input: bool,
+    ) -> Result<Vec<(String, Kind)>> {
+        let width = header.map_or(self.used_width, |header| {
+            let named = header.iter().rposition(|name| !name.is_empty()).map_or(0, |x| x + 1);
+            named.max(self.used_width.min(header.len()))
+        });
         let name = |column: usize| {
-            let name = header.get(column).map_or(&[][..], Cow::as_ref);
+            let name = header.map_or(&[][..], |header| &header[column]);
             // NumPy's savetxt puts "# " before the header.
-            let name = name.strip_prefix(b"# ").filter(|_| column == 0).unwrap_or(name);
-            normalised(name).map_err(|error| error.at(Place::Line(layout.earlier_lines.into())))
+            normalised(name.strip_prefix(b"# ").filter(|_| column == 0).unwrap_or(name))
         };
         (0..width).map(|x| Ok((name(x)?, self.tallies[x].kind(is_whole_input)))).collect()
     }

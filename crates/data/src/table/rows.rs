@@ -1,12 +1,10 @@
 //! Parses the rows of a table into a batch.
 
-use std::borrow::Cow;
-
 use super::fields::{Fields, SPACES};
 use crate::lines::Text;
 use crate::number::{self, plain};
 use crate::scan::next_line;
-use crate::{Batch, Column, Decimal, Error, Place, Result, Selection};
+use crate::{Batch, Columns, Decimal, Error, Fault, Place, Result, Selection};
 
 /// Where a column's cells go.
 #[derive(Clone, Copy)]
@@ -24,21 +22,21 @@ enum Use {
 pub(super) struct Dialect {
     pub delimiter: u8,
     pub decimal: Option<Decimal>,
-    /// The header's cells, to know it where joined files repeat it.
-    pub header: Vec<Vec<u8>>,
+    /// The header's cells, each on a line, to know it where joined files repeat it.
+    pub header: Option<Vec<u8>>,
     pub may_have_totals: bool,
     pub every_row: bool,
 }
 
 pub(super) struct Parser {
     dialect: Dialect,
-    names: Vec<String>,
+    columns: Columns,
     uses: Vec<Use>,
     width: usize,
 }
 
 impl Parser {
-    pub fn new(dialect: Dialect, columns: &[Column], selection: &Selection) -> Self {
+    pub fn new(dialect: Dialect, columns: Columns, selection: &Selection) -> Self {
         let mut uses = vec![Use::Skip; columns.len()];
         let mut run = 0;
         for (slot, &column) in selection.numbers.iter().enumerate().rev() {
@@ -48,8 +46,7 @@ impl Parser {
             uses[column] = Use::Number { slot: slot as u32, run };
         }
         (0..).zip(&selection.texts).for_each(|(slot, &column)| uses[column] = Use::Text(slot));
-        let names = columns.iter().map(|column| column.name.clone()).collect();
-        Self { dialect, names, uses, width: selection.numbers.len() }
+        Self { dialect, columns, uses, width: selection.numbers.len() }
     }
 
     pub fn parse(&self, text: &Text, batch: &mut Batch) -> Result<()> {
@@ -64,7 +61,9 @@ impl Parser {
         let mut fields = Fields::new(&text.bytes[..totals.unwrap_or(end)], delimiter);
         while fields.begin_row() {
             let (start, line) = (fields.start, fields.line);
-            if may_be_blank(fields.text[start], delimiter) && self.skip_blank(&mut fields, batch)? {
+            if may_be_blank(&fields.text[start..], delimiter)
+                && self.skip_blank(&mut fields, batch)?
+            {
                 continue;
             }
             match self.row(&mut fields, batch) {
@@ -88,9 +87,8 @@ impl Parser {
     #[inline(always)]
     fn row(&self, fields: &mut Fields<'_>, batch: &mut Batch) -> Result<bool> {
         let (text, mark) = (fields.text, self.dialect.decimal.map_or(b'.', Decimal::mark));
-        let first = batch.numbers.len();
-        batch.numbers.resize(first + self.width, 0.0);
-        let numbers = &mut batch.numbers[first..];
+        batch.slots(1, self.width);
+        let numbers = &mut batch.numbers[batch.rows * self.width..];
         let (mut is_complete, mut has_ended) = (true, false);
         let mut column = 0;
         while column < self.uses.len() {
@@ -101,25 +99,24 @@ impl Parser {
                 column += fields.plain_numbers(&mut numbers[slot as usize..][..run as usize], mark);
             }
             let mut span = fields.span();
-            let locate = |error: Error| error.in_column(&self.names[column]);
+            let locate = |error: Error| error.in_column(&self.columns[column].name);
             match self.uses[column] {
                 Use::Number { slot, .. } => {
                     numbers[slot as usize] = match plain(text, span.clone(), mark) {
                         Some(value) => value,
                         None => {
-                            let cell = fields.cell(&mut span).map_err(locate)?;
-                            let value =
-                                number::read(&cell, self.dialect.decimal).map_err(locate)?;
+                            let read = |cell: &[u8]| number::read(cell, self.dialect.decimal);
+                            let value = fields.with_cell(&mut span, read).map_err(locate)?;
                             is_complete &= !value.is_nan();
                             value
                         }
                     };
                 }
                 Use::Text(slot) => {
-                    let cell = fields.cell(&mut span).map_err(locate)?;
-                    batch.texts[slot as usize].push(&cell).map_err(locate)?;
+                    let texts = &mut batch.texts[slot as usize];
+                    fields.with_cell(&mut span, |cell| texts.push(cell)).map_err(locate)?;
                 }
-                Use::Skip => drop(fields.cell(&mut span).map_err(locate)?),
+                Use::Skip => fields.with_cell(&mut span, |_| Ok(())).map_err(locate)?,
             }
             (has_ended, column) = (fields.close(span.end), column + 1);
         }
@@ -153,7 +150,7 @@ impl Parser {
     }
 
     fn add_empty_row(&self, line: u32, batch: &mut Batch) -> Result<()> {
-        batch.numbers.resize(batch.numbers.len() + self.width, f64::NAN);
+        batch.slots(1, self.width).fill(f64::NAN);
         batch.texts.iter_mut().try_for_each(|texts| texts.push(b""))?;
         batch.end_line(line, self.width == 0);
         Ok(())
@@ -166,7 +163,7 @@ impl Parser {
         let (start, line) = (fields.start, fields.line);
         let Ok(mut cells) = fields.rest_of_row() else { return Err(error) };
         while cells.len() > self.uses.len() && cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        if cells.iter().map(Cow::as_ref).eq(self.dialect.header.iter().map(Vec::as_slice)) {
+        if self.dialect.header.as_ref().is_some_and(|header| *header == cells.join(&b'\n')) {
             return Ok(());
         }
         let is_remark = matches!(fields.text[start..], [b'#', b' ', ..] | [b'`', b'`', b'`', ..]);
@@ -179,14 +176,15 @@ impl Parser {
         }
         if self.width > 1 && !cells.iter().any(|cell| number::looks_numeric(cell)) {
             let reason = error.reason + ", nor is any in its row; is that a row of units or names?";
-            return Err(Error { reason, ..error });
+            return Err(Error { reason, fault: Fault::Other, ..error });
         }
         Err(error)
     }
 }
 
 #[inline(always)]
-fn may_be_blank(first: u8, delimiter: u8) -> bool {
+fn may_be_blank(row: &[u8], delimiter: u8) -> bool {
+    let first = row[usize::from(row[0] == b'"')];
     first <= b' ' || first == b'"' || first == delimiter
 }
 

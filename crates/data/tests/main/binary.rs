@@ -10,7 +10,8 @@ pub fn npy(descr: &str, order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
 fn read_as_file(bytes: &[u8], selection: &Selection) -> Read {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    read_selection(Input::open(file.path(), &ReadOptions::default()).unwrap(), selection).unwrap()
+    let options = ReadOptions { threads: 4, ..ReadOptions::default() };
+    read_selection(Input::open(file.path(), &options).unwrap(), selection).unwrap()
 }
 
 #[test]
@@ -41,7 +42,10 @@ fn a_long_array_reads_alike_in_both_orders_and_from_a_pipe() {
     let expected: Vec<_> = (0..rows).map(|row| [3 * row + 2, 3 * row].map(|x| x as f64)).collect();
     let piped = crate::open(&arrays[0], &ReadOptions::default()).unwrap();
     assert_eq!(read_selection(piped, &selection).unwrap().numbers, complete(&expected));
+    let whole = Selection { numbers: vec![0, 1, 2], texts: vec![] };
     for array in &arrays {
+        let numbers = read_as_file(array, &whole).numbers.concat();
+        assert!(numbers.into_iter().eq((0..3 * rows).map(|x| Some(x as f64))));
         assert_eq!(read_as_file(array, &selection).numbers, complete(&expected));
     }
     assert!(refusal(&arrays[1]).contains("Fortran order"));
@@ -120,7 +124,7 @@ fn parquet_row_groups_follow_each_other_with_their_nulls() {
         |row: u32| (!row.is_multiple_of(7)).then_some(f64::from(row)),
         |row: u32| ["a", "b"][row as usize % 2],
     );
-    for rows in [0..40_000, 40_000..40_001, 40_001..70_000] {
+    for rows in [0..400_000, 400_000..400_001, 400_001..470_000] {
         let mut group = writer.next_row_group().unwrap();
         let levels: Vec<_> = rows.clone().map(|row| number(row).is_some().into()).collect();
         let numbers: Vec<_> = rows.clone().filter_map(number).collect();
@@ -136,7 +140,7 @@ fn parquet_row_groups_follow_each_other_with_their_nulls() {
     let bytes = writer.into_inner().unwrap();
     let read = read_as_file(&bytes, &Selection { numbers: vec![0], texts: vec![1] });
     assert_eq!(read.kinds, [Kind::Number, Kind::Text]);
-    assert!(read.numbers.concat().into_iter().eq((0..70_000).map(number)));
-    assert!(read.texts.concat().into_iter().eq((0..70_000).map(text)));
+    assert!(read.numbers.concat().into_iter().eq((0..470_000).map(number)));
+    assert!(read.texts.concat().into_iter().eq((0..470_000).map(text)));
     assert!(refusal(bytes).contains("must be a file"));
 }

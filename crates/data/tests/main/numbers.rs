@@ -4,8 +4,12 @@ use rand::RngExt;
 use crate::{complete, open, read, read_selection, refusal, seeded};
 
 fn random_decimal(rng: &mut impl RngExt) -> String {
-    let length = rng.random_range(1..=20);
+    let length = rng.random_range(1..=25);
     let mut text: String = (0..length).map(|_| rng.random_range('0'..='9')).collect();
+    if rng.random_bool(0.3) {
+        let zeros = rng.random_range(0..=length.min(8));
+        text.replace_range(..zeros, &"0".repeat(zeros));
+    }
     if rng.random_bool(0.8) {
         text.insert(rng.random_range(0..=length), '.');
     }
@@ -18,7 +22,11 @@ fn random_decimal(rng: &mut impl RngExt) -> String {
 #[test]
 fn decimals_of_every_length_have_the_bits_that_the_standard_parser_gives() {
     let mut rng = seeded(1);
-    let cells: Vec<_> = (0..200_000).map(|_| random_decimal(&mut rng)).collect();
+    let mut cells: Vec<_> = (0..200_000).map(|_| random_decimal(&mut rng)).collect();
+    // Halfway between two doubles, and the nearest decimals on either side.
+    for (shift, fraction) in [(53, ""), (52, ".5"), (51, ".25"), (51, ".249"), (51, ".251")] {
+        cells.extend((0..8).map(|odd| format!("0{}{fraction}", (1_u64 << shift) + odd)));
+    }
     for (mark, decimal) in [(".", Decimal::Point), (",", Decimal::Comma)] {
         let table: String =
             cells.chunks(4).map(|row| row.join(";").replace('.', mark) + "\n").collect();
@@ -35,7 +43,7 @@ fn decimals_of_every_length_have_the_bits_that_the_standard_parser_gives() {
 fn a_number_with_one_wrong_byte_is_refused() {
     let options = ReadOptions { header: Some(true), delimiter: Some(b';'), ..Default::default() };
     let selection = Selection { numbers: vec![0, 1], texts: vec![] };
-    for good in ["12.34", "1234567.8", "1.23456789012"] {
+    for good in ["12.34", "1234567.8", "1.23456789012", "1.2345678901234567"] {
         for (at, wrong) in (1..good.len()).flat_map(|x| b"./:-x\0\xb1\xfe".map(|byte| (x, byte))) {
             let mut cell = good.as_bytes().to_vec();
             cell.insert(at, wrong);
@@ -44,6 +52,13 @@ fn a_number_with_one_wrong_byte_is_refused() {
             assert!(error.to_string().starts_with("data line 3, column \"a\""), "{error}");
         }
     }
+}
+
+#[test]
+fn quoted_numbers_are_numbers() {
+    let table = "\"a\",\"b\"\n\"1\",\"-2.5\"\n\"0.12345678901234567\",\" 1e3 \"\n";
+    let expected = [[1.0, -2.5], [0.123_456_789_012_345_66, 1000.0]];
+    assert_eq!(read(table).unwrap().numbers, complete(&expected));
 }
 
 #[test]

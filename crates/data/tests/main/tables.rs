@@ -226,3 +226,18 @@ fn the_table_below_each_nist_description_is_found() {
         assert_eq!((read.names[0].as_str(), read.numbers), ("y", expected), "{path:?}");
     }
 }
+
+#[test]
+fn decimal_commas_do_not_make_a_header_of_the_first_row() {
+    let read = read("1;2,5;3\n1,5;2;3\n2,5;4;1\n3,5;1;1\n").unwrap();
+    assert_eq!((read.numbers.len(), &read.numbers[0]), (4, &complete(&[[1.0, 2.5, 3.0]])[0]));
+}
+
+#[test]
+fn a_very_wide_table_keeps_its_header_and_every_column() {
+    let line = |cell: fn(usize) -> String| (0..20_000).map(cell).collect::<Vec<_>>().join(" ");
+    let (header, row) = (line(|x| format!("x{x}")), line(|x| (x % 7).to_string()));
+    let read = read(format!("A title\n\n# {header}\n{row}\n{row}\n")).unwrap();
+    assert!(read.names.iter().eq(header.split(' ')));
+    assert_eq!((read.numbers.len(), read.numbers[1][10_000]), (2, Some(4.0)));
+}
