@@ -16,11 +16,7 @@ dispatch! {
     /// # Panics
     /// If the slices differ in length.
     pub fn axpy<'a, T>(simd, factor: T, x: &'a [T], y: &'a mut [T]) {
-        assert_eq!(x.len(), y.len());
-        let factor = Vector::splat(simd, factor);
-        for_each_vector::<T, S, 4>(simd, x.len(), #[inline(always)] |at| {
-            at.store(y, at.load(x).mul_add(factor, at.load(y)));
-        });
+        axpy_in_line(simd, factor, x, y);
     }
 
     /// `x *= factor`.
@@ -46,4 +42,19 @@ pub(crate) fn dot_in_line<T: Real, S: Simd>(simd: S, x: &[T], y: &[T]) -> T {
         },
     );
     Vector::sum_of(sums)
+}
+
+/// [`axpy`] to inline into another kernel.
+#[inline(always)]
+pub fn axpy_in_line<T: Real, S: Simd>(simd: S, factor: T, x: &[T], y: &mut [T]) {
+    assert_eq!(x.len(), y.len());
+    let factor = Vector::splat(simd, factor);
+    for_each_vector::<T, S, 4>(
+        simd,
+        x.len(),
+        #[inline(always)]
+        |at| {
+            at.store(y, at.load(x).mul_add(factor, at.load(y)));
+        },
+    );
 }

@@ -91,6 +91,12 @@ fn vector_operations_match_plain_loops() {
     }
 }
 
+dispatch! {
+    fn take_step<'a, T>(simd, window: Window<'a, T>, inverse: &'a [T], step: &'a [T], slopes: &'a mut [T]) {
+        fused::take_step(simd, window, inverse, step, slopes);
+    }
+}
+
 /// One sweep against its scalar meaning, then both kernels' steps against `(γ/C + U'U) step = x`.
 fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
     let (rows, stride, gamma) = (m + 1, padded::<T>(p.max(1)), 2.0);
@@ -112,7 +118,7 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
 
     let (mut dot, mut denominator) = (0.0, None);
     let allocations = allocation_counter::measure(|| {
-        fused::take_step(
+        take_step(
             level,
             Window::new(&ring, rows, stride, (slot + m) % rows),
             &inverse,
@@ -143,7 +149,7 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
         let window = Window::new(&ring, rows, stride, slot);
         assert!(system::solve_last_clobber(level, &mut gram, &noise, &mut w, T::ZERO));
         shares.iter_mut().zip(&w).for_each(|(share, &w)| *share = T::from_f64(w));
-        fused::take_step(level, window, &inverse, &shares, &mut direction);
+        take_step(level, window, &inverse, &shares, &mut direction);
         denominator = two_loop::direction(level, window, &inverse, &noise, &mut vectors, &mut sums);
     });
     assert_eq!(allocations.count_total, 0);

@@ -99,15 +99,6 @@ dispatch! {
             gram::accumulate(simd, Chunk { window, start, is_first: start == 0, inverse: &inverse[columns], carried, gram });
         }
     }
-
-    /// Only `b += C U' step`, over the padded length of `inverse`. It gives the same bits as
-    /// leaving the step to the next sweep.
-    ///
-    /// # Panics
-    /// If `slopes` or the window's rows are shorter than `inverse`.
-    pub fn take_step<'a, T>(simd, window: Window<'a, T>, inverse: &'a [T], step: &'a [T], slopes: &'a mut [T]) {
-        step_columns(simd, window, inverse, step, slopes);
-    }
 }
 
 /// At least one chunk, so that even a row of no columns has its `U C U'` written.
@@ -116,8 +107,13 @@ fn chunks(length: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..length.max(1)).step_by(size).map(move |start| start..length.min(start + size))
 }
 
+/// Only `b += C U' step`, over the padded length of `inverse`, to inline into a kernel. It gives
+/// the same bits as leaving the step to the next sweep.
+///
+/// # Panics
+/// If `slopes` or the window's rows are shorter than `inverse`.
 #[inline(always)]
-fn step_columns<T: Real, S: Simd>(
+pub fn take_step<T: Real, S: Simd>(
     simd: S,
     window: Window<'_, T>,
     inverse: &[T],
@@ -174,7 +170,7 @@ fn sweep_tiled<T: Real, S: Simd>(
     for columns in chunks(length, chunk_columns::<T>(rows)) {
         let mut part = state.split_off(columns.len());
         let window = Window::starting_with(part.slot, part.stored, rows);
-        step_columns(simd, window, part.inverse, pending.step, part.slopes);
+        take_step(simd, window, part.inverse, pending.step, part.slopes);
         let x = &row.x[columns.start..columns.end.min(row.x.len())];
         measured += sweep_untiled::<T, S, 0, false, true>(
             simd,

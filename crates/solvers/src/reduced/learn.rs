@@ -1,8 +1,8 @@
 //! The loop over rows: one sweep, one small solve, and a step left for the next sweep.
 
-use ksgd_kernels::blas;
 use ksgd_kernels::reduced::fused::{self, Measured};
 use ksgd_kernels::reduced::system;
+use ksgd_kernels::{blas, dispatch};
 
 use super::ReducedKernel;
 use super::state::{Scratch, State};
@@ -29,6 +29,21 @@ struct Row<'a, T> {
     y: &'a [f64],
     weight: f64,
     predictions: Option<&'a mut [f64]>,
+}
+
+dispatch! {
+    /// Applies the scratch's step to one target, and clears it. The means move with the first target.
+    fn catch_up<'a, T>(simd, state: &'a mut State<T>, scratch: &'a mut Scratch<T>, target: usize) where T: Element {
+        if scratch.step.iter().any(|&share| share != T::ZERO) {
+            let (window, inverse, slopes) = state.step_parts();
+            fused::take_step(simd, window, inverse, &scratch.step, &mut slopes[target * scratch.stride..]);
+            scratch.step.fill(T::ZERO);
+        }
+        if target == 0 && scratch.gain != T::ZERO {
+            let newest = &state.ring[state.newest() * scratch.stride..][..state.centre.offset.len()];
+            blas::axpy_in_line(simd, std::mem::take(&mut scratch.gain), newest, &mut state.centre.offset);
+        }
+    }
 }
 
 impl<T: Element> Learner<'_, T> {
@@ -65,7 +80,7 @@ impl<T: Element> Learner<'_, T> {
             if tight && self.state.owes_fold {
                 let predictions = predictions.as_deref_mut();
                 Stop { row: index, swept } =
-                    self.tight_loop(Job { batch, from: index, converted, predictions });
+                    self.tight_loop(&mut Job { batch, from: index, converted, predictions });
                 if index == batch.rows.len() {
                     break;
                 }
@@ -233,36 +248,14 @@ impl<T: Element> Learner<'_, T> {
     #[inline(always)]
     pub fn take_step_unless_first(&mut self, target: usize) {
         if target > 0 {
-            self.take_step(target);
+            catch_up(self.state.options.level, self.state, self.scratch, target);
         }
-    }
-
-    /// Applies the scratch's step to one target now, and clears it.
-    fn take_step(&mut self, target: usize) {
-        let level = self.state.options.level;
-        let (window, inverse, slopes) = self.state.step_parts();
-        fused::take_step(
-            level,
-            window,
-            inverse,
-            &self.scratch.step,
-            &mut slopes[target * self.scratch.stride..],
-        );
-        self.scratch.step.fill(T::ZERO);
     }
 
     /// Does what reads need of the waiting work. The next sweep would have given the same bits.
+    #[inline(always)]
     fn settle(&mut self) {
-        if self.scratch.step.iter().any(|&share| share != T::ZERO) {
-            self.take_step(0);
-        }
-        let gain = std::mem::take(&mut self.scratch.gain);
-        if gain != T::ZERO {
-            let state = &mut *self.state;
-            let newest = &state.ring[state.newest() * self.scratch.stride..];
-            let offset = &mut *state.centre.offset;
-            blas::axpy(state.options.level, gain, &newest[..offset.len()], offset);
-        }
+        catch_up(self.state.options.level, self.state, self.scratch, 0);
     }
 
     #[cold]

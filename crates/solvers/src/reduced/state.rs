@@ -155,6 +155,7 @@ impl<T: Element> State<T> {
     }
 
     /// The rows of the latest step, beside the `C` of that step and the slopes.
+    #[inline(always)]
     pub fn step_parts(&mut self) -> (Window<'_, T>, &[T], &mut [T]) {
         let window = Window::new(&self.ring, self.options.memory + 1, self.stride(), self.newest());
         (window, &self.inverse[..padded::<T>(self.centre.columns)], &mut self.slopes)

@@ -21,7 +21,8 @@ pub(super) struct Stop {
     pub swept: Option<Measured>,
 }
 
-/// The rows of a batch from `from` on.
+/// The rows of a batch from `from` on. It is lent, since copying fields that were just written
+/// stalls the processor, and that shows when rows come one at a time.
 pub(super) struct Job<'a, T> {
     pub batch: &'a Batch<'a>,
     pub from: usize,
@@ -37,7 +38,7 @@ impl<T: Element> Learner<'_, T> {
     }
 
     /// The previous row must still owe its fold.
-    pub fn tight_loop(&mut self, job: Job<'_, T>) -> Stop {
+    pub fn tight_loop(&mut self, job: &mut Job<'_, T>) -> Stop {
         let (state, scratch) = (&mut *self.state, &mut *self.scratch);
         let options = &state.options;
         let is_default = options.fit_intercept && options.is_scaled();
@@ -75,14 +76,15 @@ dispatch! {
     /// The window has `ROWS` rows. With neither `PLAIN` nor `GENERAL`, the model has an intercept
     /// and a scaled prior, and does not forget. If `BYTES` is not 0, the rows are
     /// unweighted slices of `T`, and the state is held in registers of that many bytes a vector.
-    fn run<'a, T, const ROWS: usize, const PLAIN: bool, const GENERAL: bool, const BYTES: usize>(
+    fn run<'a, 'b, T, const ROWS: usize, const PLAIN: bool, const GENERAL: bool, const BYTES: usize>(
         simd,
         state: &'a mut State<T>,
         scratch: &'a mut Scratch<T>,
-        job: Job<'a, T>,
+        job: &'a mut Job<'b, T>,
     ) -> Stop where T: Element {
-        let Job { batch, from, converted, mut predictions } = job;
-        let (options, columns) = (state.options, state.centre.columns);
+        let (batch, from, converted) = (job.batch, job.from, &mut *job.converted);
+        let mut predictions = job.predictions.as_deref_mut();
+        let (options, columns) = (&state.options, state.centre.columns);
         let batch = Batch { weights: batch.weights.filter(|_| BYTES == 0), ..*batch };
         let (centred, scaled, forgetting) = match GENERAL {
             true => (options.fit_intercept, options.is_scaled(), options.forgetting),

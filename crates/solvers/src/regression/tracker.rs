@@ -99,14 +99,14 @@ impl Tracker {
         share: f64,
     ) -> Result<()> {
         let position = solver.rows();
-        let result = solver.learn_into(batch, Some(predictions));
-        if let (Ok(()), [y], [prediction], None) =
-            (&result, batch.targets, &*predictions, batch.weights)
+        if let (&[y], None) = (batch.targets, batch.weights)
             && let Some(sums) = self.stretches.get_mut(stretch_of(position))
         {
-            sums.add(Sums::of(share, y - prediction));
+            solver.learn_into(batch, Some(predictions))?;
+            sums.add(Sums::of(share, y - predictions[0]));
             return Ok(());
         }
+        let result = solver.learn_into(batch, Some(predictions));
         let kept = match result {
             Ok(()) => batch.rows.len(),
             Err(Error::Row { row, .. }) => row,
