@@ -19,13 +19,14 @@ mod stop;
 mod window;
 
 pub use options::FullOptions;
+pub(crate) use options::check_size;
 pub use ridge::RidgePoint;
 
 use self::block::Block;
 use self::fit::{Fit, Run};
 use self::gram::Gram;
 use self::grid::Grid;
-use self::options::{Settings, check_size};
+use self::options::Settings;
 use self::solution::Cache;
 use self::stop::Stop;
 use self::window::Window;

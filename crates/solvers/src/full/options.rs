@@ -105,7 +105,7 @@ impl FullOptions {
 }
 
 /// Refuses a size that is past the limits, or whose memory the system will not promise.
-pub(super) fn check_size(columns: usize, targets: usize, window: Option<usize>) -> Result<()> {
+pub(crate) fn check_size(columns: usize, targets: usize, window: Option<usize>) -> Result<()> {
     let width = columns as f64 + targets as f64;
     let numbers = columns as f64 * width;
     let refused = || Vec::<f64>::new().try_reserve_exact(COPIES * numbers as usize).is_err();

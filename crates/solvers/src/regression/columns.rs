@@ -130,6 +130,13 @@ impl Columns {
         Ok(column as u32)
     }
 
+    /// Only a hint, which a lack of memory leaves to the names as they come.
+    pub fn reserve(&mut self, more: usize) {
+        if let Self::Names(names) = self {
+            let _ = names.try_reserve(more);
+        }
+    }
+
     /// Refuses a key that is not a column's, unless it could have become one.
     pub fn check_unknown(&self, key: Key<'_>) -> Result<()> {
         match (self, key) {

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::columns::check_count;
 use super::{Key, Naming, Regression};
-use crate::{Batch, Error, Result, Solver, SparseRows};
+use crate::{Batch, Error, Method, Result, Solver, SparseRows};
 
 impl Regression {
     /// How the columns are identified.
@@ -48,13 +49,21 @@ impl Regression {
     /// Adds columns with these names, in order.
     ///
     /// # Errors
-    /// [`Error::Columns`] if a name is taken, or as [`add_column`](Self::add_column); nothing
-    /// changes then.
+    /// [`Error::Columns`] if a name is taken, [`Error::TooLarge`] if the method is `full` and cannot
+    /// have so many, or as [`add_column`](Self::add_column); nothing changes then.
     pub fn add_columns(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-        let before = self.columns();
+        let (before, names) = (self.columns(), names.into_iter());
+        let expected = before.saturating_add(names.size_hint().0);
+        check_count(expected)?;
+        if self.options.method == Method::Full {
+            crate::full::check_size(expected, self.targets(), None)?;
+        }
         let add = |(index, name): (usize, _)| {
             let name: &str = AsRef::as_ref(&name);
             if self.add_column(name)? as usize == index {
+                if index == before {
+                    self.state.columns.reserve(expected - before);
+                }
                 return Ok(());
             }
             Err(Error::Columns(format!("two columns are named {name:?}")))

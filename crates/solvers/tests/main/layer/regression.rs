@@ -74,6 +74,15 @@ fn a_rejected_keyed_row_adds_no_column_and_names_the_one_at_fault() {
 }
 
 #[test]
+fn too_many_names_for_full_are_refused_before_any_is_read() {
+    let mut model = Regression::new(Options::of(Method::Full)).unwrap();
+    let names = (0..1_000_000).map(|_| -> &str { panic!("a name was read") });
+    let error = model.add_columns(names).unwrap_err();
+    assert!(matches!(error, Error::TooLarge(_)) && error.to_string().contains("use sketch"));
+    assert_eq!(model.columns(), 0);
+}
+
+#[test]
 fn huge_ids_neither_wrap_nor_size_an_allocation() {
     let ids = [u64::MAX, u64::from(u32::MAX)];
     let (table, mut model) = (plane(35), model());
