@@ -3,36 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Literal, TypeAlias
+
+import numpy as np
 
 from . import _core
-from ._tables import Floats, Labels, Table
+from ._tables import Floats, IdTable, Labels, Table
 
 Progress: TypeAlias = bool | Callable[[int, int], object]
-
-
-def learn(
-    model: _core.Model,
-    table: Table,
-    labels: Labels,
-    progress: Progress,
-    predictions: Floats | None = None,
-    path: Floats | None = None,
-) -> None:
-    """One pass, which fills `predictions` and `path` if they are given."""
-    if progress is True:
-        with _Bar() as bar:
-            return learn(model, table, labels, bar, predictions, path)
-    for start, stop in table.spans():
-        model.learn(
-            table.chunk(start, stop),
-            *labels.part(start, stop),
-            start,
-            None if predictions is None else predictions[start:stop],
-            None if path is None else path[start:stop],
-        )
-        if progress:
-            progress(stop, table.rows)
+Record: TypeAlias = Literal["nothing", "predictions", "path"]
 
 
 def fit(model: _core.Model, table: Table, labels: Labels, progress: Progress) -> None:
@@ -52,9 +31,51 @@ def fit(model: _core.Model, table: Table, labels: Labels, progress: Progress) ->
         learn(model, table, labels, report)
 
 
-def is_tame(model: _core.Model, table: Table, labels: Labels) -> bool:
-    """Whether every row is plainly valid."""
-    return all(model.is_tame(table.chunk(*span), *labels.part(*span)) for span in table.spans())
+def learn(
+    model: _core.Model, table: Table, labels: Labels, progress: Progress, record: Record = "nothing"
+) -> list[Floats]:
+    """One pass. Returns as much as `record` asks for: the predictions, and then the path."""
+    if progress is True:
+        with _Bar() as bar:
+            return learn(model, table, labels, bar, record)
+    if model.has_ids():
+        table = IdTable(table, model)
+        table.add_ids()
+    records = []
+    if record != "nothing":
+        columns, targets = model.shape()
+        widths = [targets, targets * (1 + columns)] if record == "path" else [targets]
+        records = [np.empty((table.rows, width)) for width in widths]
+    for start, stop in table.spans():
+        parts = [array[start:stop] for array in records]
+        model.learn(table.chunk(start, stop), *labels.part(start, stop), start, *parts)
+        if progress:
+            progress(stop, table.rows)
+    return records
+
+
+def learn_all_or_none(
+    model: _core.Model, table: Table, labels: Labels, progress: Progress, record: Record
+) -> list[Floats]:
+    """`learn`, which leaves the model as it was if any row is invalid."""
+    if _needs_trial(model, table, labels):
+        copy = model.copy()
+        records = learn(copy, table, labels, progress, record)
+        if model.commit(copy):
+            return records
+        # Another thread has changed the model meanwhile, but the rows have proved valid.
+        progress = False
+    return learn(model, table, labels, progress, record)
+
+
+def _needs_trial(model: _core.Model, table: Table, labels: Labels) -> bool:
+    if model.has_ids():
+        return True
+    if table.rows == 1:
+        return False
+    return model.is_quicker_to_copy(table.rows * table.numbers_per_row()) or not all(
+        model.is_tame(table.chunk(*span), *labels.part(*span)) for span in table.spans()
+    )
 
 
 def check_one_pass(model: _core.Model) -> _core.Model:

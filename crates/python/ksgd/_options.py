@@ -1,4 +1,4 @@
-"""The library's table of options, under scikit-learn's names."""
+"""The estimator's parameters, which are the library's options."""
 
 from __future__ import annotations
 
@@ -13,34 +13,26 @@ import numpy as np
 
 from . import _core
 
-_PYTHON_NAMES = {"seed": "random_state", "threads": "n_jobs"}
-_LIBRARY_NAMES = {python: library for library, python in _PYTHON_NAMES.items()}
-_PYTHON_HELP = {"threads": "How many threads to use at most; -1 is one for each core."}
+# As in scikit-learn, None asks for the default of these.
+_MAY_BE_NONE = {"n_jobs", "random_state"}
+_HELP = {"n_jobs": "How many threads to use at most; -1 is one for each core."}
 
-DEFAULTS: dict[str, Any] = {
-    _PYTHON_NAMES.get(name, name): default for name, default, _, _ in _core.options()
-}
+DEFAULTS: dict[str, Any] = {name: default for name, default, _, _ in _core.options()}
 
 
 def new_model(parameters: Mapping[str, Any], targets: list[str]) -> _core.Model:
     """An empty model, or a ValueError that names the parameter at fault."""
-    options = [
-        (_LIBRARY_NAMES.get(name, name), _text(name, value))
+    texts = [
+        (name, _text(name, value))
         for name, value in parameters.items()
-        if value is not None or (DEFAULTS[name] is not None and name != "n_jobs")
+        if value is not DEFAULTS[name] and (value is not None or name not in _MAY_BE_NONE)
     ]
-    try:
-        return _core.Model(options, targets)
-    except ValueError as error:
-        message = str(error)
-    for library, python in _PYTHON_NAMES.items():
-        message = message.replace(f"option {library}:", f"option {python}:")
-    raise ValueError(message)
+    return _core.Model(texts, targets)
 
 
 def parameters_of(model: _core.Model) -> dict[str, Any]:
     """The estimator's parameters that would build `model`."""
-    parameters = {_PYTHON_NAMES.get(name, name): value for name, value in model.options().items()}
+    parameters = model.parameters()
     parameters["n_jobs"] = parameters["n_jobs"] or -1
     return parameters
 
@@ -87,8 +79,8 @@ def documentation() -> str:
     """The Parameters section of the estimator's docstring."""
     lines = ["Parameters", "----------"]
     for name, default, kind, help_text in _core.options():
-        lines.append(f"{_PYTHON_NAMES.get(name, name)} : {kind}, default={default!r}")
-        lines.append(f"    {_PYTHON_HELP.get(name, help_text)}")
+        lines.append(f"{name} : {kind}, default={default!r}")
+        lines.append(f"    {_HELP.get(name, help_text)}")
         if name == "method":
             lines += ["", *(f"    - {method}: {text}" for method, text in _core.methods())]
     return textwrap.indent("\n".join(lines), "    ").lstrip()

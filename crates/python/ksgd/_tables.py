@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ Csr: TypeAlias = tuple[NDArray[np.uintp], NDArray[np.uint32], Floats]
 Chunk: TypeAlias = NDArray[np.floating[Any]] | Csr
 
 _CHUNK_NUMBERS = 1 << 20
-# Matrix products need this many rows, which a chunk has unless that makes it too large.
+# A chunk has this many rows, for the sake of matrix products, unless that makes it too large.
 _BLOCK_ROWS = 1024
 _MOST_CHUNK_NUMBERS = 1 << 24
 _NUMERIC_KINDS = "biuf"
@@ -27,68 +27,50 @@ _NUMERIC_KINDS = "biuf"
 class Table:
     """A dense array. Only a chunk at a time is ever converted."""
 
-    names: list[str] | None = None
-
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, names: list[str] | None = None) -> None:
         self.data = data
+        self.names = names
         self.rows: int = data.shape[0]
         self.columns: int = data.shape[1]
 
-    def spans(self) -> Iterator[tuple[int, int]]:
+    def spans(self) -> Iterable[tuple[int, int]]:
         """The first and past-the-last row of each chunk."""
         width = self.numbers_per_row()
+        if self.rows * width <= _CHUNK_NUMBERS:
+            return [(0, self.rows)]
         step = max(_CHUNK_NUMBERS // width, min(_BLOCK_ROWS, _MOST_CHUNK_NUMBERS // width), 1)
-        for start in range(0, self.rows, step):
-            yield start, min(start + step, self.rows)
+        return ((start, min(start + step, self.rows)) for start in range(0, self.rows, step))
 
     def numbers_per_row(self) -> int:
-        return self.columns or 1
+        return self.columns
 
     def values(self, start: int, stop: int) -> Any:
         return self.data[start:stop]
 
     def chunk(self, start: int, stop: int) -> Chunk:
-        return _borrowable(self.values(start, stop))
-
-    def chunk_to_predict(self, start: int, stop: int) -> Chunk:
-        """A chunk that may stay in column order, as frames are: predicting needs no whole rows."""
         array: NDArray[Any] = self.values(start, stop)
-        is_plain = array.dtype in (np.float32, np.float64) and array.flags.aligned
-        return array if is_plain and array.strides[0] == array.itemsize else _borrowable(array)
+        is_borrowable = array.dtype.char in "df" and array.dtype.isnative and array.flags.aligned
+        return array if is_borrowable else array.astype(_float_type({array.dtype}))
 
 
-class _Frame(Table):
+class _PandasFrame(Table):
     def __init__(self, frame: Any) -> None:
-        super().__init__(frame)
-        names = frame.columns if isinstance(frame.columns, list) else frame.columns.tolist()
-        are_text = {isinstance(name, str) for name in names}
-        if len(are_text) > 1:
-            raise TypeError(
-                "Feature names are only supported if all input features have string names"
-            )
-        self.names = names if are_text == {True} else None
-
-
-class _PandasFrame(_Frame):
-    def __init__(self, frame: Any) -> None:
-        super().__init__(frame)
-        dtypes = set(frame.dtypes)
-        self.dtype = np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
-        self.is_plain = all(
-            isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC_KINDS for dtype in dtypes
-        )
+        super().__init__(frame, _names(frame))
+        dtypes = set(frame.dtypes.to_numpy())
+        are_plain = all(isinstance(x, np.dtype) and x.kind in _NUMERIC_KINDS for x in dtypes)
+        # None if the columns must be converted one by one.
+        self.dtype = _float_type(dtypes) if are_plain else None
 
     def values(self, start: int, stop: int) -> Any:
         part = self.data if stop - start == self.rows else self.data.iloc[start:stop]
-        if self.is_plain:
+        if self.dtype:
             return part.to_numpy(self.dtype)
-        columns = [_floats(column, f"column {name!r}") for name, column in part.items()]
-        return np.array(columns).T
+        return np.array([_floats(column, f"column {name!r}") for name, column in part.items()]).T
 
 
-class _PolarsFrame(_Frame):
+class _PolarsFrame(Table):
     def __init__(self, frame: Any) -> None:
-        super().__init__(frame)
+        super().__init__(frame, _names(frame))
         polars = sys.modules["polars"]
         dtypes = set(frame.dtypes)
         for dtype in dtypes:
@@ -120,9 +102,6 @@ class SparseTable(Table):
             # An index that is out of range must stay so.
             indices = indices.clip(-1, 2**31 - 1)
         return offsets, np.require(indices, np.int32, ["C", "A"]).view(np.uint32), values
-
-    def chunk_to_predict(self, start: int, stop: int) -> Chunk:
-        return self.chunk(start, stop)
 
 
 class IdTable(SparseTable):
@@ -156,6 +135,14 @@ def table_of(X: Any) -> Table:
     if scipy.sparse.issparse(X):
         return SparseTable(X)
     return Table(X if X.dtype.kind in _NUMERIC_KINDS else _floats(X, "X"))
+
+
+def _names(frame: Any) -> list[str] | None:
+    names = frame.columns if isinstance(frame.columns, list) else frame.columns.tolist()
+    are_text = {isinstance(name, str) for name in names}
+    if len(are_text) > 1:
+        raise TypeError("Feature names are only supported if all input features have string names")
+    return names if are_text == {True} else None
 
 
 class Labels:
@@ -220,6 +207,6 @@ def _floats(values: Any, what: str) -> Floats:
     return floats if floats.flags.aligned else floats.copy()
 
 
-def _borrowable(array: NDArray[Any]) -> NDArray[np.floating[Any]]:
-    array = np.asarray(array, np.float32 if array.dtype.char in "ef" else np.float64, order="C")
-    return array if array.flags.aligned else array.copy()
+def _float_type(dtypes: set[Any]) -> type:
+    """The narrower of the two types of rows that holds all of these exactly, if either does."""
+    return np.float32 if all(dtype.char in "ef" for dtype in dtypes) else np.float64

@@ -6,9 +6,14 @@ use ksgd::{Error, Naming, Regression, Solver};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::{PyErr, PyResult};
 
+use crate::options::python_name;
+
 pub fn raise(error: Error) -> PyErr {
     match error {
         Error::File { kind, message } => std::io::Error::new(kind, message).into(),
+        Error::InvalidOption { name, reason } => {
+            PyValueError::new_err(format!("option {}: {reason}", python_name(name)))
+        }
         other => PyValueError::new_err(other.to_string()),
     }
 }

@@ -1,7 +1,7 @@
 //! Arrays and dicts as the library's rows.
 
 use ksgd::faer::MatRef;
-use ksgd::{Element, Key, Naming, Precision, Regression, Rows, Solver, SparseRows};
+use ksgd::{Element, Key, Naming, Regression, Rows, Solver, SparseRows};
 use numpy::prelude::*;
 use numpy::{PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyTypeError;
@@ -57,27 +57,6 @@ fn dense<'a, T: Element + numpy::Element>(
     #[allow(unsafe_code)]
     // SAFETY: the pointer, shape and strides are those of a valid view, borrowed for `'a`.
     Ok(unsafe { MatRef::from_raw_parts(first, shape[0], shape[1], strides[0], strides[1]) }.into())
-}
-
-/// Whether no method of this precision would refuse any of these numbers for its size.
-pub fn is_tame(
-    chunk: &Chunk<'_>,
-    targets: &[f64],
-    weights: &[f64],
-    precision: Precision,
-) -> PyResult<bool> {
-    fn all_within<T: Copy + PartialOrd>(values: &[T], low: T, high: T) -> bool {
-        // With no early exit, the loop is vectorised.
-        values.iter().fold(true, |all, &value| all & (low <= value) & (value <= high))
-    }
-    let largest: f32 = if precision == Precision::F32 { 1e6 } else { 1e38 };
-    let small = |values: &[f64]| all_within(values, (-largest).into(), largest.into());
-    let features_are_small = match chunk {
-        Chunk::F64(array) => small(array.as_slice()?),
-        Chunk::F32(array) => all_within(array.as_slice()?, -largest, largest),
-        Chunk::Sparse((_, _, values)) => small(values.as_slice()?),
-    };
-    Ok(features_are_small && small(targets) && all_within(weights, 0.0, largest.into()))
 }
 
 enum OwnedKey {

@@ -3,68 +3,37 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{PoisonError, RwLock};
 
-use ksgd::{Batch, Naming, Options, Regression, Save, Solver};
+use ksgd::{Batch, Naming, Regression, Save, Solver};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::sync::RwLockExt;
+use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::errors::{contain, raise, raise_in_row, raise_in_table};
-use crate::input::{Chunk, Entries, is_tame};
+use crate::input::{Chunk, Entries};
 use crate::pace::Pace;
-use crate::statistics;
+use crate::shared::Shared;
+use crate::{options, statistics, trial};
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
-/// A `Regression` that threads can share. No Python code runs while it is locked.
+/// A `Regression`. `_core.pyi` lists its methods.
 #[pyclass(frozen, module = "ksgd._core")]
-pub struct Model(RwLock<Regression>);
+pub struct Model(Shared);
 
 impl From<Regression> for Model {
     fn from(model: Regression) -> Self {
-        Self(RwLock::new(model))
-    }
-}
-
-impl Model {
-    /// For use without the GIL.
-    fn read<T>(&self, work: impl FnOnce(&Regression) -> PyResult<T>) -> PyResult<T> {
-        contain(|| work(&self.0.read().unwrap_or_else(PoisonError::into_inner)))
-    }
-
-    /// For use without the GIL.
-    fn write<T>(&self, work: impl FnOnce(&mut Regression) -> PyResult<T>) -> PyResult<T> {
-        contain(|| work(&mut self.0.write().unwrap_or_else(PoisonError::into_inner)))
-    }
-
-    /// A read that is too quick to give up the GIL for.
-    fn peek<T>(&self, py: Python<'_>, work: impl FnOnce(&Regression) -> T) -> T {
-        work(&self.0.read_py_attached(py).unwrap_or_else(PoisonError::into_inner))
-    }
-
-    fn poke<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Regression) -> T) -> T {
-        work(&mut self.0.write_py_attached(py).unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// A read that may take long.
-    fn study<T: Send>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&Regression) -> ksgd::Result<T> + Send,
-    ) -> PyResult<T> {
-        py.detach(|| self.read(|model| work(model).map_err(raise)))
+        Self(model.into())
     }
 }
 
 #[pymethods]
 impl Model {
     #[new]
-    fn new(options: Vec<(String, String)>, targets: Vec<String>) -> PyResult<Self> {
-        let mut parsed = Options::default();
-        options.iter().try_for_each(|(name, text)| parsed.set(name, text)).map_err(raise)?;
+    fn new(parameters: Vec<(String, String)>, targets: Vec<String>) -> PyResult<Self> {
+        let parsed = options::parse(&parameters).map_err(raise)?;
         contain(|| Regression::with_targets(parsed, targets).map(Self::from).map_err(raise))
     }
 
@@ -79,75 +48,92 @@ impl Model {
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        self.study(py, |model| model.save(path))
+        self.0.study(py, |model| model.save(path))
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &self.study(py, |model| Ok(model.to_bytes()))?))
+        Ok(PyBytes::new(py, &self.0.study(py, |model| Ok(model.to_bytes()))?))
     }
 
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {
-        self.study(py, |model| Ok(model.clone().into()))
+        self.0.copy(py).map(Self)
     }
 
-    fn options(&self, py: Python<'_>) -> PyResult<BTreeMap<&'static str, Py<PyAny>>> {
-        let options = self.peek(py, |model| model.options().clone());
-        let item = |option: &ksgd::OptionInfo| {
-            Ok((option.name, crate::option_value(py, option.kind, options.get(option.name))?))
-        };
-        Options::TABLE.iter().map(item).collect()
+    fn commit(&self, py: Python<'_>, copy: &Self) -> bool {
+        self.0.commit(py, &copy.0)
+    }
+
+    /// Whether copying the model takes less time than looking at so many numbers.
+    fn is_quicker_to_copy(&self, py: Python<'_>, numbers: usize) -> bool {
+        self.0.peek(py, |model| trial::is_quicker_to_copy(model, numbers))
+    }
+
+    fn parameters(&self, py: Python<'_>) -> PyResult<BTreeMap<&'static str, Py<PyAny>>> {
+        options::values(py, &self.0.peek(py, |model| model.options().clone()))
     }
 
     fn set_threads(&self, py: Python<'_>, threads: usize) -> PyResult<()> {
-        self.poke(py, |model| model.set_threads(threads)).map_err(raise)
+        self.0.poke(py, |model| model.set_threads(threads)).map_err(raise)
     }
 
     fn metadata(&self, py: Python<'_>, key: &str) -> Option<String> {
-        self.peek(py, |model| model.metadata(key).map(String::from))
+        self.0.peek(py, |model| model.metadata(key).map(String::from))
     }
 
     fn set_metadata(&self, py: Python<'_>, key: &str, value: &str) {
-        self.poke(py, |model| model.set_metadata(key, value));
+        self.0.poke(py, |model| model.set_metadata(key, value));
     }
 
     fn method(&self, py: Python<'_>) -> &'static str {
-        self.peek(py, |model| model.method().name())
+        self.0.peek(py, |model| model.method().name())
     }
 
     fn passes(&self, py: Python<'_>) -> usize {
-        self.peek(py, Regression::passes)
+        self.0.peek(py, Regression::passes)
     }
 
     fn rows(&self, py: Python<'_>) -> u64 {
-        self.peek(py, Regression::rows)
+        self.0.peek(py, Regression::rows)
     }
 
     /// The numbers of columns and of targets.
     fn shape(&self, py: Python<'_>) -> (usize, usize) {
-        self.peek(py, |model| (model.columns(), model.targets()))
+        self.0.peek(py, |model| (model.columns(), model.targets()))
     }
 
     fn has_ids(&self, py: Python<'_>) -> bool {
-        self.peek(py, |model| model.naming() == Naming::Ids)
+        self.0.peek(py, |model| model.naming() == Naming::Ids)
+    }
+
+    /// Whether a table has just the model's columns. Any will do for one with sparse ids.
+    fn takes(&self, py: Python<'_>, columns: usize, names: Option<Vec<PyBackedStr>>) -> bool {
+        self.0.peek(py, |model| match (model.naming(), &names) {
+            (Naming::Ids, _) => true,
+            _ if columns != model.columns() => false,
+            (Naming::Names, Some(names)) => {
+                names.iter().enumerate().all(|(column, name)| model.column_name(column) == **name)
+            }
+            (naming, names) => naming == Naming::Positions && names.is_none(),
+        })
     }
 
     fn column_names(&self, py: Python<'_>) -> Option<Vec<String>> {
-        self.peek(py, |model| {
+        self.0.peek(py, |model| {
             let names = (0..model.columns()).map(|column| model.column_name(column).into_owned());
             (model.naming() != Naming::Positions).then(|| names.collect())
         })
     }
 
     fn target_names(&self, py: Python<'_>) -> Vec<String> {
-        self.peek(py, |model| model.target_names().to_vec())
+        self.0.peek(py, |model| model.target_names().to_vec())
     }
 
     fn add_columns(&self, py: Python<'_>, names: Vec<String>) -> PyResult<()> {
-        self.poke(py, |model| model.add_columns(names)).map_err(raise)
+        self.0.poke(py, |model| model.add_columns(names)).map_err(raise)
     }
 
     fn grow(&self, py: Python<'_>, columns: usize) -> PyResult<()> {
-        self.poke(py, |model| model.grow(columns)).map_err(raise)
+        self.0.poke(py, |model| model.grow(columns)).map_err(raise)
     }
 
     /// The column of each sparse id; -1 for a new one, unless it is to be added.
@@ -158,7 +144,7 @@ impl Model {
         add: bool,
     ) -> PyResult<Bound<'py, PyArray1<i64>>> {
         let ids = ids.as_slice()?;
-        let columns: ksgd::Result<Vec<i64>> = self.poke(py, |model| {
+        let columns: ksgd::Result<Vec<i64>> = self.0.poke(py, |model| {
             let column = |&id: &u64| match add {
                 true => model.add_column(id).map(i64::from),
                 false => Ok(model.id_index(id).map_or(-1, i64::from)),
@@ -176,9 +162,9 @@ impl Model {
         weights: Option<PyReadonlyArray1<'_, f64>>,
     ) -> PyResult<bool> {
         let precision =
-            self.peek(chunk.py(), |model| model.options().precision.unwrap_or_default());
+            self.0.peek(chunk.py(), |model| model.options().precision.unwrap_or_default());
         let weights = weights.as_ref().map_or(Ok(&[][..]), PyReadonlyArray1::as_slice)?;
-        is_tame(&Chunk::new(chunk)?, targets.as_slice()?, weights, precision)
+        Ok(trial::is_tame(&Chunk::new(chunk)?, targets.as_slice()?, weights, precision))
     }
 
     /// Learns a chunk that starts at row `first` of the user's table. `path` receives, for each
@@ -198,7 +184,7 @@ impl Model {
         batch.weights = weights.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
         let mut predictions = predictions.as_mut().map(|out| out.as_slice_mut()).transpose()?;
         let mut path = path.as_mut().map(|out| out.as_slice_mut()).transpose()?;
-        let pace = self.peek(py, |model| match (&predictions, &path) {
+        let pace = self.0.peek(py, |model| match (&predictions, &path) {
             (None, None) => Pace::of_learning(model),
             _ => Pace::cautious(model.columns()),
         });
@@ -207,7 +193,7 @@ impl Model {
             let (start, batch) = (first + part.start, batch.slice(part.clone()));
             let predictions = predictions.as_deref_mut().map(|all| rows_of(all, rows, &part));
             let path = path.as_deref_mut().map(|all| rows_of(all, rows, &part));
-            self.write(|model| {
+            self.0.write(|model| {
                 match (predictions, path) {
                     (Some(predictions), Some(path)) => model.learn_path(batch, predictions, path),
                     (predictions, _) => model.learn_into(batch, predictions),
@@ -218,7 +204,7 @@ impl Model {
     }
 
     fn end_pass(&self, py: Python<'_>) -> PyResult<bool> {
-        py.detach(|| self.write(|model| model.end_pass().map_err(raise)))
+        py.detach(|| self.0.write(|model| model.end_pass().map_err(raise)))
     }
 
     fn predict(
@@ -230,7 +216,7 @@ impl Model {
         let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
         let (rows, predictions) = (chunk.rows()?, predictions.as_slice_mut()?);
         py.detach(|| {
-            self.read(|model| {
+            self.0.read(|model| {
                 model.predict_into(rows, predictions).map_err(|e| raise_in_table(e, model, first))
             })
         })
@@ -239,7 +225,7 @@ impl Model {
     fn learn_one(&self, x: &Bound<'_, PyAny>, y: f64, w: f64) -> PyResult<()> {
         contain(|| {
             let entries = Entries::new(x)?;
-            let learned = self.poke(x.py(), |model| {
+            let learned = self.0.poke(x.py(), |model| {
                 check_one_target(model)?;
                 model.learn_keyed(entries.keyed(model), y, w).map_err(raise_in_row)
             });
@@ -250,7 +236,7 @@ impl Model {
     fn predict_one(&self, x: &Bound<'_, PyAny>) -> PyResult<f64> {
         contain(|| {
             let entries = Entries::new(x)?;
-            self.peek(x.py(), |model| {
+            self.0.peek(x.py(), |model| {
                 check_one_target(model)?;
                 model.predict_keyed(entries.keyed(model)).map_err(raise_in_row)
             })
@@ -259,19 +245,19 @@ impl Model {
 
     /// The intercepts and the slopes.
     fn coefficients<'py>(&self, py: Python<'py>) -> PyResult<(Vector<'py>, Vector<'py>)> {
-        let fit = self.study(py, |model| Ok(model.coefficients()))?;
+        let fit = self.0.study(py, |model| Ok(model.coefficients()))?;
         Ok((PyArray1::from_vec(py, fit.intercepts), PyArray1::from_vec(py, fit.slopes)))
     }
 
     /// The text of the summary, and the fields of each target.
     fn summary<'py>(&self, py: Python<'py>) -> PyResult<(String, Vec<Bound<'py, PyDict>>)> {
-        let summary = self.study(py, Regression::summary)?;
+        let summary = self.0.study(py, Regression::summary)?;
         let targets = summary.targets.iter().map(|target| statistics::target(py, &summary, target));
         Ok((summary.to_string(), targets.collect::<PyResult<_>>()?))
     }
 
     fn statistics<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Vector<'py>> {
-        Ok(statistics::slopes(py, &self.study(py, |model| model.statistics(level))?))
+        Ok(statistics::slopes(py, &self.0.study(py, |model| model.statistics(level))?))
     }
 
     fn intervals<'py>(
@@ -283,7 +269,7 @@ impl Model {
         let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
         let rows = chunk.rows()?;
         let intervals = py.detach(|| {
-            self.read(|model| {
+            self.0.read(|model| {
                 model.predict_intervals(rows, level).map_err(|e| raise_in_table(e, model, first))
             })
         })?;
@@ -291,12 +277,12 @@ impl Model {
     }
 
     fn stopped(&self, py: Python<'_>) -> bool {
-        self.peek(py, Regression::stopped)
+        self.0.peek(py, Regression::stopped)
     }
 
     /// Each target's running mean squared error; NaN where no row was measured.
     fn running_mse(&self, py: Python<'_>) -> Vec<f64> {
-        self.peek(py, |model| {
+        self.0.peek(py, |model| {
             let errors = (0..model.targets()).map(|target| model.running_error(target));
             errors.map(|error| error.map_or(f64::NAN, |error| error.mse)).collect()
         })
@@ -304,8 +290,12 @@ impl Model {
 
     fn merge(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
         // Holding both locks could deadlock, and `other` may be this model.
-        let other = other.study(py, |other| Ok(other.clone()))?;
-        py.detach(|| self.write(|model| model.merge(&other).map_err(raise)))
+        let other = other.0.study(py, |other| Ok(other.clone()))?;
+        py.detach(|| self.0.write(|model| model.merge(&other).map_err(raise)))
+    }
+
+    fn __deepcopy__(&self, memo: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.copy(memo.py())
     }
 
     fn __reduce__<'py>(

@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -39,6 +40,8 @@ FORMS = {
     **{t: lambda X, t=t: X.astype(t) for t in ["f2", "f4", ">f8", "g", "i1", "u8", "O"]},
     "pandas": lambda X: pd.DataFrame(X, columns=["a", "b"]),
     "pandas unnamed": pd.DataFrame,
+    "pandas of ints": lambda X: pd.DataFrame(X.astype(int)),
+    "pandas apart": lambda X: pd.DataFrame(X).astype({0: "i1", 1: "f4"}),
     "pandas mixed": lambda X: pd.DataFrame(X).astype({0: "Int64", 1: "f4"}),
     "pandas arrow": lambda X: pd.DataFrame(X).astype("double[pyarrow]"),
     "polars": lambda X: pl.DataFrame(X, schema=["a", "b"]),
@@ -60,6 +63,7 @@ def test_every_form_of_a_table_gives_the_same_fit(form, monkeypatch):
     model = KSGDRegressor().fit(FORMS[form](X), y)
     assert_allclose(fit_of(model), [1, 2, -3], rtol=1e-12)
     assert_allclose(model.predict(FORMS[form](X)), y, atol=1e-12)
+    assert_allclose(fit_of(model.partial_fit(FORMS[form](X[:15]), y[:15])), [1, 2, -3], rtol=1e-12)
 
 
 def test_a_large_table_in_column_order_gives_the_same_bits():
@@ -86,7 +90,7 @@ def peak_bytes(work):
 
 @pytest.mark.parametrize(
     ("dtype", "order", "limit"),
-    [("f8", "C", 1e5), ("f4", "C", 1e5), ("f8", "F", 1e7), ("i2", "C", 1e7)],
+    [("f8", "C", 1e5), ("f4", "C", 1e5), ("f8", "F", 1e5), ("i2", "C", 1e7)],
 )
 def test_a_memory_map_is_borrowed_or_converted_a_chunk_at_a_time(tmp_path, dtype, order, limit):
     X, y = plane(200_000)
@@ -167,6 +171,18 @@ def test_bad_input_is_named_and_changes_nothing(call, X, y, weights, message):
 def test_a_bad_column_of_a_frame_is_named(frame, message):
     with pytest.raises((ValueError, TypeError), match=message):
         KSGDRegressor().fit(frame, [1, 2])
+
+
+@pytest.mark.parametrize("form", ["fortran", "fortran32", "strided", "csr", "pandas unnamed"])
+@pytest.mark.parametrize("rows", [30, 30_000])
+def test_a_late_bad_row_leaves_the_model_as_it_was(form, rows):
+    X, y = plane(rows)
+    model = KSGDRegressor().fit(X, y)
+    before = pickle.dumps(model)
+    X[-1, 1] = np.nan
+    with pytest.raises(ValueError, match=f"row {rows}, column 2"):
+        model.partial_fit(FORMS[form](X), y)
+    assert pickle.dumps(model) == before
 
 
 def test_a_bad_row_is_numbered_across_chunks():

@@ -77,6 +77,16 @@ def test_models_move_between_python_and_the_program(tmp_path):
     assert_allclose(found, fit_of(KSGDRegressor().fit(X, y)))
 
 
+@pytest.mark.parametrize("name", [None, "customer"])
+def test_the_program_leaves_out_the_index_that_pandas_saves_in_parquet(tmp_path, name):
+    X, y = plane(35)
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "price": y}).sample(frac=1, random_state=0)
+    frame.rename_axis(name).to_parquet(tmp_path / "rows.parquet")
+    fit = json.loads(program("fit", tmp_path / "rows.parquet", "--json"))
+    assert fit["coefficients"] == pytest.approx({"a": 2, "b": -3})
+    assert list(fit["left_out"].values()) == ["row labels"]
+
+
 def test_the_ids_of_an_svmlight_model_are_the_columns_of_a_matrix(tmp_path):
     X, y = plane(35)
     lines = [f"{target} 9:{a} 4:{b}\n" for (a, b), target in zip(X, y, strict=True)]

@@ -64,10 +64,8 @@ def test_every_method_fits(method):
 
 
 def test_every_option_of_the_library_is_a_documented_parameter():
-    names = {name for name, *_ in _core.options()} - {"seed", "threads"} | {
-        "random_state",
-        "n_jobs",
-    }
+    names = {name for name, *_ in _core.options()}
+    assert {"alpha", "random_state", "n_jobs"} <= names and not {"seed", "threads"} & names
     assert set(inspect.signature(KSGDRegressor).parameters) == names
     assert set(KSGDRegressor().get_params()) == names
     assert all(f"    {name} : " in KSGDRegressor.__doc__ for name in names)

@@ -134,6 +134,13 @@ def test_threads_can_learn_and_predict_on_one_model():
     assert model.n_samples_seen_ == 20_000 + 60 * 20_001
 
 
+def test_rows_learned_while_a_long_call_is_at_work_are_kept():
+    X, y = plane(100_000)
+    model = KSGDRegressor().fit(X, y)
+    model.partial_fit(X, y, progress=lambda *_: model.learn_one({0: 4, 1: 1}, 6))
+    assert model.n_samples_seen_ == 200_001
+
+
 def test_no_thread_works_unless_asked_and_more_threads_change_nothing():
     X, y, _ = gaussian(100_000, 20)
     time.sleep(0.3)  # NumPy's threads spin for a while after making y.

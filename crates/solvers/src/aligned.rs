@@ -52,7 +52,7 @@ impl<T: Real> Aligned<T> {
 }
 
 /// First touching 4 kB pages takes a tenth of a whole fit of a few thousand columns.
-fn ask_for_huge_pages<T>(storage: &mut Vec<T>) {
+pub(crate) fn ask_for_huge_pages<T>(storage: &mut Vec<T>) {
     const PAGE: usize = 2 << 20;
     let start = storage.as_mut_ptr().cast::<u8>();
     let skipped = start.addr().wrapping_neg() % PAGE;

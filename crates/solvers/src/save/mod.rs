@@ -6,8 +6,10 @@ mod frame;
 use std::any::Any;
 use std::path::Path;
 
+use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
+use crate::aligned::ask_for_huge_pages;
 use crate::method::{Build, Engine};
 use crate::{Error, Method, Result};
 
@@ -100,8 +102,16 @@ impl Writer {
     }
 }
 
-pub(crate) fn append(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {
-    postcard::to_extend(value, bytes).expect("every sequence in a model has a known length")
+/// Measuring first costs far less than growing the bytes a number at a time.
+pub(crate) fn append(value: &impl Serialize, mut bytes: Vec<u8>) -> Vec<u8> {
+    const KNOWN: &str = "every sequence in a model has a known length";
+    let size = postcard::serialize_with_flavor(value, Size::default()).expect(KNOWN);
+    let start = bytes.len();
+    bytes.reserve(size + frame::CHECKSUM_BYTES);
+    ask_for_huge_pages(&mut bytes);
+    bytes.resize(start + size, 0);
+    postcard::to_slice(value, &mut bytes[start..]).expect(KNOWN);
+    bytes
 }
 
 /// The rest of the body of a sound file that holds what is `expected`.

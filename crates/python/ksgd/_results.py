@@ -1,0 +1,114 @@
+"""What can be read from a fitted estimator."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
+
+from . import _core
+from ._summary import Summary, TargetSummary
+from ._tables import Floats
+
+# The metadata of a model whose one target came as a matrix of one column.
+MATRIX_KEY = "python.y_is_matrix"
+
+
+class Results:
+    """The fitted attributes and the statistics of `KSGDRegressor`."""
+
+    _model: _core.Model | None = None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._model is not None
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """The confidence interval `(low, high)` of each entry of `coef_`."""
+        return self._statistics(level)[..., 4:]
+
+    def summary(self) -> Summary:
+        """The regression table, which shows as text in a terminal and as HTML in a notebook."""
+        model = self._fitted()
+        text, targets = model.summary()
+        return Summary(model.method(), model.rows(), [TargetSummary(**t) for t in targets], text)
+
+    @property
+    def coef_(self) -> Floats:
+        """The slopes: one for each column, in a row for each target if `y` was a matrix."""
+        intercepts, slopes = self._fitted().coefficients()
+        return self._by_target(slopes.reshape(len(intercepts), -1))
+
+    @property
+    def intercept_(self) -> float | Floats:
+        """The intercept, or one for each target if `y` was a matrix."""
+        return self._by_target(self._fitted().coefficients()[0])
+
+    @property
+    def std_errors_(self) -> Floats:
+        """The standard error of each entry of `coef_`; NaN where there is no valid one."""
+        return self._statistic("std_errors_", 1)
+
+    @property
+    def p_values_(self) -> Floats:
+        """The two-sided p value of each entry of `coef_`; NaN where there is no valid one."""
+        return self._statistic("p_values_", 3)
+
+    @property
+    def stopped_(self) -> bool:
+        """Whether the rule `stop_trace` has ended the fit, so that it learns no more rows."""
+        return self._fitted().stopped()
+
+    @property
+    def method_(self) -> str:
+        """The method that ran, which is the one that `auto` chose."""
+        return self._fitted().method()
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """How many rows of non-zero weight have been learned."""
+        return self._fitted().rows()
+
+    @property
+    def n_features_in_(self) -> int:
+        """How many columns the model has."""
+        return self._fitted().shape()[0]
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the columns, if they came with names."""
+        names = self._fitted().column_names()
+        if names is None:
+            raise AttributeError("there is no feature_names_in_: the columns came without names")
+        return np.array(names, dtype=object)
+
+    @property
+    def running_mse_(self) -> float | Floats:
+        """The mean squared error of each row's prediction from before it was learned.
+
+        It covers the rows given to `learn_one` and `predict_then_learn`; NaN if there are none.
+        """
+        return self._by_target(np.array(self._fitted().running_mse()))
+
+    def _statistics(self, level: float) -> Floats:
+        """For each slope: the estimate, standard error, t, p value, and the interval's ends."""
+        model = self._fitted()
+        columns, targets = model.shape()
+        return self._by_target(model.statistics(level).reshape(targets, columns, 6))
+
+    def _statistic(self, name: str, index: int) -> Floats:
+        if self.method_ != "full":
+            raise AttributeError(f"{name} needs the method full, and this is {self.method_}")
+        return self._statistics(0.95)[..., index]
+
+    def _fitted(self) -> _core.Model:
+        if self._model is None:
+            raise NotFittedError(
+                "This KSGDRegressor instance is not fitted yet: call fit, partial_fit or learn_one"
+            )
+        return self._model
+
+    def _by_target(self, values: Floats, axis: int = 0) -> Floats:
+        """Drops the axis of the targets, unless `y` was a matrix."""
+        if values.shape[axis] > 1 or self._fitted().metadata(MATRIX_KEY):
+            return values
+        return values[:, 0] if axis else values[0]
