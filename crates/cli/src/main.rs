@@ -13,6 +13,7 @@ mod progress;
 mod recipe;
 mod report;
 mod sources;
+mod spelling;
 mod text;
 mod trainer;
 

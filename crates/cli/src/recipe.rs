@@ -68,6 +68,7 @@ pub enum Role {
 pub enum Reason {
     Ignored,
     Identifier,
+    RowLabels,
     Date,
     Unreadable,
 }
@@ -133,6 +134,7 @@ impl Role {
             Self::Weight => "the weight",
             Self::LeftOut(Reason::Ignored) => "ignored",
             Self::LeftOut(Reason::Identifier) => "an identifier",
+            Self::LeftOut(Reason::RowLabels) => "row labels",
             Self::LeftOut(Reason::Date) => "a date",
             Self::LeftOut(Reason::Unreadable) => "neither numbers nor text",
         }

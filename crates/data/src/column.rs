@@ -41,6 +41,8 @@ pub enum Kind {
     Text,
     /// Text that differs in nearly every row.
     Identifier,
+    /// The labels that pandas and R save beside the rows.
+    RowLabels,
     /// Dates or moments.
     Date,
     /// Missing values only.

@@ -19,11 +19,15 @@ const SAMPLE_LINES: u32 = 4;
 /// The pause after which a live pipe is judged by what it has sent so far.
 const LIVE_PATIENCE: Duration = Duration::from_millis(30);
 
-const OTHER_FORMATS: [(&[u8], &str); 5] = [
+const JSON: &str = "JSON; save it as CSV or Parquet";
+const OTHER_FORMATS: [(&[u8], &str); 8] = [
     (b"PK\x03\x04", "a zip archive (as .xlsx and .npz files are); unpack it, or save it as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel file; save it as CSV"),
     (b"\xfd7zXZ\0", "compressed with xz; pipe it through xzcat"),
     (b"BZh91AY", "compressed with bzip2; pipe it through bzcat"),
+    (b"{\"", JSON),
+    (b"[{", JSON),
+    (b"[\n ", JSON),
     (b"ARROW1\0", "an Arrow file; save it as Parquet"),
 ];
 
@@ -61,6 +65,9 @@ impl Input {
         let open = || {
             let file = File::open(path)?;
             let metadata = file.metadata()?;
+            if metadata.is_dir() {
+                return Err(Error::new("this is a folder; give the files that are in it"));
+            }
             if !metadata.is_file() {
                 return Self::new(&name, Feed::from_pipe(file, options)?, None, options);
             }
@@ -192,6 +199,12 @@ fn format_of(name: &str, head: &[u8], options: &ReadOptions) -> Result<Format> {
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Format::Npy,
         _ if 4 * zeros > head.len().min(1024) => {
             return Err(Error::new("the file is not text, or needs --encoding utf-16le"));
+        }
+        _ if options.delimiter.is_none() && svmlight::looks_like_vowpal_wabbit(head) => {
+            return Err(Error::new(
+                "the file is in Vowpal Wabbit's format; save it as svmlight (target id:value ...) \
+                 or as CSV. If it is a table, give --delimiter '|'",
+            ));
         }
         _ if svmlight::looks_like(head) => Format::Svmlight,
         _ if ["svm", "svmlight", "libsvm"].into_iter().any(has_extension) => Format::Svmlight,

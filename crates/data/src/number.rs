@@ -196,14 +196,14 @@ impl Decimal {
         if self == Self::Comma { b',' } else { b'.' }
     }
 
-    /// Reads a number as a spreadsheet shows it: `$1,200.50`, `(35)`, `−2`, `12%`.
+    /// Reads a number as a spreadsheet shows it: `$1,200.50`, `(35)`, `−2`, `2-`, `12%`.
     fn formatted(self, cell: &[u8]) -> Option<f64> {
         if cell.len() > LONGEST_FORMATTED {
             return None;
         }
         let text = std::str::from_utf8(cell).ok()?.trim();
         let negated = (text.strip_prefix('(').and_then(|text| text.strip_suffix(')')))
-            .or_else(|| text.strip_prefix(['-', '−']));
+            .or_else(|| text.strip_prefix(['-', '−']).or_else(|| text.strip_suffix('-')));
         let text = negated.unwrap_or(text);
         let bare = text.strip_prefix(CURRENCIES).or_else(|| text.strip_suffix(CURRENCIES));
         let text = bare.unwrap_or(text);

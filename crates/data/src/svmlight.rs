@@ -32,6 +32,23 @@ pub(crate) fn looks_like(head: &[u8]) -> bool {
         && !starts_with_header(head)
 }
 
+/// Whether the first row is `label ... |namespace name:value ...`.
+pub(crate) fn looks_like_vowpal_wabbit(head: &[u8]) -> bool {
+    let is_number = |word: &[u8]| plain(word, 0..word.len(), b'.').is_some();
+    let Some(line) = line_starts(head).next() else { return false };
+    let Some(bar) = memchr::memchr(b'|', line) else { return false };
+    let (label, features) = (&line[..bar], &line[bar + 1..]);
+    let has_value = |word: &[u8]| {
+        memchr::memchr(b':', word).is_some_and(|colon| colon > 0 && is_number(&word[colon + 1..]))
+    };
+    // A later bar that does not start a namespace is that of a table.
+    let words = || features.split(|&byte| byte == b' ').filter(|word| !word.is_empty());
+    label.split(|&byte| byte == b' ').next().is_some_and(is_number)
+        && !label.contains(&b'#')
+        && words().any(has_value)
+        && !words().any(|word| word == b"|" || word[1..].contains(&b'|'))
+}
+
 /// Enough of each line to tell its format by.
 fn line_starts(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let ends = memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]);

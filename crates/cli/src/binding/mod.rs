@@ -6,7 +6,7 @@ mod roles;
 use anyhow::{Result, anyhow, bail};
 use foldhash::HashSet;
 use ksgd::{Naming, Solver};
-use ksgd_data::{Format, Input};
+use ksgd_data::{Format, Input, Kind};
 pub use roles::{grow, new_model};
 
 use self::names::Names;
@@ -134,7 +134,8 @@ fn bind_by_name<'a>(
     }
     // A model fitted elsewhere calls its target "y" if it was never told a name.
     names.listed(ignore).into_iter().flatten().for_each(|column| is_taken[column] = true);
-    let mut left = (0..columns.len()).filter(|&column| !is_taken[column]);
+    let mut left =
+        (0..columns.len()).filter(|&x| !is_taken[x] && columns[x].kind != Kind::RowLabels);
     if let Some((slot, _, source)) = recipe.columns.get_full("y")
         && matches!(source.role, Role::Target(_))
         && let (Some(only), None) = (left.next(), left.next())
@@ -153,7 +154,8 @@ fn bind_by_position<'a>(
 ) -> Result<()> {
     let is_given = bound(binding, names.input);
     let ignored: HashSet<_> = names.listed(ignore).into_iter().flatten().collect();
-    let all: Vec<_> = (0..is_given.len()).filter(|&x| !is_given[x]).collect();
+    let is_open = |&x: &usize| !is_given[x] && names.input.columns()[x].kind != Kind::RowLabels;
+    let all: Vec<_> = (0..is_given.len()).filter(is_open).collect();
     let kept: Vec<_> = all.iter().copied().filter(|column| !ignored.contains(column)).collect();
     for (has_left_out, has_labels) in [(true, true), (true, false), (false, true), (false, false)] {
         let is_there = |role: &Role| match role {

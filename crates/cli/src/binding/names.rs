@@ -3,36 +3,30 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
-use foldhash::{HashMap, HashSet};
-use ksgd_data::{Column, Input};
+use foldhash::HashSet;
+use ksgd_data::Input;
 
 use super::Binding;
 use crate::args::Roles;
 use crate::failure::wrong_call;
 use crate::recipe::{Recipe, Role};
+use crate::spelling::Spellings;
 
 /// An input's columns by name.
 pub struct Names<'a> {
     pub input: &'a Input,
-    /// By name in lower case, with `None` where two columns differ only in case.
-    folded: OnceCell<HashMap<String, Option<usize>>>,
+    spellings: OnceCell<Spellings>,
 }
 
 impl<'a> Names<'a> {
     pub fn of(input: &'a Input) -> Self {
-        Self { input, folded: OnceCell::new() }
+        Self { input, spellings: OnceCell::new() }
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
-        let fold = || {
-            let mut folded = HashMap::default();
-            for (index, Column { name, .. }) in self.input.columns().iter().enumerate() {
-                folded.entry(name.to_lowercase()).and_modify(|x| *x = None).or_insert(Some(index));
-            }
-            folded
-        };
-        let in_any_case = || *self.folded.get_or_init(fold).get(&name.trim().to_lowercase())?;
-        self.input.columns().find(name).or_else(in_any_case)
+        let columns = self.input.columns();
+        let spellings = || Spellings::of(columns.iter().map(|column| &column.name));
+        columns.find(name).or_else(|| self.spellings.get_or_init(spellings).find(name))
     }
 
     /// The columns that an option's values name. A value is one name, or several with commas.

@@ -29,13 +29,17 @@ pub fn new_model(input: &Input, features: &Features, options: Options) -> Result
         roles[column] = Role::Weight;
     }
     if targets.is_empty() {
-        let is_free = |role: &Role| !matches!(role, Role::Weight | Role::LeftOut(Reason::Ignored));
+        let is_free = |role: &Role| {
+            !matches!(role, Role::Weight | Role::LeftOut(Reason::Ignored | Reason::RowLabels))
+        };
         let last = roles.iter().rposition(is_free);
         targets.push(last.ok_or_else(|| wrong_call("no column is left to be the target"))?);
     }
     for (index, &column) in targets.iter().enumerate() {
         let Column { name, kind } = &input.columns()[column];
-        if !matches!(kind, Kind::Number | Kind::Empty) && !matches!(roles[column], Role::Number) {
+        if !matches!(kind, Kind::Number | Kind::Empty | Kind::RowLabels)
+            && !matches!(roles[column], Role::Number)
+        {
             let (file, what) = (input.name(), role_of(*kind).description());
             bail!("{file}: the target {name:?} is {what}; choose a numeric one with --target");
         }
@@ -57,6 +61,7 @@ fn role_of(kind: Kind) -> Role {
         Kind::Text => Role::Text(Box::default()),
         Kind::Empty => Role::Text(Factor { began_empty: true, ..Factor::default() }.into()),
         Kind::Identifier => Role::LeftOut(Reason::Identifier),
+        Kind::RowLabels => Role::LeftOut(Reason::RowLabels),
         Kind::Date => Role::LeftOut(Reason::Date),
         Kind::Unreadable => Role::LeftOut(Reason::Unreadable),
     }

@@ -18,6 +18,7 @@ use crate::predictions::Predictions;
 use crate::recipe::{FileBegun, Model};
 use crate::report;
 use crate::sources::{Sources, is_standard_stream};
+use crate::spelling::Spellings;
 use crate::text::plural;
 use crate::trainer::{Trainer, check_rereading, model_for, require_rows, with_haar_ranges};
 
@@ -45,6 +46,7 @@ pub fn run(args: &args::Fit) -> Result<()> {
         model => ManuallyDrop::new(model?),
     };
     args.output.iter().try_for_each(|path| model.save(path))?;
+    note_look_alikes(&model, &sources);
     if let Some(error) = run.closed_pipe {
         return Err(error);
     }
@@ -86,6 +88,19 @@ fn starting_point(args: &args::Fit, sources: &mut Sources<'_>) -> Result<(Option
     }
     sources.expect_columns_of(&model.recipe);
     Ok((Some(model), saved))
+}
+
+/// Among very many levels, such as ids, some look alike by chance.
+fn note_look_alikes(model: &Model, sources: &Sources<'_>) {
+    const MOST_LEVELS: usize = 10_000;
+    for (name, factor) in model.recipe.factors().filter(|(_, x)| x.levels.len() <= MOST_LEVELS) {
+        if let Some(clash) = Spellings::of(factor.levels.keys()).first_clash {
+            let [one, other] = clash.map(|level| factor.levels.keys()[level].clone());
+            sources.console.note(format!(
+                "column {name:?} has both {one:?} and {other:?}, which count as different levels"
+            ));
+        }
+    }
 }
 
 fn interruption(model: &Model, output: Option<&Path>, sources: &Sources<'_>) -> anyhow::Error {

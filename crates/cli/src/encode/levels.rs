@@ -1,10 +1,13 @@
 //! Finds the indicator of each cell of a text column.
 
+use std::cell::OnceCell;
+
 use ksgd::{Regression, Solver};
 use ksgd_data::{Kind, Texts};
 
 use super::part::Part;
 use crate::recipe::{Factor, Model, Role, indicator_name};
+use crate::spelling::Spellings;
 
 const MOST_LEVELS: usize = 1_000_000;
 /// An unknown level is the average of the known ones, unless there are more than this. A model so
@@ -19,6 +22,7 @@ pub struct Levels {
     meanings: Vec<Meaning>,
     /// Each indicator with its share of the rows learned.
     average: Option<Vec<(u32, f64)>>,
+    spellings: OnceCell<Spellings>,
     /// How many cells had a level that the model lacks.
     pub unknown: u64,
 }
@@ -33,7 +37,8 @@ enum Meaning {
 
 impl Levels {
     pub fn new(slot: usize, name: &str) -> Self {
-        Self { slot, name: name.into(), meanings: Vec::new(), average: None, unknown: 0 }
+        let (meanings, spellings) = (Vec::new(), OnceCell::new());
+        Self { slot, name: name.into(), meanings, average: None, spellings, unknown: 0 }
     }
 
     pub fn name(&self) -> &str {
@@ -89,7 +94,9 @@ impl Levels {
         }
         match Kind::of_cell(text) {
             Kind::Empty if factor.began_empty => Ok(Meaning::NoIndicator),
-            _ if !learns => Ok(Meaning::Unknown),
+            _ if !learns => {
+                Ok(self.look_alike(text, factor, regression).unwrap_or(Meaning::Unknown))
+            }
             Kind::Number if factor.is_unused() => Err(format!(
                 "the column was empty in the first rows and now has numbers; give --ignore \
                  {name:?}, or --numeric {name:?} to skip the rows that lack one"
@@ -106,6 +113,14 @@ impl Levels {
                 })
             }
         }
+    }
+
+    /// The model's one level that differs from `text` only in letter case or a last full stop.
+    fn look_alike(&self, text: &str, factor: &Factor, regression: &Regression) -> Option<Meaning> {
+        let level =
+            self.spellings.get_or_init(|| Spellings::of(factor.levels.keys())).find(text)?;
+        let name = indicator_name(&self.name, factor.levels.get_index(level)?.0);
+        Some(Meaning::Indicator { column: regression.column_index(&name)?, level })
     }
 
     fn shares(&self, factor: &Factor, regression: &Regression) -> Vec<(u32, f64)> {

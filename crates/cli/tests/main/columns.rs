@@ -157,3 +157,23 @@ fn wavelets_fit_a_step_over_a_range_found_or_given() {
     dir.fails("fit data --haar 1 --haar-range 0:8 --resume other", 2, "--haar-range differs");
     dir.fails("merge model other -o both", 1, "differ in range");
 }
+
+#[test]
+fn a_level_in_another_letter_case_is_named_in_a_fit_and_matched_in_a_prediction() {
+    let dir = Dir::with(&[("data", GROUPS), ("more", "g,y\nA,2\n"), ("new", "g\nb\nC.\n")]);
+    dir.ok("fit data -o model");
+    assert_close(&dir.predictions("predict model new"), &[12.0, 7.0]);
+    let (_, notes) = dir.run("fit data more", 0);
+    assert!(notes.contains("column \"g\" has both \"a\" and \"A\""), "{notes}");
+}
+
+#[test]
+fn the_row_labels_of_pandas_and_r_are_left_out_unless_asked_for() {
+    for first in ["", "\"\"", "Unnamed: 0"] {
+        let data = format!("{first},x,y\n0,1,3\n1,2,5\n2,4,9\n3,9,19\n");
+        let plain = fit(&data, "");
+        assert_close(&terms(&plain), &[1.0, 2.0]);
+        assert_eq!(plain["left_out"].as_object().unwrap().values().next().unwrap(), "row labels");
+    }
+    assert_close(&terms(&fit(",y\n0,1\n1,3\n2,5\n", "--numeric 1")), &[1.0, 2.0]);
+}

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bytes::Bytes;
 use parquet::data_type::ByteArray;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::FileMetaData;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 
@@ -83,12 +84,12 @@ pub(crate) fn open(path: Option<&Path>, options: &ReadOptions) -> Result<Opened>
     let schema = file.metadata().file_metadata().schema_descr_ptr();
     check_width(schema.num_columns() as u64)?;
     let meanings: Vec<_> = schema.columns().iter().map(|column| meaning(column)).collect();
+    let labels = pandas_index(file.metadata().file_metadata()).unwrap_or_default();
     let describe = |(index, column): (usize, &Arc<ColumnDescriptor>)| {
         let is_list = column.max_rep_level() > 0;
         let name = if is_list { column.path().parts()[0].clone() } else { column.path().string() };
-        // This is where pandas keeps its row labels.
-        let is_index = name.starts_with("__index_level_");
-        let kind = if is_index { Kind::Identifier } else { kind(&file, index, meanings[index])? };
+        let is_labels = labels.contains(&name) || name.starts_with("__index_level_");
+        let kind = if is_labels { Kind::RowLabels } else { kind(&file, index, meanings[index])? };
         Ok((name, kind))
     };
     let columns: Result<Vec<_>> = schema.columns().iter().enumerate().map(describe).collect();
@@ -116,6 +117,14 @@ pub(crate) fn open(path: Option<&Path>, options: &ReadOptions) -> Result<Opened>
             })
         }),
     })
+}
+
+/// The columns that were the index of a pandas frame.
+fn pandas_index(metadata: &FileMetaData) -> Option<Vec<String>> {
+    let note = metadata.key_value_metadata()?.iter().find(|note| note.key == "pandas")?;
+    let note: serde_json::Value = serde_json::from_str(note.value.as_ref()?).ok()?;
+    let names = note.get("index_columns")?.as_array()?.iter().filter_map(|name| name.as_str());
+    Some(names.map(String::from).collect())
 }
 
 fn kind(file: &SerializedFileReader<Positioned>, column: usize, meaning: Meaning) -> Result<Kind> {

@@ -171,6 +171,15 @@ impl<'a> Survey<'a> {
             // NumPy's savetxt puts "# " before the header.
             normalised(name.strip_prefix(b"# ").filter(|_| column == 0).unwrap_or(name))
         };
-        (0..width).map(|x| Ok((name(x)?, self.tallies[x].kind(is_whole_input)))).collect()
+        let kind = |column: usize| match (self.tallies[column].kind(is_whole_input), header) {
+            // pandas gives the second name to labels that it has read back.
+            (Kind::Number, Some([first, second, ..]))
+                if column == 0 && matches!(&**first, b"" | b"Unnamed: 0") && !second.is_empty() =>
+            {
+                Kind::RowLabels
+            }
+            (kind, _) => kind,
+        };
+        (0..width).map(|column| Ok((name(column)?, kind(column)))).collect()
     }
 }

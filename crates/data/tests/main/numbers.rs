@@ -63,8 +63,8 @@ fn quoted_numbers_are_numbers() {
 
 #[test]
 fn numbers_are_read_as_spreadsheets_show_them() {
-    let table = "a;b\n$1,200.50;(35)\n−2.5;12%\n1\u{a0}000.5;-€3\nTRUE;false\n";
-    let expected = [[1200.5, -35.0], [-2.5, 0.12], [1000.5, -3.0], [1.0, 0.0]];
+    let table = "a;b\n$1,200.50;(35)\n−2.5;12%\n1\u{a0}000.5;-€3\nTRUE;false\n2.5-;1-\n";
+    let expected = [[1200.5, -35.0], [-2.5, 0.12], [1000.5, -3.0], [1.0, 0.0], [-2.5, -1.0]];
     assert_eq!(read(table).unwrap().numbers, complete(&expected));
 }
 

@@ -241,3 +241,20 @@ fn a_very_wide_table_keeps_its_header_and_every_column() {
     assert!(read.names.iter().eq(header.split(' ')));
     assert_eq!((read.numbers.len(), read.numbers[1][10_000]), (2, Some(4.0)));
 }
+
+#[test]
+fn formats_that_are_not_read_are_named() {
+    for (text, name) in [
+        ("0 | price:.23 sqft:.25 2006\n1 2 'second | price:.18\n", "Vowpal Wabbit"),
+        ("1.5 |a x:1 |b z:2\n", "Vowpal Wabbit"),
+        ("{\"x\":1,\"y\":2}\n", "JSON"),
+        ("[{\"x\":1,\"y\":2}]", "JSON"),
+    ] {
+        assert!(refusal(text).contains(name), "{text}");
+    }
+    for table in
+        ["1 | 12:30 | 5\n2 | 12:45 | 6\n", "1|tea at 4:30 sharp|5\n2|tea at 4:45 sharp|6\n"]
+    {
+        assert_eq!(read(table).unwrap().numbers, complete(&[[1.0, 5.0], [2.0, 6.0]]));
+    }
+}
