@@ -7,14 +7,15 @@ use ksgd_data::Batch;
 use super::part::{Part, Shape, or_zero};
 
 const SMALL_IDS: u64 = 1 << 22;
+const UNKNOWN: u32 = u32::MAX;
 
 #[derive(Default)]
 pub struct Sparse {
     pub offsets: Vec<usize>,
     pub indices: Vec<u32>,
     pub values: Vec<f64>,
-    /// For each small id, its column plus 1, or 0 until it is looked up. Indexing this is several
-    /// times faster than hashing the id.
+    /// For each small id, its column once it has been looked up. Indexing this is several times
+    /// faster than hashing the id.
     small_ids: Vec<u32>,
 }
 
@@ -48,55 +49,58 @@ impl Sparse {
         learns: bool,
     ) -> Result<u64> {
         let entries = batch.entries();
-        let is_numbered = model.naming() == Naming::Positions && model.columns() > 0;
-        let mut unknown = 0;
         self.clear();
-        for &row in &part.kept {
-            let mut rest = entries.of_row(row);
-            loop {
-                rest.start +=
-                    self.push_known(&entries.ids[rest.clone()], &entries.values[rest.clone()]);
-                let Some(entry) = rest.next() else { break };
-                let id = entries.ids[entry];
-                let column = match model.id_index(id) {
-                    Some(column) => column,
-                    None if is_numbered => {
-                        let last = model.columns() - 1;
-                        let reason = format!("the model's columns have the ids 0 to {last}");
-                        return Err(shape.blame(batch, row, Some(&id.to_string()), reason));
-                    }
-                    None if learns => model.add_column(id)?,
-                    None => {
-                        unknown += 1;
-                        continue;
-                    }
-                };
-                self.remember(id, column);
-                self.push(column, entries.values[entry]);
-            }
+        // With no branch on what is found, the processor waits for many of the lookups at once.
+        for row in part.kept.iter().map(|&row| entries.of_row(row)) {
+            self.indices
+                .extend(entries.ids[row.clone()].iter().map(|&id| known(&self.small_ids, id)));
+            self.values.extend_from_slice(&entries.values[row]);
             self.end_row();
         }
         if part.has_gaps {
             self.values.iter_mut().for_each(|value| *value = or_zero(value));
         }
-        Ok(unknown)
-    }
-
-    /// Adds entries while their columns are in `small_ids`, and returns how many.
-    #[inline]
-    fn push_known(&mut self, ids: &[u64], values: &[f64]) -> usize {
-        let column = |&id: &u64| self.small_ids.get(usize::try_from(id).ok()?)?.checked_sub(1);
-        let before = self.indices.len();
-        self.indices.extend(ids.iter().map_while(column));
-        let count = self.indices.len() - before;
-        self.values.extend_from_slice(&values[..count]);
-        count
-    }
-
-    fn remember(&mut self, id: u64, column: u32) {
-        if id < SMALL_IDS {
-            self.small_ids.resize(self.small_ids.len().max(id as usize + 1), 0);
-            self.small_ids[id as usize] = column + 1;
+        if !self.indices.contains(&UNKNOWN) {
+            return Ok(0);
         }
+        let is_numbered = model.naming() == Naming::Positions && model.columns() > 0;
+        let (count, mut from, mut to) = (self.indices.len(), 0, 0);
+        for (index, &row) in part.kept.iter().enumerate() {
+            for &id in &entries.ids[entries.of_row(row)] {
+                let mut column = self.indices[from];
+                if column == UNKNOWN {
+                    column = self.look_up(id, model, learns && !is_numbered)?;
+                }
+                if column == UNKNOWN && is_numbered {
+                    let reason =
+                        format!("the model's columns have the ids 0 to {}", model.columns() - 1);
+                    return Err(shape.blame(batch, row, Some(&id.to_string()), reason));
+                }
+                (self.indices[to], self.values[to]) = (column, self.values[from]);
+                (from, to) = (from + 1, to + usize::from(column != UNKNOWN));
+            }
+            self.offsets[index + 1] = to;
+        }
+        self.indices.truncate(to);
+        self.values.truncate(to);
+        Ok((count - to) as u64)
     }
+
+    fn look_up(&mut self, id: u64, model: &mut Regression, adds: bool) -> Result<u32> {
+        let column = match known(&self.small_ids, id) {
+            UNKNOWN if adds => model.add_column(id)?,
+            UNKNOWN => model.id_index(id).unwrap_or(UNKNOWN),
+            column => return Ok(column),
+        };
+        if id < SMALL_IDS {
+            self.small_ids.resize(self.small_ids.len().max(id as usize + 1), UNKNOWN);
+            self.small_ids[id as usize] = column;
+        }
+        Ok(column)
+    }
+}
+
+#[inline(always)]
+fn known(small_ids: &[u32], id: u64) -> u32 {
+    usize::try_from(id).ok().and_then(|id| small_ids.get(id)).map_or(UNKNOWN, |&column| column)
 }

@@ -2,6 +2,8 @@
 
 mod json;
 
+use std::mem::ManuallyDrop;
+
 use anyhow::Result;
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -16,8 +18,9 @@ pub fn of(model: &Model, as_json: bool) -> Result<String> {
     let mut references = references(model);
     let column =
         |(name, level): (&&str, &&str)| regression.column_index(&indicator_name(name, level));
-    let mut summary =
-        regression.summary_without(&references.iter().filter_map(column).collect::<Vec<_>>())?;
+    let redundant: Vec<_> = references.iter().filter_map(column).collect();
+    // The program is about to end, and freeing a million names one by one takes long.
+    let mut summary = ManuallyDrop::new(regression.summary_without(&redundant)?);
     // A penalty or a wide method shares the effects among all the levels.
     if summary.columns.len() == regression.columns() {
         references.clear();
@@ -28,7 +31,7 @@ pub fn of(model: &Model, as_json: bool) -> Result<String> {
     if as_json {
         return json_text(&json::Report::new(&summary, recipe, &references));
     }
-    Ok(format!("{summary}\n{}", notes(recipe, &references)))
+    Ok(format!("{}\n{}", *summary, notes(recipe, &references)))
 }
 
 /// The model has its columns in the order that they first appeared. A reader expects the table's
