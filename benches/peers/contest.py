@@ -11,7 +11,6 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 FEWEST_ROUNDS = 3
-SECONDS = 1.0
 
 Run = Callable[[], Any]
 
@@ -35,7 +34,7 @@ class Contest:
     check: Callable[[Any, Any], None] = field(default=lambda ours, theirs: None)
     cores: int = 1
 
-    def measure(self, name: str) -> dict[str, Any]:
+    def measure(self, name: str, least_seconds: float) -> dict[str, Any]:
         ours: list[float] = []
         theirs: list[list[list[float]]] = [[[] for _ in rival.ways] for rival in self.rivals]
         with limited_to(self.cores):
@@ -44,7 +43,7 @@ class Contest:
                 for way in rival.ways:
                     self.check(result, way())
             start = time.perf_counter()
-            while len(ours) < FEWEST_ROUNDS or time.perf_counter() - start < SECONDS:
+            while len(ours) < FEWEST_ROUNDS or time.perf_counter() - start < least_seconds:
                 ours.append(seconds(self.ours))
                 for rival, times in zip(self.rivals, theirs, strict=True):
                     for way, way_times in zip(rival.ways, times, strict=True):

@@ -1,5 +1,6 @@
 """The data of the comparisons, and each rival at its best fair setting."""
 
+import functools
 import json
 import subprocess
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from sklearn.linear_model import SGDRegressor
 
 Array = np.ndarray[Any, Any]
 
+# How many numbers a problem of the sweep has.
+NUMBERS = 10_000_000
+
 
 @dataclass
 class Bench:
@@ -25,6 +29,15 @@ class Bench:
     def data(self, name: str) -> Path:
         assert self.shared
         return self.shared / name
+
+    def run(self, *arguments: str | Path, piped: Path | None = None) -> None:
+        """Runs the program, perhaps with a file on a pipe, and discards what it prints."""
+        run = functools.partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
+        if piped is None:
+            run([self.program, *arguments, "--quiet"])
+            return
+        with subprocess.Popen(["cat", piped], stdout=subprocess.PIPE) as writer:
+            run([self.program, *arguments, "--quiet"], stdin=writer.stdout)
 
     def fit_file(self, path: Path, *options: str) -> Any:
         """Runs the program from start to saved model, and returns its JSON."""
@@ -58,6 +71,22 @@ def gaussian(rows: int, columns: int, correlation: float = 0.0) -> tuple[Array, 
         x = np.sqrt(1 - correlation) * x + np.sqrt(correlation) * random.standard_normal((rows, 1))
     slopes = random.standard_normal(columns) / np.sqrt(columns)
     return x, 1 + x @ slopes + 0.1 * random.standard_normal(rows)
+
+
+@functools.lru_cache(maxsize=1)
+def problem(columns: int) -> tuple[Array, Array]:
+    return gaussian(max(NUMBERS // columns, 32), columns)
+
+
+def scattered(rows: int, columns: int, non_zeros: int) -> tuple[Any, Array]:
+    """Sparse rows whose entries fall in every column alike."""
+    random = np.random.default_rng(columns)
+    indices = np.sort(random.integers(columns, size=(rows, non_zeros), dtype=np.int32)).ravel()
+    offsets = np.arange(rows + 1, dtype=np.int32) * non_zeros
+    values = random.standard_normal(len(indices))
+    x = scipy.sparse.csr_array((values, indices, offsets), (rows, columns))
+    x.sum_duplicates()
+    return x, x @ random.standard_normal(columns)
 
 
 def one_pass_sgd(columns: int) -> Any:

@@ -10,9 +10,14 @@ from pathlib import Path
 # polars reads this once, when it is imported.
 os.environ["POLARS_MAX_THREADS"] = "1"
 
+# How long each case is timed for, at least.
+TARGET_SECONDS = 1.0
+SWEEP_SECONDS = 0.25
+
 
 def main() -> None:
     import accuracy
+    import files
     import sweep
     import targets
     from problems import Bench
@@ -29,10 +34,10 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(arguments.program, arguments.shared, Path(folder))
-        cases = targets.cases(bench) | (sweep.cases(bench) if arguments.sweep else {})
-        for name, build in cases.items():
-            if wanted(name):
-                print(json.dumps(build().measure(name)), flush=True)
+        swept = sweep.cases() | files.cases(bench) if arguments.sweep else {}
+        for cases, seconds in ((targets.cases(bench), TARGET_SECONDS), (swept, SWEEP_SECONDS)):
+            for name in filter(wanted, cases):
+                print(json.dumps(cases[name]().measure(name, seconds)), flush=True)
         if wanted("accuracy") and bench.shared:
             print(accuracy.table(bench), file=sys.stderr)
 

@@ -1,6 +1,5 @@
-"""Each feature through Python and the program, on shapes that nothing was tuned to."""
+"""Each feature through Python, on shapes that nothing was tuned to."""
 
-import gzip
 import pickle
 from functools import partial
 from typing import Any
@@ -8,21 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow.csv
-import pyarrow.parquet
-import scipy.sparse
 from contest import Cases, Contest, Rival
-from problems import Bench, gaussian, normal_equations, one_pass_sgd
+from problems import NUMBERS, gaussian, normal_equations, one_pass_sgd, problem, scattered
 from sklearn.linear_model import LinearRegression
 
 from ksgd import KSGDRegressor
 
-NUMBERS = 10_000_000
 LAYOUTS: dict[str, Any] = {
     "c": np.asarray,
     "fortran": np.asfortranarray,
     "float32": partial(np.asarray, dtype=np.float32),
     "pandas": pd.DataFrame,
+    # Each column in an array of its own, as `read_csv` leaves them.
+    "pandas-apart": lambda x: pd.DataFrame(dict(enumerate(map(np.copy, x.T))), copy=False),
     "polars": pl.DataFrame,
 }
 FEATURES: dict[str, dict[str, Any]] = {
@@ -30,41 +27,45 @@ FEATURES: dict[str, dict[str, Any]] = {
     "window": {"window": 1000},
     "alpha-auto": {"alpha": "auto"},
 }
+METHODS = ("full", "reduced")
 
 
-def cases(bench: Bench) -> Cases:
+def cases() -> Cases:
     found: Cases = {}
     for p in (1, 3, 17, 333):
-        found[f"python/predict/c/p={p}"] = partial(predict, p, "c")
-        for method in ("full", "reduced"):
-            found[f"python/{method}/c/p={p}"] = partial(fit, method, p, "c")
+        for layout in LAYOUTS if p > 3 else ["c"]:
+            found[f"python/predict/{layout}/p={p}"] = partial(predict, p, layout)
+            for method in METHODS:
+                found[f"python/{method}/{layout}/p={p}"] = partial(fit, method, p, layout)
+        if p > 3:
+            found |= features(p)
     for p in (4097, 50_000, 1_000_000):
         for method in ("sketch", "reduced"):
             found[f"python/{method}/c/p={p}"] = partial(fit, method, p, "c")
-    for p in (17, 333):
-        for layout in list(LAYOUTS)[1:]:
-            found[f"python/predict/{layout}/p={p}"] = partial(predict, p, layout)
-            for method in ("full", "reduced"):
-                found[f"python/{method}/{layout}/p={p}"] = partial(fit, method, p, layout)
-        for name in [*FEATURES, "weights", "targets", "summary"]:
-            found[f"python/{name}/p={p}"] = partial(feature, name, p)
-        found[f"python/intervals/p={p}"] = partial(intervals, p)
-        found[f"python/pickle/p={p}"] = partial(pickling, p)
-    found["python/full/ten-rows/p=3"] = ten_rows
+    for method in METHODS:
+        found[f"python/{method}/ten-rows/p=3"] = partial(fit, method, 3, "c", 10)
+        found[f"python/{method}/ten-million-rows/p=3"] = partial(fit, method, 3, "c", 10_000_000)
+    found["python/pickle/sketch/p=50000"] = partial(pickling, "sketch", 50_000)
     for p, non_zeros in ((333, 100), (50_000, 3), (50_000, 500), (1_000_000, 30)):
         found[f"python/auto/sparse/p={p}/nnz={non_zeros}"] = partial(sparse, p, non_zeros)
-    for p in (3, 17, 333):
-        for form in ("csv", "csv.gz", "text.csv", "parquet", "npy"):
-            found[f"program/{form}/p={p}"] = partial(file_format, bench, form, p)
+    for p in (333, 50_000):
+        found[f"python/growth/p={p}"] = partial(growth, p)
     return found
 
 
-def problem(p: int) -> tuple[Any, Any]:
-    return gaussian(max(NUMBERS // p, 64), p)
+def features(p: int) -> Cases:
+    names = [*FEATURES, "weights", "targets", "summary"]
+    found: Cases = {f"python/{name}/p={p}": partial(feature, name, p) for name in names}
+    found[f"python/intervals/p={p}"] = partial(intervals, p)
+    found[f"python/pickle/full/p={p}"] = partial(pickling, "full", p)
+    found[f"python/merge/p={p}"] = partial(merge, p)
+    for method in METHODS:
+        found[f"python/{method}/partial-fit/p={p}"] = partial(batches, method, p)
+    return found
 
 
-def fit(method: str, p: int, layout: str) -> Contest:
-    x, y = problem(p)
+def fit(method: str, p: int, layout: str, rows: int | None = None) -> Contest:
+    x, y = gaussian(rows, p) if rows else problem(p)
     x = LAYOUTS[layout](x)
     if method == "full":
         rival = Rival("numpy-X'X", [lambda: normal_equations(np.asarray(x, float), y)])
@@ -80,13 +81,8 @@ def predict(p: int, layout: str) -> Contest:
         model.fit(x[:2000], y[:2000]) for model in (KSGDRegressor(), LinearRegression())
     )
     rival = Rival("LinearRegression", [lambda: theirs.predict(x)])
-    return Contest(
-        len(y),
-        8 * p,
-        lambda: ours.predict(x),
-        [rival],
-        partial(np.testing.assert_allclose, atol=1e-3),
-    )
+    agree = partial(np.testing.assert_allclose, atol=1e-3)
+    return Contest(len(y), 8 * p, lambda: ours.predict(x), [rival], agree)
 
 
 def feature(name: str, p: int) -> Contest:
@@ -99,9 +95,22 @@ def feature(name: str, p: int) -> Contest:
         model = KSGDRegressor(**FEATURES.get(name, {})).fit(x, targets, sample_weight=weights)
         return str(model.summary()) if name == "summary" else model.coef_
 
-    return Contest(
-        len(y), 8 * p, ours, [Rival("plain-fit", [lambda: KSGDRegressor().fit(x, y).coef_])]
-    )
+    floor = Rival("plain-fit", [lambda: KSGDRegressor().fit(x, y).coef_])
+    return Contest(len(y), 8 * p, ours, [floor])
+
+
+def batches(method: str, p: int) -> Contest:
+    """Ten thousand rows at a time. The floor is one call of `fit`."""
+    x, y = problem(p)
+
+    def ours() -> Any:
+        model = KSGDRegressor(method=method)
+        for start in range(0, len(y), 10_000):
+            model.partial_fit(x[start : start + 10_000], y[start : start + 10_000])
+        return model.coef_
+
+    floor = Rival("one-fit", [lambda: KSGDRegressor(method=method).fit(x, y).coef_])
+    return Contest(len(y), 8 * p, ours, [floor], np.testing.assert_allclose)
 
 
 def intervals(p: int) -> Contest:
@@ -111,50 +120,40 @@ def intervals(p: int) -> Contest:
     return Contest(len(y), 8 * p, lambda: model.predict_interval(x, 0.95), [rival])
 
 
-def pickling(p: int) -> Contest:
-    model, state = KSGDRegressor().fit(*gaussian(2048, p)), np.ones((p, p))
-    rival = Rival("numpy", [lambda: pickle.loads(pickle.dumps(state))])
-    return Contest(1, 8 * p * p, lambda: pickle.loads(pickle.dumps(model)), [rival])
+def pickling(method: str, p: int) -> Contest:
+    """The floor is an array of as many bytes, which has no checksum and is not copied to load."""
+    model = KSGDRegressor(method=method).fit(*(part[:2048] for part in problem(p)))
+    state = np.ones(len(pickle.dumps(model)) // 8)
+    floor = Rival("numpy", [lambda: pickle.loads(pickle.dumps(state))])
+    return Contest(1, state.nbytes, lambda: pickle.loads(pickle.dumps(model)), [floor])
 
 
-def ten_rows() -> Contest:
-    x, y = gaussian(10, 3)
-    rival = Rival("LinearRegression", [lambda: LinearRegression().fit(x, y).coef_])
-    return Contest(
-        10, 24, lambda: KSGDRegressor().fit(x, y).coef_, [rival], np.testing.assert_allclose
-    )
+def merge(p: int) -> Contest:
+    """The rival factors the two models' triangles, one on top of the other."""
+    x, y = problem(p)
+    halves = [KSGDRegressor().fit(x[rows], y[rows]) for rows in (slice(2048), slice(2048, 4096))]
+    one, other = (KSGDRegressor().merge(half) for half in halves)
+    stacked = np.vstack([np.linalg.qr(x[rows : rows + 2048], mode="r") for rows in (0, 2048)])
+    rival = Rival("numpy-QR", [lambda: np.linalg.qr(stacked, mode="r")])
+    return Contest(1, 8 * p * p, lambda: one.merge(other), [rival])
 
 
 def sparse(p: int, non_zeros: int) -> Contest:
-    random, rows = np.random.default_rng(p), NUMBERS // 4 // non_zeros
-    indices = np.sort(random.integers(p, size=(rows, non_zeros), dtype=np.int32)).ravel()
-    offsets = np.arange(rows + 1, dtype=np.int32) * non_zeros
-    x = scipy.sparse.csr_array((random.standard_normal(len(indices)), indices, offsets), (rows, p))
-    x.sum_duplicates()
-    y = x @ random.standard_normal(p)
+    x, y = scattered(NUMBERS // 4 // non_zeros, p, non_zeros)
     rival = Rival("SGDRegressor", [lambda: one_pass_sgd(non_zeros).fit(x, y)])
-    return Contest(rows, 12 * non_zeros, lambda: KSGDRegressor().fit(x, y).coef_, [rival])
+    return Contest(len(y), 12 * non_zeros, lambda: KSGDRegressor().fit(x, y).coef_, [rival])
 
 
-def file_format(bench: Bench, form: str, p: int) -> Contest:
-    """The floor is the time that pyarrow or numpy takes only to read the file."""
-    x, y = (part[: NUMBERS // p // 2].round(6) for part in problem(p))
-    columns = {f"x{j}": x[:, j] for j in range(p)}
-    if form == "text.csv":
-        columns["x0"] = np.char.add("town ", (np.abs(x[:, 0]) * 4).astype(int).astype(str))
-    table, path = pyarrow.table(columns | {"y": y}), bench.folder / f"sweep.{form}"
-    read: Any = pyarrow.csv.read_csv
-    if form == "npy":
-        np.save(path, np.column_stack([x, y]))
-        read = np.load
-    elif form == "parquet":
-        pyarrow.parquet.write_table(table, path)
-        read = pyarrow.parquet.read_table
-    else:
-        pyarrow.csv.write_csv(table, str(path))
-        if form == "csv.gz":
-            path.write_bytes(gzip.compress(path.read_bytes(), compresslevel=1))
-    floor = Rival("read-only", [lambda: read(path)])
-    return Contest(
-        len(y), path.stat().st_size / len(y), lambda: bench.fit_file(path), [floor], cores=2
-    )
+def growth(p: int) -> Contest:
+    """Dicts whose keys come in gradually, against a model that is told of them all at once."""
+    count = 4000
+    keys = np.random.default_rng(p).integers(np.linspace(5, p, count, dtype=int), size=(5, count))
+    rows = [dict.fromkeys(map(str, row), 1.0) for row in keys.T.tolist()]
+    blank = dict.fromkeys(map(str, np.unique(keys)), 0.0)
+
+    def learn(first: dict[str, float]) -> Any:
+        model = KSGDRegressor()
+        for row in [first, *rows]:
+            model.learn_one(row, len(row))
+
+    return Contest(count, 40, lambda: learn({}), [Rival("known-keys", [lambda: learn(blank)])])

@@ -1,0 +1,144 @@
+"""Each command and format through the program, on files that nothing was tuned to."""
+
+import gzip
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.csv
+import pyarrow.parquet
+from contest import Cases, Contest, Rival
+from problems import (
+    NUMBERS,
+    Bench,
+    gaussian,
+    normal_equations,
+    problem,
+    scattered,
+    vowpal_wabbit,
+)
+
+FORMS = ("csv", "text.csv", "parquet", "npy")
+RARER_FORMS = ("full.csv", "csv.gz", "csv.zst", "text.parquet", "fortran.npy")
+OPTIONS = {"weights": ("--weight", "x0"), "targets": ("--target", "x0,x1,y")}
+
+
+def cases(bench: Bench) -> Cases:
+    found: Cases = {}
+    for p in (3, 17, 333):
+        for form in FORMS + RARER_FORMS if p == 17 else FORMS:
+            found[f"program/{form}/p={p}"] = partial(fit, bench, form, p)
+    for form, p in (("csv", 4097), ("parquet", 4097), ("csv", 1_000_000)):
+        found[f"program/{form}/p={p}"] = partial(wide, bench, form, p)
+    found["program/csv/ten-rows/p=3"] = partial(fit, bench, "csv", 3, 10)
+    found["program/parquet/ten-million-rows/p=3"] = partial(fit, bench, "parquet", 3, 10_000_000)
+    for name in [*OPTIONS, "pipe", "predict", "intervals", "score"]:
+        found[f"program/{name}/p=17"] = partial(feature, bench, name, 17)
+    found["program/levels/p=1000"] = partial(levels, bench, 1000)
+    found["program/svmlight/growth/p=1000000"] = partial(growing_ids, bench, 1_000_000)
+    return found
+
+
+def write(bench: Bench, form: str, x: Any, y: Any) -> Path:
+    """Numbers have six decimals, but all their digits in `full.csv`."""
+    path, rows = bench.folder / f"sweep.{form}", np.column_stack([x, y])
+    rows = rows if form == "full.csv" else rows.round(6)
+    if form.endswith("npy"):
+        np.save(path, np.asarray(rows, order="F" if form == "fortran.npy" else "C"))
+        return path
+    columns = {f"x{j}": column for j, column in enumerate(rows.T[:-1])} | {"y": rows[:, -1]}
+    if form.startswith("text"):
+        towns = pyarrow.array([f"town {level}" for level in range(40)])
+        columns["x0"] = towns.take((np.abs(x[:, 0]) * 4).astype(int))
+    if form.endswith("parquet"):
+        pyarrow.parquet.write_table(pyarrow.table(columns), path)
+    elif form == "csv.gz":
+        with gzip.open(path, "wb", compresslevel=1) as file:
+            pyarrow.csv.write_csv(pyarrow.table(columns), file)
+    else:
+        with pyarrow.output_stream(path) as file:
+            pyarrow.csv.write_csv(pyarrow.table(columns), file)
+    return path
+
+
+def read(path: Path) -> Any:
+    if path.suffix == ".npy":
+        return np.load(path)
+    return (pyarrow.parquet.read_table if path.suffix == ".parquet" else pyarrow.csv.read_csv)(path)
+
+
+def read_and_fit(path: Path) -> Any:
+    """Each level of a text but the first gets an indicator."""
+
+    def numbers(column: Any) -> Any:
+        if column.type != pyarrow.string():
+            return column.to_numpy()[None]
+        codes = column.combine_chunks().dictionary_encode().indices.to_numpy()
+        return np.arange(1, codes.max() + 1)[:, None] == codes
+
+    table = read(path)
+    rows = table if path.suffix == ".npy" else np.concatenate([*map(numbers, table)]).T
+    return normal_equations(rows[:, :-1], rows[:, -1])
+
+
+def of_file(path: Path, rows: int, ours: Any, rivals: list[Rival]) -> Contest:
+    return Contest(rows, path.stat().st_size / rows, ours, rivals, cores=2)
+
+
+def fit(bench: Bench, form: str, p: int, rows: int | None = None) -> Contest:
+    """The floor is the time that pyarrow or NumPy takes only to read the file."""
+    x, y = gaussian(rows, p) if rows else (part[: NUMBERS // p // 2] for part in problem(p))
+    path = write(bench, form, x, y)
+    rivals = [
+        Rival("read-only", [lambda: read(path)]),
+        Rival("read-and-X'X", [lambda: read_and_fit(path)]),
+    ]
+    return of_file(path, len(y), lambda: bench.fit_file(path), rivals)
+
+
+def wide(bench: Bench, form: str, p: int) -> Contest:
+    """The floor is the same fit from an array, which has no names and nothing to parse."""
+    x, y = gaussian(max(NUMBERS // p // 4, 4), p)
+    array = write(bench, "npy", x, y)
+    if form == "csv":
+        path, header = bench.folder / "sweep.csv", ",".join(f"x{j}" for j in range(p + 1))
+        np.savetxt(path, np.load(array), "%.6f", ",", header=header, comments="")
+    else:
+        path = write(bench, form, x, y)
+    ours, floor = (partial(bench.fit_file, file, "--method", "reduced") for file in (path, array))
+    return of_file(path, len(y), ours, [Rival("npy", [floor])])
+
+
+def feature(bench: Bench, name: str, p: int) -> Contest:
+    """The floor is a plain fit of the same file."""
+    x, y = (part[: NUMBERS // p // 2] for part in problem(p))
+    path, model = write(bench, "csv", np.abs(x), y), bench.folder / "fitted.ksgd"
+    bench.run("fit", path, "-o", model)
+    ours = {
+        "pipe": lambda: bench.run("fit", "-", piped=path),
+        "predict": lambda: bench.run("predict", model, path),
+        "intervals": lambda: bench.run("predict", model, path, "--interval", "0.9"),
+        "score": lambda: bench.run("score", model, path),
+    }.get(name, lambda: bench.run("fit", path, *OPTIONS[name]))
+    return of_file(path, len(y), ours, [Rival("plain-fit", [lambda: bench.run("fit", path)])])
+
+
+def levels(bench: Bench, count: int) -> Contest:
+    """One text column beside two numbers. The floor is the fit that leaves it out."""
+    x, y = gaussian(50_000, 2)
+    shops = np.char.add("shop ", (np.arange(len(y)) * 7919 % count).astype(str))
+    path = bench.folder / "sweep.csv"
+    pyarrow.csv.write_csv(pyarrow.table({"shop": shops, "a": x[:, 0], "b": x[:, 1], "y": y}), path)
+    floor = Rival("without-it", [lambda: bench.fit_file(path, "--ignore", "shop")])
+    return of_file(path, len(y), lambda: bench.fit_file(path), [floor])
+
+
+def growing_ids(bench: Bench, p: int) -> Contest:
+    """New ids come until the last row."""
+    x, y = scattered(50_000, p, 30)
+    ours = bench.write_sparse("sweep.svm", x, y, " ")
+    theirs = bench.write_sparse("sweep.vw", x, y, " | ")
+    save = ("-b", "20", "-f", str(bench.folder / "model.vw"))
+    rival = Rival("VW-text", [lambda: vowpal_wabbit(theirs, *save)])
+    return of_file(ours, len(y), lambda: bench.fit_file(ours), [rival])
