@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import validate_data
 
 from . import _core, _learning, _options
@@ -158,6 +159,17 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         """Predicts one row, as in River. A new key has no effect, and an unfitted model gives 0."""
         return (self._model or self._new_stream(["y"])).predict_one(x)
+
+    def clone(
+        self: _Self, new_params: Mapping[str, Any] | None = None, include_attributes: bool = False
+    ) -> _Self:
+        """An unfitted estimator with these parameters changed, as River's ensembles ask for.
+
+        With `include_attributes` it keeps what has been learned.
+        """
+        twin: _Self = copy.deepcopy(self) if include_attributes else clone(self)
+        twin.set_params(**(new_params or {}))
+        return twin
 
     @overload
     def predict(self, X: Any, return_std: Literal[False] = False) -> Floats: ...

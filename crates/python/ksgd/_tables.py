@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -65,7 +65,7 @@ class _PandasFrame(Table):
         part = self.data if stop - start == self.rows else self.data.iloc[start:stop]
         if self.dtype:
             return part.to_numpy(self.dtype)
-        return np.array([_floats(column, f"column {name!r}") for name, column in part.items()]).T
+        return _stacked(part.items())
 
 
 class _PolarsFrame(Table):
@@ -82,6 +82,15 @@ class _PolarsFrame(Table):
     def values(self, start: int, stop: int) -> Any:
         part = self.data.slice(start, stop - start)
         return (part.cast(self.cast) if self.cast else part).to_numpy()
+
+
+class _ArrowTable(Table):
+    def __init__(self, table: Any) -> None:
+        super().__init__(table, table.column_names)
+
+    def values(self, start: int, stop: int) -> Any:
+        part = self.data.slice(start, stop - start)
+        return _stacked(zip(part.column_names, part.columns, strict=True))
 
 
 class SparseTable(Table):
@@ -121,14 +130,21 @@ class IdTable(SparseTable):
         return offsets, columns.clip(0).astype(np.uint32), values * (columns >= 0)
 
 
+_FRAMES: list[tuple[str, str, Callable[[Any], Table]]] = [
+    ("pandas", "DataFrame", _PandasFrame),
+    ("polars", "DataFrame", _PolarsFrame),
+    ("pyarrow", "Table", _ArrowTable),
+    ("pyarrow", "RecordBatch", _ArrowTable),
+]
+
+
 def table_of(X: Any) -> Table:
     """Wraps `X`, or says why it is not a table of numbers with at least one row and column."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC_KINDS:
         return Table(X)
-    if _is_frame(X, "pandas") and 0 not in X.shape:
-        return _PandasFrame(X)
-    if _is_frame(X, "polars") and 0 not in X.shape:
-        return _PolarsFrame(X)
+    for library, name, table in _FRAMES:
+        if isinstance(X, getattr(sys.modules.get(library), name, ())) and 0 not in X.shape:
+            return table(X)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
@@ -181,8 +197,9 @@ def _weights(sample_weight: Any, rows: int) -> Floats:
     return weights
 
 
-def _is_frame(X: Any, library: str) -> bool:
-    return library in sys.modules and isinstance(X, sys.modules[library].DataFrame)
+def _stacked(columns: Iterable[tuple[Any, Any]]) -> Floats:
+    """Named columns of any type, side by side."""
+    return np.array([_floats(column, f"column {name!r}") for name, column in columns]).T
 
 
 def _floats(values: Any, what: str) -> Floats:

@@ -71,13 +71,12 @@ pub struct Entries(Vec<(OwnedKey, f64)>);
 impl Entries {
     pub fn new(row: &Bound<'_, PyAny>) -> PyResult<Self> {
         let Ok(row) = row.cast::<PyDict>() else {
-            let copy = PyDict::new(row.py());
-            copy.update(row.cast().map_err(|_| {
-                PyTypeError::new_err(format!(
-                    "x must be a dict of features, not {}",
-                    row.get_type()
-                ))
-            })?)?;
+            // A row of a pandas frame has items, and is no mapping.
+            let items = row.call_method0("items").map_err(|_| {
+                let kind = row.get_type();
+                PyTypeError::new_err(format!("x must be a dict of features, not {kind}"))
+            })?;
+            let copy = PyDict::from_sequence(&items)?;
             return Self::new(&copy);
         };
         let mut entries = Vec::with_capacity(row.len());

@@ -4,6 +4,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -46,6 +47,8 @@ FORMS = {
     "pandas arrow": lambda X: pd.DataFrame(X).astype("double[pyarrow]"),
     "polars": lambda X: pl.DataFrame(X, schema=["a", "b"]),
     "polars mixed": lambda X: pl.DataFrame(X, schema=["a", "b"]).cast({"a": pl.Int8}),
+    "arrow": lambda X: pa.table({"a": X[:, 0].astype(int), "b": X[:, 1]}),
+    "arrow batch": lambda X: pa.record_batch({"a": X[:, 0], "b": X[:, 1]}),
     "csr": sp.csr_matrix,
     "csr int64": with_int64_indices,
     "csr of ints": lambda X: sp.csr_array(X.astype(int)),
@@ -112,6 +115,13 @@ def test_frames_keep_their_names_and_refuse_another_order(library):
         model.predict(frame[["b", "a"]])
 
 
+def test_an_arrow_table_keeps_its_names_and_refuses_another_order():
+    X, y = plane(35)
+    table = pa.table({"a": X[:, 0], "b": X[:, 1]})
+    with pytest.raises(ValueError, match="same order"):
+        KSGDRegressor().fit(table, y).predict(table.select(["b", "a"]))
+
+
 def test_targets_in_another_order_are_refused():
     X, y = plane(35)
     targets = pd.DataFrame({"u": y, "v": -y})
@@ -162,6 +172,8 @@ def test_bad_input_is_named_and_changes_nothing(call, X, y, weights, message):
         (pd.DataFrame({"x": [1.0, np.nan]}), 'row 2.*column "x"'),
         (pd.DataFrame({"x": [True, None]}, dtype="boolean"), 'row 2.*column "x"'),
         (pl.DataFrame({"x": [1, None]}), 'row 2.*column "x"'),
+        (pa.table({"x": [1, None]}), 'row 2.*column "x"'),
+        (pa.record_batch({"town": ["a", "b"]}), "column 'town'"),
         (pd.DataFrame({"town": ["a", "b"]}), "column 'town'"),
         (pl.DataFrame({"town": ["a", "b"]}), "column 'town'"),
         (pd.DataFrame({"day": pd.to_datetime(["2020-01-01", None])}), "column 'day'"),

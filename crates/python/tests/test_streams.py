@@ -6,11 +6,12 @@ import time
 from types import MappingProxyType
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import fit_of, gaussian, line, plane
-from river import evaluate, metrics, preprocessing, stream
+from river import ensemble, evaluate, metrics, preprocessing, stream
 
 from ksgd import KSGDRegressor
 
@@ -71,6 +72,21 @@ def test_ends_a_river_pipeline():
     pipeline = preprocessing.StandardScaler() | KSGDRegressor()
     score = evaluate.progressive_val_score(stream.iter_array(X, y), pipeline, metrics.MAE())
     assert score.get() < 1
+
+
+def test_rivers_ensembles_can_clone_it():
+    X, y, _ = gaussian(500, 3)
+    bagging = ensemble.BaggingRegressor(KSGDRegressor(alpha=0.1), n_models=3, seed=1)
+    assert evaluate.progressive_val_score(stream.iter_array(X, y), bagging, metrics.MAE()).get() < 1
+    fresh, twin = bagging[0].clone({"alpha": 2}), bagging[0].clone(include_attributes=True)
+    assert (fresh.alpha, hasattr(fresh, "coef_")) == (2, False)
+    assert_array_equal(twin.coef_, bagging[0].coef_)
+
+
+def test_a_row_of_a_frame_serves_as_a_dict():
+    X, y = plane(35)
+    model = KSGDRegressor().fit(pd.DataFrame(X, columns=["a", "b"]), y)
+    assert model.predict_one(pd.Series({"b": 1, "a": 4})) == pytest.approx(6)
 
 
 @pytest.mark.parametrize("method", ["full", "reduced", "sketch", "sgd"])
