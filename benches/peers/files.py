@@ -88,7 +88,8 @@ def of_file(path: Path, rows: int, ours: Any, rivals: list[Rival]) -> Contest:
 
 def fit(bench: Bench, form: str, p: int, rows: int | None = None) -> Contest:
     """The floor is the time that pyarrow or NumPy takes only to read the file."""
-    x, y = gaussian(rows, p) if rows else (part[: NUMBERS // p // 2] for part in problem(p))
+    numbers = NUMBERS // (4 if "csv" in form else 2)
+    x, y = gaussian(rows, p) if rows else (part[: numbers // p] for part in problem(p))
     path = write(bench, form, x, y)
     rivals = [
         Rival("read-only", [lambda: read(path)]),

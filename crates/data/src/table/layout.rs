@@ -171,6 +171,12 @@ fn with_delimiter(
     let is_all_numbers = |x: &Record<'_>| x.width == width && !x.looks.contains(&Look::Word);
     let is_numeric = width > 1 && records.iter().all(is_all_numbers);
     let score = numbers / rows.len().max(1) as f64 * if width > 1 { 1.0 } else { 0.4 };
+    // Words above words say little: any line can be split into some.
+    let bonus = match (is_named || is_numeric, is_expected || table.numeric.contains(&true)) {
+        (true, true) => 1.0,
+        (true, false) => 0.02,
+        (false, _) => 0.0,
+    };
     Layout {
         delimiter,
         header,
@@ -179,7 +185,7 @@ fn with_delimiter(
         earlier_lines,
         title_lines: records.get(first).filter(|_| first > 0).map_or(0, |record| record.start.1),
         has_a_row: !rows.is_empty(),
-        score: score + f64::from(u8::from(is_named || is_numeric)),
+        score: score + bonus,
     }
 }
 
