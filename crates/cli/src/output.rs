@@ -62,7 +62,7 @@ pub struct Output {
 }
 
 enum Sink {
-    Direct(Box<dyn Write>),
+    Direct(Box<dyn Write + Send>),
     Atomic(AtomicWriteFile),
 }
 

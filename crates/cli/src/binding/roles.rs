@@ -138,7 +138,7 @@ pub fn grow(
         }
     }
     let is_bound = bound(binding, input);
-    if !(model.recipe.has_names && input.has_names()) || !is_bound.contains(&false) {
+    if !(model.recipe.has_names && input.has_names() && is_bound.contains(&false)) {
         return Ok(());
     }
     let roles = feature_roles(&names, features, model.recipe.haar);
