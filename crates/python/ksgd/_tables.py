@@ -143,7 +143,8 @@ def table_of(X: Any) -> Table:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC_KINDS:
         return Table(X)
     for library, name, table in _FRAMES:
-        if isinstance(X, getattr(sys.modules.get(library), name, ())) and 0 not in X.shape:
+        kind: Any = getattr(sys.modules.get(library), name, ())
+        if isinstance(X, kind) and 0 not in X.shape:
             return table(X)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)

@@ -14,7 +14,7 @@ const BLOCK_ROWS: usize = 1024;
 /// How many rows go into each part of the work.
 #[derive(Clone, Copy)]
 pub enum Pace {
-    /// Always this many, where the cuts may change the rounding and so must not follow a clock.
+    /// Always this many, for rows that wait in blocks, whose time says little about the next ones.
     Fixed(usize),
     /// This many at first, and more for as long as the parts are quick.
     Rising(usize),

@@ -18,6 +18,9 @@ use crate::pipeline::{Cut, piece_rows};
 use crate::positioned::Positioned;
 use crate::{Batch, Columns, Error, Format, Kind, LONGEST_LINE, ReadOptions, Result};
 
+/// In Fortran order each column of a piece is a read of its own, so wide pieces may be this large.
+const MOST_COLUMN_BYTES: usize = 8 << 20;
+
 #[derive(Default)]
 struct Rows {
     first: u64,
@@ -37,6 +40,7 @@ struct Array {
 #[derive(Clone, Copy)]
 struct Shape {
     rows: u64,
+    columns: usize,
     row_bytes: usize,
     /// Fortran order, in which each column is stored whole.
     by_column: bool,
@@ -78,7 +82,8 @@ pub(crate) fn open(
     {
         return Err(cut_short());
     }
-    let (shape, stop) = (Shape { rows, row_bytes, by_column }, Arc::clone(&options.stop));
+    let shape = Shape { rows, columns: fields.len(), row_bytes, by_column };
+    let stop = Arc::clone(&options.stop);
     let array = Array { stream: file.is_none().then_some(feed), shape, done: 0, stop };
     let (has_names, is_native) = (!names.is_empty(), is_native(&header));
     let kind = |field: &Field| field.convert.map_or(Kind::Unreadable, |_| Kind::Number);
@@ -115,9 +120,11 @@ impl Cut for Array {
     type Piece = Rows;
 
     fn cut(&mut self, piece: &mut Rows) -> Result<Option<u64>> {
-        let Shape { rows, row_bytes, .. } = self.shape;
+        let Shape { rows, row_bytes, columns, by_column } = self.shape;
+        let fewest = if by_column { (MOST_COLUMN_BYTES / (8 * columns)).min(256) } else { 0 };
         let left = usize::try_from(rows - self.done).unwrap_or(usize::MAX);
-        (piece.first, piece.count) = (self.done, piece_rows(row_bytes).min(left));
+        (piece.first, piece.count) =
+            (self.done, piece_rows(row_bytes.max(8 * columns)).max(fewest).min(left));
         match &mut self.stream {
             Some(feed) => piece.count = take_rows(feed, piece, row_bytes)?,
             None if self.stop.load(Relaxed) => return Ok(None),
