@@ -2,11 +2,12 @@
 //! name another tool are measured beside that tool, by `cargo xtask bench --peers`.
 
 use std::hint::black_box;
+use std::time::Instant;
 
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::solvers::{Solve, SolveLstsq};
 use faer::{Accum, ColRef, Mat, MatRef, Par, Side};
-use ksgd::{Alpha, Batch, FullKsgd, FullOptions, Level, Rows, Solver};
+use ksgd::{Alpha, Batch, FullKsgd, FullOptions, Level, Rows, Solver, SparseRows};
 use ksgd_kernels::blas;
 
 use crate::{Case, Contest, Stream, Suite, Target, Workload};
@@ -19,16 +20,22 @@ pub fn cases() -> Vec<Case> {
     };
     for (widths, suite) in [(&[10, 100][..], Suite::Quick), (&[1, 3, 17, 333], Suite::Sweep)] {
         add("fit", widths, suite, |p| whole_fit(p).into());
-        add("fit-dependent", widths, suite, |p| dependent_fit(p).into());
+        add("fit-dependent", widths, suite, |p| dependent_fit(p, 1).into());
         add("predict-then-learn", widths, suite, |p| predict_then_learn(p).into());
     }
     add("fit", &[1960], Suite::Standard, |p| whole_fit(p).into());
-    add("fit-dependent", &[280, 1960], Suite::Standard, |p| dependent_fit(p).into());
+    add("fit-dependent", &[280, 1960], Suite::Standard, |p| dependent_fit(p, 1).into());
+    add("fit-ill-conditioned", &[10, 100], Suite::Standard, |p| dependent_fit(p, p - 1).into());
+    add("fit-options", &[17, 333], Suite::Sweep, |p| fit_options(p).into());
+    add("fit-sparse", &[100, 1000], Suite::Sweep, |p| sparse_fit(p).into());
+    add("intervals", &[17, 333], Suite::Sweep, |p| intervals(p).into());
     add("predict-then-learn", &[1960], Suite::Sweep, |p| predict_then_learn(p).into());
     add("blocks", &[1960], Suite::Standard, |p| blocks(p).into());
-    add("threads", &[333, 1960], Suite::Standard, |p| threads(p).into());
-    add("threads", &[100], Suite::Sweep, |p| threads(p).into());
+    add("threads", &[333, 1960], Suite::Standard, |p| threads(p, 1024).into());
+    add("threads", &[100], Suite::Sweep, |p| threads(p, 1024).into());
+    add("threads-long", &[10, 30, 100, 333, 800], Suite::Sweep, |p| threads(p, 16_384).into());
     add("latency", &[16, 128], Suite::Quick, latency);
+    add("latency-control", &[16, 128], Suite::Sweep, latency_control);
     add("batch-sizes", &[10, 100], Suite::Sweep, |p| batch_sizes(p).into());
     add("modes", &[10, 100], Suite::Sweep, |p| modes(p).into());
     cases
@@ -45,13 +52,19 @@ fn data_set(columns: usize) -> Stream<f64> {
 }
 
 fn fit(x: &[f64], y: &[f64]) -> usize {
+    fit_with(x, y, FullOptions::default())
+}
+
+fn fit_with(x: &[f64], y: &[f64], options: FullOptions) -> usize {
     let columns = x.len() / y.len();
-    let mut model = model(columns, FullOptions::default());
-    model
-        .learn_batch(Batch::new(Rows::dense(x, columns).expect("whole rows"), y))
-        .expect("finite rows");
+    fit_batch(Batch::new(Rows::dense(x, columns).expect("whole rows"), y), columns, options)
+}
+
+fn fit_batch(batch: Batch<'_>, columns: usize, options: FullOptions) -> usize {
+    let mut model = model(columns, options);
+    model.learn_batch(batch).expect("finite rows");
     black_box(model.coefficients());
-    y.len()
+    batch.rows.len()
 }
 
 fn centred(x: &[f64], columns: usize) -> Vec<f64> {
@@ -89,13 +102,15 @@ fn whole_fit(columns: usize) -> Contest {
     contest.against("read", None, stream.reader())
 }
 
-/// The same with two columns too close for `X'X`, beside centring and a QR factorisation.
-fn dependent_fit(columns: usize) -> Contest {
+/// The same with `twins` columns too close to the first for `X'X`, beside centring and a QR factorisation.
+fn dependent_fit(columns: usize, twins: usize) -> Contest {
     let stream =
         data_set(columns).with_rows(data_set(columns).rows.min(8192.max(1_000_000 / columns)));
     let (x, y) = stream.slices();
     let mut x = x.to_vec();
-    x.chunks_mut(columns).for_each(|row| row[columns - 1] = row[0] + 1e-6 * row[columns - 1]);
+    for row in x.chunks_mut(columns) {
+        (columns - twins..columns).for_each(|j| row[j] = row[0] + 1e-6 * row[j]);
+    }
     let copy = x.clone();
     Contest::new(stream.row_bytes(), move || fit(&x, y)).against("faer-qr", None, move || {
         let x = centred(&copy, columns);
@@ -105,6 +120,50 @@ fn dependent_fit(columns: usize) -> Contest {
                 .solve_lstsq(ColRef::from_slice(y)),
         );
         y.len()
+    })
+}
+
+/// A plain fit, beside the same under each option that adds work to a batch.
+fn fit_options(columns: usize) -> Contest {
+    let (stream, plain) = (data_set(columns).with_rows(2_500_000 / columns), FullOptions::default);
+    let with = |options: FullOptions| {
+        move || {
+            let (x, y) = stream.slices();
+            fit_with(x, y, options.clone())
+        }
+    };
+    Contest::new(stream.row_bytes(), with(plain()))
+        .against("forgetting", None, with(FullOptions { forgetting: 0.9999, ..plain() }))
+        .against("forgetting-0.98", None, with(FullOptions { forgetting: 0.98, ..plain() }))
+        .against("window", None, with(FullOptions { window: Some(1000), ..plain() }))
+        .against("alpha-auto", None, with(FullOptions { alpha: Alpha::Auto, ..plain() }))
+}
+
+/// A long stream with five entries in a row, beside a model under way on dense rows.
+fn sparse_fit(columns: usize) -> Contest {
+    let (values, y) = Stream::<f64>::new(5).with_rows(200_000).slices();
+    let indices: Vec<u32> =
+        values.iter().map(|x| (x.to_bits() / 2 % columns as u64) as u32).collect();
+    let offsets: Vec<usize> = (0..=y.len()).map(|row| 5 * row).collect();
+    let ours = move || {
+        let rows = SparseRows::new(&offsets, &indices, values).expect("whole rows");
+        fit_batch(Batch::new(rows, y), columns, FullOptions::default())
+    };
+    let mut dense = Stream::<f64>::new(columns).learner(model(columns, FullOptions::default()));
+    (0..3).for_each(|_| _ = dense());
+    Contest::new(60, ours).against("dense", None, dense)
+}
+
+/// Prediction intervals, beside the one matrix product that gives the leverages.
+fn intervals(columns: usize) -> Contest {
+    let (stream, mut model) = (data_set(columns), model(columns, FullOptions::default()));
+    model.learn_batch(stream.batch()).expect("finite rows");
+    let ours =
+        move || model.predict_intervals(stream.batch().rows, 0.95).expect("finite rows").len();
+    let root = Mat::full(columns, columns, 0.5);
+    Contest::new(stream.row_bytes(), ours).against("faer-matmul", None, move || {
+        black_box(&root * MatRef::from_column_major_slice(stream.slices().0, columns, stream.rows));
+        stream.rows
     })
 }
 
@@ -129,8 +188,8 @@ fn blocks(columns: usize) -> Contest {
     })
 }
 
-fn threads(columns: usize) -> Contest {
-    let stream = Stream::<f64>::new(columns).with_rows(1024);
+fn threads(columns: usize, rows: usize) -> Contest {
+    let stream = Stream::<f64>::new(columns).with_rows(rows);
     let [ours, one] = [2, 1].map(|threads| {
         let mut learner =
             stream.learner(model(columns, FullOptions { threads, ..Default::default() }));
@@ -189,6 +248,18 @@ fn latency(columns: usize) -> Workload {
     Workload::Latency(Box::new(move || {
         let (x, &y) = rows.next().expect("a cycle");
         black_box(model.learn(x, y).expect("a finite row"));
+    }))
+}
+
+/// Waiting for as long as a row takes. Its tail is the machine's own: interrupts and other guests.
+fn latency_control(columns: usize) -> Workload {
+    let mut learn = predictor(columns, FullOptions::default());
+    let start = Instant::now();
+    let rows: usize = (0..20).map(|_| learn()).sum();
+    let length = start.elapsed() / rows as u32;
+    Workload::Latency(Box::new(move || {
+        let start = Instant::now();
+        while start.elapsed() < length {}
     }))
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use faer::Mat;
 use faer::linalg::solvers::SolveLstsq;
-use ksgd::{Alpha, FullKsgd, FullOptions, Level, Solver};
+use ksgd::{Alpha, Batch, FullKsgd, FullOptions, Level, Solver, SparseRows};
 use ksgd_testdata::{Table, gaussian};
 
 use super::algorithm1::Algorithm1;
@@ -22,13 +22,18 @@ pub fn checks() -> Result<Vec<Check>> {
             errors.extend(against_algorithm_1(level, &gaussian(600, columns, 1.0, 1).0, gamma)?);
         }
         check("Algorithm 1: predictions, slopes and trace", errors);
-        for (case, twin) in [("sums of products", None), ("Householder blocks", Some(1e-3))] {
+        for (case, twins) in [
+            ("sums of products", 0),
+            ("sums of products with a weak column", 1),
+            ("Householder blocks", usize::MAX),
+        ] {
             let widths = (2..=18).chain([31, 110]);
             check(
                 case,
-                widths.map(|columns| against_qr(level, columns, twin)).collect::<Result<_>>()?,
+                widths.map(|columns| against_qr(level, columns, twins)).collect::<Result<_>>()?,
             );
         }
+        check("sparse sums", vec![sparse_against_qr(level)?]);
     }
     Ok(checks)
 }
@@ -68,17 +73,35 @@ fn against_algorithm_1(level: Level, table: &Table, gamma: f64) -> Result<[f64; 
     ])
 }
 
-/// With `twin`, the second column is within that distance of the first, too near for `X'X`.
-fn against_qr(level: Level, columns: usize, twin: Option<f64>) -> Result<f64> {
+/// Up to `twins` columns after the first are too near it for `X'X`.
+fn against_qr(level: Level, columns: usize, twins: usize) -> Result<f64> {
     let mut table = gaussian(1100, columns, 1.0, 2).0;
-    if let Some(distance) = twin {
-        table.x.chunks_mut(columns).for_each(|x| x[1] = x[0] + distance * x[1]);
+    for x in table.x.chunks_mut(columns) {
+        (1..columns).take(twins).for_each(|j| x[j] = x[0] + 1e-3 * x[j]);
     }
+    distance_from_qr(level, &table, batch(&table)?)
+}
+
+/// Three entries in each row of 100 columns.
+fn sparse_against_qr(level: Level) -> Result<f64> {
+    let (rows, columns) = (3000, 100);
+    let Table { x: values, y, .. } = gaussian(rows, 3, 1.0, 3).0;
+    let indices: Vec<u32> = values.iter().map(|x| (x.to_bits() / 2 % 100) as u32).collect();
+    let mut table = Table { columns, x: vec![0.0; rows * columns], y };
+    for (entry, (&j, value)) in indices.iter().zip(&values).enumerate() {
+        table.x[entry / 3 * columns + j as usize] += value;
+    }
+    let offsets: Vec<usize> = (0..=rows).map(|row| 3 * row).collect();
+    let batch = Batch::new(SparseRows::new(&offsets, &indices, &values)?, &table.y);
+    distance_from_qr(level, &table, batch)
+}
+
+fn distance_from_qr(level: Level, table: &Table, batch: Batch<'_>) -> Result<f64> {
     let with_ones =
-        Mat::from_fn(table.rows(), columns + 1, |i, j| *table.row(i).get(j).unwrap_or(&1.0));
+        Mat::from_fn(table.rows(), table.columns + 1, |i, j| *table.row(i).get(j).unwrap_or(&1.0));
     let expected = with_ones.qr().solve_lstsq(faer::ColRef::from_slice(&table.y));
-    let mut model = FullKsgd::new(columns, FullOptions { level, ..Default::default() })?;
-    model.learn_batch(batch(&table)?)?;
+    let mut model = FullKsgd::new(table.columns, FullOptions { level, ..Default::default() })?;
+    model.learn_batch(batch)?;
     let fit = model.coefficients();
     Ok(distance(
         &[fit.slopes, fit.intercepts].concat(),

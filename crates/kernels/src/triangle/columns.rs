@@ -46,6 +46,7 @@ pub(super) fn sum_rows<S: Simd>(
 dispatch_f64! {
     /// Replaces `x` by its deviation from the means, writes the columns' floors, and adds the row
     /// to the moments.
+    #[inline]
     pub fn centre_row<'a>(simd, moments: Centring<'a>, x: &'a mut [f64], floors: &'a mut [f64]) {
         let Centring { origin, offset, squares, shares, weight, decay, floor } = moments;
         let (kept, share) = (Lanes::splat(simd, shares[0]), Lanes::splat(simd, shares[1]));
@@ -116,29 +117,5 @@ dispatch_f64! {
             .store(&mut squares, part);
         }
         squares
-    }
-
-    /// Writes `out[k] = −(row k)'direction`. With slopes and then −1 at a
-    /// target as the direction, these are that target's residuals.
-    pub fn strip_residuals<'a>(
-        simd, strips: &'a [Strip], direction: &'a [Line], out: &'a mut [f64]
-    ) {
-        for (group, out) in out.chunks_mut(LINE).enumerate() {
-            let mut sums = [Lanes::zero(simd); LINE];
-            for index in 0..strips.len() {
-                let lines = &strips[index][group * LINE..][..LINE];
-                for part in 0..parts::<S>() {
-                    let direction = Lanes::load(simd, &direction[index], part);
-                    for k in 0..LINE {
-                        sums[k] = Lanes::load(simd, &lines[k], part).neg_mul_add(direction, sums[k]);
-                    }
-                }
-            }
-            for k in 0..LINE {
-                if let Some(out) = out.get_mut(k) {
-                    *out = sums[k].sum();
-                }
-            }
-        }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Single rows are rotated in ([`rotate`]). Blocks of rows lie in [`Strip`]s of eight columns, so
 //! that every inner loop reads consecutive cache lines. They are reflected in ([`factor_strip`],
-//! [`reflect`]), or multiplied out ([`add_products`]).
+//! [`reflect`]), or packed and multiplied out ([`pack`], [`add_products`]). The products of sparse
+//! rows are summed in twice the precision ([`add_sparse_products`]).
 
 // Counted loops unroll and keep their tiles in registers; zipped iterators often do not.
 #![allow(clippy::needless_range_loop)]
@@ -46,13 +47,19 @@ macro_rules! unrolled {
 }
 
 mod columns;
+mod pack;
+mod precise;
 mod products;
 mod reflect;
 mod rotate;
 mod solve;
 
-pub use columns::{Centring, centre_row, centre_strip, strip_residuals, strip_squares, strip_sums};
-pub use products::{Ahead, add_products};
+pub use columns::{Centring, centre_row, centre_strip, strip_squares, strip_sums};
+pub use pack::{Packing, Replaced, Role, centre_column, pack};
+pub use precise::{
+    Pair, TILE, Tile, add_sparse_products, divide_by_root, packed_row, subtract_tiles, two_sum,
+};
+pub use products::{Ahead, add_products, fade_and_add};
 pub use reflect::{Reflectors, factor_strip, reflect};
 pub use rotate::{RUN_ROWS, Rotation, Weight, rotate};
 pub use solve::back_substitute;
@@ -66,6 +73,8 @@ pub const TILE_STRIPS: usize = 3;
 
 /// Eight columns of one row: a cache line.
 pub type Line = [f64; LINE];
+/// One column of a whole block.
+pub type Column = [f64; BLOCK_ROWS];
 /// Eight columns of a block. The spare line keeps neighbouring strips in different cache sets.
 pub type Strip = [Line; BLOCK_ROWS + 1];
 

@@ -121,31 +121,49 @@ fn add<S: Simd, const N: usize>(
     simd: S,
     panel: &[Line],
     strips: &[Strip; N],
-    out: &mut [&mut [f64]],
+    (keep, out): (f64, &mut [&mut [f64]]),
     ahead: &mut Ahead,
 ) {
     prefetch_rows(out, N);
     let sums = products(simd, panel, out.len(), strips, ahead);
     for (out, sums) in out.iter_mut().zip(&sums) {
-        let sums = sums.as_flattened();
-        for index in 0..N * parts::<S>() {
-            (Lanes::load(simd, out, index) + Lanes::load(simd, sums, index)).store(out, index);
-        }
+        fade(simd, keep, sums.as_flattened(), out);
+    }
+}
+
+#[inline(always)]
+fn fade<S: Simd>(simd: S, keep: f64, added: &[f64], sums: &mut [f64]) {
+    let (keep, sums) = (Lanes::splat(simd, keep), &mut sums[..added.len()]);
+    for index in 0..added.len() / Lanes::<S>::LANES {
+        let added = Lanes::load(simd, added, index);
+        Lanes::load(simd, sums, index).mul_add(keep, added).store(sums, index);
     }
 }
 
 dispatch_f64! {
-    /// `out[i][j] += Σ panel[k][i] · strips[j / 8][k][j % 8]`, for up to eight rows of `out`.
+    /// `out[i][j] = keep · out[i][j] + Σ panel[k][i] · strips[j / 8][k][j % 8]`, for the factors
+    /// `(panel, strips)` and up to eight rows of `out`.
     ///
     /// # Panics
     /// Unless there are 1 to [`TILE_STRIPS`](super::TILE_STRIPS) strips, and each row holds them.
+    #[inline]
     pub fn add_products<'a, 'b>(
-        simd, panel: &'a [Line], strips: &'a [Strip], out: &'a mut [&'b mut [f64]], ahead: &'a mut Ahead
+        simd, factors: (&'a [Line], &'a [Strip]), keep: f64, out: &'a mut [&'b mut [f64]],
+        ahead: &'a mut Ahead
     ) {
+        let ((panel, strips), out) = (factors, (keep, out));
         match strips.len() {
             1 => add::<S, 1>(simd, panel, &strips.as_chunks().0[0], out, ahead),
             2 => add::<S, 2>(simd, panel, &strips.as_chunks().0[0], out, ahead),
             _ => add::<S, 3>(simd, panel, strips.try_into().expect("1 to 3 strips"), out, ahead),
         }
+    }
+
+    /// `sums = keep · sums + added` on whole lines, rounded as in [`add_products`].
+    ///
+    /// # Panics
+    /// If `sums` is the shorter.
+    pub fn fade_and_add<'a>(simd, keep: f64, added: &'a [f64], sums: &'a mut [f64]) {
+        fade(simd, keep, added, sums);
     }
 }

@@ -257,6 +257,7 @@ dispatch_f64! {
     ///
     /// # Panics
     /// If there are more than [`RUN_ROWS`] rows, or the lengths do not fit together.
+    #[inline]
     pub fn rotate<'a>(simd, rotation: Rotation<'a>) {
         let Rotation { mut upper, stride, pivots, residuals, rows, floors, weights, predictions, fallbacks } =
             rotation;

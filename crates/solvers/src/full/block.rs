@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use faer::MatRef;
-use ksgd_kernels::triangle::{BLOCK_ROWS, LINE, Strip, strip_squares};
+use ksgd_kernels::triangle::{Ahead, BLOCK_ROWS, LINE, Strip, strip_squares};
 use ksgd_kernels::{Level, Real};
 
 use super::grid::zeros;
@@ -11,7 +11,9 @@ use crate::aligned::Aligned;
 use crate::rows::is_safe;
 use crate::{Batch, Rows};
 
-const STRIP_NUMBERS: usize = size_of::<Strip>() / size_of::<f64>();
+pub(super) const STRIP_NUMBERS: usize = size_of::<Strip>() / size_of::<f64>();
+/// A block is fetched ahead only if it leaves the L2 cache room for the one being worked on.
+const MOST_BYTES_AHEAD: usize = 400 << 10;
 
 /// The columns past `width` are 0. Memory is taken when the first row arrives.
 #[derive(Clone, Debug, Default)]
@@ -26,12 +28,23 @@ impl Block {
         Self { width, ..Self::default() }
     }
 
+    /// A whole block, to be filled through its strips.
+    pub fn of_zeros(width: usize) -> Self {
+        let mut block = Self { width, weights: vec![1.0; BLOCK_ROWS], ..Self::default() };
+        block.make_room();
+        block
+    }
+
     pub fn len(&self) -> usize {
         self.weights.len()
     }
 
     pub fn width(&self) -> usize {
         self.width
+    }
+
+    pub fn has_memory(&self) -> bool {
+        !self.numbers.is_empty()
     }
 
     pub fn room(&self) -> usize {
@@ -51,6 +64,15 @@ impl Block {
         scales
     }
 
+    /// Multiplies each weight by `forgetting` once for each later row.
+    pub fn fade(&mut self, forgetting: f64) {
+        let mut decay = 1.0;
+        for weight in self.weights.iter_mut().rev() {
+            *weight *= decay;
+            decay *= forgetting;
+        }
+    }
+
     pub fn clear(&mut self) {
         self.weights.clear();
     }
@@ -61,13 +83,6 @@ impl Block {
 
     pub fn strips_mut(&mut self) -> &mut [Strip] {
         &mut self.numbers.as_chunks_mut().0.as_chunks_mut().0[..self.width.div_ceil(LINE)]
-    }
-
-    pub fn column_mut(&mut self, column: usize) -> impl Iterator<Item = &mut f64> {
-        let rows = self.len();
-        self.strips_mut()[column / LINE][..rows]
-            .iter_mut()
-            .map(move |line| &mut line[column % LINE])
     }
 
     #[inline]
@@ -101,13 +116,7 @@ impl Block {
     /// Appends all the rows of a batch that fits, or none if it is sparse or any row needs a closer
     /// look: one that may be refused, or has no weight.
     pub fn try_append(&mut self, level: Level, batch: Batch<'_>, features: usize) -> bool {
-        let mut heaviest = 1.0;
-        for &weight in batch.weights.unwrap_or_default() {
-            if !(weight > 0.0 && weight <= crate::rows::LARGEST_WEIGHT) {
-                return false;
-            }
-            heaviest = if weight > heaviest { weight } else { heaviest };
-        }
+        let Some([_, heaviest]) = weight_range(batch.weights) else { return false };
         self.make_room();
         let (rows, targets) = (self.len()..self.len() + batch.rows.len(), self.width - features);
         let strips = self.strips_mut();
@@ -137,7 +146,7 @@ impl Block {
     pub fn insert_columns(&mut self, columns: Range<usize>) {
         let moved = columns.start..self.width;
         self.width += columns.len();
-        if self.numbers.is_empty() {
+        if !self.has_memory() {
             return;
         }
         self.make_room();
@@ -150,6 +159,35 @@ impl Block {
                 .zip(values)
                 .for_each(|(line, value)| line[to % LINE] = value);
         }
+    }
+}
+
+/// The least and the greatest of the weights and 1, if all are valid and above 0.
+pub(super) fn weight_range(weights: Option<&[f64]>) -> Option<[f64; 2]> {
+    let (mut lightest, mut heaviest) = (1.0, 1.0);
+    for &weight in weights.unwrap_or_default() {
+        if !(weight >= lightest && weight <= heaviest) {
+            if !(weight > 0.0 && weight <= crate::rows::LARGEST_WEIGHT) {
+                return None;
+            }
+            (lightest, heaviest) = (weight.min(lightest), weight.max(heaviest));
+        }
+    }
+    Some([lightest, heaviest])
+}
+
+/// The block of rows from `first` on, if it lies in one piece.
+pub(super) fn ahead(rows: Rows<'_>, first: usize) -> Ahead {
+    fn of<T>(matrix: MatRef<'_, T>, first: usize) -> Ahead {
+        let stride = usize::try_from(matrix.row_stride()).unwrap_or(0);
+        let bytes = matrix.nrows().saturating_sub(first).min(BLOCK_ROWS) * stride * size_of::<T>();
+        let wanted = matrix.col_stride() == 1 && bytes <= MOST_BYTES_AHEAD;
+        Ahead::new(matrix.as_ptr().wrapping_add(first * stride), if wanted { bytes } else { 0 })
+    }
+    match rows {
+        Rows::F64(matrix) => of(matrix, first),
+        Rows::F32(matrix) => of(matrix, first),
+        Rows::Sparse(_) => Ahead::default(),
     }
 }
 

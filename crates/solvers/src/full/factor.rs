@@ -26,7 +26,15 @@ pub(super) struct Factor {
 
 impl Factor {
     pub fn new(columns: usize, targets: usize) -> Self {
-        let mut upper = Grid::zeros(columns, columns + targets);
+        Self::within(Grid::zeros(columns, columns + targets))
+    }
+
+    pub fn try_new(columns: usize, targets: usize) -> crate::Result<Self> {
+        Grid::try_zeros(columns, columns + targets).map(Self::within)
+    }
+
+    fn within(mut upper: Grid<true>) -> Self {
+        let (columns, targets) = (upper.rows(), upper.width() - upper.rows());
         (0..columns).for_each(|j| upper.row_mut(j)[j] = 1.0);
         Self { upper, pivots: vec![0.0; columns], residuals: vec![0.0; targets] }
     }

@@ -1,6 +1,6 @@
 //! The moments and factor of the rows so far, and how single rows join them.
 
-use ksgd_kernels::triangle::{LINE, RUN_ROWS, Weight};
+use ksgd_kernels::triangle::{Ahead, LINE, RUN_ROWS, Weight};
 use ksgd_kernels::{Real, blas};
 
 use super::block::Block;
@@ -9,6 +9,7 @@ use super::grid::zeros;
 use super::moments::Moments;
 use super::options::Settings;
 use super::ridge::Tracker;
+use super::sparse::Queue;
 use crate::aligned::Aligned;
 use crate::rows::is_safe;
 use crate::{Batch, Result};
@@ -45,7 +46,13 @@ impl Run {
     /// Where the next row goes.
     #[inline]
     pub fn slot(&mut self) -> &mut [f64] {
-        &mut self.rows[self.len * self.stride..][..self.stride]
+        self.later_slot(0)
+    }
+
+    /// Where the row goes that has this many before it to be staged.
+    #[inline]
+    pub fn later_slot(&mut self, ahead: usize) -> &mut [f64] {
+        &mut self.rows[(self.len + ahead) * self.stride..][..self.stride]
     }
 
     /// The row that was staged last, centred, and a row of scratch.
@@ -79,26 +86,41 @@ impl Fit {
         self.tracker = None;
     }
 
-    /// Checks a row of a batch and writes it to the run's slot. Returns its weight.
-    #[inline]
+    /// Checks a row of a batch and writes it to `slot`, with its padding. Returns its weight.
+    #[inline(always)]
     pub fn read(
         &self,
         settings: &Settings,
         batch: &Batch<'_>,
         row: usize,
-        run: &mut Run,
+        slot: &mut [f64],
     ) -> Result<f64> {
         let (targets, weight) = batch.labels::<f64>(row, self.factor.targets())?;
-        let slot = run.slot();
         let columns = self.factor.columns();
         slot.as_chunks_mut().0[columns / LINE] = [0.0; LINE];
         *slot.last_chunk_mut().expect("a line") = [0.0; LINE];
-        batch.rows.copy_row(row, &mut slot[..columns])?;
-        let x = &slot[..columns.next_multiple_of(LINE)];
-        if !is_safe::<f64>(blas::dot(settings.level, x, x) * weight.max(1.0)) {
+        let x = &mut slot[..columns];
+        // The squares come from the source, since a register cannot load the copy until it has landed.
+        let squares = match batch.rows.borrow::<f64>(row) {
+            Some(values) if columns < LINE => {
+                x.iter_mut().zip(values).fold(0.0, |sum, (x, value)| {
+                    *x = *value;
+                    sum + value * value
+                })
+            }
+            Some(values) => {
+                x.copy_from_slice(values);
+                blas::dot(settings.level, values, values)
+            }
+            None => batch.rows.copy_row(row, x).map(|()| blas::dot(settings.level, x, x))?,
+        };
+        if !is_safe::<f64>(squares * weight.max(1.0)) {
             return Err(batch.rows.blame(row));
         }
-        slot[columns..].iter_mut().zip(targets).for_each(|(y, &target)| *y = target);
+        match targets {
+            [target] => slot[columns] = *target,
+            _ => slot[columns..][..targets.len()].copy_from_slice(targets),
+        }
         Ok(weight)
     }
 
@@ -161,32 +183,79 @@ impl Fit {
         let weights = &mut run.weights[..count];
         self.factor.rotate(settings.level, (&mut run.rows, &run.floors), weights, predictions);
         if std::mem::take(&mut run.tidies) {
-            self.tidy(settings, run, count - 1);
+            let floors = &run.floors[(count - 1) * run.stride..][..run.stride];
+            self.tidy(settings, floors, &mut run.rows);
         }
         count
     }
 
-    /// Adds the rows of `block` from `first` on, one at a time.
-    pub fn replay(&mut self, settings: &Settings, block: &Block, first: usize, run: &mut Run) {
+    /// Adds the rows of `block` and then of `queue`, from `first` on, one at a time.
+    pub fn replay(
+        &mut self,
+        settings: &Settings,
+        (block, queue): (&Block, &Queue),
+        first: usize,
+        run: &mut Run,
+    ) {
         run.size_for(&self.factor);
-        for row in first..block.len() {
+        let (count, queued) = (block.len() + queue.len(), queue.batch());
+        for row in first..count {
             if run.len == 0 {
                 self.begin_run(settings, false);
             }
-            let weight = block.read(row, run.slot());
+            let weight = match row.checked_sub(block.len()) {
+                None => block.read(row, run.slot()),
+                // It was checked when it was queued, unless a file was forged.
+                Some(row) => self.read(settings, &queued, row, run.slot()).unwrap_or(0.0),
+            };
             self.stage(settings, run, weight);
-            if self.is_due(run) || row + 1 == block.len() {
+            if self.is_due(run) || row + 1 == count {
                 self.commit(settings, run);
             }
         }
     }
 
+    /// Adds the rows of `other`, which come after ours.
+    pub fn merge(&mut self, settings: &Settings, other: &Self) {
+        if settings.forgets() {
+            self.decay(settings, settings.forgetting.powf(other.rows as f64));
+        }
+        let [mut gaps, mut floors, mut scratch] = [(); 3].map(|()| self.factor.blank_row());
+        let weight = self.moments.merge(&other.moments, &mut gaps);
+        self.moments.write_floors(settings.tolerance(), &mut floors);
+        self.factor.drop_faded(settings, &floors, &mut scratch);
+        self.factor.absorb_factor(settings, (&other.factor, None), &floors);
+        self.factor.add_row(settings.level, &mut gaps, &floors, weight);
+        self.rows += other.rows;
+        self.tracker = None;
+    }
+
+    /// Adds the rows of `block` by reflections, without counting them, and empties it.
+    pub fn absorb(&mut self, settings: &Settings, block: &mut Block, run: &mut Run, ahead: Ahead) {
+        self.tracker = None;
+        if settings.forgets() {
+            self.decay(settings, settings.decay(block.len()));
+            block.fade(settings.forgetting);
+        }
+        let (floors, scratch) = (&mut run.floors[..run.stride], &mut run.rows[..run.stride]);
+        self.moments.add_block(settings.level, block, scratch);
+        self.moments.write_floors(settings.tolerance(), floors);
+        self.factor.absorb(settings, block, floors, ahead);
+        if settings.forgets() {
+            self.tidy(settings, floors, scratch);
+        }
+    }
+
+    fn decay(&mut self, settings: &Settings, decay: f64) {
+        self.moments.decay(settings.level, decay);
+        self.factor.decay(decay);
+    }
+
     /// Drops the pivots that have sunk to rounding, and numbers that would turn subnormal and slow.
-    fn tidy(&mut self, settings: &Settings, run: &mut Run, last: usize) {
-        let floors = &run.floors[last * run.stride..][..run.stride];
+    fn tidy(&mut self, settings: &Settings, floors: &[f64], scratch: &mut [f64]) {
         let tracked = self.tracker.as_mut().map(|tracker| &mut tracker.factor);
         for factor in tracked.into_iter().chain([&mut self.factor]) {
-            factor.drop_faded(settings, floors, &mut run.rows);
+            factor.drop_faded(settings, floors, scratch);
             if settings.forgets() {
                 (0..factor.columns()).for_each(|j| flush_tiny(&mut factor.upper.row_mut(j)[j..]));
                 flush_tiny(&mut factor.residuals);

@@ -2,20 +2,24 @@
 //!
 //! Rounding in `X'X` is about `ε` of the columns' sums of squares, so it is harmless as long as
 //! the smallest eigenvalue of the standardised columns is far above `ε`. More rows only raise the
-//! eigenvalues, so the factor that has been gathered gives each column a budget of squares.
-//! The targets enter as residuals from the factor's own slopes, so a close fit loses nothing.
+//! eigenvalues, so the factor that has been gathered gives each column a budget of squares, which
+//! fades as the factor does. Rows enter as deviations from the factor's own means, and in the
+//! columns of a [`Basis`], so that offsets, dependent columns and a close fit lose nothing.
 
+use faer::Par;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
-use faer::reborrow::ReborrowMut;
-use faer::{MatMut, Par};
-use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, LINE, TILE_STRIPS};
+use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, LINE, Role};
+use ksgd_kernels::{Level, blas};
 
-use super::block::Block;
+use super::basis::{Basis, ROUNDING, rebase_row, weak_features};
 use super::factor::Factor;
-use super::grid::{Grid, tile_rows};
-use super::moments::Moments;
+use super::fit::Fit;
+use super::grid::Grid;
+use super::memory::check_memory;
 use super::options::Settings;
+use super::packed::Packed;
+use super::products::Products;
 use super::rank::smallest_eigenvalue;
 
 /// Sums of products are used while the smallest eigenvalue is known to be above this, which keeps
@@ -23,133 +27,191 @@ use super::rank::smallest_eigenvalue;
 const SAFE_EIGENVALUE: f64 = 1e-6;
 /// How far the squares must be free to grow for the O(p³) of folding the sums in to pay.
 const HEADROOM: f64 = 8.0;
-/// How many strips make one task's rows of the sums. They stay in the L2 cache.
-const TASK_STRIPS: usize = 16;
-/// With fewer strips, waking a thread costs more than it saves.
-const SHARED_STRIPS: usize = 20;
+/// Under forgetting, the budgets must also last for this many rows, and one for each column.
+const SHORTEST_LIFE: usize = 3 * BLOCK_ROWS;
+/// The pause between tries is below two to this power, in blocks.
+const MOST_SETBACKS: u8 = 6;
+
+const SUMS: usize = 0;
+const SQUARES: usize = 1;
+const BUDGETS: usize = 2;
 
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Gram {
-    /// `X'[X E]` of the rows since the factor last changed, for the residuals `E`.
-    products: Grid<true>,
-    /// The sums of squares of `[X E]`, and then what they may grow to.
-    squares: Grid,
-    /// For each target, the factor's slopes and then −1 at that target.
-    directions: Grid,
+    /// The count of rows when the sums were empty.
+    opened: u64,
+    pub basis: Basis,
+    /// `X'[X Y]` in that basis, of the rows since the factor last changed.
+    pub products: Grid<true>,
+    pub totals: Totals,
+}
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Totals {
+    weight: f64,
+    /// What forgetting has left of the factor's rows.
+    decay: f64,
+    /// The sums and squares of `[features targets residuals]`, and what the squares may grow to before any decay.
+    table: Grid,
+}
+
+impl Totals {
+    /// Fades the totals by `keep` and adds a block's, unless that would pass a budget.
+    pub fn try_add(&mut self, level: Level, keep: f64, block: &Packed) -> bool {
+        let ([sums, squares, budgets], added) = (self.table.first_rows_mut(), block.totals());
+        let decay = keep * self.decay;
+        let grown = squares.iter().zip(added[SQUARES]).map(|(sum, more)| keep * sum + more);
+        let fits = grown.zip(&*budgets).fold(true, |all, (sum, most)| all & (sum <= decay * most));
+        if !fits || decay < SAFE_EIGENVALUE {
+            return false;
+        }
+        triangle::fade_and_add(level, keep, added[SUMS], sums);
+        triangle::fade_and_add(level, keep, added[SQUARES], squares);
+        (self.weight, self.decay) = (keep * self.weight + block.weight(), decay);
+        true
+    }
+}
+
+/// Keeps the O(p³) of opening and folding sums rare in a stream that lets none of them last.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Patience {
+    /// It rises with each try that did not pay, and falls with each that did.
+    setbacks: u8,
+    /// The blocks to let pass before the next try.
+    pause: u8,
+}
+
+impl Patience {
+    /// Takes note of a try that ended after this many rows.
+    pub fn judge(&mut self, rows: u64, columns: usize) {
+        if rows > columns as u64 {
+            self.setbacks /= 2;
+        } else {
+            self.pause = (1 << self.setbacks.min(MOST_SETBACKS)) - 1;
+            self.setbacks = self.setbacks.min(MOST_SETBACKS) + 1;
+        }
+    }
+
+    /// Empty sums, if it is time for a try and it succeeds.
+    pub fn open(&mut self, settings: &Settings, fit: &Fit, scratch: &mut [f64]) -> Option<Gram> {
+        let (moments, factor) = (&fit.moments, &fit.factor);
+        let least = HEADROOM * SAFE_EIGENVALUE / settings.decay(SHORTEST_LIFE + factor.columns());
+        if self.pause > 0 || least > 1.0 {
+            self.pause = self.pause.saturating_sub(1);
+            return None;
+        }
+        let weak = weak_features(moments, factor, settings.effective_rows(fit.rows))?;
+        let gram = Gram::open(settings, fit, (&weak, least), scratch);
+        if gram.is_none() {
+            self.judge(0, factor.columns());
+        }
+        gram
+    }
 }
 
 impl Gram {
-    /// Empty sums, if the factor is conditioned well enough. Columns that have not varied at all
-    /// are set aside with a budget of 0.
-    pub fn open(
+    /// Empty sums, if the smallest eigenvalue in the new columns is at least `least` and there is
+    /// memory. Columns that have not varied at all are set aside with a budget of 0.
+    fn open(
         settings: &Settings,
-        moments: &Moments,
-        factor: &Factor,
+        Fit { moments, factor, rows, .. }: &Fit,
+        (weak, least): (&[usize], f64),
         scratch: &mut [f64],
     ) -> Option<Self> {
-        let (columns, least) = (factor.columns(), HEADROOM * SAFE_EIGENVALUE);
-        let sums = moments.squares();
-        // Each pivot bounds the eigenvalue from above, at no cost.
-        let is_clear = |j: usize| {
-            sums[j] == 0.0
-                || factor.pivots[j] > least * sums[j].max(moments.floor(j, 0.0) / least / least)
-        };
-        if !(0..columns).all(is_clear) {
-            return None;
+        let (columns, width) = (factor.columns(), factor.width());
+        // The sums, and the copy of them that a read takes.
+        check_memory(columns, 2 * columns * width).ok()?;
+        let mut copy = None;
+        if !weak.is_empty() {
+            let copy = copy.insert(Factor::try_new(columns, factor.targets()).ok()?);
+            copy.pivots.copy_from_slice(&factor.pivots);
+            let write = |i| rebase_row(factor, weak.iter().copied(), i, copy.upper.row_mut(i));
+            (0..columns).for_each(write);
         }
-        let eigenvalue = smallest_eigenvalue(settings.level, moments, factor, 3, scratch);
+        let rebased = copy.as_ref().unwrap_or(factor);
+        let (basis, roundings) = Basis::new(settings, (moments, factor), weak, rebased);
+        let mut sums = moments.squares().to_vec();
+        weak.iter().for_each(|&j| sums[j] = factor.pivots[j]);
+        let eigenvalue = smallest_eigenvalue(settings.level, &sums, rebased, 3, scratch);
         if eigenvalue.is_nan() || eigenvalue < least {
             return None;
         }
-        let mut squares = Grid::zeros(2, factor.width());
-        let mut directions = Grid::zeros(factor.targets(), factor.width());
-        let budgets = squares.row_mut(1);
-        (0..columns).for_each(|j| budgets[j] = sums[j] * (eigenvalue / SAFE_EIGENVALUE - 1.0));
-        for (target, residual) in factor.residuals.iter().enumerate() {
-            let floor = moments.floor(columns + target, 16.0 * f64::EPSILON);
-            budgets[columns + target] = (residual + floor) / SAFE_EIGENVALUE;
-            let direction = directions.row_mut(target);
-            factor.slopes(settings.level, target, |_| 0.0, direction);
-            direction[columns + target] = -1.0;
+        let mut table = Grid::zeros(3, width + roundings.len());
+        let (budgets, growth) = (table.row_mut(BUDGETS), eigenvalue / SAFE_EIGENVALUE - 1.0);
+        (0..columns).for_each(|j| budgets[j] = growth * sums[j]);
+        for (index, replaced) in basis.replaced().enumerate() {
+            let j = replaced.column;
+            budgets[width + index] = match replaced.role {
+                Role::Weak => budgets[j],
+                Role::Dependent => roundings[index],
+                Role::Target => {
+                    (factor.residuals[j - columns] + moments.floor(j, ROUNDING)) / SAFE_EIGENVALUE
+                }
+            };
+            budgets[j] = f64::MAX;
         }
-        Some(Self { products: Grid::zeros(columns, factor.width()), squares, directions })
+        drop(copy);
+        let products = Grid::try_zeros(columns, width).ok()?;
+        let totals = Totals { weight: 0.0, decay: 1.0, table };
+        Some(Self { opened: *rows, basis, products, totals })
     }
 
-    pub fn has_shape(&self, columns: usize, targets: usize) -> bool {
-        self.products.has_shape(columns, columns + targets)
-            && self.squares.has_shape(2, columns + targets)
-            && self.directions.has_shape(targets, columns + targets)
+    pub fn is_consistent(&self, columns: usize, targets: usize) -> bool {
+        self.basis.is_consistent(columns, targets)
+            && self.products.has_shape(columns, columns + targets)
+            && self.totals.table.has_shape(3, columns + targets + self.basis.multiples.rows())
+            && (SAFE_EIGENVALUE..=1.0).contains(&self.totals.decay)
     }
 
-    /// Adds a centred block whose columns have the sums of squares `added`, and empties it; unless
-    /// that would pass a budget. `residuals` has room for a block of each target.
-    pub fn try_add(
-        &mut self,
-        settings: &Settings,
-        block: &mut Block,
-        (added, residuals): (&mut [f64], &mut [f64]),
-        ahead: Ahead,
-    ) -> bool {
-        let (columns, rows) = (self.products.rows(), block.len());
-        let residuals = &mut residuals.as_chunks_mut::<BLOCK_ROWS>().0[..self.directions.rows()];
-        for (target, out) in residuals.iter_mut().enumerate() {
-            let direction = self.directions.row(target).as_chunks().0;
-            let out = &mut out[..rows];
-            triangle::strip_residuals(settings.level, block.strips(), direction, out);
-            added[columns + target] = ksgd_kernels::blas::dot(settings.level, out, out);
-        }
-        let [squares, budgets] = self.squares.first_rows_mut();
-        if !squares
-            .iter()
-            .zip(&*added)
-            .zip(&*budgets)
-            .all(|((sum, more), most)| sum + more <= *most)
-        {
-            return false;
-        }
-        squares.iter_mut().zip(&*added).for_each(|(sum, more)| *sum += more);
-        for (target, residuals) in residuals.iter().enumerate() {
-            block
-                .column_mut(columns + target)
-                .zip(residuals)
-                .for_each(|(y, &residual)| *y = residual);
-        }
-        add_products(settings, block, 0, &mut self.products, ahead);
-        block.clear();
-        true
+    /// How many of the rows of `fit` are in the sums.
+    pub fn rows(&self, fit: &Fit) -> u64 {
+        fit.rows.saturating_sub(self.opened)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.squares.row(0).iter().all(|&sum| sum == 0.0)
-    }
+    /// The fit of the rows of `earlier` and of these sums, in the memory of the sums.
+    pub fn into_fit(self, settings: &Settings, earlier: &Fit) -> Fit {
+        let Self { basis, products: mut upper, totals, .. } = self;
+        let Totals { weight, decay, mut table } = totals;
+        let (level, columns, width) = (settings.level, upper.rows(), upper.width());
+        let [sums, squares] = table.first_rows_mut();
+        let mut moments = earlier.moments.clone();
+        moments.decay(level, decay);
+        moments.add_deviations(weight, sums, squares);
 
-    /// The factor of the rows of `earlier` and of these sums, in the memory of the sums.
-    pub fn into_factor(self, settings: &Settings, earlier: &Factor) -> Factor {
-        let Self { products: mut upper, squares, directions } = self;
-        let (level, columns, targets) = (settings.level, earlier.columns(), earlier.targets());
-        // The earlier rows add nothing to X'E, since their residuals are orthogonal to them.
-        let mut gradients = <Grid>::zeros(targets, earlier.width());
-        for (target, j) in (0..targets).flat_map(|target| (0..columns).map(move |j| (target, j))) {
+        // From here on the columns are those of the basis, about their new means.
+        for (at, replaced) in (width..).zip(basis.replaced()) {
+            sums[replaced.column] = if replaced.role == Role::Dependent { 0.0 } else { sums[at] };
+            squares[replaced.column] = squares[at];
+        }
+        let shift = |sum: f64| if moments.centred { sum / moments.weight } else { 0.0 };
+        for i in 0..columns {
+            blas::axpy(level, -shift(sums[i]), &sums[i..width], &mut upper.row_mut(i)[i..width]);
+        }
+        // The earlier rows add nothing to X'Y, since their residuals are orthogonal to them.
+        let mut gradients = <Grid>::zeros(basis.targets(), width);
+        for (target, j) in (0..basis.targets()).flat_map(|t| (0..columns).map(move |j| (t, j))) {
             gradients.row_mut(target)[j] = upper.row(j)[columns + target];
         }
-        earlier.for_each_block(level, None, |block, first| {
-            add_products(settings, block, first / LINE, &mut upper, Ahead::default());
+        let rebased = |i, row: &mut [f64]| rebase_row(&earlier.factor, basis.weak(), i, row);
+        earlier.factor.for_each_block((level, decay), (width, rebased), |block, first| {
+            let products = Products { level, block, keep: 1.0, ahead: Ahead::default() };
+            products.add_to(&mut upper, first / LINE, Some(settings.threads));
         });
-        let pivots = factorise(&mut upper, &earlier.pivots);
-        let mut factor = Factor { upper, pivots, residuals: earlier.residuals.clone() };
-        for target in 0..targets {
+        let pivots = factorise(&mut upper, &earlier.factor.pivots);
+        let mut factor = Factor { upper, pivots, residuals: earlier.factor.residuals.clone() };
+        for (target, j) in (columns..width).enumerate() {
             let step = gradients.row_mut(target);
             factor.solve_transposed(level, step);
-            let explained = factor.divide_by_pivots(step);
-            factor.residuals[target] += (squares.row(0)[columns + target] - explained).max(0.0);
-            for (i, step) in step[..columns].iter().enumerate() {
-                factor.upper.row_mut(i)[columns + target] =
-                    factor.product(level, i, directions.row(target)) + step;
-            }
+            let added = squares[j] - shift(sums[j]) * sums[j] - factor.divide_by_pivots(step);
+            factor.residuals[target] = decay * factor.residuals[target] + added.max(0.0);
+            (0..columns).for_each(|i| factor.upper.row_mut(i)[j] = step[i]);
         }
+        (0..columns).for_each(|i| basis.restore_row(level, i, factor.upper.row_mut(i)));
         factor.seed(settings);
-        factor
+        Fit { rows: earlier.rows, moments, factor, tracker: None }
     }
 }
 
@@ -177,60 +239,4 @@ fn factorise(sums: &mut Grid<true>, earlier: &[f64]) -> Vec<f64> {
         if earlier[j] == 0.0 { 0.0 } else { root * root }
     });
     pivots.collect()
-}
-
-/// `sums += Z'Z` on and above the diagonal tiles, for a block `Z` that is 0 before strip `first`.
-fn add_products(
-    settings: &Settings,
-    block: &Block,
-    first: usize,
-    sums: &mut Grid<true>,
-    ahead: Ahead,
-) {
-    let strips = block.strips();
-    let add_rows = |start: usize, mut sums: MatMut<'_, f64>, mut ahead: Ahead| {
-        for end in (start + 1..=strips.len()).rev().step_by(TILE_STRIPS) {
-            ahead.then(
-                &strips[end.saturating_sub(2 * TILE_STRIPS)..end.saturating_sub(TILE_STRIPS)],
-            );
-            for panel in start..end.min(start + sums.ncols().div_ceil(LINE)) {
-                let (from, row) =
-                    (end.saturating_sub(TILE_STRIPS).max(panel), (panel - start) * LINE);
-                let (length, count) = ((end - from) * LINE, LINE.min(sums.ncols() - row));
-                tile_rows(sums.rb_mut().submatrix_mut(from * LINE, row, length, count), |out| {
-                    let panel = &strips[panel][..block.len()];
-                    triangle::add_products(
-                        settings.level,
-                        panel,
-                        &strips[from..end],
-                        out,
-                        &mut ahead,
-                    );
-                });
-            }
-        }
-    };
-    let shared = strips.len() >= SHARED_STRIPS && settings.threads.count() > 1;
-    let task_strips = if shared { (strips.len() / 12).clamp(3, TASK_STRIPS) } else { TASK_STRIPS };
-    let mut rest = Some(sums.transposed_mut().split_at_col_mut(first * LINE).1);
-    let count = rest.as_ref().map_or(0, |rest| rest.ncols().div_ceil(task_strips * LINE));
-    let tasks = (0..count).map(move |_| {
-        let all = rest.take().expect("it is put back");
-        let rows = all.ncols().min(task_strips * LINE);
-        let halves = all.split_at_col_mut(rows);
-        rest = Some(halves.1);
-        halves.0
-    });
-    let work = |task: usize, sums: MatMut<'_, f64>| {
-        add_rows(
-            first + task * task_strips,
-            sums,
-            if task == 0 { ahead } else { Ahead::default() },
-        );
-    };
-    if shared {
-        settings.threads.for_each(tasks, work);
-    } else {
-        tasks.enumerate().for_each(|(task, sums)| work(task, sums));
-    }
 }

@@ -16,17 +16,25 @@ pub(super) struct Grid<const UPPER: bool = false> {
     numbers: Aligned<f64>,
 }
 
-/// Zeros for sizes that have passed [`check_size`](super::options::check_size).
+/// Zeros for a small size, or one that has just passed [`check_memory`](super::memory::check_memory).
 pub(super) fn zeros(length: usize) -> Aligned<f64> {
-    Aligned::zeros(length).expect("the memory that was there when the model was sized")
+    Aligned::zeros(length).expect("memory that was there a moment ago")
+}
+
+/// Rows a multiple of 1 kB apart would compete for a few cache sets.
+fn stride_for(width: usize) -> usize {
+    padded::<f64>(width + usize::from(padded::<f64>(width).is_multiple_of(128)) * 8)
 }
 
 impl<const UPPER: bool> Grid<UPPER> {
     pub fn zeros(rows: usize, width: usize) -> Self {
-        // Rows a multiple of 1 kB apart would compete for a few cache sets.
-        let stride =
-            padded::<f64>(width + usize::from(padded::<f64>(width).is_multiple_of(128)) * 8);
+        let stride = stride_for(width);
         Self { rows, width, stride, numbers: zeros(rows * stride) }
+    }
+
+    pub fn try_zeros(rows: usize, width: usize) -> crate::Result<Self> {
+        let stride = stride_for(width);
+        Ok(Self { rows, width, stride, numbers: Aligned::zeros(rows * stride)? })
     }
 
     pub fn rows(&self) -> usize {
@@ -86,13 +94,12 @@ impl<const UPPER: bool> Grid<UPPER> {
         self.strided_mut().0.fill(0.0);
     }
 
-    /// Adds rows of zeros at the end, and columns of zeros at `columns`.
+    /// Adds rows of zeros at the end, and columns of zeros at `columns`. It allocates only if
+    /// [`make_room`](Self::make_room) has not.
     pub fn extend(&mut self, rows: usize, columns: Range<usize>) {
         let width = self.width + columns.len();
-        if width > self.stride || rows * self.stride > self.numbers.len() {
-            let roomy =
-                |old: usize, new: usize| if new > old { new.max(old + old / 3) } else { new };
-            self.reserve(roomy(self.rows, rows), roomy(self.width, width));
+        if let Some([rows, width]) = self.larger_shape([rows, usize::MAX], width) {
+            self.move_into(Self::zeros(rows, width));
         }
         let moved = if columns.is_empty() { 0 } else { self.rows };
         for row in self.numbers.chunks_exact_mut(self.stride.max(1)).take(moved) {
@@ -101,14 +108,29 @@ impl<const UPPER: bool> Grid<UPPER> {
         (self.rows, self.width) = (rows, width);
     }
 
-    pub fn reserve(&mut self, rows: usize, width: usize) {
-        let capacity = self.numbers.len() / self.stride.max(1);
-        if width > self.stride || rows > capacity {
-            let mut larger = Self::zeros(rows.max(capacity), width.max(self.stride));
-            (larger.rows, larger.width) = (self.rows, self.width);
-            (0..self.rows).for_each(|row| larger.row_mut(row).copy_from_slice(self.row(row)));
-            *self = larger;
+    /// Gets the memory to grow to `rows[0]` rows of this width, and some to spare if more is
+    /// needed; but not for more than `rows[1]`.
+    #[inline]
+    pub fn make_room(&mut self, rows: [usize; 2], width: usize) -> crate::Result<()> {
+        if let Some([rows, width]) = self.larger_shape(rows, width) {
+            self.move_into(Self::try_zeros(rows, width)?);
         }
+        Ok(())
+    }
+
+    #[inline]
+    fn larger_shape(&self, [rows, most]: [usize; 2], width: usize) -> Option<[usize; 2]> {
+        (width > self.stride || rows * self.stride > self.numbers.len()).then(|| {
+            let roomy = |old: usize, new| if new > old { (old + old / 3).max(new) } else { old };
+            let capacity = self.numbers.len() / self.stride.max(1);
+            [roomy(capacity, rows).min(most.max(capacity)), roomy(self.stride, width)]
+        })
+    }
+
+    fn move_into(&mut self, mut larger: Self) {
+        (larger.rows, larger.width) = (self.rows, self.width);
+        (0..self.rows).for_each(|row| larger.row_mut(row).copy_from_slice(self.row(row)));
+        *self = larger;
     }
 
     /// A copy whose column `j` is our column `sources[j]`, or zeros.
@@ -153,7 +175,7 @@ impl<'de, const UPPER: bool> serde::Deserialize<'de> for Grid<UPPER> {
         if width > u32::MAX as usize || !rows.iter().enumerate().all(fits) {
             return Err(serde::de::Error::custom("a row of the wrong length"));
         }
-        let mut grid = Self::zeros(rows.len(), width);
+        let mut grid = Self::try_zeros(rows.len(), width).map_err(serde::de::Error::custom)?;
         for (i, row) in rows.iter().enumerate() {
             grid.row_mut(i)[first(i)..width].copy_from_slice(row);
         }

@@ -112,28 +112,30 @@ impl Factor {
         (other, sources): (&Self, Option<&[Option<usize>]>),
         floors: &[f64],
     ) {
-        other.for_each_block(settings.level, sources, |block, _| {
+        let write_row = |i, row: &mut [f64]| match sources {
+            Some(sources) => super::grid::select(other.upper.row(i), sources, row),
+            None => row.copy_from_slice(other.upper.row(i)),
+        };
+        other.for_each_block((settings.level, 1.0), (self.width(), write_row), |block, _| {
             self.absorb(settings, block, floors, Ahead::default());
         });
         self.residuals.iter_mut().zip(&other.residuals).for_each(|(ours, theirs)| *ours += theirs);
     }
 
-    /// Calls `work` on blocks of the rows `√D [U Θ]`, each with the number of its first row.
+    /// Calls `work` on blocks of the rows `√(weight · D) [U Θ]`, each with the number of its first row.
+    /// `write_row` gives a row of `[U Θ]` in the wanted columns.
     pub fn for_each_block(
         &self,
-        level: Level,
-        sources: Option<&[Option<usize>]>,
+        (level, weight): (Level, f64),
+        (width, write_row): (usize, impl Fn(usize, &mut [f64])),
         mut work: impl FnMut(&mut Block, usize),
     ) {
-        let mut block = Block::new(sources.map_or(self.width(), <[_]>::len));
+        let mut block = Block::new(width);
         let (mut row, mut first) = (vec![0.0; block.width().next_multiple_of(LINE)], 0);
         let mut independent = self.independent().peekable();
         while let Some(i) = independent.next() {
-            match sources {
-                Some(sources) => super::grid::select(self.upper.row(i), sources, &mut row),
-                None => row.copy_from_slice(self.upper.row(i)),
-            }
-            ksgd_kernels::blas::scale(level, self.pivots[i].sqrt(), &mut row);
+            write_row(i, &mut row);
+            ksgd_kernels::blas::scale(level, (weight * self.pivots[i]).sqrt(), &mut row);
             block.push(&row, 1.0);
             if block.room() == 0 || independent.peek().is_none() {
                 work(&mut block, first);

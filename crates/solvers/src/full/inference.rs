@@ -16,8 +16,9 @@ use crate::{Alpha, Error, Interval, Result, Rows, Solver, Statistics, Status, Te
 const EXACT_FIT: f64 = 16.0 * f64::EPSILON;
 /// A row that breaks a dependency by this share of the column's spread is outside the data.
 const OUTSIDE: f64 = 1e-6;
-/// How many rows have their leverage worked out together.
-const LEVERAGE_ROWS: usize = 256;
+/// How many rows have their leverage worked out together. At a power of two, the entries of one
+/// row would compete for a few cache sets.
+const LEVERAGE_ROWS: usize = 264;
 
 /// The diagonal of the inverse of `U'DU` on the independent columns.
 pub(super) fn inverse_diagonal(factor: &Factor) -> Vec<f64> {
@@ -73,44 +74,59 @@ impl<'a> Design<'a> {
         })
     }
 
-    /// The variance of the fitted value at each column of `points`, over that of the noise. It is
-    /// infinite where the rows do not determine the value. `points` is overwritten.
+    /// The variance of the fitted value at each row of `points`, over that of the noise. It is
+    /// infinite where the rows do not determine the value. The columns are in the problem's order,
+    /// and are overwritten.
     fn leverages(&self, points: &mut Mat<f64>) -> Vec<f64> {
         let Problem { moments, factor, .. } = &self.problem;
-        for point in 0..points.ncols() {
-            self.problem.to_positions(points.col_as_slice_mut(point));
-            let means = moments.origin().iter().zip(moments.offset());
-            let entries = points.col_as_slice_mut(point).iter_mut().zip(means);
-            entries.for_each(|(x, (origin, offset))| *x = (*x - origin) - offset);
+        let mut dependent = Vec::new();
+        for j in 0..factor.columns() {
+            let (origin, offset) = (moments.origin()[j], moments.offset()[j]);
+            let column = points.col_as_slice_mut(j);
+            column.iter_mut().for_each(|x| *x = (*x - origin) - offset);
+            if factor.pivots[j] == 0.0 {
+                dependent.push((j, column.to_vec()));
+            }
         }
-        let deviations = points.clone();
         let lower = factor.upper.square().transpose();
-        solve_unit_lower_triangular_in_place(lower, points.as_mut(), Par::Seq);
-        let leverage = |point| {
-            let parts = points.col_as_slice(point).iter().zip(&factor.pivots).enumerate();
-            let parts = parts.map(|(j, (&rest, &pivot))| {
-                if pivot > 0.0 {
-                    return rest * (rest / pivot);
-                }
-                let blur = (moments.floor(j, OUTSIDE) / moments.weight).sqrt();
-                if rest.abs() <= blur + OUTSIDE * deviations[(j, point)].abs() {
-                    0.0
-                } else {
-                    f64::INFINITY
-                }
-            });
-            parts.sum::<f64>() + if moments.centred { 1.0 / moments.weight } else { 0.0 }
-        };
-        (0..points.ncols()).map(leverage).collect()
+        solve_unit_lower_triangular_in_place(lower, points.transpose_mut(), Par::Seq);
+        let of_mean = if moments.centred { 1.0 / moments.weight } else { 0.0 };
+        let mut leverages = vec![of_mean; points.nrows()];
+        for j in factor.independent() {
+            let reciprocal = 1.0 / factor.pivots[j];
+            let parts = leverages.iter_mut().zip(points.col_as_slice(j));
+            parts.for_each(|(sum, rest)| *sum += rest * (rest * reciprocal));
+        }
+        for (j, deviations) in dependent {
+            let blur = (moments.floor(j, OUTSIDE) / moments.weight).sqrt();
+            let parts = points.col_as_slice(j).iter().zip(deviations);
+            for (sum, (rest, deviation)) in leverages.iter_mut().zip(parts) {
+                let is_inside = rest.abs() <= blur + OUTSIDE * deviation.abs();
+                *sum = if is_inside { *sum } else { f64::INFINITY };
+            }
+        }
+        leverages
     }
 
     /// That of the intercept: the fitted value at 0, with the constant columns left as they are.
     fn intercept_leverage(&self) -> f64 {
         let Problem { moments, factor, .. } = &self.problem;
-        let at = |j, _| if moments.varies(j) { 0.0 } else { moments.origin()[j] };
-        let mut zero = Mat::from_fn(factor.columns(), 1, at);
-        self.problem.to_columns(zero.col_as_slice_mut(0));
-        self.leverages(&mut zero)[0]
+        let at = |_, j| if moments.varies(j) { 0.0 } else { moments.origin()[j] };
+        self.leverages(&mut Mat::from_fn(1, factor.columns(), at))[0]
+    }
+
+    /// Copies rows that have been checked to `points`, in the problem's order of columns.
+    fn place(&self, rows: Rows<'_>, points: &mut Mat<f64>) -> Result<()> {
+        let mut scratch = vec![0.0; points.ncols()];
+        for point in 0..rows.len() {
+            let row = rows.dense_row(point, &mut scratch)?;
+            let places = points.row_mut(point).iter_mut();
+            match self.problem.order() {
+                None => places.zip(row).for_each(|(place, x)| *place = *x),
+                Some(order) => places.zip(order).for_each(|(place, &j)| *place = row[j]),
+            }
+        }
+        Ok(())
     }
 
     /// Each column's status, and the variance of its slope over that of the noise if it has one.
@@ -162,6 +178,7 @@ impl FullKsgd {
     /// Unless `level` is between 0 and 1.
     pub fn statistics(&self, level: f64) -> Result<Vec<Statistics>> {
         check_level(level)?;
+        self.check_memory_to_read(1)?;
         let (design, solution, simd) = (Design::of(self), self.solution(), self.settings.level);
         let (columns, intercept_leverage) = (design.columns(), design.intercept_leverage());
         let condition = condition(simd, &design.problem.moments, &design.problem.factor);
@@ -239,20 +256,24 @@ impl FullKsgd {
                 what: "intervals under a penalty or forgetting",
             });
         }
-        let (design, predictions) = (Design::of(self), self.predict_batch(rows)?);
+        rows.check_columns(self.columns())?;
+        self.check_memory_to_read(0)?;
+        let (design, mut predictions) = (Design::of(self), Vec::new());
         let spreads: Vec<_> =
             (0..self.targets()).map(|target| design.spread(target, level)).collect();
-        let mut intervals = Vec::with_capacity(predictions.len());
+        let mut intervals = Vec::with_capacity(rows.len() * self.targets());
+        let mut points = Mat::zeros(LEVERAGE_ROWS.min(rows.len()), self.columns());
         for first in (0..rows.len()).step_by(LEVERAGE_ROWS) {
-            let mut points = Mat::zeros(self.columns(), LEVERAGE_ROWS.min(rows.len() - first));
-            for point in 0..points.ncols() {
-                rows.copy_row(first + point, points.col_as_slice_mut(point))?;
-            }
-            for leverage in design.leverages(&mut points) {
-                let row = predictions[intervals.len()..].iter().zip(&spreads);
-                intervals.extend(
-                    row.map(|(&prediction, &spread)| Interval::new(prediction, leverage, spread)),
-                );
+            let part = rows.slice(first..rows.len().min(first + LEVERAGE_ROWS));
+            points.truncate(part.len(), self.columns());
+            predictions.resize(part.len() * self.targets(), 0.0);
+            self.predict_into(part, &mut predictions).map_err(|error| error.after_rows(first))?;
+            design.place(part, &mut points)?;
+            let leverages = design.leverages(&mut points);
+            for (row, leverage) in predictions.chunks(self.targets()).zip(leverages) {
+                for (&prediction, &spread) in row.iter().zip(&spreads) {
+                    intervals.push(Interval::new(prediction, leverage, spread));
+                }
             }
         }
         Ok(intervals)

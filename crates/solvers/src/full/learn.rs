@@ -1,96 +1,195 @@
-//! The two ways in for rows: blocks, and one at a time.
+//! The ways in for rows: in blocks, dense or sparse, and one at a time.
 
-use ksgd_kernels::triangle::{Ahead, BLOCK_ROWS};
+use std::ops::Range;
+
+use ksgd_kernels::triangle::{Ahead, BLOCK_ROWS, RUN_ROWS};
 
 use super::FullKsgd;
+use super::block::ahead;
 use super::fit::Fit;
-use super::gram::Gram;
-use crate::{Batch, Result, Rows};
+use super::relay::Blocks;
+use super::sparse::FEWEST_COLUMNS;
+use crate::rows::is_safe;
+use crate::{Batch, Result, SparseRows};
 
-/// A block is fetched ahead only if it leaves the L2 cache room for the one being worked on.
-const MOST_BYTES_AHEAD: usize = 400 << 10;
+/// Fewer waiting rows than this are quicker to rotate in than to reflect.
+const FEWEST_REFLECTED: usize = 32;
 
 impl FullKsgd {
-    /// Whether rows that need no prediction can wait for a block to fill.
-    pub(super) fn can_block(&self) -> bool {
-        !self.settings.forgets() && self.window.is_none() && self.stop.is_none()
+    /// How many rows that need no prediction can wait for a block to fill, if any can.
+    pub(super) fn block_rows(&self) -> Option<usize> {
+        self.settings.block_rows().filter(|_| self.window.is_none() && self.stop.is_none())
     }
 
-    /// Blocks end at every 256th waiting row, so the result does not depend on the batches.
-    pub(super) fn learn_in_blocks(&mut self, batch: Batch<'_>) -> Result<()> {
-        let (rows, columns) = (batch.rows.len(), self.fit.factor.columns());
-        let mut next = 0;
+    /// Blocks end whenever `size` rows have waited, so the result does not depend on the batches.
+    pub(super) fn learn_in_blocks(&mut self, batch: Batch<'_>, size: usize) -> Result<()> {
+        let rows = batch.rows.len();
+        let mut next =
+            if self.waiting.len() == 0 && rows >= size { self.add_products(batch) } else { 0 };
         while next < rows {
-            let piece = next..rows.min(next + self.waiting.room());
+            let piece = next..rows.min(next + size - self.waiting.len());
             next = piece.end;
-            let part = if piece.len() == rows { batch } else { batch.slice(piece.clone()) };
-            if !self.waiting.try_append(self.settings.level, part, columns) {
-                for row in piece {
-                    let weight = self.fit.read(&self.settings, &batch, row, &mut self.run)?;
-                    if weight > 0.0 {
-                        self.waiting.push(self.run.slot(), weight);
-                    }
-                }
+            self.wait(batch, piece)?;
+            if self.waiting.len() == size {
+                next += self.add_products(batch.slice(next..rows));
             }
-            if self.waiting.room() == 0 {
-                self.add_block(ahead(batch.rows, next));
+            if self.waiting.len() == size {
+                self.reflect_waiting(batch, next);
             }
         }
         Ok(())
     }
 
-    fn add_block(&mut self, ahead: Ahead) {
-        self.cache.discard();
-        let Self { settings, fit, gram, waiting, residuals, run, .. } = self;
-        let scratch = run.slot();
-        fit.rows += waiting.len() as u64;
-        fit.tracker = None;
-        fit.moments.add_block(settings.level, waiting, scratch);
-        if let Some(gram) = gram {
-            residuals.resize(fit.factor.targets() * BLOCK_ROWS, 0.0);
-            if gram.try_add(settings, waiting, (scratch, residuals), ahead) {
-                return;
-            }
-        }
-        if let Some(gram) = gram.take().filter(|gram| !gram.is_empty()) {
-            fit.factor = gram.into_factor(settings, &fit.factor);
-        }
-        fit.moments.write_floors(settings.tolerance(), scratch);
-        fit.factor.absorb(settings, waiting, scratch, ahead);
-        *gram = Gram::open(settings, &fit.moments, &fit.factor, scratch);
+    pub(super) fn can_queue(&self) -> bool {
+        self.fit.factor.columns() >= FEWEST_COLUMNS
+            && !self.settings.forgets()
+            && self.block_rows().is_some()
     }
 
-    /// A copy of the fit with the sums of products folded in, but not the waiting rows.
-    pub(super) fn folded_fit(&self) -> Fit {
-        match self.gram.as_ref().filter(|gram| !gram.is_empty()) {
-            Some(gram) => {
-                let factor = gram.clone().into_factor(&self.settings, &self.fit.factor);
-                Fit {
-                    rows: self.fit.rows,
-                    moments: self.fit.moments.clone(),
-                    factor,
-                    tracker: None,
+    /// Checks the sparse rows of `batch`, and keeps them as they are until a block is full.
+    pub(super) fn queue(&mut self, batch: Batch<'_>, rows: SparseRows<'_>) -> Result<()> {
+        for row in 0..batch.rows.len() {
+            let (targets, weight) = batch.labels::<f64>(row, self.fit.factor.targets())?;
+            let entries = rows.checked_row(row, self.fit.factor.columns())?;
+            // Entries of one column add up, so only their sum bounds the row.
+            let size: f64 = entries.1.iter().map(|value| value.abs()).sum();
+            if !is_safe::<f64>(2.0 * size * size * weight.max(1.0)) {
+                self.fit.read(&self.settings, &batch, row, self.run.slot())?;
+            }
+            if weight > 0.0 {
+                self.sparse.queue.push(entries, targets, weight);
+            }
+            if self.sparse.queue.len() == BLOCK_ROWS {
+                self.flush_queue()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Passes the queued rows on: to the sparse sums, or else to the blocks.
+    #[inline]
+    pub(super) fn flush_queue(&mut self) -> Result<()> {
+        if self.sparse.queue.len() == 0 {
+            return Ok(());
+        }
+        if self.sparse.try_add(&self.settings, &self.fit) {
+            self.cache.discard();
+            return Ok(());
+        }
+        let mut queue = std::mem::take(&mut self.sparse.queue);
+        let result = self.learn_in_blocks(queue.batch(), BLOCK_ROWS);
+        queue.clear();
+        self.sparse.queue = queue;
+        result
+    }
+
+    /// A window only stores such rows. Its fit catches up when it is needed.
+    pub(super) fn store_in_window(&mut self, batch: Batch<'_>) -> Result<()> {
+        let rows = batch.rows.len();
+        for first in (0..rows).step_by(BLOCK_ROWS) {
+            let checked = self.wait(batch, first..rows.min(first + BLOCK_ROWS));
+            self.window.iter_mut().for_each(|window| window.ring.take_all(&mut self.waiting));
+            checked?;
+        }
+        Ok(())
+    }
+
+    /// Checks these rows, and adds those that have a weight to the waiting ones.
+    #[inline]
+    fn wait(&mut self, batch: Batch<'_>, rows: Range<usize>) -> Result<()> {
+        let part = if rows.len() == batch.rows.len() { batch } else { batch.slice(rows.clone()) };
+        if !self.waiting.try_append(self.settings.level, part, self.fit.factor.columns()) {
+            for row in rows {
+                let weight = self.fit.read(&self.settings, &batch, row, self.run.slot())?;
+                if weight > 0.0 {
+                    self.waiting.push(self.run.slot(), weight);
                 }
             }
-            None => self.fit.clone(),
         }
+        Ok(())
+    }
+
+    /// Offers the sums of products any waiting block and then the whole blocks of `batch`. Returns
+    /// how many of its rows they took.
+    fn add_products(&mut self, batch: Batch<'_>) -> usize {
+        let Self { settings, fit, gram: Some(gram), waiting, relay, cache, .. } = self else {
+            return 0;
+        };
+        let blocks = Blocks { waiting: (waiting.len() > 0).then_some(waiting), batch };
+        let added = relay.run((settings, &fit.moments), gram, blocks) * BLOCK_ROWS;
+        if added == 0 {
+            return 0;
+        }
+        cache.discard();
+        fit.rows += added as u64;
+        let taken = added - waiting.len();
+        waiting.clear();
+        taken
+    }
+
+    /// `next` is the first row of `batch` that is still to come.
+    fn reflect_waiting(&mut self, batch: Batch<'_>, next: usize) {
+        self.cache.discard();
+        if let Some(gram) = &self.gram {
+            self.patience.judge(gram.rows(&self.fit), self.fit.factor.columns());
+        }
+        self.fold_gram();
+        let Self { settings, fit, waiting, run, .. } = self;
+        fit.rows += waiting.len() as u64;
+        fit.absorb(settings, waiting, run, ahead(batch.rows, next));
+        self.gram = self.patience.open(settings, fit, run.slot());
+    }
+
+    /// A copy of the fit with the sums of products folded in, but not the rows that wait.
+    pub(super) fn folded_fit(&self) -> Fit {
+        let Self { settings, fit, gram, sparse, .. } = self;
+        let later = sparse.sums.as_ref().map(|sums| sums.to_fit(settings, fit));
+        let mut folded = match gram.as_ref().filter(|gram| gram.rows(fit) > 0) {
+            Some(gram) => gram.clone().into_fit(settings, fit),
+            None => fit.clone(),
+        };
+        later.into_iter().for_each(|later| folded.merge(settings, &later));
+        folded
     }
 
     pub(super) fn fold_gram(&mut self) {
-        if let Some(gram) = self.gram.take().filter(|gram| !gram.is_empty()) {
-            self.fit.factor = gram.into_factor(&self.settings, &self.fit.factor);
+        if let Some(gram) = self.gram.take().filter(|gram| gram.rows(&self.fit) > 0) {
+            self.fit = gram.into_fit(&self.settings, &self.fit);
         }
+    }
+
+    /// Whether the fit holds every row.
+    #[inline]
+    pub(super) fn is_settled(&self) -> bool {
+        self.gram.is_none()
+            && self.waiting.len() == 0
+            && self.sparse.rows() == 0
+            && self.window.as_ref().is_none_or(|window| window.ring.count() == self.fit.rows)
     }
 
     /// Brings every row into the fit.
     #[inline]
     pub(super) fn settle(&mut self) {
-        if self.gram.is_some() || self.waiting.len() > 0 {
-            self.cache.discard();
-            self.fold_gram();
-            self.fit.replay(&self.settings, &self.waiting, 0, &mut self.run);
-            self.waiting.clear();
+        if self.is_settled() {
+            return;
         }
+        self.cache.discard();
+        self.fold_gram();
+        let Self { settings, fit, waiting, sparse, window, run, .. } = self;
+        run.size_for(&fit.factor);
+        if let Some(window) = window {
+            return window.ring.catch_up(settings, (fit, &mut window.wear), run, waiting);
+        }
+        if let Some(sums) = sparse.close() {
+            fit.merge(settings, &sums.to_fit(settings, fit));
+        }
+        if waiting.len() >= FEWEST_REFLECTED && fit.tracker.is_none() {
+            fit.rows += waiting.len() as u64;
+            fit.absorb(settings, waiting, run, Ahead::default());
+        }
+        fit.replay(settings, (waiting, &sparse.queue), 0, run);
+        waiting.clear();
+        sparse.queue.clear();
     }
 
     pub(super) fn learn_by_rows(
@@ -103,12 +202,12 @@ impl FullKsgd {
         let mut next = 0;
         while next < rows {
             self.fit.begin_run(&self.settings, predictions.is_some());
-            let staged = self.stage_run(&batch, next);
+            let is_single = self.stage_run(&batch, next)?;
             let count = self.fit.commit(&self.settings, &mut self.run);
             if let Some(predictions) = &mut predictions {
                 self.write_predictions(&mut predictions[next * targets..][..count * targets]);
             }
-            if staged? {
+            if is_single {
                 self.after_row();
             }
             next += count;
@@ -132,17 +231,28 @@ impl FullKsgd {
     #[inline]
     fn stage_run(&mut self, batch: &Batch<'_>, first: usize) -> Result<bool> {
         let Self { settings, fit, window, stop, run, .. } = self;
-        for row in first..batch.rows.len() {
-            let mut weight = fit.read(settings, batch, row, run)?;
+        let singly = window.is_some() || stop.is_some();
+        let most = if singly { 1 } else { RUN_ROWS - fit.rows as usize % RUN_ROWS };
+        // All are copied before the first is centred, which would otherwise wait for its stores.
+        let (mut weights, mut count) = ([0.0; RUN_ROWS], 0);
+        for row in first..batch.rows.len().min(first + most) {
+            match fit.read(settings, batch, row, run.later_slot(count)) {
+                Ok(weight) => weights[count] = weight,
+                Err(error) if count == 0 => return Err(error),
+                // The next run starts with this row.
+                Err(_) => break,
+            }
+            count += 1;
+        }
+        for &(mut weight) in &weights[..count] {
             if stop.as_ref().is_some_and(|stop| stop.reached) {
                 weight = 0.0;
             }
-            if let (Some(window), Some(size), true) = (&mut *window, settings.window, weight > 0.0)
-            {
-                window.store(size, run.slot(), weight);
+            if let (Some(window), true) = (&mut *window, weight > 0.0) {
+                window.ring.next_slot(weight).copy_from_slice(run.slot());
             }
             let centred = fit.stage(settings, run, weight);
-            if weight > 0.0 && (window.is_some() || stop.is_some()) {
+            if weight > 0.0 && singly {
                 stop.iter_mut().for_each(|stop| stop.observe(settings, fit, run, centred));
                 return Ok(true);
             }
@@ -155,25 +265,11 @@ impl FullKsgd {
 
     fn after_row(&mut self) {
         if let Some(window) = &mut self.window {
-            window.slide(&self.settings, &mut self.fit, &mut self.run, &mut self.waiting);
+            let fit = (&mut self.fit, &mut window.wear);
+            window.ring.slide(&self.settings, fit, &mut self.run, &mut self.waiting);
         }
         if let Some(stop) = &mut self.stop {
             stop.decide(&self.settings, &self.fit);
         }
-    }
-}
-
-/// The block of rows from `first` on, if it lies in one piece.
-fn ahead(rows: Rows<'_>, first: usize) -> Ahead {
-    fn of<T>(matrix: faer::MatRef<'_, T>, first: usize) -> Ahead {
-        let stride = usize::try_from(matrix.row_stride()).unwrap_or(0);
-        let bytes = (matrix.nrows() - first).min(BLOCK_ROWS) * stride * size_of::<T>();
-        let wanted = matrix.col_stride() == 1 && bytes <= MOST_BYTES_AHEAD;
-        Ahead::new(matrix.as_ptr().wrapping_add(first * stride), if wanted { bytes } else { 0 })
-    }
-    match rows {
-        Rows::F64(matrix) => of(matrix, first),
-        Rows::F32(matrix) => of(matrix, first),
-        Rows::Sparse(_) => Ahead::default(),
     }
 }

@@ -1,6 +1,8 @@
 //! Full k-SGD in square-root form: the batch answer from a stream.
 
+mod basis;
 mod block;
+mod cholesky;
 mod factor;
 mod fit;
 mod gram;
@@ -8,26 +10,36 @@ mod grid;
 mod householder;
 mod inference;
 mod learn;
+mod memory;
 mod moments;
 mod options;
+mod packed;
 mod problem;
+mod products;
 mod rank;
+mod relay;
 mod reshape;
 mod ridge;
 mod solution;
+mod sparse;
 mod stop;
+mod tridiagonal;
 mod window;
 
 pub use options::FullOptions;
 pub(crate) use options::check_size;
 pub use ridge::RidgePoint;
 
+use ksgd_kernels::triangle::BLOCK_ROWS;
+
 use self::block::Block;
 use self::fit::{Fit, Run};
-use self::gram::Gram;
+use self::gram::{Gram, Patience};
 use self::grid::Grid;
 use self::options::Settings;
+use self::relay::Relay;
 use self::solution::Cache;
+use self::sparse::Sparse;
 use self::stop::Stop;
 use self::window::Window;
 use crate::centre::Centre;
@@ -66,17 +78,19 @@ use crate::{Batch, Coefficients, Error, Method, Options, Result, Rows, Solver};
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct FullKsgd {
     settings: Settings,
-    /// The rows are those of `fit`, then those of `gram`, then those of `waiting`. The moments of
-    /// `fit` cover the first two.
+    /// The rows are those of `fit`, `gram`, `waiting` and `sparse`; the count of `fit` covers the
+    /// first two. With a window, they are those of `fit` and the window's later ones.
     fit: Fit,
     gram: Option<Gram>,
+    patience: Patience,
     waiting: Block,
+    sparse: Sparse,
     window: Option<Window>,
     stop: Option<Stop>,
     #[cfg_attr(feature = "save", serde(skip))]
     run: Run,
     #[cfg_attr(feature = "save", serde(skip))]
-    residuals: Vec<f64>,
+    relay: Relay,
     #[cfg_attr(feature = "save", serde(skip))]
     cache: Cache,
 }
@@ -95,11 +109,13 @@ impl FullKsgd {
             settings: Settings { alpha, forgetting, window, threads, start, level },
             fit: Fit::new(columns, targets, options.fit_intercept),
             gram: None,
+            patience: Patience::default(),
+            sparse: Sparse::default(),
             waiting: Block::new(columns + targets),
-            window: window.map(|_| Window::new(columns + targets)),
+            window: window.map(|size| Window::new(size, columns + targets)),
             stop: options.stop_trace.map(Stop::new),
             run: Run::default(),
-            residuals: Vec::new(),
+            relay: Relay::default(),
             cache: Cache::default(),
         };
         model.run.size_for(&model.fit.factor);
@@ -113,6 +129,7 @@ impl FullKsgd {
     /// If `out` has another length than `targets · (1 + columns)`.
     pub fn coefficients_into(&self, out: &mut [f64]) -> Result<()> {
         check_length("coefficient slots", self.targets() * (1 + self.columns()), out.len())?;
+        self.check_memory_to_read(0)?;
         let solution = self.solution();
         for (target, out) in out.chunks_mut(1 + self.columns()).enumerate() {
             out[0] = solution.centre.intercept(target, solution.slopes_of(target));
@@ -135,7 +152,7 @@ impl FullKsgd {
         let (targets, step) = (self.targets(), self.targets() * (1 + self.columns()));
         batch.check_shape(self.columns(), targets, predictions.as_deref())?;
         check_length("coefficient slots", batch.rows.len() * step, path.len())?;
-        self.run.size_for(&self.fit.factor);
+        self.make_room_for(batch, true)?;
         for (row, out) in path.chunks_mut(step).enumerate() {
             let slots = predictions.as_mut().map(|all| &mut all[row * targets..][..targets]);
             self.cache.expire();
@@ -170,7 +187,8 @@ impl Solver for FullKsgd {
     }
 
     fn rows(&self) -> u64 {
-        self.fit.rows + self.waiting.len() as u64
+        let waiting = self.waiting.len() as u64 + self.sparse.rows();
+        self.window.as_ref().map_or(self.fit.rows + waiting, |window| window.ring.count())
     }
 
     fn stopped(&self) -> bool {
@@ -183,15 +201,22 @@ impl Solver for FullKsgd {
             return Ok(());
         }
         self.cache.expire();
-        self.run.size_for(&self.fit.factor);
-        if predictions.is_none() && self.can_block() {
-            self.learn_in_blocks(batch)
-        } else {
-            self.learn_by_rows(batch, predictions)
+        self.make_room_for(batch, predictions.is_some() || self.stop.is_some())?;
+        if predictions.is_some() {
+            return self.learn_by_rows(batch, predictions);
+        }
+        match self.block_rows() {
+            Some(size) => match batch.rows {
+                Rows::Sparse(rows) if self.can_queue() => self.queue(batch, rows),
+                _ => self.flush_queue().and_then(|()| self.learn_in_blocks(batch, size)),
+            },
+            None if self.window.is_some() => self.store_in_window(batch),
+            None => self.learn_by_rows(batch, None),
         }
     }
 
     fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        self.check_memory_to_read(0)?;
         let (Settings { level, threads, .. }, solution) = (&self.settings, self.solution());
         let (centre, slopes, stride) = (&solution.centre, &solution.slopes[..], solution.stride);
         Predictor { level: *level, threads: *threads, centre, slopes, stride }
@@ -207,9 +232,9 @@ impl Solver for FullKsgd {
         self.cache.discard();
         self.settings.start = Grid::zeros(0, self.columns());
         self.fit.clear(&self.settings);
-        (self.fit.rows, self.gram) = (0, None);
+        (self.fit.rows, self.gram, self.patience, self.sparse) = Default::default();
         self.waiting.clear();
-        self.window = self.window.as_ref().map(|window| Window::new(window.width()));
+        self.window = self.settings.window.map(|size| Window::new(size, self.waiting.width()));
         self.reopen_stop();
     }
 
@@ -232,8 +257,7 @@ impl Solver for FullKsgd {
 
     fn reserve(&mut self, columns: usize) -> Result<()> {
         check_size(columns, self.targets(), self.settings.window)?;
-        self.fit.factor.upper.reserve(columns, columns + self.fit.factor.targets());
-        Ok(())
+        self.fit.factor.upper.make_room([columns; 2], columns + self.fit.factor.targets())
     }
 
     fn next_pass(&mut self) -> Result<()> {
@@ -267,11 +291,14 @@ impl Build for FullKsgd {
             && self.fit.moments.table.has_shape(3, width)
             && self.fit.factor.has_shape(columns, targets)
             && self.fit.tracker.iter().all(|tracker| tracker.factor.has_shape(columns, targets))
-            && self.gram.iter().all(|gram| gram.has_shape(columns, targets))
+            && self.gram.iter().all(|gram| gram.is_consistent(columns, targets))
             && self.waiting.width() == width
-            && (self.can_block() || self.gram.is_none() && self.waiting.len() == 0)
+            && self.waiting.len() < self.block_rows().unwrap_or(1)
+            && (self.gram.is_none() || self.block_rows() == Some(BLOCK_ROWS))
+            && self.sparse.is_consistent(columns, targets)
+            && (self.sparse.rows() == 0 || self.can_queue())
             && match (&self.window, window) {
-                (Some(window), Some(size)) => window.is_consistent(size, width),
+                (Some(window), Some(size)) => window.is_consistent(size, &self.fit),
                 (window, size) => window.is_none() && size.is_none(),
             }
     }

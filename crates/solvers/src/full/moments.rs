@@ -3,7 +3,7 @@
 //! A mean is kept to twice the usual precision, so that rounding in the mean of a column that has
 //! stopped moving never passes for variance, however little of the past is remembered.
 
-use ksgd_kernels::triangle::{self, BLOCK_ROWS, Centring, LINE};
+use ksgd_kernels::triangle::{self, BLOCK_ROWS, Centring, LINE, two_sum};
 use ksgd_kernels::{Level, Real, blas};
 
 use super::block::Block;
@@ -125,6 +125,25 @@ impl Moments {
         }
         blas::axpy(level, 1.0, added, squares);
         self.weight += block_weight;
+    }
+
+    /// Sets the means of no rows, from which deviations are then measured.
+    pub fn start_at(&mut self, origin: &[f64]) {
+        self.table.row_mut(ORIGIN)[..origin.len()].copy_from_slice(origin);
+    }
+
+    /// Adds rows of this weight, given the weighted sums and squares of their deviations from our
+    /// means.
+    pub fn add_deviations(&mut self, weight: f64, sums: &[f64], added: &[f64]) {
+        self.weight += weight;
+        let width = self.table.width();
+        let [origin, offset, squares] = self.table.first_rows_mut();
+        for j in 0..width {
+            let shift = if self.centred { sums[j] / self.weight } else { 0.0 };
+            squares[j] += (added[j] - shift * sums[j]).max(0.0);
+            let [high, low] = two_sum(origin[j], shift);
+            [origin[j], offset[j]] = two_sum(high, low + offset[j]);
+        }
     }
 
     /// Adds the rows of `other`. Writes the gap between the two means, and returns the weight with

@@ -1,7 +1,9 @@
 //! The options of the exact method, and its limits.
 
 use ksgd_kernels::Level;
+use ksgd_kernels::triangle::BLOCK_ROWS;
 
+use super::memory::check_memory;
 use crate::centre::Totals;
 use crate::error::check_positive;
 use crate::threads::Threads;
@@ -9,10 +11,14 @@ use crate::{Alpha, Error, Options, Prior, Result};
 
 /// The widest model: 2 GB for each copy of its factor.
 pub(super) const MOST_COLUMNS: usize = 1 << 14;
-/// How many numbers the factor, or the rows of a window, may have.
+/// How many numbers the factor may have, and how many a window may store.
 const MOST_NUMBERS: f64 = 1e9;
+const MOST_STORED: f64 = 1.25e9;
 /// Learning in blocks and reading the result hold up to this many copies of the factor.
 const COPIES: usize = 3;
+/// The weights within a block fall by no more than this. A column that has gone quiet would
+/// otherwise be outweighed by the rounding in the others before its own floor could tell.
+const STEEPEST_BLOCK: f64 = 1e-4;
 
 /// How to build a [`FullKsgd`](crate::FullKsgd). The default is least squares with an intercept.
 #[derive(Clone, Debug, PartialEq)]
@@ -108,21 +114,21 @@ impl FullOptions {
 pub(crate) fn check_size(columns: usize, targets: usize, window: Option<usize>) -> Result<()> {
     let width = columns as f64 + targets as f64;
     let numbers = columns as f64 * width;
-    let refused = || Vec::<f64>::new().try_reserve_exact(COPIES * numbers as usize).is_err();
-    if columns > MOST_COLUMNS || numbers > MOST_NUMBERS || (columns > 1024 && refused()) {
+    if columns > MOST_COLUMNS || numbers > MOST_NUMBERS {
         return Err(Error::TooLarge(format!(
             "method full would need {:.1} GB for {columns} columns (it takes at most \
              {MOST_COLUMNS}); use sketch for dense rows or reduced for sparse ones",
             COPIES as f64 * numbers * 8e-9
         )));
     }
+    let stored = |rows: usize| super::window::slots(rows) as f64 * (width + 8.0);
     match window {
-        Some(rows) if rows as f64 * (width + 8.0) > MOST_NUMBERS => Err(Error::TooLarge(format!(
-            "a window of {rows} rows would need {:.1} GB (the limit is 8); use half_life, which \
+        Some(rows) if stored(rows) > MOST_STORED => Err(Error::TooLarge(format!(
+            "a window of {rows} rows would need {:.1} GB (the limit is 10); use half_life, which \
              stores no rows",
-            rows as f64 * (width + 8.0) * 8e-9
+            stored(rows) * 8e-9
         ))),
-        _ => Ok(()),
+        _ => check_memory(columns, COPIES * numbers as usize),
     }
 }
 
@@ -143,6 +149,17 @@ pub(super) struct Settings {
 impl Settings {
     pub fn forgets(&self) -> bool {
         self.forgetting < 1.0
+    }
+
+    /// What forgetting leaves of a row after this many more.
+    pub fn decay(&self, rows: usize) -> f64 {
+        if self.forgets() { self.forgetting.powi(rows as i32) } else { 1.0 }
+    }
+
+    /// How many rows make a block, unless they are forgotten too fast for blocks to pay.
+    pub fn block_rows(&self) -> Option<usize> {
+        let mut sizes = (0..5).map(|halvings| BLOCK_ROWS >> halvings);
+        sizes.find(|&rows| self.decay(rows) >= STEEPEST_BLOCK)
     }
 
     pub fn is_penalised(&self) -> bool {

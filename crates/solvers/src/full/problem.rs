@@ -29,8 +29,13 @@ impl<'a> Problem<'a> {
             revealed.pivots[j] > PLAIN_SHARE * moments.squares()[j] || !moments.varies(j)
         };
         if (0..factor.columns()).all(is_plain)
-            || smallest_eigenvalue(settings.level, moments, &revealed, 2, &mut factor.blank_row())
-                > LEAST_EIGENVALUE
+            || smallest_eigenvalue(
+                settings.level,
+                moments.squares(),
+                &revealed,
+                2,
+                &mut factor.blank_row(),
+            ) > LEAST_EIGENVALUE
         {
             let (settings, moments) = (Cow::Borrowed(settings), Cow::Borrowed(moments));
             return Self { settings, moments, factor: revealed, order: None };
@@ -50,15 +55,11 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// Moves one value for each column from the model's order to ours.
-    pub fn to_positions(&self, values: &mut [f64]) {
-        if let Some(order) = &self.order {
-            let old = values.to_vec();
-            values.iter_mut().zip(order).for_each(|(value, &column)| *value = old[column]);
-        }
+    pub fn order(&self) -> Option<&[usize]> {
+        self.order.as_deref()
     }
 
-    /// Moves them back.
+    /// Moves one value for each column from our order to the model's.
     pub fn to_columns<T: Copy>(&self, values: &mut [T]) {
         if let Some(order) = &self.order {
             let old = values.to_vec();

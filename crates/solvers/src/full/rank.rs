@@ -104,16 +104,15 @@ pub(super) fn scaled_rows(factor: &Factor, rows: &[usize], scales: &[f64]) -> Ma
 }
 
 /// An estimate from above, by inverse iteration, of the smallest eigenvalue of `X'X` for the
-/// independent columns scaled to length 1. `x` is a padded row of scratch.
+/// independent columns, each divided by the root of its `squares`. `x` is a padded row of scratch.
 pub(super) fn smallest_eigenvalue(
     level: Level,
-    moments: &Moments,
+    squares: &[f64],
     factor: &Factor,
     steps: usize,
     x: &mut [f64],
 ) -> f64 {
-    let scale =
-        |x: &mut [f64]| factor.independent().for_each(|j| x[j] *= moments.squares()[j].sqrt());
+    let scale = |x: &mut [f64]| factor.independent().for_each(|j| x[j] *= squares[j].sqrt());
     let inverse = |x: &mut [f64]| {
         scale(x);
         factor.solve_transposed(level, x);
@@ -137,7 +136,7 @@ pub(super) fn condition(level: Level, moments: &Moments, factor: &Factor) -> f64
         }
         factor.independent().for_each(|j| x[j] = sum[j] / moments.squares()[j].sqrt());
     });
-    (largest / smallest_eigenvalue(level, moments, factor, STEPS, &mut x)).sqrt().max(1.0)
+    (largest / smallest_eigenvalue(level, moments.squares(), factor, STEPS, &mut x)).sqrt().max(1.0)
 }
 
 /// The largest eigenvalue of `apply` on the independent columns; 1 if there are none.

@@ -3,7 +3,7 @@
 use super::FullKsgd;
 use super::block::Block;
 use super::fit::Fit;
-use super::options::check_size;
+use super::options::{MOST_COLUMNS, check_size};
 use super::problem::{select, with_targets};
 use super::solution::Cache;
 use super::stop::Stop;
@@ -18,8 +18,15 @@ impl FullKsgd {
             return Ok(());
         }
         check_size(columns, self.targets(), self.settings.window)?;
-        self.cache = Cache::default();
+        (self.cache, self.relay) = Default::default();
         self.fold_gram();
+        let width = columns + self.targets();
+        self.window.iter_mut().try_for_each(|window| window.ring.make_room(0, width))?;
+        let tracked = self.fit.tracker.as_mut().map(|tracker| &mut tracker.factor);
+        for factor in tracked.into_iter().chain([&mut self.fit.factor]) {
+            factor.upper.make_room([columns, MOST_COLUMNS], width)?;
+        }
+        self.sparse.sums.iter_mut().try_for_each(|sums| sums.widen(width))?;
         self.fit.moments.table.extend(3, new.clone());
         self.fit.factor.extend(new.clone());
         match (&mut self.fit.tracker, self.settings.alpha) {
@@ -62,7 +69,9 @@ impl FullKsgd {
             window: self.window.as_ref().map(|window| window.select(&sources)),
             stop: self.stop.clone(),
             run: Default::default(),
-            residuals: Vec::new(),
+            relay: Default::default(),
+            patience: Default::default(),
+            sparse: Default::default(),
             cache: Cache::default(),
         };
         chosen.reopen_stop();
@@ -81,24 +90,11 @@ impl FullKsgd {
         if other.rows() == 0 {
             return Ok(());
         }
+        [&*self, other].into_iter().try_for_each(|model| model.check_memory_to_read(1))?;
         self.cache.discard();
         self.settle();
         self.reopen_stop();
-        let (Self { settings, fit, run, .. }, other) = (self, other.whole_fit());
-        if settings.forgets() {
-            let decay = settings.forgetting.powf(other.rows as f64);
-            fit.moments.decay(settings.level, decay);
-            fit.factor.decay(decay);
-        }
-        run.size_for(&fit.factor);
-        let (gaps, mut floors) = (run.slot(), fit.factor.blank_row());
-        let weight = fit.moments.merge(&other.moments, gaps);
-        fit.moments.write_floors(settings.tolerance(), &mut floors);
-        fit.factor.drop_faded(settings, &floors, &mut vec![0.0; floors.len()]);
-        fit.factor.absorb_factor(settings, (&other.factor, None), &floors);
-        fit.factor.add_row(settings.level, gaps, &floors, weight);
-        fit.rows += other.rows;
-        fit.tracker = None;
+        self.fit.merge(&self.settings, other.whole_fit());
         Ok(())
     }
 

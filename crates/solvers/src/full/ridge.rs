@@ -1,12 +1,14 @@
 //! Penalties, applied to a factor that holds none.
 
-use faer::{Col, Mat, Side};
+use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::{Accum, Col, Mat, Par};
 
 use super::FullKsgd;
 use super::factor::Factor;
 use super::fit::Fit;
 use super::options::Settings;
 use super::rank::scaled_rows;
+use super::tridiagonal::Tridiagonal;
 use crate::error::check_positive;
 use crate::{Alpha, Error, Result, Solver};
 
@@ -58,6 +60,9 @@ pub struct RidgePoint {
     pub alpha: f64,
     /// The generalised cross-validation estimate of the mean squared error on new rows.
     pub gcv: f64,
+    /// Minus twice the log of the targets' likelihood, up to a constant, if the standardised slopes
+    /// are normal with the variance of the noise over `alpha`. `alpha = auto` makes this least.
+    pub deviance: f64,
     /// The effective number of slopes.
     pub degrees_of_freedom: f64,
     /// The intercept; 0 without one.
@@ -83,6 +88,7 @@ impl FullKsgd {
             return Err(Error::Length { what: "or more targets", expected, found });
         }
         alphas.unwrap_or_default().iter().try_for_each(|&alpha| check_positive("alpha", alpha))?;
+        self.check_memory_to_read(2)?;
         let path = Path::new(&self.settings, self.whole_fit());
         let point = |alpha| {
             let mut slopes = vec![0.0; self.columns()];
@@ -90,6 +96,7 @@ impl FullKsgd {
             RidgePoint {
                 alpha,
                 gcv: path.gcv(target, alpha),
+                deviance: path.deviance(target, alpha),
                 degrees_of_freedom: path.degrees_of_freedom(alpha),
                 intercept: self.solution().centre.intercept(target, &slopes),
                 slopes,
@@ -103,16 +110,15 @@ impl FullKsgd {
     }
 }
 
-/// Every ridge solution on standardised columns, from one eigendecomposition.
+/// Every ridge solution on standardised columns, from one reduction to a tridiagonal matrix.
 pub(super) struct Path<'a> {
     settings: &'a Settings,
     /// The columns' standard deviations; without an intercept, their root mean squares.
     scales: Vec<f64>,
-    /// The transpose of the standardised factor `R`, and the eigenvectors and values of `R R'`.
+    /// The transpose of the standardised factor `R`, and `R R' = Q T Q'`.
     transposed: Mat<f64>,
-    vectors: Mat<f64>,
-    values: Vec<f64>,
-    /// Each target along the eigenvectors, and its sum of squares outside them.
+    reduced: Tridiagonal,
+    /// Each target along the columns of `Q`, and its sum of squares outside them.
     targets: Vec<(Col<f64>, f64)>,
     /// How many rows of equal weight the fit is worth.
     rows: f64,
@@ -128,14 +134,7 @@ impl<'a> Path<'a> {
             (0..factor.columns()).map(|j| moments.spread(j) / weight.sqrt()).collect();
         let independent: Vec<usize> = factor.independent().collect();
         let (transposed, rank) = (scaled_rows(factor, &independent, &scales), independent.len());
-        let (vectors, values) =
-            match (transposed.transpose() * &transposed).self_adjoint_eigen(Side::Lower) {
-                Ok(eigen) => {
-                    let values = eigen.S().column_vector().iter().map(|value| value.max(0.0));
-                    (eigen.U().to_owned(), values.collect())
-                }
-                Err(_) => (Mat::zeros(rank, rank), vec![0.0; rank]),
-            };
+        let reduced = Tridiagonal::new(column_products(&transposed));
         let targets = (0..factor.targets()).map(|target| {
             let start: Vec<f64> =
                 (0..factor.columns()).map(|j| settings.start(target, j)).collect();
@@ -144,15 +143,14 @@ impl<'a> Path<'a> {
                 let gap = factor.theta(i, target) - factor.product(settings.level, i, &start);
                 factor.pivots[i].sqrt() * gap
             });
-            (vectors.transpose() * rest, factor.residuals[target].max(0.0))
+            (reduced.rotate(rest, true), factor.residuals[target].max(0.0))
         });
         let (targets, rows) = (targets.collect(), settings.effective_rows(fit.rows));
         Self {
             settings,
             scales,
             transposed,
-            vectors,
-            values,
+            reduced,
             targets,
             rows,
             centred: moments.centred,
@@ -168,18 +166,15 @@ impl<'a> Path<'a> {
 
     /// The trace of the hat matrix, without the intercept.
     pub fn degrees_of_freedom(&self, alpha: f64) -> f64 {
-        self.values.iter().map(|value| value / (value + alpha)).sum()
+        (self.reduced.size() as f64 - self.reduced.shifted(alpha).shrinkage).max(0.0)
     }
 
     /// The generalised cross-validation estimate of the mean squared error on new rows.
     pub fn gcv(&self, target: usize, alpha: f64) -> f64 {
-        let (along, mut squares) = (&self.targets[target].0, self.targets[target].1);
-        let mut spare = self.rows - f64::from(self.centred) - self.values.len() as f64;
-        for (value, along) in self.values.iter().zip(along.iter()) {
-            let shrunk = alpha / (value + alpha);
-            squares += (shrunk * along).powi(2);
-            spare += shrunk;
-        }
+        let ((along, outside), shifted) = (&self.targets[target], self.reduced.shifted(alpha));
+        let squares = outside + (alpha * shifted.solve(along).norm_l2()).powi(2);
+        let unfitted = self.rows - f64::from(self.centred) - self.reduced.size() as f64;
+        let spare = unfitted + shifted.shrinkage;
         if spare > 0.0 {
             squares / self.weight * (self.rows / spare).powi(2)
         } else {
@@ -187,19 +182,52 @@ impl<'a> Path<'a> {
         }
     }
 
-    /// The largest penalty with the least score.
+    /// See [`RidgePoint::deviance`], and Wahba, "A comparison of GCV and GML for choosing the
+    /// smoothing parameter in the generalized spline smoothing problem". Cross-validation cannot see
+    /// the few rows that alone hold up a weak direction, and often picks far too small a penalty.
+    pub fn deviance(&self, target: usize, alpha: f64) -> f64 {
+        let ((along, outside), shifted) = (&self.targets[target], self.reduced.shifted(alpha));
+        let squares = outside + alpha * shifted.inverse_form(along);
+        let rows = (self.rows - f64::from(self.centred)).max(self.reduced.size() as f64);
+        rows * squares.max(f64::MIN_POSITIVE).ln() + shifted.log_determinant(alpha)
+    }
+
+    /// The largest penalty with the least deviance.
     pub fn best_alpha(&self, target: usize) -> f64 {
-        let scored = self.alphas().map(|alpha| (self.gcv(target, alpha), alpha));
+        let scored = self.alphas().map(|alpha| (self.deviance(target, alpha), alpha));
         scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.weight, |(_, alpha)| alpha)
     }
 
     pub fn slopes(&self, target: usize, alpha: f64, out: &mut [f64]) {
-        let along = &self.targets[target].0;
-        let shrunk = Col::from_fn(along.nrows(), |k| along[k] / (self.values[k] + alpha));
-        let standardised = &self.transposed * (&self.vectors * shrunk);
+        let shrunk = self.reduced.shifted(alpha).solve(&self.targets[target].0);
+        let standardised = &self.transposed * self.reduced.rotate(shrunk, false);
         for (j, (out, &scale)) in out.iter_mut().zip(&self.scales).enumerate() {
             *out = self.settings.start(target, j)
                 + if scale > 0.0 { standardised[j] / scale } else { 0.0 };
         }
     }
+}
+
+/// The lower triangle of `A'A`, for an `A` that is 0 above its diagonal.
+fn column_products(matrix: &Mat<f64>) -> Mat<f64> {
+    use BlockStructure::{Rectangular, TriangularLower, TriangularUpper};
+    let mut products = Mat::zeros(matrix.ncols(), matrix.ncols());
+    let (square, rest) = matrix.split_at_row(matrix.ncols());
+    for (part, left, right) in
+        [(square, TriangularUpper, TriangularLower), (rest, Rectangular, Rectangular)]
+    {
+        let sums = products.as_mut();
+        matmul(
+            sums,
+            TriangularLower,
+            Accum::Add,
+            part.transpose(),
+            left,
+            part,
+            right,
+            1.0,
+            Par::Seq,
+        );
+    }
+    products
 }

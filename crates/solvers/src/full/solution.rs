@@ -7,18 +7,29 @@ use std::borrow::Cow;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::FullKsgd;
+use super::block::Block;
 use super::factor::Factor;
 use super::fit::{Fit, Run};
 use super::options::Settings;
 use super::problem::Problem;
 use super::ridge::{Path, Tracker};
+use super::window::Wear;
 use crate::Alpha;
 use crate::centre::{Centre, Totals};
 
+/// The fit of every row, while the model's own lacks some.
+#[derive(Debug)]
+struct View {
+    fit: Fit,
+    /// How many of the waiting and queued rows it holds.
+    added: usize,
+    /// With a window, the fit's wear and a block of scratch.
+    sliding: Option<(Wear, Block)>,
+}
+
 #[derive(Debug)]
 pub(super) struct Solution {
-    /// The model's fit with its sums of products and this many of its waiting rows, if it has any.
-    view: Option<(Fit, usize)>,
+    view: Option<View>,
     run: Run,
     pub centre: Centre<f64>,
     /// Each target's slopes, `stride` apart.
@@ -49,6 +60,16 @@ impl Cache {
         }
     }
 
+    pub fn is_current(&self) -> bool {
+        self.current.get().is_some()
+    }
+
+    /// Whether the next solution has a view to carry forward.
+    pub fn has_view(&self) -> bool {
+        let stale = self.stale.lock().unwrap_or_else(PoisonError::into_inner);
+        stale.as_ref().is_some_and(|solution| solution.view.is_some())
+    }
+
     /// The fit is about to change under the waiting rows.
     pub fn discard(&mut self) {
         self.expire();
@@ -71,10 +92,10 @@ impl FullKsgd {
 
     /// The fit of every row.
     pub(super) fn whole_fit(&self) -> &Fit {
-        if self.gram.is_none() && self.waiting.len() == 0 {
+        if self.is_settled() {
             return &self.fit;
         }
-        self.solution().view.as_ref().map_or(&self.fit, |(fit, _)| fit)
+        self.solution().view.as_ref().map_or(&self.fit, |view| &view.fit)
     }
 }
 
@@ -93,16 +114,26 @@ impl Solution {
     }
 
     fn catch_up(&mut self, model: &FullKsgd) {
-        if model.gram.is_some() || model.waiting.len() > 0 {
-            let (fit, added) = self.view.get_or_insert_with(|| (model.folded_fit(), 0));
-            fit.replay(&model.settings, &model.waiting, *added, &mut self.run);
-            *added = model.waiting.len();
+        if model.is_settled() {
+            return;
+        }
+        let FullKsgd { settings, waiting, sparse, window, .. } = model;
+        let View { fit, added, sliding } = self.view.get_or_insert_with(|| View {
+            fit: model.folded_fit(),
+            added: 0,
+            sliding: window.as_ref().map(|it| (it.wear.clone(), Block::new(waiting.width()))),
+        });
+        if let (Some(window), Some((wear, block))) = (window, sliding) {
+            window.ring.catch_up(settings, (fit, wear), &mut self.run, block);
+        } else {
+            fit.replay(settings, (waiting, &sparse.queue), *added, &mut self.run);
+            *added = waiting.len() + sparse.queue.len();
         }
     }
 
     fn solve(&mut self, model: &FullKsgd) {
         let (settings, fit) =
-            (&model.settings, self.view.as_ref().map_or(&model.fit, |(fit, _)| fit));
+            (&model.settings, self.view.as_ref().map_or(&model.fit, |view| &view.fit));
         copy_means(fit, &mut self.centre);
         let Alpha::Fixed(alpha) = settings.alpha else {
             let path = Path::new(settings, fit);

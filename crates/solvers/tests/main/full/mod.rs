@@ -1,5 +1,6 @@
 //! The exact method, against batch solutions by faer and certified values.
 
+mod blocks;
 mod exact;
 mod faults;
 mod ridge;

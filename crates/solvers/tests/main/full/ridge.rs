@@ -50,15 +50,25 @@ fn the_path_holds_the_ridge_fits_and_their_scores() {
         for point in fit(&data).ridge_path(0, Some(&[0.1, 30.0])).unwrap() {
             let expected = solve(&data, point.alpha);
             assert_close(&[vec![point.intercept], point.slopes].concat(), &expected.line, 1e-10);
-            let leverage = |row: usize| {
+            let influence = |row: usize| {
                 let unit =
                     Table { y: (0..n).map(|i| f64::from(i == row)).collect(), ..data.clone() };
-                solve(&unit, point.alpha).predict(data.row(row))
+                let fit = solve(&unit, point.alpha);
+                (0..n).map(|other| fit.predict(data.row(other))).collect()
             };
-            let trace: f64 = (0..n).map(leverage).sum();
+            let hat: Vec<Vec<f64>> = (0..n).map(influence).collect();
+            let trace: f64 = (0..n).map(|row| hat[row][row]).sum();
             let fitted: Vec<f64> = (0..n).map(|row| expected.predict(data.row(row))).collect();
             let gcv = data.mse(&fitted) / (1.0 - trace / n as f64).powi(2);
             assert_close(&[point.degrees_of_freedom + 1.0, point.gcv], &[trace, gcv], 1e-9);
+
+            // One minus the hat matrix is the inverse of the targets' covariance, but for the mean.
+            let precision = Mat::from_fn(n, n, |i, j| f64::from(i == j) - hat[j][i]);
+            let y = Col::from_fn(n, |i| data.y[i]);
+            let values = precision.self_adjoint_eigenvalues(ksgd::faer::Side::Lower).unwrap();
+            let deviance = (n - 1) as f64 * (y.transpose() * &precision * &y).ln()
+                - values[1..].iter().map(|value| value.ln()).sum::<f64>();
+            assert_close(&[point.deviance], &[deviance], 1e-9);
         }
     }
 }
@@ -69,7 +79,7 @@ fn auto_takes_the_best_point_of_the_path_and_beats_least_squares_on_few_rows() {
     let (train, test) = (all.select(0..50), all.select(50..2050));
     let model = Way::Rows.fit(&train, with(Alpha::Auto));
     let path = model.ridge_path(0, None).unwrap();
-    let best = path.iter().min_by(|a, b| a.gcv.total_cmp(&b.gcv)).unwrap();
+    let best = path.iter().min_by(|a, b| a.deviance.total_cmp(&b.deviance)).unwrap();
     assert_eq!(model.alphas(), [best.alpha]);
     assert_eq!(model.coefficients().slopes, best.slopes);
     let mse = |model: &FullKsgd| test.mse(&model.predict_batch(rows(&test)).unwrap());

@@ -1,0 +1,178 @@
+//! Whole blocks into the sums of products. Threads take a block each and add their results in the
+//! blocks' order, which gives the bits of one thread.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, LINE};
+
+use super::block::{Block, ahead, weight_range};
+use super::gram::Gram;
+use super::grid::Grid;
+use super::moments::Moments;
+use super::options::Settings;
+use super::packed::{FEW_FEATURES, Frame, Packed, Source};
+use crate::{Batch, Rows};
+
+/// Past this many columns, threads share each block instead, and need no sums of their own.
+const MOST_COLUMNS: usize = 1024;
+/// A thread is woken for no less than this many products of two lines: about 50 µs.
+const LEAST_WORK: usize = 32_000;
+
+/// The blocks on offer: the waiting one if it is full, and then the whole ones of a batch.
+#[derive(Clone, Copy)]
+pub(super) struct Blocks<'a> {
+    pub waiting: Option<&'a Block>,
+    pub batch: Batch<'a>,
+}
+
+impl<'a> Blocks<'a> {
+    fn len(self) -> usize {
+        let Batch { rows, weights, .. } = self.batch;
+        let is_plain = rows.len() >= BLOCK_ROWS
+            && !matches!(rows, Rows::Sparse(_))
+            && weight_range(weights.map(|weights| &weights[..BLOCK_ROWS])).is_some();
+        usize::from(self.waiting.is_some()) + if is_plain { rows.len() / BLOCK_ROWS } else { 0 }
+    }
+
+    /// How many rows of the batch come before block `index`.
+    fn start(self, index: usize) -> usize {
+        index.saturating_sub(usize::from(self.waiting.is_some())) * BLOCK_ROWS
+    }
+
+    fn get(self, index: usize) -> Source<'a> {
+        let rows = self.start(index)..self.start(index + 1);
+        match self.waiting {
+            Some(block) if index == 0 => Source::Checked(block),
+            _ => Source::Unchecked(self.batch.slice(rows)),
+        }
+    }
+
+    fn ahead(self, index: usize) -> Ahead {
+        ahead(self.batch.rows, self.start(index))
+    }
+}
+
+/// Scratch for each thread: its block, and if there are several threads, that block's products.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Relay {
+    runners: Vec<(Packed, Grid<true>)>,
+}
+
+impl Relay {
+    /// Adds blocks until one needs a closer look or would pass a budget, and returns their count.
+    pub fn run(
+        &mut self,
+        (settings, moments): (&Settings, &Moments),
+        gram: &mut Gram,
+        blocks: Blocks<'_>,
+    ) -> usize {
+        let Gram { basis, products, totals, .. } = gram;
+        let (level, count) = (settings.level, blocks.len());
+        let (frame, keep) = (Frame { level, moments, basis }, settings.decay(BLOCK_ROWS));
+        let runners = self.ready(settings, frame, count);
+        if let [(packed, _)] = runners {
+            let try_add = |&index: &usize| {
+                let fits = packed.try_fill(frame, blocks.get(index))
+                    && totals.try_add(level, keep, packed);
+                if fits {
+                    let threads = Some(settings.threads);
+                    packed.add_products(level, (products, keep), threads, blocks.ahead(index + 1));
+                }
+                fits
+            };
+            return (0..count).take_while(try_add).count();
+        }
+        let (baton, shared) = (Baton::default(), Mutex::new((products, totals)));
+        let stride = runners.len();
+        settings.threads.for_each(runners.iter_mut(), |_, (packed, own)| {
+            while let Some(turn) = baton.next_turn(count) {
+                let is_plain = packed.try_fill(frame, blocks.get(turn.index));
+                if is_plain {
+                    packed.add_products(level, (own, 0.0), None, blocks.ahead(turn.index + stride));
+                }
+                turn.take(|| {
+                    let (products, totals) = &mut *shared.lock().expect("no turn follows a panic");
+                    let fits = is_plain && totals.try_add(level, keep, packed);
+                    for i in 0..if fits { own.rows() } else { 0 } {
+                        let first = i / LINE * LINE;
+                        let sums = &mut products.row_mut(i)[first..];
+                        triangle::fade_and_add(level, keep, &own.row(i)[first..], sums);
+                    }
+                    fits
+                });
+            }
+        });
+        baton.done.into_inner()
+    }
+
+    /// The scratch of as many threads as this many blocks are worth.
+    fn ready(
+        &mut self,
+        settings: &Settings,
+        frame: Frame<'_>,
+        blocks: usize,
+    ) -> &mut [(Packed, Grid<true>)] {
+        let (columns, targets) = (frame.features(), frame.targets());
+        let lines = (columns + targets).div_ceil(LINE);
+        let work = blocks * BLOCK_ROWS * lines * (lines + 3) / 2;
+        let mut count = settings.threads.count().min(blocks).min(work / LEAST_WORK).max(1);
+        if columns <= FEW_FEATURES || columns + targets > MOST_COLUMNS {
+            count = 1;
+        }
+        self.runners.retain(|(packed, _)| packed.suits(frame));
+        let new = || (Packed::new(settings, frame), Grid::default());
+        self.runners.resize_with(count.max(self.runners.len()), new);
+        for (_, own) in &mut self.runners[..count] {
+            if count > 1 && own.rows() == 0 {
+                *own = Grid::zeros(columns, columns + targets);
+            }
+        }
+        &mut self.runners[..count]
+    }
+}
+
+/// Hands out the blocks, and lets their results through in order until one is turned down.
+#[derive(Default)]
+struct Baton {
+    next: AtomicUsize,
+    done: AtomicUsize,
+    dropped: AtomicBool,
+}
+
+/// The right to add one block. Letting go of it unused, as a panic does, ends the relay.
+struct Turn<'a> {
+    baton: &'a Baton,
+    index: usize,
+}
+
+impl Baton {
+    fn next_turn(&self, count: usize) -> Option<Turn<'_>> {
+        let index = self.next.fetch_add(1, Ordering::Relaxed);
+        let is_wanted = index < count && !self.dropped.load(Ordering::Relaxed);
+        is_wanted.then(|| Turn { baton: self, index })
+    }
+}
+
+impl Turn<'_> {
+    /// Waits for the earlier blocks. They are under way, and sooner done than a thread would wake.
+    fn take(self, add: impl FnOnce() -> bool) {
+        while self.baton.done.load(Ordering::Acquire) < self.index {
+            if self.baton.dropped.load(Ordering::Relaxed) {
+                return;
+            }
+            std::thread::yield_now();
+        }
+        if add() {
+            self.baton.done.store(self.index + 1, Ordering::Release);
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if self.baton.done.load(Ordering::Acquire) <= self.index {
+            self.baton.dropped.store(true, Ordering::Relaxed);
+        }
+    }
+}
