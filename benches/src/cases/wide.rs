@@ -4,7 +4,8 @@ use std::hint::black_box;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
-use ksgd::{SketchOptions, SketchedKsgd, Solver};
+use ksgd::{Batch, Level, SketchOptions, SketchedKsgd, Solver};
+use ksgd_kernels::blas;
 
 use crate::{Case, Contest, Pooled, Stream, Suite, Target};
 
@@ -16,6 +17,11 @@ pub(super) fn cases() -> Vec<Case> {
         sketch::<f64>(8192, memory, Suite::Quick),
         sketch::<f32>(8192, memory, Suite::Standard),
         sketch_by_row(8192),
+        sketch_predicting(8192),
+        sketch_by_columns(4097),
+        sketch_from_new(100_000, 64, Suite::Standard),
+        sketch_from_new(1_000_000, 10, Suite::Sweep),
+        sketch_from_new(50_000, 200, Suite::Sweep),
         sketch_threads(8192),
         sketch_threads(65_536),
     ];
@@ -32,11 +38,15 @@ fn warm<T: Pooled>(stream: Stream<T>, options: SketchOptions) -> SketchedKsgd {
     model
 }
 
-/// The floor is the sketch's 4 · memory · p products a row, at the rate of faer's `f64` matrix product.
+/// The yardstick is 4 · memory · p products a row at the rate of faer's `f64` matrix product. The
+/// sketch needs seven eighths of them. With no memory it is the time to read the rows.
 fn sketch<T: Pooled>(p: usize, memory: usize, suite: Suite) -> Case {
     Case::new(format!("sketch/{}/p={p}/m={memory}", T::NAME), suite, move || {
         let stream = Stream::<T>::new(p).with_rows(128);
         let ours = stream.learner(warm(stream, SketchOptions { memory, ..Default::default() }));
+        if memory == 0 {
+            return Contest::new(stream.row_bytes(), ours).against("read", None, stream.reader());
+        }
         let (right, mut product) = (Mat::<f64>::ones(p, 4 * memory), Mat::zeros(128, 4 * memory));
         let floor = move || {
             let rows = Stream::<f64>::new(p).with_rows(128).slices().0;
@@ -48,7 +58,52 @@ fn sketch<T: Pooled>(p: usize, memory: usize, suite: Suite) -> Case {
     })
 }
 
-/// One row at a time, with its prediction, beside whole batches.
+/// A whole fit of a short stream, from making the model to reading its slopes.
+fn sketch_from_new(p: usize, rows: usize, suite: Suite) -> Case {
+    Case::new(format!("sketch/new/rows={rows}/p={p}"), suite, move || {
+        let stream = Stream::<f64>::new(p).with_rows(rows);
+        let ours = move || {
+            let mut model = SketchedKsgd::new(p, SketchOptions::default()).expect("valid options");
+            model.learn_batch(stream.batch()).expect("finite rows");
+            black_box(model.coefficients());
+            rows
+        };
+        Contest::new(stream.row_bytes(), ours).against("read", None, stream.reader())
+    })
+}
+
+/// Batches with the prediction of every row, beside batches without.
+fn sketch_predicting(p: usize) -> Case {
+    Case::new(format!("sketch/predicting/p={p}"), Suite::Standard, move || {
+        let stream = Stream::<f64>::new(p).with_rows(128);
+        let (mut model, mut predictions) = (warm(stream, SketchOptions::default()), [0.0; 128]);
+        let blind = stream.learner(model.clone());
+        let ours = move || {
+            model.learn_into(stream.batch(), Some(&mut predictions)).expect("finite rows");
+            stream.rows
+        };
+        Contest::new(stream.row_bytes(), ours).against("blind", None, blind)
+    })
+}
+
+/// Rows that are stored column after column, beside rows that lie ready.
+fn sketch_by_columns(p: usize) -> Case {
+    Case::new(format!("sketch/fortran/p={p}"), Suite::Sweep, move || {
+        let stream = Stream::<f64>::new(p).with_rows(1000);
+        let mut model = warm(stream, SketchOptions::default());
+        let ready = stream.learner(model.clone());
+        let ours = move || {
+            let (x, y) = stream.slices();
+            let rows = MatRef::from_column_major_slice(x, y.len(), p);
+            model.learn_batch(Batch::new(rows, y)).expect("finite rows");
+            y.len()
+        };
+        Contest::new(stream.row_bytes(), ours).against("row-major", None, ready)
+    })
+}
+
+/// One row at a time, with its prediction, beside whole batches. Each prediction needs every stored
+/// row, of which there are 1.5 · memory on average, so the floor is to read that many from the cache.
 fn sketch_by_row(p: usize) -> Case {
     Case::new(format!("sketch/by-row/p={p}"), Suite::Standard, move || {
         let stream = Stream::<f64>::new(p).with_rows(64);
@@ -61,7 +116,15 @@ fn sketch_by_row(p: usize) -> Case {
             }
             y.len()
         };
-        Contest::new(stream.row_bytes(), ours).against("batches", None, batches)
+        let stored = vec![1.0; 3 * SketchOptions::default().memory / 2 * p];
+        let floor = move || {
+            for _ in 0..stream.rows {
+                black_box(blas::dot(Level::detect(), black_box(&stored), &stored));
+            }
+            stream.rows
+        };
+        let contest = Contest::new(stream.row_bytes(), ours).against("batches", None, batches);
+        contest.against("read-stored", None, floor)
     })
 }
 

@@ -1,5 +1,7 @@
 //! The kernels against plain loops, at every level, length and alignment.
 
+mod sketch;
+
 use ksgd_kernels::reduced::fused::{self, NewRow, Order, Pending, State};
 use ksgd_kernels::reduced::{Stored, Window, system, two_loop};
 use ksgd_kernels::{Level, Real, blas, centre, dispatch, padded};

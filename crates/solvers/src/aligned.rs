@@ -15,6 +15,13 @@ pub(crate) struct Aligned<T> {
 
 impl<T: Real> Aligned<T> {
     pub fn zeros(length: usize) -> Result<Self> {
+        let mut aligned = Self::with_room(length)?;
+        aligned.resize(length);
+        Ok(aligned)
+    }
+
+    /// An empty slice that can be resized to `length`. Its memory is not touched until then.
+    pub fn with_room(length: usize) -> Result<Self> {
         let mut storage = Vec::new();
         storage.try_reserve_exact(length.saturating_add(LINE_BYTES / size_of::<T>())).map_err(
             |_| {
@@ -22,13 +29,21 @@ impl<T: Real> Aligned<T> {
                 Error::TooLarge(format!("could not get {gigabytes:.1} GB of memory for the model"))
             },
         )?;
-        let mut aligned = Self::within(storage);
-        aligned.storage.resize(aligned.start + length, T::ZERO);
-        Ok(aligned)
+        Ok(Self::within(storage))
+    }
+
+    /// Appends zeros, within the room that was asked for.
+    pub fn resize(&mut self, length: usize) {
+        self.storage.resize(self.start + length, T::ZERO);
     }
 
     pub fn from_slice(values: &[T]) -> Self {
-        let capacity = values.len() + LINE_BYTES / size_of::<T>();
+        Self::copy_with_room(values, values.len())
+    }
+
+    /// A copy of `values` that can be resized to `length`.
+    pub fn copy_with_room(values: &[T], length: usize) -> Self {
+        let capacity = length + LINE_BYTES / size_of::<T>();
         let mut aligned = Self::within(Vec::with_capacity(capacity));
         aligned.storage.extend_from_slice(values);
         aligned

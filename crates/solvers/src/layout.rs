@@ -90,7 +90,7 @@ impl Batch<'_> {
 }
 
 dispatch! {
-    fn rewrite<'a, T>(_simd, rows: Rows<'a>, out: &'a mut [T]) {
+    pub(crate) fn rewrite<'a, T>(_simd, rows: Rows<'a>, out: &'a mut [T]) {
         match rows {
             Rows::F64(matrix) => rewrite_matrix(matrix, out),
             Rows::F32(matrix) => rewrite_matrix(matrix, out),

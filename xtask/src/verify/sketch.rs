@@ -43,6 +43,8 @@ pub fn checks() -> Result<Vec<Check>> {
             let mut table = mixed(90, 24, 24);
             // One column wakes late, and another grows a thousandfold at once.
             table.x.chunks_exact_mut(24).take(41).for_each(|x| (x[0], x[1]) = (0.0, x[1] / 1e3));
+            // A third has one wild value, which forgetting outlives.
+            table.x[20 * 24 + 2] = 200.0;
             lossy.extend(compare(&table, options, 1, &Dense::follow(&table, options))?);
         }
     }
@@ -128,12 +130,12 @@ fn ridge(table: &Table, options: &SketchOptions) -> Col<f64> {
     x.transpose() * kernel.partial_piv_lu().solve(centred(&|i| table.y[i]))
 }
 
-/// The method with its precision as one p × p matrix, `diag(diagonal) + held`.
+/// The method with its precision as one p × p matrix, `diag(diagonal) + Σ stored stored'`.
 struct Dense {
     options: SketchOptions,
     slopes: Col<f64>,
     diagonal: Col<f64>,
-    held: Mat<f64>,
+    stored: Vec<Col<f64>>,
     squares: Col<f64>,
     peaks: Vec<f64>,
     prior: Vec<f64>,
@@ -142,6 +144,7 @@ struct Dense {
     count: f64,
     weight: f64,
     activity: f64,
+    strongest: f64,
     /// What forgetting has done to the diagonal within the block.
     decay: f64,
 }
@@ -154,7 +157,7 @@ impl Dense {
             options,
             slopes: Col::zeros(p),
             diagonal: Col::full(p, first_prior),
-            held: Mat::zeros(p, p),
+            stored: Vec::new(),
             squares: Col::zeros(p),
             peaks: vec![0.0; p],
             prior: vec![first_prior; p],
@@ -163,6 +166,7 @@ impl Dense {
             count: 0.0,
             weight: 0.0,
             activity: 1.0,
+            strongest: 0.0,
             decay: 1.0,
         };
         let (mut mean, mut target_mean) = (Col::zeros(p), 0.0);
@@ -189,14 +193,15 @@ impl Dense {
             let size: f64 = active.map(|j| counts * x[j] * x[j] / precision(j)).sum();
             self.peaks.iter_mut().zip(x.iter()).for_each(|(peak, x)| *peak = peak.max(x * x));
             if self.options.prior == Prior::Scaled && size > 1e3 * (1.0 + self.activity) / opening {
-                self.finish_block();
+                self.finish_block(true);
             }
             for j in (0..x.nrows()).filter(|&j| self.diagonal[j] == 0.0).collect::<Vec<_>>() {
                 self.prior[j] = 0.1 * self.activity * counts * x[j] * x[j];
                 self.diagonal[j] = self.prior[j];
             }
             self.decay *= fade;
-            self.held = Scale(fade) * &self.held + Scale(counts) * x * x.transpose();
+            self.stored.iter_mut().for_each(|row| *row *= fade.sqrt());
+            self.stored.push(Scale(counts.sqrt()) * x);
             self.squares =
                 Col::from_fn(x.nrows(), |j| fade * self.squares[j] + counts * x[j] * x[j]);
             let residual = y - x.transpose() * &self.slopes;
@@ -206,39 +211,69 @@ impl Dense {
         (self.count, self.weight) = (fade * self.count + 1.0, fade * self.weight + weight);
         self.rows += 1;
         if self.room == 0 {
-            self.finish_block();
+            self.finish_block(false);
         }
     }
 
     fn solve(&self, side: Col<f64>) -> Col<f64> {
-        let mut precision = self.held.clone();
+        let mut precision = self.held();
         for (j, &entry) in self.diagonal.iter().enumerate() {
             precision[(j, j)] += if entry > 0.0 { self.decay * entry } else { 1.0 };
         }
         precision.llt(Side::Lower).expect("a precision is positive definite").solve(side)
     }
 
-    fn finish_block(&mut self) {
+    /// The part of the precision that the stored rows hold.
+    fn held(&self) -> Mat<f64> {
+        let p = self.peaks.len();
+        self.stored.iter().fold(Mat::zeros(p, p), |sum, row| sum + row * row.transpose())
+    }
+
+    /// Projects the stored rows, as columns, onto their products with the strongest of them.
+    fn truncate(&mut self) {
+        let (p, n) = (self.peaks.len(), self.stored.len());
+        let root = |j: usize| if self.diagonal[j] > 0.0 { self.diagonal[j].sqrt() } else { 1.0 };
+        let whitened = Mat::from_fn(n, p, |i, j| self.stored[i][j] / root(j));
+        let (kept, mut left) = (self.options.memory.min(n), whitened.clone());
+        let mut products = Mat::zeros(n, kept);
+        // The weakest comes first, so that it takes in no stronger row.
+        for place in (0..kept).rev() {
+            let strongest = left.row_iter().max_by(|a, b| a.norm_l2().total_cmp(&b.norm_l2()));
+            let direction = strongest.map(|row| row / row.norm_l2()).expect("a row is left");
+            products.col_mut(place).copy_from(&left * direction.transpose());
+            left -= products.col(place) * direction;
+        }
+        let mixtures = products.qr().compute_thin_Q();
+        let rows = Mat::from_fn(p, n, |j, i| self.stored[i][j]) * mixtures;
+        self.stored = rows.col_iter().map(|row| row.to_owned()).collect();
+    }
+
+    fn finish_block(&mut self, surprised: bool) {
         let (p, memory) = (self.peaks.len(), self.options.memory);
-        let root =
-            Col::from_fn(p, |j| if self.diagonal[j] > 0.0 { self.diagonal[j].sqrt() } else { 1.0 });
-        let whitened = Mat::from_fn(p, p, |a, b| self.held[(a, b)] / (root[a] * root[b]));
-        let eigen = whitened.self_adjoint_eigen(Side::Lower).expect("a finite matrix");
-        let kept = root.as_diagonal() * eigen.U().subcols(p - memory, memory);
-        let values = eigen.S().column_vector().subrows(p - memory, memory);
-        self.held = &kept * values.as_diagonal() * kept.transpose();
+        if self.stored.len() > memory || self.decay < 1.0 {
+            self.truncate();
+        }
+        let (held, mean_weight) = (self.held(), self.weight / self.count);
+        if self.decay < 1.0 && !surprised {
+            for (peak, squares) in self.peaks.iter_mut().zip(self.squares.iter()) {
+                let faded = (*peak * self.decay).min(squares / mean_weight);
+                *peak = peak.min(faded.max(squares / self.weight));
+            }
+        }
 
         let varied = (0..p).filter(|&j| self.peaks[j] > 0.0);
         self.activity =
             varied.map(|j| self.squares[j] / self.weight / self.peaks[j]).sum::<f64>().max(1.0);
-        let mut pull = Col::zeros(p);
+        let (multiple, mut pull) = (0.1 * self.activity * mean_weight, Col::zeros(p));
+        self.strongest = self.strongest.max(multiple);
         for j in 0..p {
-            let wanted = 0.1 * self.activity * self.weight / self.count * self.peaks[j];
-            if self.options.prior == Prior::Scaled && wanted > self.prior[j] {
-                pull[j] = (wanted - self.prior[j]) * self.slopes[j];
+            let wanted = multiple * self.peaks[j];
+            let stale = self.prior[j] > 4.0 * self.strongest * self.peaks[j];
+            if self.options.prior == Prior::Scaled && (stale || wanted > self.prior[j]) {
+                pull[j] = (wanted - self.prior[j]).max(0.0) * self.slopes[j];
                 self.prior[j] = wanted;
             }
-            let folded = (self.squares[j] - self.held[(j, j)]).max(0.0);
+            let folded = (self.squares[j] - held[(j, j)]).max(0.0);
             self.diagonal[j] = if self.prior[j] > 0.0 { self.prior[j] + folded } else { 0.0 };
         }
         self.decay = 1.0;

@@ -2,6 +2,7 @@
 
 mod file;
 mod frame;
+pub(crate) mod numbers;
 
 use std::any::Any;
 use std::path::Path;

@@ -1,9 +1,12 @@
 //! Sketches made from other models: merged, rearranged, or taken over from the exact method.
 
-use ksgd_kernels::{Level, blas};
+use ksgd_kernels::blas;
 
-use super::panel::{Panel, ranges, reciprocal, widest};
-use super::state::{State, sum_over_panels};
+use super::belief::Wanted;
+use super::panel::running::{LEAST, METRIC, PEAKS};
+use super::panel::{Panel, Sheets, Workspace, reciprocal, totals};
+use super::state::{Scratch, State};
+use super::tails::{Column, Tails};
 use crate::centre::Centre;
 use crate::error::check_mergeable;
 use crate::{Element, Result};
@@ -19,34 +22,26 @@ impl<T: Element> State<T> {
                 self.centre.offset[j] = T::from_f64(centre.offset[j] + rounding);
             }
         }
-        self.set_slopes(slopes);
+        self.set_slopes(0, slopes);
         self.belief.count = centre.totals.effective_rows();
-        for panel in &mut self.panels {
-            for (j, &squares) in squares[panel.range()].iter().enumerate() {
-                panel.columns[j].squares = squares;
-                panel.running.peaks[j] = T::from_f64(squares / centre.totals.weight.max(T::TINY));
-            }
-        }
-        self.finish_block(false);
+        let weight = centre.totals.weight.max(T::TINY);
+        self.sheets.totals.set_row(totals::SQUARES, |j| squares[j]);
+        self.sheets.running.set_row(PEAKS, |j| T::from_f64((squares[j] / weight).sqrt()));
+        self.finish_block();
     }
 
     /// A copy `columns` wide in which column `j` has become column `positions[j]`.
     pub fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
-        self.check_size(columns)?;
-        let panels =
-            ranges::<T>(columns).map(|range| Panel::new(range, self.shape(), &self.belief));
+        let shape = self.shape_for(columns)?;
         let mut moved = Self {
             centre: Centre::new(columns, self.centre.totals.clone())?,
-            panels: panels.collect::<Result<_>>()?,
+            sheets: self.sheets.moved(shape, &self.belief, |j| positions[j] as usize)?,
             window: self.window.clone(),
-            scratch: self.new_scratch(columns)?,
+            scratch: Scratch::new(self.scratch.level, shape, self.memory)?,
             ..*self
         };
-        let step = widest::<T>();
-        for (from, to) in positions.iter().map(|&to| to as usize).enumerate() {
-            let source = &self.panels[from / step];
-            moved.panels[to / step].copy_columns(to % step, source, from % step, 1);
-            if self.centre.totals.fit_intercept {
+        if self.centre.totals.fit_intercept {
+            for (from, to) in positions.iter().map(|&to| to as usize).enumerate() {
                 moved.centre.origin[to] = self.centre.origin[from];
                 moved.centre.offset[to] = self.centre.offset[from];
             }
@@ -70,27 +65,22 @@ impl<T: Element> State<T> {
         other.finish_and_settle();
         let (mut gap, mut target_gaps) = (vec![T::ZERO; self.columns()], vec![0.0; self.targets()]);
         self.centre.merge(&other.centre, &mut gap, &mut target_gaps);
-        self.belief.count += other.belief.count;
-        self.belief.pass = self.belief.pass.max(other.belief.pass);
-        if self.columns() > self.memory {
-            // Shards repeat each other in the directions that neither kept. More prior allows for it.
-            self.belief.shards += other.belief.shards;
-        }
-        let (stored, targets) = (self.window.len() + other.window.len() + 1, self.targets());
-        let weight = self.centre.totals.weight;
-        let (wanted, workspaces) = (self.belief.wanted(weight), &mut self.scratch.workspaces);
-        let sums = (0..stored, targets);
-        sum_over_panels(self.threads, &mut self.panels, workspaces, sums, |panel, work| {
-            let (theirs, gap) = (&other.panels[panel.start / widest::<T>()], &gap[panel.range()]);
-            let own_slopes = panel.slopes.clone();
-            panel.pool_diagonals(theirs, gap, weight, wanted);
-            panel.stack_rows(theirs, gap, &own_slopes, work.level, &mut work.dots);
-            panel.add_gram(work);
+        let wanted = self.merge_belief(&other);
+        let (ours, weight) = (self.window.len(), self.centre.totals.weight);
+        let stored = ours + other.window.len() + 1;
+        self.sheets.stack.deepen(stored);
+        self.scratch.sweeper.sum(self.threads, &mut self.sheets, 0..stored, |panel, work| {
+            let gap = &gap[panel.columns.clone()];
+            panel.stack_rows(ours, &other.sheets, gap, work);
+            panel.pool_diagonals(&other.sheets, gap, weight, wanted, work.targets);
+            panel.add_predictions(stored, work);
+            panel.trial.values.copy_from_slice(panel.running.values);
+            panel.add_products(0..stored, work);
         });
-        let misses = &mut workspaces[0].dots[(stored - 1) * (1 + targets) + 1..];
+        let misses = &mut self.scratch.sweeper.sums().dots_of(stored - 1)[1..];
         misses.iter_mut().zip(target_gaps).for_each(|(miss, gap)| *miss -= gap);
         self.refill_window(stored);
-        self.finish_block(false);
+        self.finish_block();
         Ok(())
     }
 
@@ -105,66 +95,90 @@ impl<T: Element> State<T> {
 
     /// Leaves only directions on the stack, and the current slopes in the panels.
     fn finish_and_settle(&mut self) {
-        self.finish_block(false);
-        self.window.shares(self.scratch.level, &mut self.scratch.shares);
-        for panel in &mut self.panels {
-            panel.settle(&self.scratch.shares, &mut self.scratch.workspaces[0]);
+        self.finish_block();
+        let shares = self.window.shares(&mut self.scratch.shares);
+        self.scratch.sweeper.each(&mut self.sheets, |panel, work| panel.settle(shares, work));
+    }
+
+    fn merge_belief(&mut self, other: &Self) -> Wanted {
+        let (ours, theirs) = (&mut self.belief, &other.belief);
+        ours.count += theirs.count;
+        ours.pass = ours.pass.max(theirs.pass);
+        ours.strongest = ours.strongest.max(theirs.strongest);
+        if self.centre.columns > self.memory {
+            // Shards repeat each other in the directions that neither kept. More prior allows for it.
+            ours.shards += theirs.shards;
         }
+        let totals = &self.centre.totals;
+        ours.wanted(totals.weight, Tails::new(totals.rows, ours.mean_weight(totals.weight)))
     }
 }
 
-impl<T: Element> Panel<T> {
-    /// The diagonal part of a column's precision.
-    fn diagonal(&self, column: usize) -> f64 {
-        let metric = self.running.metric[column].to_f64();
-        if metric > 0.0 { 1.0 / metric } else { 0.0 }
+impl<T: Element> Panel<'_, T> {
+    /// Stacks the directions of `other` and then `gap` under `ours` rows. Takes from the dots of
+    /// each direction what its own model predicts for it.
+    fn stack_rows(&mut self, ours: usize, other: &Sheets<T>, gap: &[T], work: &mut Workspace<T>) {
+        let (level, width, stride) = (work.level, self.width(), self.stack.stride());
+        let theirs = (0..other.stack.rows).map(|row| other.stack.part(row, &self.columns));
+        for (row, values) in (ours..).zip(theirs.chain([gap])) {
+            let (to, padding) = self.stack.values[row * stride..][..width].split_at_mut(gap.len());
+            to.copy_from_slice(values);
+            padding.fill(T::ZERO);
+        }
+        for row in 0..ours + other.stack.rows {
+            for (target, dot) in work.dots_of(row)[1..].iter_mut().enumerate() {
+                let theirs = other.slopes.part(target, &self.columns);
+                let slopes = if row < ours { self.slopes.row(target) } else { theirs };
+                *dot -= blas::dot(level, self.stack.row(row), slopes).to_f64();
+            }
+        }
+    }
+
+    /// Adds to the dots of the `stored` rows what the settled slopes predict for them.
+    fn add_predictions(&self, stored: usize, work: &mut Workspace<T>) {
+        let level = work.level;
+        for row in 0..stored {
+            for (target, dot) in work.dots_of(row)[1..].iter_mut().enumerate() {
+                *dot += blas::dot(level, self.stack.row(row), self.slopes.row(target)).to_f64();
+            }
+        }
     }
 
     /// Merges the columns as if there were no stored rows.
     fn pool_diagonals(
         &mut self,
-        other: &Self,
+        other: &Sheets<T>,
         gap: &[T],
         weight: f64,
-        [fixed, per_peak]: [f64; 2],
+        wanted: Wanted,
+        targets: usize,
     ) {
-        for (j, theirs) in other.columns.iter().enumerate() {
-            let (weights, gap) = ([self.diagonal(j), other.diagonal(j)], gap[j].to_f64().powi(2));
-            let ours = &mut self.columns[j];
-            let folded = (weights[0] - ours.prior + weights[1] - theirs.prior).max(0.0);
-            let peak = self.running.peaks[j].to_f64().max(other.running.peaks[j].to_f64());
-            let peak = peak.max(gap / weight);
-            ours.squares += theirs.squares + gap;
-            ours.prior = (fixed + per_peak * peak).max(ours.prior).max(theirs.prior);
-            self.running.peaks[j] = T::from_f64(peak);
-            self.running.metric[j] = reciprocal(folded + ours.prior);
-            let metric = self.running.metric[j].to_f64();
-            for at in (j..self.slopes.len()).step_by(self.stack.width) {
-                let anchor = self.anchor.get(at).map_or(0.0, |anchor| anchor.to_f64());
-                let moves = [self.slopes[at], other.slopes[at]].map(|b| b.to_f64() - anchor);
-                let pooled = metric * weights[0] * moves[0] + metric * weights[1] * moves[1];
-                self.slopes[at] = T::from_f64(anchor + pooled);
-            }
-        }
-    }
-
-    /// Stacks the directions of `other` and then `gap`. Adds to `dots` how far the pooled slopes
-    /// move each row's prediction from that of its own model.
-    fn stack_rows(&mut self, other: &Self, gap: &[T], own: &[T], level: Level, dots: &mut [f64]) {
-        let (ours, width) = (self.stack.len, self.stack.width);
-        for (i, row) in other.stack.rows().chain([gap]).enumerate() {
-            self.stack.row_mut(ours + i)[..row.len()].copy_from_slice(row);
-        }
-        self.stack.len += other.stack.len + 1;
-        let dots = dots.chunks_exact_mut(1 + self.slopes.len() / width);
-        for ((i, row), dots) in self.stack.rows().enumerate().zip(dots) {
-            for (target, dot) in dots[1..].iter_mut().enumerate() {
-                let predict =
-                    |slopes: &[T]| blas::dot(level, row, &slopes[target * width..][..width]);
-                *dot += predict(&self.slopes).to_f64();
-                if i + 1 < self.stack.len {
-                    *dot -= predict(if i < ours { own } else { &other.slopes }).to_f64();
-                }
+        let [their_metric, their_peaks, their_least] =
+            [METRIC, PEAKS, LEAST].map(|row| other.running.part(row, &self.columns));
+        let [their_squares, their_priors] =
+            [totals::SQUARES, totals::PRIOR].map(|row| other.totals.part(row, &self.columns));
+        let ([metric, _, peaks, least], [squares, priors]) =
+            (self.running.rows_mut(), self.totals.rows_mut());
+        for (j, gap) in gap.iter().map(|gap| gap.to_f64().powi(2)).enumerate() {
+            let diagonals = [metric[j], their_metric[j]].map(|c| reciprocal::<f64>(c.to_f64()));
+            let folded = (diagonals[0] - priors[j] + diagonals[1] - their_priors[j]).max(0.0);
+            let peak = peaks[j].to_f64().max(their_peaks[j].to_f64()).max((gap / weight).sqrt());
+            peaks[j] = T::from_f64(peak);
+            least[j] = T::from_f64(least[j].to_f64().min(their_least[j].to_f64()));
+            squares[j] += their_squares[j] + gap;
+            let before = priors[j].max(their_priors[j]);
+            let renewed =
+                wanted.renew(Column::new(squares[j], peaks[j], least[j]), before, T::TINY);
+            priors[j] = renewed.max(before);
+            metric[j] = reciprocal(if priors[j] > 0.0 { folded + priors[j] } else { 0.0 });
+            let shares = diagonals.map(|diagonal| diagonal * metric[j].to_f64());
+            for target in 0..targets {
+                let anchor =
+                    if self.anchored { self.slopes.row(targets + target)[j] } else { T::ZERO };
+                let theirs = other.slopes.part(target, &self.columns)[j];
+                let ours = &mut self.slopes.row_mut(target)[j];
+                let moves = [*ours, theirs].map(|slope| slope.to_f64() - anchor.to_f64());
+                *ours = T::from_f64(anchor.to_f64() + shares[0] * moves[0] + shares[1] * moves[1]);
             }
         }
     }

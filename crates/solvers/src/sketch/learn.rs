@@ -1,8 +1,12 @@
 //! Rows join the block one by one, and a finished block is compressed.
 
-use super::panel::Arrivals;
-use super::state::{Scratch, State, sum_over_panels};
-use super::window::triangle;
+use ksgd_kernels::sketch::triangle;
+
+use super::belief::Wanted;
+use super::panel::running::{LATEST, LEAST};
+use super::renew::Renewal;
+use super::stage::Arrivals;
+use super::state::{Scratch, State};
 use crate::rows::is_safe;
 use crate::{Batch, Element, Result, Rows};
 
@@ -18,97 +22,147 @@ enum Verdict {
     Invalid,
 }
 
+/// A block that has ended, and that the next sweep compresses.
+#[derive(Clone, Copy)]
+struct Ended {
+    decay: f64,
+    wanted: Wanted,
+}
+
 impl<T: Element> State<T> {
-    pub fn learn(&mut self, batch: Batch<'_>, mut predictions: Option<&mut [f64]>) -> Result<()> {
-        let targets = self.targets();
-        batch.check_shape(self.columns(), targets, predictions.as_deref())?;
-        let mut done = 0;
+    pub fn learn(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
+        batch.check_shape(self.columns(), self.targets(), predictions.as_deref())?;
+        self.sheets.stack.deepen(self.window.len() + batch.rows.len());
+        let outcome = self.learn_rows(batch, predictions);
+        if self.room == 0 {
+            self.finish_block();
+        }
+        outcome
+    }
+
+    /// A full block waits for the rows after it, so that one sweep over the panels serves both.
+    fn learn_rows(&mut self, batch: Batch<'_>, mut predictions: Option<&mut [f64]>) -> Result<()> {
+        let (mut done, mut next) = (0, Verdict::Sound);
         while done < batch.rows.len() {
-            let out = predictions.as_deref_mut().map(|out| &mut out[done * targets..]);
-            done += self
-                .learn_some(batch.slice(done..batch.rows.len()), out)
-                .map_err(|error| error.after_rows(done))?;
+            let out = predictions.as_deref_mut().map(|out| &mut out[done * self.targets()..]);
+            // A row that has been found unsound is staged alone.
+            let end = if next == Verdict::Sound { batch.rows.len() } else { done + 1 };
+            let learned = self.learn_some(batch.slice(done..end), out);
+            let (count, verdict) = learned.map_err(|error| error.after_rows(done))?;
+            (done, next) = (done + count, verdict);
         }
         Ok(())
     }
 
-    /// Learns as many of the first rows as can be staged together, and returns how many.
-    fn learn_some(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<usize> {
+    /// Learns as many of the first rows as can be staged together. Returns how many, and what is
+    /// known of the next.
+    fn learn_some(
+        &mut self,
+        batch: Batch<'_>,
+        predictions: Option<&mut [f64]>,
+    ) -> Result<(usize, Verdict)> {
+        let ended = (self.room == 0).then(|| self.end_block(false));
         let planned = self.plan(batch);
-        let (sound, next) = self.stage(batch.rows, planned);
+        self.sweep(ended, batch.rows, planned);
+        let (sound, next) = self.judge(planned);
+        // The rows that were staged after an unsound one must not count yet.
+        if sound.max(1) < planned {
+            self.sweep(None, batch.rows, sound.max(1));
+        }
         if sound > 0 {
-            if sound < planned {
-                self.stage(batch.rows, sound);
-            }
             self.commit(batch.slice(0..sound), predictions);
-            return Ok(sound);
+            return Ok((sound, next));
         }
         if next == Verdict::Invalid {
             return Err(batch.rows.blame(0));
         }
-        self.learn_apart(batch, predictions, next == Verdict::Surprising)?;
-        Ok(1)
+        self.check_apart(batch, predictions)?;
+        if next == Verdict::Surprising {
+            let ended = self.end_block(true);
+            self.sweep(Some(ended), batch.rows, 1);
+            self.commit(batch.slice(0..1), None);
+        }
+        Ok((1, Verdict::Sound))
     }
 
     /// Sets the increments of the ordinary rows that come first and fit in the block. Returns how
     /// many there are.
     fn plan(&mut self, batch: Batch<'_>) -> usize {
-        let (columns, totals) = (self.centre.columns, &mut self.centre.totals);
+        let (columns, totals) = (self.centre.columns, &self.centre.totals);
         if totals.needs_origin() {
             return 0;
         }
-        let (weight_so_far, mut planned) = (totals.weight, 0);
+        let (mut so_far, mut planned) = (totals.weight, 0);
         while planned < self.room.min(batch.rows.len())
             && let Ok((_, weight)) = batch.labels::<T>(planned, totals.targets())
             && weight > 0.0
             && !matches!(batch.rows, Rows::Sparse(rows) if rows.checked_row(planned, columns).is_err())
         {
-            self.scratch.increments[planned] = totals.increment(weight);
-            totals.weight = self.scratch.increments[planned].weight;
+            self.scratch.increments[planned] = totals.increment_after(so_far, weight);
+            so_far = self.scratch.increments[planned].weight;
             planned += 1;
         }
-        totals.weight = weight_so_far;
         planned
     }
 
-    /// Stages the first `count` planned rows. Returns how many are sound, and what the next one is.
-    fn stage(&mut self, rows: Rows<'_>, count: usize) -> (usize, Verdict) {
-        if count == 0 {
-            return (0, Verdict::Sound);
+    /// Compresses the block that has `ended`, if one has, and stages the first `count` planned rows.
+    fn sweep(&mut self, ended: Option<Ended>, rows: Rows<'_>, count: usize) {
+        if ended.is_none() && count == 0 {
+            return;
         }
-        let (first, targets) = (self.window.len(), self.targets());
-        let Scratch { workspaces, increments, .. } = &mut self.scratch;
-        let increments = &increments[..count];
-        let arrivals = Arrivals { rows, increments, centre: &self.centre, belief: self.belief };
-        let sums = (first..first + count, targets);
-        sum_over_panels(self.threads, &mut self.panels, workspaces, sums, |panel, work| {
-            panel.stage(&arrivals, work);
+        let (stored, most) = (self.window.len(), self.directions());
+        let Scratch { level, sweeper, directions, increments, shares, .. } = &mut self.scratch;
+        let renewal = ended.map(|Ended { decay, wanted }| {
+            let rotation = directions.choose(*level, &self.window, decay, most);
+            let kept = rotation.map_or(stored, |rotation| rotation.outputs);
+            Renewal { shares: self.window.shares(shares), kept, rotation, wanted }
         });
-        let verdicts = (first..first + count).map(|row| {
-            let dots = &workspaces[0].dots[row * (1 + targets)..][..=targets];
-            let size = workspaces[0].gram[triangle(row) + row];
-            let unweighted = dots[0] / increments[row - first].scale.powi(2).clamp(T::TINY, 1.0);
-            if !is_safe::<T>(unweighted) || !dots.iter().all(|dot| dot.is_finite()) {
-                Verdict::Invalid
-            } else if self.belief.is_surprised_by(size) {
-                Verdict::Surprising
-            } else if is_safe::<T>(size) {
-                Verdict::Sound
-            } else {
-                Verdict::Invalid
+        let first = renewal.as_ref().map_or(stored, |renewal| renewal.kept);
+        let (increments, centre, opening) =
+            (&increments[..count], &self.centre, self.belief.opening());
+        let arrivals = Arrivals { rows, increments, first, centre, opening };
+        let changed = if ended.is_some() { 0 } else { first }..first + count;
+        sweeper.sum(self.threads, &mut self.sheets, changed.clone(), |panel, work| {
+            if let Some(renewal) = &renewal {
+                panel.renew(renewal, arrivals.ahead(&panel.columns), work);
             }
+            panel.stage(&arrivals, work);
+            panel.add_products(changed.clone(), work);
         });
-        let mut unsound = verdicts.enumerate().filter(|&(_, verdict)| verdict != Verdict::Sound);
-        unsound.next().unwrap_or((count, Verdict::Sound))
+        if ended.is_some() {
+            self.refill_window(first);
+        }
+    }
+
+    /// How many of the `count` staged rows are sound, and what the next one is.
+    fn judge(&mut self, count: usize) -> (usize, Verdict) {
+        let (first, sums) = (self.window.len(), self.scratch.sweeper.sums());
+        for (row, increment) in (first..first + count).zip(&self.scratch.increments) {
+            let (size, dots) = (sums.gram[triangle(row) + row], sums.dots_of(row));
+            let unweighted = dots[0] / increment.scale.powi(2).clamp(T::TINY, 1.0);
+            let finite = is_safe::<T>(unweighted) && dots.iter().all(|dot| dot.is_finite());
+            if finite && self.belief.is_surprised_by(size) {
+                return (row - first, Verdict::Surprising);
+            }
+            if !finite || !is_safe::<T>(size) {
+                return (row - first, Verdict::Invalid);
+            }
+        }
+        (count, Verdict::Sound)
     }
 
     /// Learns the staged rows, which are all of `batch`.
     fn commit(&mut self, batch: Batch<'_>, mut predictions: Option<&mut [f64]>) {
         let (count, targets) = (batch.rows.len(), self.targets());
-        self.panels.iter_mut().for_each(|panel| panel.commit(count, &mut self.centre));
-        let Scratch { level, workspaces, increments, residuals, view, .. } = &mut self.scratch;
-        let (sums, totals) = (&workspaces[0], &mut self.centre.totals);
+        let Scratch { sweeper, increments, residuals, view, .. } = &mut self.scratch;
+        std::mem::swap(&mut self.sheets.running, &mut sweeper.trial);
+        if self.centre.totals.fit_intercept {
+            std::mem::swap(&mut self.centre.offset, &mut sweeper.trial_offset);
+        }
+        self.sheets.stack.rows += count;
+        self.room -= count;
         view.expire();
+        let (sums, totals) = (&*sweeper.sums(), &mut self.centre.totals);
         for (row, y) in batch.targets.chunks_exact(targets).enumerate() {
             let settled = &sums.dots[self.window.len() * (1 + targets) + 1..][..targets];
             let scale = increments[row].scale;
@@ -117,7 +171,7 @@ impl<T: Element> State<T> {
             }
             self.decay *= totals.forgetting;
             self.belief.count = self.belief.count * totals.forgetting + 1.0;
-            self.window.push::<T>(*level, &sums.gram, self.decay, residuals);
+            self.window.push(&sums.gram, self.decay, residuals);
             let out = predictions.iter_mut().flat_map(|out| &mut out[row * targets..][..targets]);
             for (target, out) in out.enumerate() {
                 let deviation =
@@ -126,20 +180,11 @@ impl<T: Element> State<T> {
             }
             totals.accept(y, increments[row]);
         }
-        self.room -= count;
-        if self.room == 0 {
-            self.finish_block(false);
-        }
     }
 
-    /// Deals with the first row of `batch`, which is faulty, weighs nothing, sets the origin, or is
-    /// staged and `surprising`.
-    fn learn_apart(
-        &mut self,
-        batch: Batch<'_>,
-        predictions: Option<&mut [f64]>,
-        surprising: bool,
-    ) -> Result<()> {
+    /// Checks and predicts the first row of `batch`, which is faulty, weighs nothing, is surprising,
+    /// or sets the origin. The last of these it also learns.
+    fn check_apart(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
         let (targets, weight) = batch.labels::<T>(0, self.targets())?;
         let mut buffers = std::mem::take(&mut self.scratch.rows);
         let (converted, scaled) = buffers.split_at_mut(self.columns());
@@ -152,70 +197,54 @@ impl<T: Element> State<T> {
             if weight > 0.0 && self.centre.totals.needs_origin() {
                 let increment = self.centre.totals.increment(weight);
                 self.centre.accept(level, x, scaled, targets, increment);
-                self.belief.count = 1.0;
+                self.note_origin(x);
             }
             Ok(())
         });
         self.scratch.rows = buffers;
-        if outcome.is_ok() && surprising {
-            // The rows that were staged after this one must not count yet.
-            self.stage(batch.rows, 1);
-            self.finish_block(true);
-            self.stage(batch.rows, 1);
-            self.commit(batch.slice(0..1), None);
-        }
         outcome
     }
 
-    /// Settles the slopes, keeps the strongest directions of the stored rows, moves the rest to the
-    /// diagonal, and begins a block under the new metric. With `staged`, the prior also allows for
-    /// the one row that is staged.
-    pub fn finish_block(&mut self, staged: bool) {
-        let (targets, most) = (self.targets(), self.directions());
-        let Scratch { level, workspaces, rotation, shares, view, increments, .. } =
-            &mut self.scratch;
-        view.expire();
-        self.window.shares(*level, shares);
-        let kept = rotation.choose(&self.window, self.decay, most);
-        let panels = self.panels.iter_mut();
-        let activity = panels.map(|panel| panel.absorb_squares(self.decay, staged));
-        let weight = self.centre.totals.weight;
-        self.belief.activity = (activity.sum::<f64>() / weight).max(1.0);
-        // Before any row has counted, a staged one is all there is to go by.
-        let wanted = self.belief.wanted(if weight > 0.0 { weight } else { increments[0].weight });
-        let weights = &rotation.weights;
-        let sums = (0..kept, targets);
-        sum_over_panels(self.threads, &mut self.panels, workspaces, sums, |panel, work| {
-            panel.settle(shares, work);
-            panel.rotate(weights, kept, work);
-            panel.renew_metric(wanted, work);
-            panel.add_gram(work);
+    fn note_origin(&mut self, x: &[T]) {
+        self.belief.count = 1.0;
+        self.sheets.running.set_row(LEAST, |j| {
+            let size = x[j].to_f64().abs();
+            T::from_f64(if size > 0.0 { size.min(1.0) } else { 1.0 })
         });
-        self.refill_window(kept);
-        self.begin_block();
-    }
-
-    /// Builds the window from the sums in the first workspace. Its dots are how far the settled
-    /// slopes miss each stored row.
-    pub fn refill_window(&mut self, stored: usize) {
-        let Scratch { level, workspaces, residuals, .. } = &mut self.scratch;
-        self.window.clear();
-        for dots in workspaces[0].dots.chunks_exact(1 + residuals.len()).take(stored) {
-            residuals.iter_mut().zip(&dots[1..]).for_each(|(residual, miss)| *residual = -miss);
-            self.window.push::<T>(*level, &workspaces[0].gram, 1.0, residuals);
+        if self.centre.totals.forgetting < 1.0 {
+            self.sheets.running.set_row(LATEST, |j| x[j]);
         }
     }
 
-    fn begin_block(&mut self) {
+    /// Settles the slopes, keeps the strongest directions of the stored rows, moves the rest to the
+    /// diagonal, and begins a block under the new metric.
+    pub fn finish_block(&mut self) {
+        let ended = self.end_block(false);
+        self.sweep(Some(ended), Rows::from(&[0.0; 0]), 0);
+    }
+
+    /// With `staged`, the prior also allows for the one row that is staged.
+    fn end_block(&mut self, staged: bool) -> Ended {
+        let ended = Ended { decay: self.decay, wanted: self.survey(staged) };
         // The first blocks are short, since the columns' scales are not known yet.
         let early = usize::try_from(self.centre.totals.rows / 2).unwrap_or(usize::MAX);
-        (self.room, self.decay) = (self.block().min(early).max(1), 1.0);
-        let forgetting = self.centre.totals.forgetting;
-        if forgetting < 1.0 {
-            self.room = self.room.min((LEAST_DECAY.ln() / forgetting.ln()) as usize).max(1);
-            // The mean of a column that rests at its origin would sink into subnormal numbers.
-            let faded = self.centre.offset.iter_mut().filter(|x| x.to_f64().powi(2) < T::TINY);
-            faded.for_each(|offset| *offset = T::ZERO);
+        let halving = (LEAST_DECAY.ln() / self.centre.totals.forgetting.ln()).abs() as usize;
+        (self.room, self.decay) = (self.block().min(early).min(halving).max(1), 1.0);
+        ended
+    }
+
+    /// Builds the window from the latest sums, whose dots are how far the settled slopes miss each
+    /// stored row.
+    pub fn refill_window(&mut self, stored: usize) {
+        let Scratch { sweeper, residuals, view, .. } = &mut self.scratch;
+        let sums = sweeper.sums();
+        view.expire();
+        self.window.clear();
+        self.sheets.stack.rows = stored;
+        for row in 0..stored {
+            let misses = &sums.dots_of(row)[1..];
+            residuals.iter_mut().zip(misses).for_each(|(residual, miss)| *residual = -miss);
+            self.window.push(&sums.gram, 1.0, residuals);
         }
     }
 }

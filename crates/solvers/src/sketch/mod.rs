@@ -2,10 +2,16 @@
 
 mod belief;
 mod combine;
+mod directions;
 mod learn;
 mod panel;
-mod stack;
+mod renew;
+mod sheet;
+mod stage;
 mod state;
+mod survey;
+mod tails;
+mod view;
 mod window;
 
 use self::state::State;
@@ -144,13 +150,13 @@ impl Solver for SketchedKsgd {
     }
 
     fn reserve(&mut self, columns: usize) -> Result<()> {
-        either_precision!(&self.0, state => state.check_size(columns))
+        either_precision!(&self.0, state => state.shape_for(columns).map(drop))
     }
 
     fn next_pass(&mut self) -> Result<()> {
         either_precision!(&mut self.0, state => {
             state.belief.pass += 1.0;
-            state.finish_block(false);
+            state.finish_block();
         });
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::tables::batch;
 /// Several panels and tasks in either precision, the last panel part-filled.
 const WIDE: usize = 2100;
 
-fn small() -> SketchOptions {
+pub(super) fn small() -> SketchOptions {
     SketchOptions { memory: 8, ..SketchOptions::default() }
 }
 
@@ -35,13 +35,13 @@ fn latent(rows: usize, columns: usize) -> Table {
     Table { columns, x: noise.iter().enumerate().map(entry).collect(), y: sources.y }
 }
 
-fn fitted(table: &Table, options: SketchOptions) -> SketchedKsgd {
+pub(super) fn fitted(table: &Table, options: SketchOptions) -> SketchedKsgd {
     let mut model = SketchedKsgd::new(table.columns, options).unwrap();
     model.learn_batch(batch(table)).unwrap();
     model
 }
 
-fn predictions(model: &SketchedKsgd, table: &Table) -> Vec<f64> {
+pub(super) fn predictions(model: &SketchedKsgd, table: &Table) -> Vec<f64> {
     model.predict_batch(batch(table).rows).unwrap()
 }
 

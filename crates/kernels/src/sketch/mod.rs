@@ -1,0 +1,20 @@
+//! The arithmetic of the sketch: products on a panel of stored rows, the tallies that a new row
+//! adds to, and the factors of the small matrix.
+
+mod ahead;
+mod factors;
+mod products;
+mod tallies;
+
+pub use ahead::Ahead;
+pub use factors::{Basis, eliminate, leading_basis};
+pub use products::{
+    Rotation, STRIP_BYTES, Stack, TILE_ROWS, add_rows, add_squares, gram, rotate, weight_index,
+};
+pub use tallies::{NewRow, Tallies, note_moves, tally};
+
+/// How many numbers the first `rows` rows of a packed lower triangle hold.
+#[inline(always)]
+pub fn triangle(rows: usize) -> usize {
+    rows * (rows + 1) / 2
+}

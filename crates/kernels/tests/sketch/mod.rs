@@ -1,0 +1,132 @@
+//! The sketch's kernels against plain loops, at every level.
+
+use ksgd_kernels::sketch::{
+    self, Ahead, Basis, NewRow, Rotation, Stack, TILE_ROWS, Tallies, triangle, weight_index,
+};
+use ksgd_kernels::{Level, padded};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+const WIDTH: usize = 64;
+const STRIDE: usize = 72;
+
+/// Small whole numbers, whose sums of products are exact in any order.
+fn whole(count: usize, seed: u64) -> Vec<f64> {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    (0..count).map(|_| f64::from(random.random_range(-4..=4))).collect()
+}
+
+fn dot(x: &[f64], y: &[f64]) -> f64 {
+    x.iter().zip(y).map(|(x, y)| x * y).sum()
+}
+
+fn products(
+    level: Level,
+    rows: Stack<'_, f64>,
+    new: std::ops::Range<usize>,
+    metric: &[f64],
+) -> Vec<f64> {
+    let (mut gram, mut scratch) =
+        (vec![0.0; triangle(new.end)], vec![f64::NAN; TILE_ROWS * STRIDE]);
+    sketch::gram(level, rows, new, metric, &mut scratch, &mut gram, Ahead::default());
+    gram
+}
+
+#[test]
+fn gram_fills_in_just_the_new_rows() {
+    let (values, metric) = (whole(17 * STRIDE, 1), whole(WIDTH, 2));
+    let rows = Stack { values: &values, stride: STRIDE };
+    for (level, first) in Level::all().flat_map(|level| (0..=17).map(move |first| (level, first))) {
+        let entry = |i: usize, j: usize| {
+            let terms =
+                (0..WIDTH).map(|k| metric[k] * values[i * STRIDE + k] * values[j * STRIDE + k]);
+            if i < first { 0.0 } else { terms.sum() }
+        };
+        let expected: Vec<f64> = (0..17).flat_map(|i| (0..=i).map(move |j| entry(i, j))).collect();
+        assert_eq!(products(level, rows, first..17, &metric), expected);
+    }
+}
+
+#[test]
+fn rotate_mixes_the_rows_in_place() {
+    for (level, count) in Level::all().flat_map(|level| [(level, 16), (level, 19)]) {
+        let inputs: Vec<usize> = (0..count).map(|input| (7 * input + 3) % count).collect();
+        let (before, outputs, given) = (whole(count * STRIDE, 3), 14, whole(count * count, 4));
+        let mut weights = vec![0.0; count * 3 * TILE_ROWS];
+        let mut expected = before.clone();
+        for output in 0..outputs {
+            let weight = |input: usize| given[output * count + input];
+            (output..count).for_each(|i| weights[weight_index(count, i, output)] = weight(i));
+            for k in 0..WIDTH {
+                let terms = (output..count).map(|i| weight(i) * before[inputs[i] * STRIDE + k]);
+                expected[output * STRIDE + k] = terms.sum();
+            }
+        }
+        let (mut rows, mut scratch) = (before.clone(), vec![f64::NAN; count * WIDTH]);
+        let rotation = Rotation { inputs: &inputs, outputs, weights: &weights };
+        sketch::rotate(level, &mut rows, STRIDE, WIDTH, rotation, &mut scratch, Ahead::default());
+        assert_eq!(rows, expected);
+    }
+}
+
+#[test]
+fn eliminate_solves_a_unit_triangle_whatever_lies_above_it() {
+    for (level, n) in Level::all().flat_map(|level| (0..22).map(move |n| (level, n))) {
+        let (columns, expected) = (whole(n * STRIDE, 5), whole(n, 6));
+        let below = |i: usize| (0..i).map(|k| columns[k * STRIDE + i] * expected[k]).sum::<f64>();
+        let mut v: Vec<f64> = (0..n).map(|i| expected[i] + below(i)).collect();
+        v.resize(padded::<f64>(n), f64::NAN);
+        let mut found = vec![0.0; n];
+        sketch::eliminate(level, Stack { values: &columns, stride: STRIDE }, &mut v, &mut found);
+        assert_eq!(found, expected);
+    }
+}
+
+#[test]
+fn the_leading_basis_is_orthonormal_and_holds_all_of_a_low_rank_matrix() {
+    let (n, rank, stride) = (21, 9, padded::<f64>(21));
+    let mut values = whole(n * STRIDE, 7);
+    values.chunks_mut(STRIDE).for_each(|row| row[rank..].fill(0.0));
+    for level in Level::all() {
+        let gram = products(level, Stack { values: &values, stride: STRIDE }, 0..n, &[1.0; WIDTH]);
+        let (mut vectors, mut order) = (vec![f64::NAN; 12 * stride], vec![0; n]);
+        let basis = Basis { vectors: &mut vectors, order: &mut order, scratch: &mut [0.0; 63] };
+        assert_eq!(sketch::leading_basis(level, &gram, &[1.0; 21], 12, [1e-12, 0.0], basis), rank);
+        let vectors: Vec<_> = vectors.chunks(stride).take(rank).collect();
+        for (k, vector) in vectors.iter().enumerate() {
+            assert!(order[..k].iter().all(|&row| vector[row] == 0.0));
+            for (j, other) in vectors.iter().enumerate() {
+                assert!((dot(vector, other) - f64::from(j == k)).abs() < 1e-13);
+            }
+            let column: Vec<f64> = (0..n).map(|row| values[row * STRIDE + k]).collect();
+            let held: f64 = vectors.iter().map(|vector| dot(vector, &column).powi(2)).sum();
+            assert!((held / dot(&column, &column) - 1.0).abs() < 1e-13);
+        }
+    }
+}
+
+#[test]
+fn tally_follows_two_rows() {
+    for (level, p) in Level::all().flat_map(|level| (0..20).map(move |p| (level, p))) {
+        let (x, y, origin) = (whole(p, 8), whole(p, 9), whole(p, 10));
+        let [mut u, mut v, mut offset, mut squares, mut peaks] = [(); 5].map(|()| vec![0.0; p]);
+        let mut least = vec![3.0; p];
+        let rows =
+            [(&x, &mut u), (&y, &mut v)].map(|(x, u)| NewRow { x, u, scale: 2.0, gain: 0.25 });
+        let (offset, squares, peaks) = (&mut offset[..], &mut squares[..], &mut peaks[..]);
+        let tallies = Tallies { offset, squares, peaks, least: &mut least };
+        let norms = sketch::tally(level, rows, &origin, 0.5, tallies, 0);
+        assert_eq!(norms, [dot(&u, &u), dot(&v, &v)]);
+        for j in 0..p {
+            let (first, second) = (x[j] - origin[j], y[j] - (x[j] + origin[j]) / 2.0);
+            assert_eq!(
+                [u[j], v[j], offset[j]],
+                [2.0 * first, 2.0 * second, (first + second) / 2.0]
+            );
+            assert_eq!(squares[j], 0.5 * u[j] * u[j] + v[j] * v[j]);
+            assert_eq!(peaks[j], first.abs().max(second.abs()));
+            let sizes = [x[j].abs(), y[j].abs()].into_iter().filter(|&size| size > 0.0);
+            assert_eq!(least[j], sizes.fold(3.0, f64::min));
+        }
+    }
+}
