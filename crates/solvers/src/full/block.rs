@@ -163,6 +163,7 @@ impl Block {
 }
 
 /// The least and the greatest of the weights and 1, if all are valid and above 0.
+#[inline]
 pub(super) fn weight_range(weights: Option<&[f64]>) -> Option<[f64; 2]> {
     let (mut lightest, mut heaviest) = (1.0, 1.0);
     for &weight in weights.unwrap_or_default() {

@@ -29,8 +29,6 @@ const SAFE_EIGENVALUE: f64 = 1e-6;
 const HEADROOM: f64 = 8.0;
 /// Under forgetting, the budgets must also last for this many rows, and one for each column.
 const SHORTEST_LIFE: usize = 3 * BLOCK_ROWS;
-/// The pause between tries is below two to this power, in blocks.
-const MOST_SETBACKS: u8 = 6;
 
 const SUMS: usize = 0;
 const SQUARES: usize = 1;
@@ -78,20 +76,22 @@ impl Totals {
 #[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Patience {
-    /// It rises with each try that did not pay, and falls with each that did.
-    setbacks: u8,
+    /// The pause after the next try that does not pay.
+    next_pause: u16,
     /// The blocks to let pass before the next try.
-    pause: u8,
+    pause: u16,
 }
 
 impl Patience {
     /// Takes note of a try that ended after this many rows.
     pub fn judge(&mut self, rows: u64, columns: usize) {
         if rows > columns as u64 {
-            self.setbacks /= 2;
+            self.next_pause /= 4;
         } else {
-            self.pause = (1 << self.setbacks.min(MOST_SETBACKS)) - 1;
-            self.setbacks = self.setbacks.min(MOST_SETBACKS) + 1;
+            // A try costs about a block for every 256 columns: an eighth of the longest pause.
+            let longest = (4 + columns / 32) as u16;
+            self.pause = self.next_pause.min(longest);
+            self.next_pause = 2 * self.pause + 1;
         }
     }
 

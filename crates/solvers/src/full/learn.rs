@@ -17,11 +17,13 @@ const FEWEST_REFLECTED: usize = 32;
 
 impl FullKsgd {
     /// How many rows that need no prediction can wait for a block to fill, if any can.
+    #[inline]
     pub(super) fn block_rows(&self) -> Option<usize> {
         self.settings.block_rows().filter(|_| self.window.is_none() && self.stop.is_none())
     }
 
     /// Blocks end whenever `size` rows have waited, so the result does not depend on the batches.
+    #[inline]
     pub(super) fn learn_in_blocks(&mut self, batch: Batch<'_>, size: usize) -> Result<()> {
         let rows = batch.rows.len();
         let mut next =

@@ -51,7 +51,7 @@ impl FullKsgd {
 
     /// Makes sure of the memory to solve, and for `more` copies of the factor.
     #[inline]
-    pub(super) fn check_memory_to_read(&self, more: usize) -> Result<()> {
+    pub(crate) fn check_memory_to_read(&self, more: usize) -> Result<()> {
         if self.fit.factor.columns() <= FEW_COLUMNS {
             return Ok(());
         }

@@ -147,16 +147,19 @@ pub(super) struct Settings {
 }
 
 impl Settings {
+    #[inline]
     pub fn forgets(&self) -> bool {
         self.forgetting < 1.0
     }
 
     /// What forgetting leaves of a row after this many more.
+    #[inline]
     pub fn decay(&self, rows: usize) -> f64 {
         if self.forgets() { self.forgetting.powi(rows as i32) } else { 1.0 }
     }
 
     /// How many rows make a block, unless they are forgotten too fast for blocks to pay.
+    #[inline]
     pub fn block_rows(&self) -> Option<usize> {
         let mut sizes = (0..5).map(|halvings| BLOCK_ROWS >> halvings);
         sizes.find(|&rows| self.decay(rows) >= STEEPEST_BLOCK)

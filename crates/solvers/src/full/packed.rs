@@ -1,6 +1,7 @@
 //! One whole block, made ready for the sums of products. It needs nothing from the blocks before
 //! it, so threads can take one each.
 
+use faer::MatRef;
 use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, Column, LINE, Packing, Replaced, Role};
 use ksgd_kernels::{Level, blas};
 
@@ -11,7 +12,7 @@ use super::moments::Moments;
 use super::options::Settings;
 use super::products::Products;
 use crate::aligned::Aligned;
-use crate::layout::convert;
+use crate::layout::{convert, rewrite};
 use crate::rows::is_safe;
 use crate::threads::Threads;
 use crate::{Batch, Rows};
@@ -54,7 +55,7 @@ impl Source<'_> {
             }
             Self::Unchecked(Batch { targets, .. }) if j >= features => {
                 let count = targets.len() / BLOCK_ROWS;
-                let matrix = faer::MatRef::from_row_major_slice(targets, BLOCK_ROWS, count);
+                let matrix = MatRef::from_row_major_slice(targets, BLOCK_ROWS, count);
                 convert(matrix.col(j - features).transpose(), out);
             }
             Self::Unchecked(batch) => match batch.rows {
@@ -69,7 +70,7 @@ impl Source<'_> {
 #[derive(Clone, Debug)]
 pub(super) struct Packed {
     /// Rows that had to be laid out anew.
-    staged: Block,
+    staged: Vec<f64>,
     sums: Summands,
 }
 
@@ -106,7 +107,7 @@ impl Packed {
             weight: 0.0,
             totals: Grid::zeros(2, features + targets + replaced),
         };
-        Self { staged: Block::new(features + targets), sums }
+        Self { staged: Vec::new(), sums }
     }
 
     /// Whether it was made for as many replaced columns.
@@ -124,16 +125,14 @@ impl Packed {
                 return true;
             }
         };
-        if frame.features() > FEW_FEATURES && batch.rows.borrow::<f64>(0).is_none() {
-            self.staged.clear();
-            let is_plain = self.staged.try_append(frame.level, batch, frame.features());
-            if is_plain {
-                self.sums.fill(frame, Source::Checked(&self.staged), batch.weights);
-            }
-            return is_plain;
-        }
         let Some([lightest, heaviest]) = weight_range(batch.weights) else { return false };
-        self.sums.fill(frame, source, batch.weights);
+        let mut rows = batch.rows;
+        if frame.features() > FEW_FEATURES && rows.borrow::<f64>(0).is_none() {
+            self.staged.resize(BLOCK_ROWS * frame.features(), 0.0);
+            rewrite(frame.level, rows, &mut self.staged);
+            rows = MatRef::from_row_major_slice(&self.staged, BLOCK_ROWS, frame.features()).into();
+        }
+        self.sums.fill(frame, Source::Unchecked(Batch { rows, ..batch }), batch.weights);
         // |x|² is at most 2|mean|² + 2|deviation|², and the rest of the factor allows for rounding.
         let (origin, oldest) = (frame.moments.origin(), self.sums.roots[0]);
         let squares: f64 = self.totals()[1][..frame.features() + frame.targets()].iter().sum();

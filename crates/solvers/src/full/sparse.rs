@@ -32,6 +32,7 @@ pub(super) struct Queue {
 }
 
 impl Queue {
+    #[inline]
     pub fn len(&self) -> usize {
         self.weights.len()
     }
@@ -79,6 +80,7 @@ pub(super) struct Sparse {
 }
 
 impl Sparse {
+    #[inline]
     pub fn rows(&self) -> u64 {
         self.queue.len() as u64 + self.sums.as_ref().map_or(0, |sums| sums.rows)
     }

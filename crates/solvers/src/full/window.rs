@@ -20,11 +20,13 @@ const MOST_WINDOWS: u64 = 8;
 
 /// The distance between checkpoints while this many rows are held. It weighs the rebuilds that
 /// frequent reads pay for against the single rows that one read does.
+#[inline]
 fn spacing(held: usize) -> usize {
     1 << (held / 4).max(32).ilog2()
 }
 
 /// How many rows a window of this size stores.
+#[inline]
 pub(super) fn slots(size: usize) -> usize {
     size.saturating_add(spacing(size))
 }

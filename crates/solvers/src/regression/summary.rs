@@ -85,6 +85,7 @@ impl Regression {
             return Ok(summary);
         }
         let full = self.exact("statistics")?;
+        full.check_memory_to_read(0)?;
         let is_penalised = full.alphas().iter().any(|&alpha| alpha > 0.0);
         let left_out: Vec<usize> =
             redundant.iter().filter(|_| !is_penalised).map(|&j| j as usize).collect();

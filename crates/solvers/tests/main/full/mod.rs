@@ -4,6 +4,8 @@ mod blocks;
 mod exact;
 mod faults;
 mod ridge;
+#[cfg(feature = "save")]
+mod saved;
 mod statistics;
 mod streams;
 
