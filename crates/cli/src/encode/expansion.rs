@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use ksgd::faer::MatRef;
-use ksgd::{Haar, Solver};
+use ksgd::{Haar, Method, Solver};
 use ksgd_data::Batch;
 
 use super::levels::{Levels, MOST_AVERAGED};
@@ -11,6 +11,8 @@ use crate::recipe::{Model, wavelet_names};
 
 /// Rows wider than this are sparse if at most one in `SPARSE_SHARE` of their columns is in use.
 const WIDEST_ALWAYS_DENSE: usize = 1024;
+/// The same for the exact fit, which is no other for sparse rows, only quicker.
+const WIDEST_ALWAYS_DENSE_IF_EXACT: usize = 64;
 const SPARSE_SHARE: usize = 8;
 
 pub struct Expansion {
@@ -19,6 +21,7 @@ pub struct Expansion {
     /// The model's column for each numeric feature or wavelet.
     columns: Vec<u32>,
     is_in_order: bool,
+    widest_always_dense: usize,
     wavelets: Sparse,
 }
 
@@ -42,7 +45,18 @@ impl Expansion {
         found.context("the model's recipe does not match its columns")?;
         let haar = recipe.haar_of(features.iter().copied())?;
         let is_in_order = haar.is_none() && columns.iter().copied().eq(0..columns.len() as u32);
-        Ok(Self { haar, factors, columns, is_in_order, wavelets: Sparse::default() })
+        let widest_always_dense = match regression.method() {
+            Method::Auto | Method::Full => WIDEST_ALWAYS_DENSE_IF_EXACT,
+            _ => WIDEST_ALWAYS_DENSE,
+        };
+        Ok(Self {
+            haar,
+            factors,
+            columns,
+            is_in_order,
+            widest_always_dense,
+            wavelets: Sparse::default(),
+        })
     }
 
     /// Whether the numeric features are the rows of a model this wide, just as they are.
@@ -54,7 +68,7 @@ impl Expansion {
     pub fn widest_dense(&self) -> usize {
         let in_use = |haar: &Haar| haar.ranges().len() * (haar.resolution() as usize + 1);
         let numbers = self.haar.as_ref().map_or(self.columns.len(), in_use);
-        WIDEST_ALWAYS_DENSE.max(SPARSE_SHARE * (numbers + self.factors.len()))
+        self.widest_always_dense.max(SPARSE_SHARE * (numbers + self.factors.len()))
     }
 
     /// At most how many numbers a row of this batch will take.

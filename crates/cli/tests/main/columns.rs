@@ -168,6 +168,15 @@ fn a_level_in_another_letter_case_is_named_in_a_fit_and_matched_in_a_prediction(
 }
 
 #[test]
+fn a_long_table_with_hundreds_of_levels_gives_the_means_of_the_groups() {
+    let row = |i: u32| format!("g{:03},{}\n", i % 300, f64::from(i % 300) + f64::from(i / 300 % 2));
+    let fit = fit(&format!("g,y\n{}", (0..12_000).map(row).collect::<String>()), "");
+    let expected: Vec<_> = [0.5].into_iter().chain((1..300).map(f64::from)).collect();
+    assert_eq!(fit["method"], "full");
+    assert_close(&terms(&fit), &expected);
+}
+
+#[test]
 fn the_row_labels_of_pandas_and_r_are_left_out_unless_asked_for() {
     for first in ["", "\"\"", "Unnamed: 0"] {
         let data = format!("{first},x,y\n0,1,3\n1,2,5\n2,4,9\n3,9,19\n");
