@@ -42,10 +42,14 @@ impl<T: Element> State<T> {
             absorb(work.level, block, [&*peaks, &*least], squares, tails, &mut census);
         });
         let places = &census.activity[..self.columns().min(widest::<T>())];
-        self.belief.activity = (places.iter().sum::<f64>() / so_far).max(1.0);
+        let mut activity: f64 = places.iter().sum();
         if census.counts.show_tails(self.columns()) {
             tails.share(self.columns_so_far());
+            let columns = self.columns_so_far();
+            activity =
+                columns.map(|column| peaks_in::<T>(column.squares, tails.peak_of(column))).sum();
         }
+        self.belief.activity = (activity / so_far).max(1.0);
         self.belief.wanted(weight, tails)
     }
 
@@ -56,6 +60,12 @@ impl<T: Element> State<T> {
             (0..columns.len()).map(move |j| Column::new(squares[j], peaks[j], least[j]))
         })
     }
+}
+
+/// How many squared peaks a sum of squares is worth.
+#[inline(always)]
+fn peaks_in<T: Real>(squares: f64, peak: f64) -> f64 {
+    squares / peak.powi(2).max(T::TINY)
 }
 
 dispatch! {
@@ -70,7 +80,7 @@ dispatch! {
         for j in 0..p {
             let column = Column::new(squares[j] + block[j].to_f64(), peaks[j], least[j]);
             (squares[j], block[j]) = (column.squares, T::ZERO);
-            activity[j] += column.squares / column.peak.powi(2).max(T::TINY);
+            activity[j] += peaks_in::<T>(column.squares, column.peak);
             tails.count(column, &mut counts);
         }
         census.counts = counts;

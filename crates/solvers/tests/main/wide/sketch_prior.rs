@@ -1,6 +1,6 @@
 //! Columns whose peak misleads the sketch's scaled prior.
 
-use ksgd::{FullKsgd, FullOptions, Precision, SketchOptions, SketchedKsgd, Solver};
+use ksgd::{FullKsgd, FullOptions, Precision, Prior, SketchOptions, SketchedKsgd, Solver};
 use ksgd_testdata::{Table, gaussian, normals, permutation};
 
 use super::sketch::{fitted, predictions, small};
@@ -103,6 +103,17 @@ fn the_first_row_near_a_narrow_bump_gets_no_wild_prediction() {
             }
         }
     }
+}
+
+#[test]
+fn bumps_are_learned_as_quickly_as_in_their_own_units() {
+    let table = bumps(500, 2, 0.04);
+    let (train, test) = (table.select(0..200), table.select(200..500));
+    let [scaled, identity] = [Prior::Scaled, Prior::Identity].map(|prior| {
+        let model = fitted(&train, SketchOptions { prior, ..small() });
+        unexplained(&predictions(&model, &test), &test.y)
+    });
+    assert!(scaled < 1.1 * identity, "{scaled} against {identity}");
 }
 
 #[test]
