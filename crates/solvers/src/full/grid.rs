@@ -5,6 +5,8 @@ use std::ops::Range;
 use faer::{MatMut, MatRef};
 
 use crate::aligned::{Aligned, padded};
+#[cfg(feature = "save")]
+use crate::save::numbers::{Numbers, copy_numbers};
 
 /// Every number outside `rows × width` is 0. If `UPPER`, so is every one below the diagonal, and
 /// files leave those out.
@@ -162,22 +164,22 @@ pub(super) fn tile_rows<R>(tile: MatMut<'_, f64>, work: impl FnOnce(&mut [&mut [
 impl<const UPPER: bool> serde::Serialize for Grid<UPPER> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let rows = (0..self.rows).map(|i| &self.row(i)[usize::from(UPPER) * i..self.width]);
-        (self.width, rows.collect::<Vec<_>>()).serialize(serializer)
+        (self.width, rows.map(Numbers).collect::<Vec<_>>()).serialize(serializer)
     }
 }
 
 #[cfg(feature = "save")]
 impl<'de, const UPPER: bool> serde::Deserialize<'de> for Grid<UPPER> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (width, rows) = <(usize, Vec<Vec<f64>>)>::deserialize(deserializer)?;
+        let (width, rows) = <(usize, Vec<&[u8]>)>::deserialize(deserializer)?;
         let first = |i| usize::from(UPPER) * i;
-        let fits = |(i, row): (usize, &Vec<f64>)| first(i) + row.len() == width;
+        let fits = |(i, row): (usize, &&[u8])| 8 * first(i) + row.len() == width.saturating_mul(8);
         if width > u32::MAX as usize || !rows.iter().enumerate().all(fits) {
             return Err(serde::de::Error::custom("a row of the wrong length"));
         }
         let mut grid = Self::try_zeros(rows.len(), width).map_err(serde::de::Error::custom)?;
         for (i, row) in rows.iter().enumerate() {
-            grid.row_mut(i)[first(i)..width].copy_from_slice(row);
+            copy_numbers(row, &mut grid.row_mut(i)[first(i)..width]);
         }
         Ok(grid)
     }
