@@ -97,6 +97,7 @@ impl Block {
     }
 
     /// Appends a row that is padded to whole lines.
+    #[inline]
     pub fn push(&mut self, row: &[f64], weight: f64) {
         self.make_room();
         let index = self.len();
@@ -192,6 +193,7 @@ pub(super) fn ahead(rows: Rows<'_>, first: usize) -> Ahead {
     }
 }
 
+#[inline]
 fn copy_features<T: Real>(matrix: MatRef<'_, T>, strips: &mut [Strip], rows: Range<usize>) {
     /// The last `N` features of each row; a constant count makes this a few moves and not a call.
     fn copy_tail<T: Real, const N: usize>(matrix: MatRef<'_, T>, lines: &mut [[f64; LINE]]) {

@@ -99,8 +99,10 @@ impl FullKsgd {
     /// Checks these rows, and adds those that have a weight to the waiting ones.
     #[inline]
     fn wait(&mut self, batch: Batch<'_>, rows: Range<usize>) -> Result<()> {
-        let part = if rows.len() == batch.rows.len() { batch } else { batch.slice(rows.clone()) };
-        if !self.waiting.try_append(self.settings.level, part, self.fit.factor.columns()) {
+        let part =
+            || if rows.len() == batch.rows.len() { batch } else { batch.slice(rows.clone()) };
+        let columns = self.fit.factor.columns();
+        if rows.len() == 1 || !self.waiting.try_append(self.settings.level, part(), columns) {
             for row in rows {
                 let weight = self.fit.read(&self.settings, &batch, row, self.run.slot())?;
                 if weight > 0.0 {
