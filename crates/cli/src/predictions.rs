@@ -8,12 +8,14 @@ use anyhow::Result;
 
 use crate::output::Output;
 
+type Writer = (SyncSender<Vec<f64>>, JoinHandle<Result<Output>>);
+
 /// CSV with one line for each row of the input. A skipped row has `NaN`, since readers of CSV drop
 /// empty lines. A thread writes them, since printing a number takes longer than predicting it.
 pub struct Predictions {
     fields: usize,
     /// Until the thread has ended. Dropping this waits for the lines that it has been given.
-    writer: Option<(SyncSender<Vec<f64>>, JoinHandle<Result<Output>>)>,
+    writer: Option<Writer>,
 }
 
 impl Predictions {
