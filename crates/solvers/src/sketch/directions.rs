@@ -2,8 +2,8 @@
 //!
 //! Any orthonormal mixtures leave a valid precision, and the leading eigenvectors of `W C W'` would
 //! leave the most. Its strongest columns are one step of subspace iteration from the rows that were
-//! kept before, and any row that outweighs one of those takes its place. They predict as well, take
-//! a twentieth of the time to find, and their zeros save a quarter of the mixing.
+//! kept before, and any row that outweighs one of those takes its place. They predict about as well,
+//! take a tenth of the time to find, and their zeros save a quarter of the mixing.
 
 use ksgd_kernels::sketch::{self, Basis, Rotation, TILE_ROWS, triangle, weight_index};
 use ksgd_kernels::{Level, Real};
