@@ -81,7 +81,8 @@ impl Prefix {
     /// rows will probably outgrow `full`, which meanwhile could determine no slope and would pay
     /// O(p³) for each prediction. The bar is lower once `reduced` `is_trying`, so as not to dither.
     pub fn looks_wide(&self, columns: usize, is_trying: bool) -> bool {
-        let bar = self.weights.len() * if is_trying { 1 } else { 2 };
+        let rows = self.weights.len();
+        let bar = if is_trying { rows } else { rows + rows / 4 };
         columns > bar.max(FEW_COLUMNS) && self.growth.last_rise >= FEW_ROWS
     }
 
