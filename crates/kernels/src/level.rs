@@ -97,7 +97,7 @@ impl PartialEq for Level {
 /// Defines a function that takes a [`Level`] first, and whose body sees it as a [`Simd`] token of
 /// type `S`.
 ///
-/// `where T: Bound` after the signature adds one bound to [`Real`](crate::Real).
+/// The type parameter, if there is one, is [`Real`](crate::Real); `where T: Bound` adds one bound.
 ///
 /// Whatever the body calls with the token must be `#[inline(always)]`, closures too: code that is
 /// left out of line loses the CPU features and runs an order of magnitude slower.
@@ -120,21 +120,22 @@ impl PartialEq for Level {
 macro_rules! dispatch {
     ($(
         $(#[$attribute:meta])*
-        $visibility:vis fn $name:ident<$($life:lifetime,)* $T:ident $(, const $N:ident: $Kind:ty)*>(
+        $visibility:vis fn $name:ident<$($life:lifetime),+ $(, $T:ident $(, const $N:ident: $Kind:ty)*)?>(
             $simd:ident $(, $argument:ident: $Type:ty)* $(,)?
-        ) $(-> $Output:ty)? $(where T: $Bound:path)? $body:block
+        ) $(-> $Output:ty)? $(where $Bounded:ident: $Bound:path)? $body:block
     )*) => {$(
         $(#[$attribute])*
         #[allow(clippy::needless_lifetimes)]
-        $visibility fn $name<$($life,)* $T: $crate::Real $(+ $Bound)? $(, const $N: $Kind)*>(
+        $visibility fn $name<$($life),+ $(, $T $(, const $N: $Kind)*)?>(
             level: $crate::Level $(, $argument: $Type)*
-        ) $(-> $Output)? {
-            struct Kernel<$($life,)* $T: $crate::Real $(+ $Bound)? $(, const $N: $Kind)*> {
+        ) $(-> $Output)? where $($T: $crate::Real,)? $($Bounded: $Bound)? {
+            struct Kernel<$($life),+ $(, $T $(, const $N: $Kind)*)?>
+            where $($T: $crate::Real,)? $($Bounded: $Bound)? {
                 $($argument: $Type,)*
             }
-            impl<$($life,)* $T: $crate::Real $(+ $Bound)? $(, const $N: $Kind)*> $crate::WithSimd
-                for Kernel<$($life,)* $T $(, $N)*>
-            {
+            impl<$($life),+ $(, $T $(, const $N: $Kind)*)?> $crate::WithSimd
+                for Kernel<$($life),+ $(, $T $(, $N)*)?>
+            where $($T: $crate::Real,)? $($Bounded: $Bound)? {
                 #[allow(unused_parens)]
                 type Output = ($($Output)?);
 
@@ -144,7 +145,7 @@ macro_rules! dispatch {
                     $body
                 }
             }
-            level.run(Kernel::<$T $(, $N)*> { $($argument,)* })
+            level.run(Kernel$(::<$T $(, $N)*>)? { $($argument,)* })
         }
     )*};
 }

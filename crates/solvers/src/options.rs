@@ -24,7 +24,7 @@ pub enum Prior {
 pub enum Alpha {
     /// Adds `alpha · |slopes|²` to the sum of squared residuals, as scikit-learn's `Ridge` does.
     Fixed(f64),
-    /// A penalty on standardised columns, chosen by marginal likelihood.
+    /// A penalty on standardised columns, chosen by generalised cross-validation.
     Auto,
 }
 
@@ -43,7 +43,7 @@ options! {
     eta: Option<f64> = None,
     /// The prior of the Kalman methods: `scaled` to each column, or the `identity` matrix.
     prior: Option<Prior> = None,
-    /// The ridge penalty, or `auto` to choose it by marginal likelihood.
+    /// The ridge penalty, or `auto` to choose it by generalised cross-validation.
     alpha: Option<Alpha> = None,
     /// Whether to fit an intercept.
     fit_intercept: bool = true,

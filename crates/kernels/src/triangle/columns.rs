@@ -43,7 +43,7 @@ pub(super) fn sum_rows<S: Simd>(
     (sums[0] + sums[1]) + (sums[2] + sums[3])
 }
 
-dispatch_f64! {
+crate::dispatch! {
     /// Replaces `x` by its deviation from the means, writes the columns' floors, and adds the row
     /// to the moments.
     #[inline]

@@ -8,33 +8,6 @@
 // Counted loops unroll and keep their tiles in registers; zipped iterators often do not.
 #![allow(clippy::needless_range_loop)]
 
-/// [`dispatch!`](crate::dispatch) for kernels that exist in `f64` only.
-macro_rules! dispatch_f64 {
-    ($(
-        $(#[$attribute:meta])*
-        pub fn $name:ident<$($life:lifetime),*>($simd:ident $(, $argument:ident: $Type:ty)* $(,)?)
-        $(-> $Output:ty)? $body:block
-    )*) => {$(
-        $(#[$attribute])*
-        pub fn $name<$($life),*>(level: $crate::Level $(, $argument: $Type)*) $(-> $Output)? {
-            struct Kernel<$($life),*> {
-                $($argument: $Type,)*
-            }
-            impl<$($life),*> $crate::WithSimd for Kernel<$($life),*> {
-                #[allow(unused_parens)]
-                type Output = ($($Output)?);
-
-                #[inline(always)]
-                fn with_simd<S: $crate::Simd>(self, $simd: S) -> Self::Output {
-                    let Self { $($argument,)* } = self;
-                    $body
-                }
-            }
-            level.run(Kernel { $($argument,)* })
-        }
-    )*};
-}
-
 /// `for $i in 0..$count`, for a count of at most 8, unrolled so that small arrays stay in registers.
 macro_rules! unrolled {
     ($i:ident < $count:expr, $body:block) => {

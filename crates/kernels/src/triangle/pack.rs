@@ -157,7 +157,7 @@ impl Packing<'_> {
     }
 }
 
-dispatch_f64! {
+crate::dispatch! {
     /// Fills the strips, eight rows at a time so that each is read from memory once.
     ///
     /// # Panics

@@ -44,7 +44,7 @@ pub fn packed_row(i: usize) -> usize {
     i * (i + 1) / 2
 }
 
-dispatch_f64! {
+crate::dispatch! {
     /// Adds the products of each row's entries to a packed lower triangle. Row `k` is
     /// `entries[ends[k − 1]..ends[k]]`, in the order of its columns.
     ///

@@ -140,7 +140,7 @@ fn fade<S: Simd>(simd: S, keep: f64, added: &[f64], sums: &mut [f64]) {
     }
 }
 
-dispatch_f64! {
+crate::dispatch! {
     /// `out[i][j] = keep · out[i][j] + Σ panel[k][i] · strips[j / 8][k][j % 8]`, for the factors
     /// `(panel, strips)` and up to eight rows of `out`.
     ///

@@ -130,7 +130,7 @@ fn reflect_tile<S: Simd, const N: usize>(
     }
 }
 
-dispatch_f64! {
+crate::dispatch! {
     /// Reflects the first `pivots.len()` columns of `panel` into their pivots and into `upper`, the
     /// rows of `U` from this strip's first column on. Each column is left as it was reflected.
     ///

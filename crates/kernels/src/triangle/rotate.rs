@@ -251,7 +251,7 @@ fn nudge<S: Simd>(
     rest
 }
 
-dispatch_f64! {
+crate::dispatch! {
     /// Adds the rows to the factor in order. Each band of `U` meets all of them while it is in the
     /// cache, with the same bits as one call for each.
     ///

@@ -2,7 +2,7 @@
 
 use super::{LINE, Lanes, Line, parts};
 
-dispatch_f64! {
+crate::dispatch! {
     /// `x = U⁻¹x`, for the first `count` rows of `upper`, which lie `stride` lines apart. The
     /// entries of `x` from `count` on are taken as known.
     ///

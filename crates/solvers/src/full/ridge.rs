@@ -16,6 +16,8 @@ use crate::{Alpha, Error, Result, Solver};
 const MOST_FADING: f64 = 0.01;
 /// With `alpha = auto`, it is made anew when this share of the rows is new.
 const MOST_NEW: f64 = 0.25;
+/// Cross-validation may go a decade below the likeliest penalty. This lies between two of the path's.
+const FAR_BELOW: f64 = 11.0;
 
 /// The factor with the penalty, kept up to date so that each row's prediction costs O(p²).
 #[derive(Clone, Debug)]
@@ -61,7 +63,8 @@ pub struct RidgePoint {
     /// The generalised cross-validation estimate of the mean squared error on new rows.
     pub gcv: f64,
     /// Minus twice the log of the targets' likelihood, up to a constant, if the standardised slopes
-    /// are normal with the variance of the noise over `alpha`. `alpha = auto` makes this least.
+    /// are normal with the variance of the noise over `alpha`. `alpha = auto` takes the least
+    /// [`gcv`](Self::gcv), but goes at most a decade below the penalty that makes this least.
     pub deviance: f64,
     /// The effective number of slopes.
     pub degrees_of_freedom: f64,
@@ -184,7 +187,7 @@ impl<'a> Path<'a> {
 
     /// See [`RidgePoint::deviance`], and Wahba, "A comparison of GCV and GML for choosing the
     /// smoothing parameter in the generalized spline smoothing problem". Cross-validation cannot see
-    /// the few rows that alone hold up a weak direction, and often picks far too small a penalty.
+    /// the few rows that alone hold up a weak direction, and then picks far too small a penalty.
     pub fn deviance(&self, target: usize, alpha: f64) -> f64 {
         let ((along, outside), shifted) = (&self.targets[target], self.reduced.shifted(alpha));
         let squares = outside + alpha * shifted.inverse_form(along);
@@ -192,10 +195,16 @@ impl<'a> Path<'a> {
         rows * squares.max(f64::MIN_POSITIVE).ln() + shifted.log_determinant(alpha)
     }
 
-    /// The largest penalty with the least deviance.
+    /// The penalty with the best cross-validation score, among those that are not far below the
+    /// likeliest one.
     pub fn best_alpha(&self, target: usize) -> f64 {
-        let scored = self.alphas().map(|alpha| (self.deviance(target, alpha), alpha));
-        scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.weight, |(_, alpha)| alpha)
+        // Of equal scores, the largest penalty wins.
+        let best = |floor: f64, score: fn(&Self, usize, f64) -> f64| {
+            let alphas = self.alphas().take_while(|&alpha| alpha > floor);
+            let scored = alphas.map(|alpha| (score(self, target, alpha), alpha));
+            scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.weight, |(_, alpha)| alpha)
+        };
+        best(best(0.0, Self::deviance) / FAR_BELOW, Self::gcv)
     }
 
     pub fn slopes(&self, target: usize, alpha: f64, out: &mut [f64]) {

@@ -79,11 +79,30 @@ fn auto_takes_the_best_point_of_the_path_and_beats_least_squares_on_few_rows() {
     let (train, test) = (all.select(0..50), all.select(50..2050));
     let model = Way::Rows.fit(&train, with(Alpha::Auto));
     let path = model.ridge_path(0, None).unwrap();
-    let best = path.iter().min_by(|a, b| a.deviance.total_cmp(&b.deviance)).unwrap();
+    let best = path.iter().min_by(|a, b| a.gcv.total_cmp(&b.gcv)).unwrap();
     assert_eq!(model.alphas(), [best.alpha]);
     assert_eq!(model.coefficients().slopes, best.slopes);
     let mse = |model: &FullKsgd| test.mse(&model.predict_batch(rows(&test)).unwrap());
     assert!(mse(&model) < 0.8 * mse(&fit(&train)), "{} and {}", mse(&model), mse(&fit(&train)));
+}
+
+#[test]
+fn auto_stops_a_decade_below_the_likeliest_penalty() {
+    let mut guarded = 0;
+    for seed in 0..40 {
+        // With fewer rows than columns, cross-validation often prefers to interpolate.
+        let model = Way::Blocks.fit(&gaussian(12, 14, 3.0, seed).0, with(Alpha::Auto));
+        let path = model.ridge_path(0, None).unwrap();
+        let likeliest = path.iter().min_by(|a, b| a.deviance.total_cmp(&b.deviance)).unwrap();
+        let validated = path.iter().min_by(|a, b| a.gcv.total_cmp(&b.gcv)).unwrap();
+        if validated.alpha > 0.099 * likeliest.alpha {
+            assert_eq!(model.alphas(), [validated.alpha]);
+        } else {
+            assert!(model.alphas()[0] > 0.099 * likeliest.alpha);
+            guarded += 1;
+        }
+    }
+    assert!((1..40).contains(&guarded), "{guarded}");
 }
 
 #[test]
