@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use ksgd::{Batch, Naming, Regression, Save, Solver};
+use ksgd::{Batch, Naming, Regression, Save, Solver, SparseRows};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -184,9 +184,9 @@ impl Model {
         batch.weights = weights.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
         let mut predictions = predictions.as_mut().map(|out| out.as_slice_mut()).transpose()?;
         let mut path = path.as_mut().map(|out| out.as_slice_mut()).transpose()?;
-        let pace = self.0.peek(py, |model| match (&predictions, &path) {
-            (None, None) => Pace::of_learning(model),
-            _ => Pace::cautious(model.columns()),
+        let pace = self.0.peek(py, |model| match path {
+            None => Pace::of_learning(model, predictions.is_some()),
+            Some(_) => Pace::cautious(model.columns()),
         });
         let rows = batch.rows.len();
         pace.run(py, rows, |part| {
@@ -245,7 +245,11 @@ impl Model {
 
     /// The intercepts and the slopes.
     fn coefficients<'py>(&self, py: Python<'py>) -> PyResult<(Vector<'py>, Vector<'py>)> {
-        let fit = self.0.study(py, |model| Ok(model.coefficients()))?;
+        let fit = self.0.study(py, |model| {
+            // Solving may run out of memory, which only a prediction can report.
+            model.predict_into(SparseRows::new(&[0], &[], &[])?.into(), &mut [])?;
+            Ok(model.coefficients())
+        })?;
         Ok((PyArray1::from_vec(py, fit.intercepts), PyArray1::from_vec(py, fit.slopes)))
     }
 

@@ -10,6 +10,9 @@ const STINT: Duration = Duration::from_millis(50);
 /// `full` learns parts of about this many operations, and at least [`BLOCK_ROWS`] rows.
 const BLOCK_OPERATIONS: usize = 1 << 31;
 const BLOCK_ROWS: usize = 1024;
+/// `sketch` reads all its directions for each part, so even the widest rows come several at a time.
+const SKETCH_NUMBERS: usize = 1 << 20;
+const SKETCH_ROWS: usize = 64;
 
 /// How many rows go into each part of the work.
 #[derive(Clone, Copy)]
@@ -26,10 +29,13 @@ impl Pace {
         Self::Rising((1 << 20) / (columns + 1).saturating_pow(3) + 1)
     }
 
-    /// For learning rows with no predictions.
-    pub fn of_learning(model: &Regression) -> Self {
+    /// For learning rows, with or without their `predictions`.
+    pub fn of_learning(model: &Regression, predictions: bool) -> Self {
         match model.method() {
-            Method::Auto | Method::Full => {
+            Method::Sketch => {
+                Self::Fixed((SKETCH_NUMBERS / (model.columns() + 1)).max(SKETCH_ROWS))
+            }
+            Method::Auto | Method::Full if !predictions => {
                 let operations = (model.columns() + 8).saturating_pow(2);
                 Self::Fixed((BLOCK_OPERATIONS / operations).max(BLOCK_ROWS))
             }

@@ -25,8 +25,10 @@ impl<T: Real> Aligned<T> {
         let mut storage = Vec::new();
         storage.try_reserve_exact(length.saturating_add(LINE_BYTES / size_of::<T>())).map_err(
             |_| {
-                let gigabytes = length as f64 * size_of::<T>() as f64 / 1e9;
-                Error::TooLarge(format!("could not get {gigabytes:.1} GB of memory for the model"))
+                let megabytes = (length as f64 * size_of::<T>() as f64 / 1e6).ceil();
+                Error::TooLarge(format!(
+                    "could not get another {megabytes} MB of memory for the model"
+                ))
             },
         )?;
         Ok(Self::within(storage))
