@@ -16,7 +16,7 @@ use crate::{Alpha, Error, Result, Solver};
 const MOST_FADING: f64 = 0.01;
 /// With `alpha = auto`, it is made anew when this share of the rows is new.
 const MOST_NEW: f64 = 0.25;
-/// Cross-validation may go a decade below the likeliest penalty. This lies between two of the path's.
+/// Cross-validation is trusted to a decade below the likeliest penalty. No two of the path's have this ratio.
 const FAR_BELOW: f64 = 11.0;
 
 /// The factor with the penalty, kept up to date so that each row's prediction costs O(p²).
@@ -64,7 +64,7 @@ pub struct RidgePoint {
     pub gcv: f64,
     /// Minus twice the log of the targets' likelihood, up to a constant, if the standardised slopes
     /// are normal with the variance of the noise over `alpha`. `alpha = auto` takes the least
-    /// [`gcv`](Self::gcv), but goes at most a decade below the penalty that makes this least.
+    /// [`gcv`](Self::gcv), unless this is least at over ten times that penalty.
     pub deviance: f64,
     /// The effective number of slopes.
     pub degrees_of_freedom: f64,
@@ -195,16 +195,14 @@ impl<'a> Path<'a> {
         rows * squares.max(f64::MIN_POSITIVE).ln() + shifted.log_determinant(alpha)
     }
 
-    /// The penalty with the best cross-validation score, among those that are not far below the
-    /// likeliest one.
+    /// The penalty with the best cross-validation score, or the likeliest if that is far larger.
     pub fn best_alpha(&self, target: usize) -> f64 {
         // Of equal scores, the largest penalty wins.
-        let best = |floor: f64, score: fn(&Self, usize, f64) -> f64| {
-            let alphas = self.alphas().take_while(|&alpha| alpha > floor);
-            let scored = alphas.map(|alpha| (score(self, target, alpha), alpha));
+        let [validated, likeliest] = [Self::gcv, Self::deviance].map(|score| {
+            let scored = self.alphas().map(|alpha| (score(self, target, alpha), alpha));
             scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.weight, |(_, alpha)| alpha)
-        };
-        best(best(0.0, Self::deviance) / FAR_BELOW, Self::gcv)
+        });
+        if FAR_BELOW * validated > likeliest { validated } else { likeliest }
     }
 
     pub fn slopes(&self, target: usize, alpha: f64, out: &mut [f64]) {

@@ -87,7 +87,7 @@ fn auto_takes_the_best_point_of_the_path_and_beats_least_squares_on_few_rows() {
 }
 
 #[test]
-fn auto_stops_a_decade_below_the_likeliest_penalty() {
+fn auto_takes_the_likeliest_penalty_where_cross_validation_collapses() {
     let mut guarded = 0;
     for seed in 0..40 {
         // With fewer rows than columns, cross-validation often prefers to interpolate.
@@ -98,7 +98,7 @@ fn auto_stops_a_decade_below_the_likeliest_penalty() {
         if validated.alpha > 0.099 * likeliest.alpha {
             assert_eq!(model.alphas(), [validated.alpha]);
         } else {
-            assert!(model.alphas()[0] > 0.099 * likeliest.alpha);
+            assert_eq!(model.alphas(), [likeliest.alpha]);
             guarded += 1;
         }
     }
