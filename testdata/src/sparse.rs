@@ -25,11 +25,13 @@ pub struct SparseTable {
 }
 
 impl SparseTable {
-    fn new(columns: usize) -> Self {
+    /// A table with no rows.
+    pub fn new(columns: usize) -> Self {
         Self { columns, offsets: vec![0], indices: Vec::new(), values: Vec::new(), y: Vec::new() }
     }
 
-    fn push(&mut self, entries: impl IntoIterator<Item = (u32, f64)>, y: f64) {
+    /// Appends a row of indices and values, and its target.
+    pub fn push(&mut self, entries: impl IntoIterator<Item = (u32, f64)>, y: f64) {
         for (index, value) in entries {
             self.indices.push(index);
             self.values.push(value);

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::rc::Rc;
 
 use ksgd::{Batch, ReducedOptions, Solver, SparseReducedKsgd, SparseRows};
-use ksgd_testdata::{SparseTable, load_reviews, shared_dir, sparse_text};
+use ksgd_testdata::{SparseTable, load_reviews, normals, shared_dir, sparse_text};
 
 use crate::{Case, Contest, Suite};
 
@@ -30,8 +30,23 @@ pub(super) fn cases() -> Vec<Case> {
             (format!("forgetting={forgetting}"), ReducedOptions { forgetting, ..default });
         sparse(name, options, Suite::Sweep, || sparse_text(30_000, 100_000, 100, 1))
     }));
+    let rows = || sparse_text(30_000, 100_000, 100, 1);
+    cases.push(sparse("paper".into(), ReducedOptions::paper(1), Suite::Sweep, rows));
+    cases.push(sparse("table".into(), default, Suite::Sweep, table_with_ids));
     cases.extend([3, 700].map(|words| text(1_000_000, words, memory, Suite::Sweep)));
     cases
+}
+
+/// Twelve columns far from 0, beside an id out of 100,000.
+fn table_with_ids() -> SparseTable {
+    const NUMBERS: u32 = 12;
+    let ids = sparse_text(100_000, 100_000, 1, 1);
+    let mut table = SparseTable::new(ids.columns + NUMBERS as usize);
+    let numbers = normals(ids.rows() * NUMBERS as usize, 2);
+    for ((z, id), y) in numbers.chunks_exact(NUMBERS as usize).zip(ids.indices).zip(ids.y) {
+        table.push((0..).zip(z.iter().map(|z| 100.0 + z)).chain([(NUMBERS + id, 1.0)]), y + z[0]);
+    }
+    table
 }
 
 /// The floor is a dot product of each row with a plain vector of slopes.

@@ -19,6 +19,7 @@ mod level;
 mod real;
 pub mod reduced;
 pub mod sketch;
+pub mod sparse;
 pub mod triangle;
 mod vector;
 

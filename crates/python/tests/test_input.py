@@ -218,6 +218,7 @@ def test_ten_million_sparse_columns_are_comfortable():
     wide = sp.hstack([sp.csr_array((5000, 10_000_000 - 2)), sp.csr_array(X)], format="csr")
     model = KSGDRegressor().fit(wide, y)
     assert model.method_ == "reduced"
+    assert model.score(wide, y) > 0.99
     narrow = KSGDRegressor(method="reduced").fit(sp.csr_array(X), y)
     assert_allclose(model.predict(wide), narrow.predict(X), atol=1e-9)
 

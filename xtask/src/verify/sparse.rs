@@ -4,8 +4,8 @@
 
 use anyhow::Result;
 use faer::linalg::solvers::Solve;
-use faer::{Col, ColRef, Mat, Scale};
-use ksgd::{Batch, Prior, ReducedOptions, Solver, SparseReducedKsgd, SparseRows};
+use faer::{Col, ColRef, Scale};
+use ksgd::{Batch, Level, Prior, ReducedOptions, Solver, SparseReducedKsgd, SparseRows};
 use ksgd_testdata::{Table, normals, sparse_text};
 
 use super::check::{Check, worse, worst};
@@ -24,7 +24,11 @@ pub fn checks() -> Result<Vec<Check>> {
             paper.extend(follow(&stream, subjects(30, options)?)?);
             stream.options =
                 ReducedOptions { prior: Prior::Scaled, fit_intercept: true, ..options };
-            scaled.push(default_form(&stream)?);
+            add_offsets_and_outliers(&mut stream.table);
+            for level in Level::all() {
+                stream.options.level = level;
+                scaled.push(default_form(&stream)?);
+            }
         }
     }
     let mut checks = worst("paper's form, m 0 to 33, weights, forgetting", paper);
@@ -58,78 +62,183 @@ fn learn(model: &mut SparseReducedKsgd, x: &[f64], y: f64, weight: f64) -> Resul
         .learn_batch(Batch::new(SparseRows::one(&indices, &values)?, &[y]).weighted(&[weight]))?)
 }
 
-/// The worst distance from `b += J⁻¹ (eta w x r − rise · b)`, with the intercept as column 0.
+/// Column 0 is always far from 0, column 1 is so only at first, and column 2 only later.
+fn add_offsets_and_outliers(table: &mut Table) {
+    for (row, x) in table.x.chunks_exact_mut(table.columns).enumerate() {
+        x[0] += 50.0;
+        x[1] += if row < 9 { 5.0 } else { 0.0 };
+        x[2] += if row > 4 { 5.0 } else { 0.0 };
+        x[row % 5] += if row % 47 == 46 { 300.0 } else { 0.0 };
+    }
+}
+
+/// The worst distance from [`Dense`].
 fn default_form(Stream { table, weights, options }: &Stream) -> Result<Check> {
     let mut model = SparseReducedKsgd::new(table.columns, *options)?;
-    let p = table.columns + 1;
-    let (mut slopes, mut folded, mut peaks) =
-        (Col::zeros(p), Col::<f64>::zeros(p), Col::<f64>::zeros(p));
-    let (mut window, mut error) = (Vec::<Col<f64>>::new(), 0.0_f64);
-    peaks[0] = 1e-3;
-    let mut strength = Strength { value: options.gamma, ..Strength::default() };
+    let (mut dense, mut error) = (Dense::new(table.columns + 1, *options), 0.0_f64);
     for (row, (&y, &weight)) in table.y.iter().zip(weights).enumerate() {
-        let x = with_one(table, row);
-        let raised = Col::from_fn(p, |j| if j == 0 { peaks[0] } else { peaks[j].max(x[j] * x[j]) });
-        window.push(Scale(weight.sqrt()) * &x);
-        let held = window.iter().fold(Mat::zeros(p, p), |sum, u| sum + u * u.transpose());
-        let diagonal = |strength: f64, j: usize| folded[j] + strength * raised[j];
-        // The pull's diagonal part is taken before the strength moves.
-        let pull = Col::from_fn(p, |j| {
-            let rise = strength.value * (raised[j] - peaks[j]);
-            if rise > 0.0 { -rise * slopes[j] / diagonal(strength.value, j) } else { 0.0 }
-        });
-        strength.update(
-            row,
-            weight,
-            options.gamma,
-            (1..p).map(|j| x[j] * x[j] / raised[j].max(1e-300)).sum(),
-        );
-        let residual = y - table.y[0] - x.transpose() * &slopes;
-        let side = Scale(options.eta * weight * residual) * &x - &held * &pull;
-        let mut j = held;
-        (0..p).for_each(|k| {
-            j[(k, k)] += if raised[k] > 0.0 { diagonal(strength.value, k) } else { 1.0 }
-        });
-        slopes += pull + j.partial_piv_lu().solve(side);
-        peaks = raised;
-        if window.len() > options.memory {
-            let oldest = window.remove(0);
-            folded += Col::from_fn(p, |j| oldest[j] * oldest[j]);
-        }
-        folded *= Scale(options.forgetting);
-        window.iter_mut().for_each(|u| *u *= Scale(options.forgetting.sqrt()));
-
+        dense.learn(&[&[1.0], table.row(row)].concat(), y - table.y[0], weight);
         learn(&mut model, table.row(row), y, weight)?;
         let found = model.coefficients();
         let found = [&[found.intercepts[0] - table.y[0]], &found.slopes[..]].concat();
-        let miss = (ColRef::from_slice(&found) - &slopes).norm_l2() / slopes.norm_l2().max(1.0);
-        error = worse(error, miss);
+        let miss = (ColRef::from_slice(&found) - &dense.slopes).norm_l2();
+        error = worse(error, miss / dense.slopes.norm_l2().max(1.0));
     }
-    Ok(Check { case: "f64 sparse".into(), error, bound: F64_LIMITS.1 })
+    Ok(Check { case: format!("{} f64 sparse", options.level.name()), error, bound: F64_LIMITS.1 })
 }
 
-fn with_one(table: &Table, row: usize) -> Col<f64> {
-    Col::from_fn(table.columns + 1, |j| j.checked_sub(1).map_or(1.0, |j| table.row(row)[j]))
+#[derive(Clone, Copy, Default)]
+struct Column {
+    count: f64,
+    scale: f64,
+    centre: f64,
+    /// For a common column, the weight of the rows that held it.
+    present: Option<f64>,
 }
 
-/// The scaled prior's multiple of each column's peak.
-#[derive(Default)]
-struct Strength {
-    value: f64,
-    weight: f64,
-    activities: Vec<f64>,
+/// The default form as docs/sparse.md gives it, with the intercept as column 0.
+struct Dense {
+    options: ReducedOptions,
+    /// Those of the raw columns.
+    slopes: Col<f64>,
+    columns: Vec<Column>,
+    window: Vec<(Col<f64>, f64)>,
+    weights: Vec<f64>,
+    faded_weight: f64,
+    non_zeros: Vec<f64>,
+    strength: f64,
+    usual_weight: f64,
 }
 
-impl Strength {
-    fn update(&mut self, row: usize, weight: f64, gamma: f64, activity: f64) {
-        self.weight += weight;
-        if row < 61 || row.is_multiple_of(61) {
-            self.activities.push(activity);
-            let activity = self.activities.iter().sum::<f64>() / self.activities.len() as f64;
-            let wanted = 0.8 * gamma * activity.max(1.0) * self.weight / (row + 1) as f64;
-            if row == 0 || (wanted / self.value).ln().abs() > 1.2_f64.ln() {
-                self.value = wanted;
-            }
+impl Dense {
+    fn new(p: usize, options: ReducedOptions) -> Self {
+        Self {
+            options,
+            slopes: Col::zeros(p),
+            columns: vec![Column::default(); p],
+            window: Vec::new(),
+            weights: Vec::new(),
+            faded_weight: 0.0,
+            non_zeros: Vec::new(),
+            strength: 0.0,
+            usual_weight: 0.0,
         }
     }
+
+    fn learn(&mut self, x: &[f64], y: f64, weight: f64) {
+        let (row, forgetting) = (self.weights.len(), self.options.forgetting);
+        let u = Col::from_fn(x.len(), |j| x[j] - self.columns[j].centre);
+        let non_zeros = u.iter().skip(1).filter(|&&u| u != 0.0).count() as f64;
+        self.weights.push(weight);
+        self.faded_weight = self.faded_weight * forgetting + weight;
+        if row == 0 {
+            self.set_strength(non_zeros);
+        }
+        let before = self.columns.clone();
+        self.step(x, &u, y, weight);
+        self.window.push((u.clone(), weight));
+        self.fold_down_to(self.options.memory);
+        for (j, column) in self.columns.iter_mut().enumerate() {
+            if let Some(present) = &mut column.present {
+                *present = *present * forgetting + if x[j] != 0.0 { weight } else { 0.0 };
+                if !is_wild(u[j], before[j]) {
+                    column.centre += 3.0 * weight / (self.faded_weight + 2.0 * weight) * u[j];
+                }
+            }
+        }
+        if row < 61 || row.is_multiple_of(61) {
+            self.review(x);
+            self.non_zeros.push(non_zeros);
+            self.set_strength(mean(&self.non_zeros));
+        }
+        self.columns.iter_mut().for_each(|column| column.count *= forgetting);
+        self.window.iter_mut().for_each(|(_, weight)| *weight *= forgetting);
+    }
+
+    fn set_strength(&mut self, activity: f64) {
+        self.usual_weight = mean(&self.weights);
+        self.strength = 0.65 * self.options.gamma * activity.max(1.0) * self.usual_weight;
+    }
+
+    /// `b = kept · b + J⁻¹ eta w u r`, on the centred row `u`.
+    fn step(&mut self, x: &[f64], u: &Col<f64>, y: f64, weight: f64) {
+        let (p, strength, usual) = (x.len(), self.strength, self.usual_weight);
+        let mut j = Scale(weight) * (u * u.transpose());
+        self.window.iter().for_each(|(u, weight)| j += Scale(*weight) * (u * u.transpose()));
+        let centres = Col::from_fn(p, |k| self.columns[k].centre);
+        let mut slopes = self.slopes.clone();
+        slopes[0] += centres.transpose() * &self.slopes;
+        let mut cut = slopes.clone();
+        for (k, column) in self.columns.iter_mut().enumerate() {
+            let (old, square) = (*column, u[k] * u[k]);
+            let evidence = old.count.min(7.0 * strength + 0.3 * old.count);
+            if k == 0 {
+                j[(0, 0)] += evidence + 1e-3 * strength;
+                continue;
+            }
+            if square > 0.0 {
+                let fair =
+                    if old.scale > 0.0 { (weight / (old.count + weight)).min(0.5) } else { 1.0 };
+                column.scale += fair.max((weight / usual).min(1.0) / 64.0) * (square - old.scale);
+                let rise =
+                    (fair * (square - old.scale)).max(column.scale - 2.0 * old.scale).max(0.0);
+                let learned = evidence * if is_wild(u[k], old) { old.scale } else { column.scale };
+                let kept = 1.0 - strength * rise / (learned + strength * column.scale);
+                cut[k] *= kept;
+                if kept < 0.1 && is_wild(u[k], old) {
+                    column.count = old.count.min(64.0 * usual);
+                }
+            }
+            let scale = if is_wild(u[k], old) { old.scale } else { column.scale };
+            j[(k, k)] += if scale > 0.0 { scale * (evidence + strength) } else { 1.0 };
+        }
+        let residual = |slopes: &Col<f64>| y - u.transpose() * slopes;
+        if residual(&cut).abs() <= 2.0 * residual(&slopes).abs() {
+            slopes = cut;
+        }
+        let side = Scale(self.options.eta * weight * residual(&slopes)) * u;
+        self.slopes = slopes + j.llt(faer::Side::Lower).expect("a positive J").solve(side);
+        let shift: f64 = centres.transpose() * &self.slopes;
+        self.slopes[0] -= shift;
+    }
+
+    fn fold_down_to(&mut self, rows: usize) {
+        for (u, weight) in self.window.drain(..self.window.len().saturating_sub(rows)) {
+            let held = self.columns.iter_mut().zip(u.iter()).filter(|(_, u)| **u != 0.0);
+            held.for_each(|(column, _)| column.count += weight);
+        }
+    }
+
+    fn review(&mut self, x: &[f64]) {
+        let total = self.faded_weight;
+        for (k, &x) in x.iter().enumerate().skip(1) {
+            let stored: f64 =
+                self.window.iter().filter(|(u, _)| u[k] != 0.0).map(|row| row.1).sum();
+            let Column { count, scale, centre, present } = self.columns[k];
+            let count = count + stored;
+            let changed = match present {
+                Some(present) if present < 0.65 * total => {
+                    let scale = (count * scale + total * centre * centre) / present;
+                    Column { count: present, scale, centre: 0.0, present: None }
+                }
+                None if x != 0.0 && count > 0.75 * total => {
+                    let share = (count / total).min(1.0);
+                    let centre = share * x.clamp(-scale.sqrt(), scale.sqrt());
+                    let scale = (share * scale - centre * centre).max(0.0);
+                    Column { count: total, scale, centre, present: Some(share * total) }
+                }
+                _ => continue,
+            };
+            self.fold_down_to(0);
+            self.columns[k] = changed;
+        }
+    }
+}
+
+fn is_wild(value: f64, column: Column) -> bool {
+    column.scale > 0.0 && value * value > 400.0 * column.scale
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
 }

@@ -1,12 +1,19 @@
 //! How strong the sparse method's prior is.
 
+use ksgd_kernels::sparse::{LATE_EVIDENCE, Rule};
+
 use crate::Prior;
 
-/// The scaled prior of a column is this many times its peak, for each column active in a row.
-const STRENGTH: f64 = 0.8;
+/// The scaled prior of a column is this many times its scale, for each non-zero of a usual row.
+const STRENGTH: f64 = 0.65;
 /// The prior grows as this power of the pass, or repeated rows would wear it down and be overfitted.
 const PASS_POWER: f64 = 2.5;
-/// Every one of the first rows is measured, and then one in this many.
+/// A column's rows count in full until they weigh this many times its prior. A diagonal overrates
+/// what is known of columns that are correlated, and later rows must still be able to move them.
+const FULL_EVIDENCE: f64 = 10.0;
+/// A scale remembers about this many of its column's values.
+const SCALE_ROWS: f64 = 64.0;
+/// Every one of the first rows is reviewed, and then one in this many.
 const SAMPLING: u64 = 61;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,30 +24,84 @@ pub(super) struct Belief {
     pub pass: f64,
     /// How many separately fitted models have been merged into this one.
     pub shards: f64,
-    /// The sum over the measured rows of `Σ x²/peak`: about how many columns are active in each.
-    pub activity: f64,
-    pub measured: f64,
+    /// The non-zeros of the reviewed rows, and how many those rows are.
+    pub non_zeros: f64,
+    pub reviewed: f64,
     /// The sum of all the rows' weights, with no forgetting.
     pub weight: f64,
 }
 
+/// What a [`Belief`] comes to between two reviews.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Stiffness {
+    /// A column's prior precision over its scale, and the same as in the first pass.
+    pub strength: f64,
+    pull: f64,
+    knee: f64,
+    /// The weight of [`SCALE_ROWS`] usual rows.
+    recent: f64,
+}
+
 impl Belief {
     pub fn new(prior: Prior, gamma: f64) -> Self {
-        Self { prior, gamma, pass: 1.0, shards: 1.0, activity: 0.0, measured: 0.0, weight: 0.0 }
+        Self { prior, gamma, pass: 1.0, shards: 1.0, non_zeros: 0.0, reviewed: 0.0, weight: 0.0 }
     }
 
-    /// Whether to measure the activity of row number `row`.
-    pub fn measures(&self, row: u64) -> bool {
-        self.prior == Prior::Scaled && (row < SAMPLING || row.is_multiple_of(SAMPLING))
+    /// Whether row number `row` is reviewed.
+    #[inline(always)]
+    pub fn reviews(&self, row: u64) -> bool {
+        let is_due = row < SAMPLING || row.is_multiple_of(SAMPLING) || self.reviewed == 0.0;
+        is_due && self.prior == Prior::Scaled
     }
 
-    /// A column's prior precision over its peak, after this many rows.
-    pub fn strength(&self, rows: u64) -> f64 {
+    #[must_use]
+    pub fn with_reviewed(self, values: &[f64]) -> Self {
+        let non_zeros = values.iter().filter(|&&value| value != 0.0).count() as f64;
+        Self { non_zeros: self.non_zeros + non_zeros, reviewed: self.reviewed + 1.0, ..self }
+    }
+
+    /// The stiffness after this many rows.
+    pub fn stiffness(&self, rows: u64) -> Stiffness {
         let once = self.gamma * self.shards.sqrt();
-        if self.prior == Prior::Identity || self.measured == 0.0 {
-            return once;
+        if self.prior == Prior::Identity || rows == 0 {
+            return Stiffness { strength: once, pull: once, knee: f64::MAX, recent: f64::MAX };
         }
-        let activity = (self.activity / self.measured).max(1.0);
-        once * self.pass.powf(PASS_POWER) * STRENGTH * activity * (self.weight / rows.max(1) as f64)
+        let usual_weight = self.weight / rows as f64;
+        let activity = (self.non_zeros / self.reviewed.max(1.0)).max(1.0);
+        let pull = once * STRENGTH * activity * usual_weight;
+        Stiffness {
+            strength: pull * self.pass.powf(PASS_POWER),
+            pull,
+            knee: (1.0 - LATE_EVIDENCE) * FULL_EVIDENCE * pull,
+            recent: SCALE_ROWS * usual_weight,
+        }
+    }
+}
+
+impl Stiffness {
+    /// What rows of this total weight tell of their column.
+    #[inline(always)]
+    pub fn evidence(&self, count: f64) -> f64 {
+        let late = self.knee + LATE_EVIDENCE * count;
+        if count < late { count } else { late }
+    }
+
+    /// The rule for a row of this `weight`, with no forgetting and no stored rows.
+    #[inline(always)]
+    pub fn rule(&self, weight: f64) -> Rule {
+        let Self { strength, pull, knee, recent } = *self;
+        let least_share = (weight / recent).min(1.0 / SCALE_ROWS);
+        Rule {
+            weight,
+            counted: weight,
+            least_share,
+            strength,
+            pull,
+            knee,
+            restart: recent,
+            fades: false,
+            is_careful: false,
+        }
     }
 }

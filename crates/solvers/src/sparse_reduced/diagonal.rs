@@ -1,53 +1,45 @@
 //! What the sparse method keeps for each column.
 
+use bytemuck::{Pod, Zeroable};
 use ksgd_kernels::Real;
 
+use super::belief::{Belief, Stiffness};
+use super::fading::Fading;
 use super::window::Link;
-use crate::{Error, Result};
+use crate::aligned::ask_for_huge_pages;
+use crate::{Error, Prior, Result};
 
 /// The numbers kept for all columns may take this many bytes: 268 million columns of one target.
 const MOST_BYTES: usize = 1 << 33;
+/// The intercept's prior, as a share of that of a column of ones.
+const INTERCEPT_PRIOR: f64 = 1e-3;
 
-/// All that a non-zero touches, within one cache line.
-#[derive(Clone, Copy, Debug, Default)]
+/// All that a non-zero touches, within one cache line. It is laid out as the kernels' `Record`.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-#[repr(align(32))]
+#[repr(C, align(32))]
 pub(super) struct Column {
-    /// The first target's slope, without the steps that still wait with the stored rows.
+    /// The first target's slope, less its start and the steps that wait with the stored rows.
     pub slope: f64,
-    /// The weighted squares of the rows that have left the window.
-    pub folded: f64,
-    /// What the prior is a multiple of: the largest square so far, or 1 under the identity prior.
-    pub peak: f64,
-    /// How many steps of forgetting `folded` has had, modulo 2³².
-    pub epoch: u32,
+    /// The weight of the rows that held this column and are not stored. Under the identity prior,
+    /// their weighted squares.
+    pub count: f64,
+    /// The recent mean square of the non-zeros, or 1 under the identity prior.
+    pub scale: f64,
+    /// The serial number of the latest entry that was read in this column.
+    #[cfg_attr(feature = "save", serde(skip))]
+    pub mark: u32,
     /// The latest stored entry in this column.
     #[cfg_attr(feature = "save", serde(skip))]
     pub newest: Link,
 }
 
 impl Column {
-    /// The diagonal under a prior of this strength. It is never quite 0.
+    /// The precision of this column, which is number `index`. It is never quite 0.
     #[inline(always)]
-    pub fn precision(&self, strength: f64) -> f64 {
-        (self.folded + f64::TINY) + strength * self.peak
-    }
-
-    /// `C`.
-    #[inline(always)]
-    pub fn metric(&self, strength: f64) -> f64 {
-        1.0 / self.precision(strength)
-    }
-
-    /// Catches up with forgetting, which multiplies by `exp(−rate)` in each epoch.
-    #[inline]
-    pub fn age(&mut self, epoch: u32, rate: f64) {
-        let missed = epoch.wrapping_sub(std::mem::replace(&mut self.epoch, epoch));
-        if missed > 0 {
-            // Neither the factor nor the product may be subnormal, which is slow.
-            let left = self.folded * (-rate * f64::from(missed)).max(f64::TINY.ln()).exp();
-            self.folded = if left > f64::TINY { left } else { 0.0 };
-        }
+    pub fn precision(&self, index: usize, evidence: f64, strength: f64) -> f64 {
+        let prior = if index == 0 { INTERCEPT_PRIOR * strength } else { strength };
+        self.scale * (evidence + prior) + f64::TINY
     }
 }
 
@@ -59,39 +51,76 @@ pub(super) struct Diagonal {
     /// The slopes of the targets after the first, those of one column together.
     more_slopes: Vec<f64>,
     more_targets: usize,
-    /// A column's prior precision over its peak.
-    pub strength: f64,
+    pub is_scaled: bool,
+    pub stiffness: Stiffness,
+    pub fading: Fading,
+    /// No mark is above this.
+    #[cfg_attr(feature = "save", serde(skip))]
+    serial: u32,
 }
 
 impl Diagonal {
-    pub fn new(targets: usize) -> Self {
-        let more_targets = targets - 1;
-        Self { columns: Vec::new(), more_slopes: Vec::new(), more_targets, strength: 1.0 }
+    /// The intercept's column and `features` more.
+    pub fn new(features: usize, targets: usize, belief: &Belief, forgetting: f64) -> Result<Self> {
+        let mut diagonal = Self {
+            columns: Vec::new(),
+            more_slopes: Vec::new(),
+            more_targets: targets - 1,
+            is_scaled: belief.prior == Prior::Scaled,
+            stiffness: belief.stiffness(0),
+            fading: Fading::default(),
+            serial: 0,
+        };
+        diagonal.fading.prepare(belief.prior, forgetting);
+        diagonal.extend(features)?;
+        diagonal.columns[0].scale = 1.0;
+        Ok(diagonal)
     }
 
-    pub fn reserve(&mut self, length: usize) -> Result<()> {
-        let bytes =
-            length.saturating_mul(size_of::<Column>() + size_of::<f64>() * self.more_targets);
+    pub fn reserve(&mut self, features: usize) -> Result<()> {
+        let (length, epochs) = (features.saturating_add(1), usize::from(self.fading.is_on()));
+        let each = size_of::<Column>() + size_of::<f64>() * self.more_targets + 4 * epochs;
+        let bytes = length.saturating_mul(each);
         let too_large = |problem: &str| {
-            let (columns, gigabytes) = (length - 1, bytes as f64 / 1e9);
-            Error::TooLarge(format!("{columns} sparse columns need {gigabytes:.1} GB, {problem}"))
+            let gigabytes = bytes as f64 / 1e9;
+            Error::TooLarge(format!("{features} sparse columns need {gigabytes:.1} GB, {problem}"))
         };
         if bytes > MOST_BYTES {
             return Err(too_large(&format!("and the limit is {:.1} GB", MOST_BYTES as f64 / 1e9)));
         }
-        let added = length.saturating_sub(self.columns.len());
+        let (added, room) = (length.saturating_sub(self.columns.len()), self.columns.capacity());
         self.columns
             .try_reserve(added)
             .and_then(|()| self.more_slopes.try_reserve(added * self.more_targets))
-            .map_err(|_| too_large("which could not be had"))
+            .and_then(|()| self.fading.epochs.try_reserve(added * epochs))
+            .map_err(|_| too_large("which could not be had"))?;
+        if self.columns.capacity() > room {
+            ask_for_huge_pages(&mut self.columns);
+        }
+        Ok(())
     }
 
-    /// Adds columns equal to `blank` up to `length`, in amortised constant time for each.
-    pub fn extend(&mut self, length: usize, blank: Column) -> Result<()> {
-        self.reserve(length)?;
-        self.columns.resize(length, blank);
+    /// Adds blank columns up to `features`, in amortised constant time for each.
+    pub fn extend(&mut self, features: usize) -> Result<()> {
+        self.reserve(features)?;
+        let length = features + 1;
+        self.columns.resize(length, self.blank());
         self.more_slopes.resize(length * self.more_targets, 0.0);
+        self.fading.epochs.resize(length * usize::from(self.fading.is_on()), 0);
         Ok(())
+    }
+
+    fn blank(&self) -> Column {
+        Column { scale: f64::from(!self.is_scaled), ..Column::default() }
+    }
+
+    pub fn reset(&mut self, belief: &Belief) {
+        let blank = self.blank();
+        self.columns.fill(blank);
+        self.columns[0].scale = 1.0;
+        self.more_slopes.fill(0.0);
+        self.fading.epochs.fill(0);
+        (self.fading.epoch, self.stiffness) = (0, belief.stiffness(0));
     }
 
     #[inline(always)]
@@ -99,14 +128,33 @@ impl Diagonal {
         self.more_targets + 1
     }
 
-    pub fn fill(&mut self, blank: Column) {
-        self.columns.fill(blank);
-        self.more_slopes.fill(0.0);
+    /// The first of `count` serial numbers that no column is marked with.
+    #[inline(always)]
+    pub fn fresh_marks(&mut self, count: u32) -> u32 {
+        if self.serial >= u32::MAX - count {
+            self.columns.iter_mut().for_each(|column| column.mark = 0);
+            self.serial = 0;
+        }
+        self.serial += count;
+        self.serial - count + 1
     }
 
+    /// `C`.
     #[inline(always)]
-    pub fn metric(&self, column: usize) -> f64 {
-        self.columns[column].metric(self.strength)
+    pub fn metric(&self, index: usize) -> f64 {
+        let column = &self.columns[index];
+        1.0 / column.precision(
+            index,
+            self.stiffness.evidence(column.count),
+            self.stiffness.strength,
+        )
+    }
+
+    /// Brings a column up to date with forgetting, which must be on.
+    #[inline(always)]
+    pub fn age(&mut self, column: usize) {
+        self.columns[column].count = self.fading.faded(column, self.columns[column].count);
+        self.fading.epochs[column] = self.fading.epoch;
     }
 
     #[inline(always)]
@@ -125,9 +173,13 @@ impl Diagonal {
         }
     }
 
-    pub fn is_consistent(&self, targets: usize) -> bool {
+    /// Works out what a file leaves out, and says whether the parts fit together.
+    pub fn restore(&mut self, targets: usize, belief: &Belief, forgetting: f64) -> bool {
+        self.fading.prepare(belief.prior, forgetting);
         !self.columns.is_empty()
+            && self.is_scaled == (belief.prior == Prior::Scaled)
             && self.more_targets.checked_add(1) == Some(targets)
             && self.more_slopes.len() == self.columns.len() * self.more_targets
+            && self.fading.epochs.len() == self.columns.len() * usize::from(self.fading.is_on())
     }
 }

@@ -1,41 +1,46 @@
-//! One row of the sparse method.
+//! One row of the sparse method: read it, predict, check, and step.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use ksgd_kernels::sparse::{self, Entries, Sums};
 
 use super::SparseReducedKsgd;
-use super::link::{Marks, Rewritten};
+use super::belief::Belief;
+use super::row::{self, Row};
 use super::step::Step;
-use super::window::{Entry, Link};
-use crate::{Batch, Fault, Level, Prior, Result, Rows};
+use crate::centre::Increment;
+use crate::rows::is_safe;
+use crate::{Batch, Fault, Level, Result, Rows};
 
-/// The prior's strength is changed only when it is off by this factor, since that rebuilds `G`.
-const STRENGTH_SLACK: f64 = 1.2;
-/// A slope that is cut to less than this share of itself may have been wild.
-const SHARP_CUT: f64 = 1.0 / 64.0;
-/// Under the scaled prior, forgetting is saved up until it comes to this factor.
-const FORGETTING_STEP: f64 = 0.97;
+/// Slopes are spared their cuts if those would multiply the row's residual by more than this.
+const VINDICATION: f64 = 2.0;
+/// Over the smallest value that moves a slope, this is still finite.
+const LARGEST_RESIDUAL: f64 = 1e150;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Scratch {
-    level: Level,
-    pub rewritten: Rewritten,
-    pub marks: Marks,
-    /// The columns that the leaving row shares with later ones, as they were before it left.
-    shared: Vec<(usize, Link, f64)>,
-    step: Step,
-    /// By target and slot. All zeros between rows.
-    residuals: Vec<f64>,
-    /// The new row's predictions, less each target's origin.
-    fitted: Vec<f64>,
+    pub level: Level,
+    pub row: Row,
+    /// One for each target.
+    pub misses: Vec<Miss>,
+    pub step: Step,
+    /// The positions in the row of the columns that stored rows hold.
+    pub overlaps: Vec<u32>,
+}
+
+/// How the row's prediction missed one target.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Miss {
+    /// The prediction, less the target's origin.
+    fitted: f64,
+    /// Whether the slopes are cut where their prior rises, and the residual after that.
+    pub cuts: bool,
+    pub residual: f64,
 }
 
 impl Scratch {
     pub fn new(level: Level, slots: usize, targets: usize) -> Self {
-        Self {
-            level,
-            step: Step::new(slots),
-            residuals: vec![0.0; slots * targets],
-            fitted: vec![0.0; targets],
-            ..Self::default()
-        }
+        let misses = vec![Miss::default(); targets];
+        Self { level, misses, step: Step::new(slots), ..Self::default() }
     }
 }
 
@@ -48,196 +53,228 @@ impl SparseReducedKsgd {
         let targets = self.totals.targets();
         for row in 0..batch.rows.len() {
             let (y, weight) = batch.labels::<f64>(row, targets)?;
-            let sums = self.link_row(batch.rows, row, weight)?;
-            self.fit(sums.settled);
-            let outcome = self.check(batch.rows, row, y, weight);
-            if let Some(out) = predictions.as_deref_mut().filter(|_| outcome.is_ok()) {
-                let fitted = self.scratch.fitted.iter().zip(&self.totals.target_means);
-                for (out, (fitted, [origin, _])) in out[row * targets..].iter_mut().zip(fitted) {
-                    *out = origin + fitted;
+            self.scratch.row.read(&batch.rows, row, self.commons.len(), &mut self.diagonal)?;
+            if !self.commons.is_empty() {
+                self.centre_row();
+            }
+            let sums = self.weigh_row(&batch.rows, row, weight);
+            self.judge(&batch.rows, row, y, weight, sums)?;
+            if let Some(out) = predictions.as_deref_mut() {
+                let misses = self.scratch.misses.iter().zip(&self.totals.target_means);
+                for (out, (miss, [origin, _])) in out[row * targets..].iter_mut().zip(misses) {
+                    *out = origin + miss.fitted;
                 }
             }
-            if outcome.is_err() || weight == 0.0 {
-                self.window.withdraw(&mut self.diagonal);
-                outcome?;
-            } else {
-                self.accept(y, weight, sums.size);
+            if weight > 0.0 {
+                self.accept(y, weight, sums);
             }
         }
         Ok(())
     }
 
-    /// The linked row's prediction of a target under the settled slopes.
-    fn settled(&self, target: usize) -> f64 {
-        let entries = self.window.slots[self.window.next].entries.iter();
-        entries.map(|entry| entry.value * self.diagonal.slope(entry.column as usize, target)).sum()
+    /// Whether rows go through the window. Under the identity prior they do even if none stays.
+    #[inline(always)]
+    fn stores_rows(&self) -> bool {
+        self.window.slots.len() > 1 || !self.diagonal.is_scaled
     }
 
-    /// Predicts the linked row, given [`settled`](Self::settled) for the first target.
-    fn fit(&mut self, first: f64) {
-        let n = self.window.slots.len();
-        let products = &self.window.gram[self.window.next * n..][..n];
-        for (target, shares) in self.window.shares.chunks_exact(n).enumerate() {
-            let settled = if target == 0 { first } else { self.settled(target) };
-            self.scratch.fitted[target] =
-                settled + products.iter().zip(shares).map(|(g, share)| g * share).sum::<f64>();
+    /// Works out what row number `number`, which has been read, would do to its columns.
+    #[inline(always)]
+    fn weigh_row(&mut self, rows: &Rows<'_>, number: usize, weight: f64) -> Sums {
+        if !self.diagonal.is_scaled {
+            return self.weigh_under_identity(rows, number);
+        }
+        if self.belief.reviewed == 0.0 && weight > 0.0 {
+            // Until a row has been learned, the prior takes its units from each candidate.
+            let belief = Belief { weight: self.belief.weight + weight, ..self.belief };
+            let belief = belief.with_reviewed(self.scratch.row.values());
+            self.diagonal.stiffness = belief.stiffness(self.totals.rows + 1);
+        }
+        let (mut rule, fading) = (self.diagonal.stiffness.rule(weight), &self.diagonal.fading);
+        rule.fades = fading.is_on();
+        if self.stores_rows() {
+            (rule.counted, rule.is_careful) = (0.0, true);
+        }
+        let Scratch { level, row, .. } = &mut self.scratch;
+        row.pad();
+        let mut entries = row.padded_parts();
+        let length = entries.indices.len();
+        let ahead = row::ahead(rows, number, length);
+        loop {
+            if rule.fades {
+                let owed = entries.counts.iter_mut().zip(&*entries.indices);
+                owed.for_each(|(owed, &index)| *owed = fading.owed(index as usize + 1));
+            }
+            let features = cast_slice(&self.diagonal.columns[1..]);
+            let sums = sparse::weigh(*level, features, &mut entries, ahead.unwrap_or(&[]), &rule);
+            if rule.is_careful || !sums.is_wild {
+                return sums;
+            }
+            rule.is_careful = true;
         }
     }
 
-    /// Checks the linked row's predictions. It is the last step that can refuse the row.
-    fn check(&mut self, rows: Rows<'_>, row: usize, y: &[f64], weight: f64) -> Result<()> {
-        let (mut largest_fit, mut largest_target) = (0.0_f64, 0.0_f64);
-        for ((fitted, y), [origin, _]) in
-            self.scratch.fitted.iter().zip(y).zip(&self.totals.target_means)
-        {
-            if !fitted.is_finite() {
-                return Err(rows.blame(row));
-            }
-            largest_fit = largest_fit.max(fitted.abs());
-            largest_target = largest_target.max((y - origin).abs());
+    /// Predicts the row and checks it. It is the last step that can refuse the row.
+    #[inline(always)]
+    fn judge(
+        &mut self,
+        rows: &Rows<'_>,
+        row: usize,
+        y: &[f64],
+        weight: f64,
+        sums: Sums,
+    ) -> Result<()> {
+        let mut is_sound = sums.size.is_finite()
+            && is_safe::<f64>(sums.squares * weight.max(1.0) / self.belief.gamma.min(1.0));
+        let is_plain = !self.stores_rows() && self.anchor.is_empty();
+        let (mut largest_fit, mut largest_target) = (0.0, 0.0);
+        for (target, y) in y.iter().enumerate() {
+            let [fitted, after_cuts] = match target {
+                0 if is_plain => [sums.fitted, sums.fitted_after_cuts],
+                _ => self.products(target, sums),
+            };
+            let intercept = self.window.slope(&self.diagonal, 0, target);
+            let origin =
+                if self.totals.needs_origin() { *y } else { self.totals.target_means[target][0] };
+            let deviation = y - origin;
+            let [uncut, cut] = [fitted, after_cuts].map(|sum| (deviation - intercept) - sum);
+            let cuts = cut.abs() <= VINDICATION * uncut.abs();
+            let miss =
+                Miss { fitted: intercept + fitted, cuts, residual: if cuts { cut } else { uncut } };
+            is_sound &= miss.fitted.is_finite()
+                && cut.is_finite()
+                && miss.residual.abs() < LARGEST_RESIDUAL;
+            largest_fit = larger(largest_fit, miss.fitted.abs());
+            largest_target = larger(largest_target, deviation.abs());
+            self.scratch.misses[target] = miss;
+        }
+        if !is_sound {
+            return Err(rows.blame(row));
         }
         if weight > 0.0 && !self.totals.needs_origin() {
             let watchdog = self.watchdog.after(largest_fit, largest_target);
-            self.watchdog = watchdog.ok_or(Fault::Diverged.at(row))?;
+            self.watchdog = watchdog.ok_or_else(|| Fault::Diverged.at(row))?;
         }
         Ok(())
     }
 
-    /// Learns the linked row, whose `u'Cu` is `size` but for forgetting.
-    fn accept(&mut self, y: &[f64], weight: f64, size: f64) {
-        let (n, slot, number) = (self.window.slots.len(), self.window.next, self.totals.rows);
-        self.totals.accept(y, self.totals.increment(weight));
+    /// The row's product with the true slopes of a target, before and after their cuts.
+    #[inline(never)]
+    fn products(&mut self, target: usize, first: Sums) -> [f64; 2] {
+        if target == 0 {
+            self.find_overlaps();
+        }
+        let Scratch { row, overlaps, .. } = &mut self.scratch;
+        let Entries { indices, values, kept, .. } = row.parts();
+        let column = |i: usize| indices[i] as usize + 1;
+        let mut sums = if target == 0 { [first.fitted, first.fitted_after_cuts] } else { [0.0; 2] };
+        let mut add = |i: usize, slope: f64, kept: f64| {
+            sums = [sums[0] + values[i] * slope, sums[1] + values[i] * slope * kept];
+        };
+        if target > 0 {
+            (0..values.len()).for_each(|i| add(i, self.diagonal.slope(column(i), target), kept[i]));
+        }
+        for i in overlaps.iter().map(|&i| i as usize) {
+            add(i, self.window.waiting(&self.diagonal, column(i), target), kept[i]);
+        }
+        if !self.anchor.is_empty() {
+            let start = |i| self.anchor.get(column(i) * self.diagonal.targets() + target);
+            (0..values.len()).for_each(|i| add(i, start(i).copied().unwrap_or(0.0), 1.0));
+        }
+        sums
+    }
+
+    /// Learns the row that has been judged.
+    #[inline(always)]
+    fn accept(&mut self, y: &[f64], weight: f64, sums: Sums) {
+        let (number, total) =
+            (self.totals.rows, self.totals.weight * self.totals.forgetting + weight);
+        self.totals.accept(y, Increment { scale: 0.0, gain: 0.0, weight: total });
         self.belief.weight += weight;
-        self.window.slots[slot].weight = weight;
-        for (target, (y, [origin, _])) in y.iter().zip(&self.totals.target_means).enumerate() {
-            let residual = (y - origin) - self.scratch.fitted[target];
-            self.scratch.residuals[target * n + slot] = (self.eta - 1.0) * residual;
+        if self.stores_rows() {
+            self.step_with_window(weight, sums.is_wild);
+        } else {
+            self.step_alone(weight, sums.size);
         }
-        let forgets = self.totals.forgetting < 1.0;
-        if forgets {
-            self.age(slot);
+        if !self.commons.is_empty() {
+            self.follow_row(weight);
         }
-        let cut_sharply = self.raise_peaks();
-        let size = if forgets { self.window.size_of(&self.diagonal, slot) } else { size };
-        (self.window.slots[slot].size, self.window.gram[slot * n + slot]) = (size, size);
-        if self.belief.measures(number) {
-            self.measure();
+        if self.belief.reviews(number) {
+            self.review();
         }
-        self.window.guard(&self.diagonal);
-        if cut_sharply {
-            // Predicting afresh loses no digits to a wild slope that has just been removed.
-            let entries = self.window.slots[slot].entries.iter();
-            for (target, fitted) in self.scratch.fitted.iter_mut().enumerate() {
-                let slope =
-                    |column: u32| self.window.slope(&self.diagonal, column as usize, target);
-                *fitted = entries.clone().map(|entry| entry.value * slope(entry.column)).sum();
-            }
-        }
-        for (target, (y, [origin, _])) in y.iter().zip(&self.totals.target_means).enumerate() {
-            self.scratch.residuals[target * n + slot] += (y - origin) - self.scratch.fitted[target];
-        }
-        let Scratch { level, step, residuals, .. } = &mut self.scratch;
-        step.take(*level, &mut self.window, &mut self.diagonal, residuals);
-        residuals.fill(0.0);
-        self.evict_oldest();
-        if forgets && self.totals.rows.is_multiple_of(self.epoch_rows()) {
+        if self.diagonal.fading.is_due(self.totals.rows) {
             self.forget();
         }
     }
 
-    pub(super) fn evict_oldest(&mut self) {
-        let following = self.window.next + 1;
-        self.window.next = if following < self.window.slots.len() { following } else { 0 };
-        self.window.evict(&mut self.diagonal, &mut self.scratch.shared);
-    }
-
-    /// Raises the peaks that the new row exceeds. A rise of a prior is an observation that the
-    /// slope is its prior mean: the diagonal part of that is applied here, and the rest goes to the
-    /// stored rows' residuals. Returns whether a slope was cut sharply.
-    fn raise_peaks(&mut self) -> bool {
-        let (n, slot, mut sharp) = (self.window.slots.len(), self.window.next, false);
-        let targets = self.totals.targets();
-        for position in self.scratch.marks.rising() {
-            let Entry { value, column, older } = self.window.slots[slot].entries[position];
-            let record = &mut self.diagonal.columns[column as usize];
-            if record.peak == 0.0 && older == Link::NONE {
-                record.peak = value * value;
-                continue;
+    /// With no stored rows, the small system is one division.
+    #[inline(always)]
+    fn step_alone(&mut self, weight: f64, size: f64) {
+        let (diagonal, Scratch { level, row, misses, .. }) =
+            (&mut self.diagonal, &mut self.scratch);
+        let intercept_gain = if self.totals.fit_intercept { diagonal.metric(0) } else { 0.0 };
+        let pace = self.eta * weight / (1.0 + weight * (size + intercept_gain));
+        for (target, miss) in misses.iter().enumerate().skip(1) {
+            let (step, Entries { indices, kept, gains, .. }) = (pace * miss.residual, row.parts());
+            for (i, &index) in indices.iter().enumerate() {
+                let slope = diagonal.slope_mut(index as usize + 1, target);
+                *slope = *slope * if miss.cuts { kept[i] } else { 1.0 } + step * gains[i];
             }
-            // The row's own share is still 0, so this moves only the earlier rows' steps.
-            let (column, before) = (column as usize, record.metric(self.diagonal.strength));
-            self.diagonal.columns[column].peak = value * value;
-            self.window.reweigh(&mut self.diagonal, column, before);
-            let remaining = (self.diagonal.metric(column) / before).min(1.0);
-            for (target, residuals) in self.scratch.residuals.chunks_exact_mut(n).enumerate() {
-                let anchor = self.anchor.get(column * targets + target).copied().unwrap_or(0.0);
-                let slope = self.window.slope(&self.diagonal, column, target);
-                let drawn = anchor + remaining * (slope - anchor);
-                let settled = self.diagonal.slope_mut(column, target);
-                *settled = (*settled - slope) + drawn;
-                self.scratch.fitted[target] += value * (drawn - slope);
-                self.window
-                    .chain(older)
-                    .for_each(|(other, x)| residuals[other] -= x * (drawn - slope));
-            }
-            sharp |= remaining < SHARP_CUT;
+            *diagonal.slope_mut(0, target) += step * intercept_gain;
         }
-        sharp
-    }
-
-    /// Adds the new row to the measure of activity, and keeps the prior's strength near it.
-    fn measure(&mut self) {
-        let entries = self.window.slots[self.window.next].entries.iter();
-        for entry in entries.filter(|entry| entry.column > 0) {
-            let peak = self.diagonal.columns[entry.column as usize].peak;
-            self.belief.activity += entry.value * entry.value / peak.max(f64::MIN_POSITIVE);
+        if !misses[0].cuts {
+            row.parts().kept.fill(1.0);
         }
-        self.belief.measured += 1.0;
-        let change = self.belief.strength(self.totals.rows) / self.diagonal.strength;
-        if !(1.0 / STRENGTH_SLACK..STRENGTH_SLACK).contains(&change) || self.totals.rows == 1 {
-            self.renew_strength();
+        let step = pace * misses[0].residual;
+        sparse::scatter(
+            *level,
+            cast_slice_mut(&mut diagonal.columns[1..]),
+            &row.padded_parts(),
+            step,
+        );
+        diagonal.columns[0].slope += step * intercept_gain;
+        diagonal.columns[0].count += weight;
+        if diagonal.fading.is_on() {
+            row.entries()
+                .for_each(|(column, _)| diagonal.fading.epochs[column] = diagonal.fading.epoch);
         }
     }
 
-    pub(super) fn renew_strength(&mut self) {
+    /// Lets the row just learned speak for those around it: how many non-zeros they have, and which
+    /// columns are common.
+    #[inline(never)]
+    fn review(&mut self) {
+        self.belief = self.belief.with_reviewed(self.scratch.row.values());
+        if self.totals.fit_intercept {
+            self.review_commons();
+        }
+        self.renew_stiffness();
+    }
+
+    pub(super) fn renew_stiffness(&mut self) {
         self.window.settle(&mut self.diagonal);
-        self.diagonal.strength = self.belief.strength(self.totals.rows);
+        self.diagonal.stiffness = self.belief.stiffness(self.totals.rows);
         self.window.rebuild(&self.diagonal);
     }
 
-    /// How many rows there are from one step of forgetting to the next.
-    fn epoch_rows(&self) -> u64 {
-        epoch_rows(self.belief.prior, self.totals.forgetting)
-    }
-
-    /// One step of forgetting multiplies the weights by `exp(−rate)`.
-    pub(super) fn epoch_rate(&self) -> f64 {
-        -self.totals.forgetting.ln() * self.epoch_rows() as f64
-    }
-
-    /// Brings the columns of a stored row up to date with forgetting. The others wait their turn.
-    fn age(&mut self, slot: usize) {
-        let rate = self.epoch_rate();
-        for entry in &self.window.slots[slot].entries {
-            self.diagonal.columns[entry.column as usize].age(self.epoch, rate);
-        }
-    }
-
+    /// One step of forgetting. Columns that no stored row holds wait their turn.
+    #[inline(never)]
     fn forget(&mut self) {
         self.window.settle(&mut self.diagonal);
-        self.epoch = self.epoch.wrapping_add(1);
-        let factor = (-self.epoch_rate()).exp();
-        for slot in 0..self.window.slots.len() {
-            self.window.slots[slot].weight *= factor;
-            self.age(slot);
+        let fading = &mut self.diagonal.fading;
+        fading.epoch = fading.epoch.wrapping_add(1);
+        let factor = fading.factor(1);
+        self.diagonal.age(0);
+        for slot in &mut self.window.slots {
+            slot.weight *= factor;
+            slot.entries.iter().for_each(|entry| self.diagonal.age(entry.column as usize));
         }
         self.window.rebuild(&self.diagonal);
     }
 }
 
-fn epoch_rows(prior: Prior, forgetting: f64) -> u64 {
-    match prior {
-        Prior::Identity => 1,
-        Prior::Scaled => (((1.0 - FORGETTING_STEP) / (1.0 - forgetting)) as u64).max(1),
-    }
+/// `f64::max` costs more, for its care of NaN.
+#[inline(always)]
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }

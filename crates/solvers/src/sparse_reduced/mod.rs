@@ -2,16 +2,20 @@
 
 mod belief;
 mod combine;
+mod common;
 mod diagonal;
+mod fading;
 mod learn;
-mod link;
+mod row;
 mod step;
+mod stored;
 mod window;
 
 use self::belief::Belief;
-use self::diagonal::{Column, Diagonal};
+use self::common::Common;
+use self::diagonal::Diagonal;
 use self::learn::Scratch;
-use self::link::for_each_non_zero;
+use self::row::for_each_non_zero;
 use self::window::Window;
 use crate::centre::Totals;
 use crate::coefficients::check_start;
@@ -25,13 +29,11 @@ use crate::{
     ReducedOptions, Result, Rows, Solver,
 };
 
-/// The intercept's prior, as a share of that of a column of ones.
-const INTERCEPT_PEAK: f64 = 1e-3;
-
 /// Reduced-memory k-SGD for sparse rows: a diagonal plus the last `memory` rows.
 ///
 /// A row costs O(non-zeros + `memory`³) and at worst `memory`² for each non-zero, whatever the
-/// number of columns. A column takes 32 bytes, and 8 more for each further target. The model
+/// number of columns. A column takes 32 bytes, and 8 more for each further target. Columns
+/// that most rows hold are centred, so their offsets do not matter. The model
 /// allocates only when it grows or meets a longer row than before. The order of a row's indices
 /// changes only the rounding. Merging is approximate.
 ///
@@ -53,14 +55,13 @@ pub struct SparseReducedKsgd {
     eta: f64,
     threads: Threads,
     belief: Belief,
-    /// Centring would fill the rows in, so only each target's origin is used of the means.
+    /// Only each target's origin is used of the means.
     totals: Totals,
     diagonal: Diagonal,
     window: Window,
+    commons: Vec<Common>,
     /// The prior's mean for the first columns, the targets of one column together; else 0.
     anchor: Vec<f64>,
-    /// How many steps of forgetting there have been, modulo 2³².
-    epoch: u32,
     watchdog: Watchdog,
     #[cfg_attr(feature = "save", serde(skip))]
     scratch: Scratch,
@@ -82,43 +83,54 @@ impl SparseReducedKsgd {
         }
         let targets = options.targets;
         let totals = Totals::new(targets, options.fit_intercept, options.forgetting)?;
-        let mut model = Self {
+        let belief = Belief::new(options.prior, options.gamma);
+        Ok(Self {
             eta: options.eta,
             threads: Threads::new(options.threads)?,
-            belief: Belief::new(options.prior, options.gamma),
+            belief,
             totals,
-            diagonal: Diagonal::new(targets),
+            diagonal: Diagonal::new(columns, targets, &belief, options.forgetting)?,
             window: Window::new(options.memory, targets),
+            commons: Vec::new(),
             anchor: Vec::new(),
-            epoch: 0,
             watchdog: Watchdog::default(),
             scratch: Scratch::new(options.level, options.memory + 1, targets),
-        };
-        model.diagonal.extend(1, model.blank_column())?;
-        model.reset();
-        model.grow(columns)?;
-        Ok(model)
+        })
     }
 
-    fn blank_column(&self) -> Column {
-        Column { peak: f64::from(self.belief.prior == Prior::Identity), ..Column::default() }
+    /// The true slope of a column of the diagonal.
+    #[inline(always)]
+    fn slope(&self, column: usize, target: usize) -> f64 {
+        let learned = self.window.slope(&self.diagonal, column, target);
+        let start = self.anchor.get(column * self.diagonal.targets() + target);
+        start.map_or(learned, |start| start + learned)
     }
 
     fn intercept(&self, target: usize) -> f64 {
-        self.totals.target_means[target][0] + self.window.slope(&self.diagonal, 0, target)
+        let at_centres = self.totals.target_means[target][0] + self.slope(0, target);
+        at_centres - self.sum_over_commons(target, |common| common.centre)
     }
 
     fn predict_part(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
-        for (row, out) in predictions.chunks_exact_mut(self.targets()).enumerate() {
-            if let Rows::Sparse(sparse) = rows {
-                sparse.checked_row(row, self.columns())?;
-            }
-            for (target, out) in out.iter_mut().enumerate() {
+        let (targets, features) = (self.targets(), &self.diagonal.columns[1..]);
+        let is_settled = self.window.slots.len() == 1 && self.anchor.is_empty();
+        for target in 0..targets {
+            let intercept = self.intercept(target);
+            for (row, out) in predictions.iter_mut().skip(target).step_by(targets).enumerate() {
+                if let Rows::Sparse(sparse) = rows {
+                    let (indices, values) = sparse.row(row);
+                    let ahead = row::ahead(&rows, row, indices.len());
+                    let quick = (is_settled && target == 0)
+                        .then(|| row::dot(indices, values, ahead, features));
+                    if let Some(sum) = quick.flatten() {
+                        *out = intercept + sum;
+                        continue;
+                    }
+                    sparse.checked_row(row, features.len())?;
+                }
                 let mut sum = 0.0;
-                for_each_non_zero(rows, row, |column, value| {
-                    sum += value * self.window.slope(&self.diagonal, column + 1, target);
-                });
-                *out = self.intercept(target) + sum;
+                for_each_non_zero(rows, row, |index, x| sum += x * self.slope(index + 1, target));
+                *out = intercept + sum;
             }
         }
         Ok(())
@@ -155,10 +167,7 @@ impl Solver for SparseReducedKsgd {
     }
 
     fn coefficients(&self) -> Coefficients {
-        let slopes_of = |target| {
-            (1..=self.columns())
-                .map(move |column| self.window.slope(&self.diagonal, column, target))
-        };
+        let slopes_of = |target| (1..=self.columns()).map(move |column| self.slope(column, target));
         Coefficients {
             intercepts: (0..self.targets()).map(|target| self.intercept(target)).collect(),
             slopes: (0..self.targets()).flat_map(slopes_of).collect(),
@@ -168,12 +177,11 @@ impl Solver for SparseReducedKsgd {
     fn reset(&mut self) {
         self.belief = Belief::new(self.belief.prior, self.belief.gamma);
         self.totals.reset();
-        self.diagonal.fill(self.blank_column());
-        self.diagonal.columns[0].peak = INTERCEPT_PEAK;
-        self.diagonal.strength = self.belief.strength(0);
+        self.diagonal.reset(&self.belief);
+        self.commons.clear();
         self.window = Window::new(self.window.slots.len() - 1, self.targets());
         self.anchor.clear();
-        (self.epoch, self.watchdog) = (0, Watchdog::default());
+        self.watchdog = Watchdog::default();
     }
 
     fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
@@ -183,7 +191,6 @@ impl Solver for SparseReducedKsgd {
         self.anchor.resize((columns + 1) * targets, 0.0);
         for (index, &slope) in slopes.iter().enumerate() {
             let (column, target) = (index % columns + 1, index / columns);
-            *self.diagonal.slope_mut(column, target) = slope;
             self.anchor[column * targets + target] = slope;
         }
         Ok(())
@@ -191,16 +198,16 @@ impl Solver for SparseReducedKsgd {
 
     fn grow(&mut self, columns: usize) -> Result<()> {
         check_growth(self.columns(), columns)?;
-        self.diagonal.extend(columns.saturating_add(1), self.blank_column())
+        self.diagonal.extend(columns)
     }
 
     fn reserve(&mut self, columns: usize) -> Result<()> {
-        self.diagonal.reserve(columns.saturating_add(1))
+        self.diagonal.reserve(columns)
     }
 
     fn next_pass(&mut self) -> Result<()> {
         self.belief.pass += 1.0;
-        self.renew_strength();
+        self.renew_stiffness();
         Ok(())
     }
 
@@ -224,7 +231,8 @@ impl Build for SparseReducedKsgd {
 
     fn restore(&mut self) -> bool {
         let targets = self.targets();
-        let fits = self.diagonal.is_consistent(targets)
+        let fits = self.diagonal.restore(targets, &self.belief, self.totals.forgetting)
+            && self.commons_are_consistent()
             && self.window.relink(&mut self.diagonal, targets).is_some();
         if fits {
             self.scratch = Scratch::new(Level::detect(), self.window.slots.len(), targets);

@@ -34,13 +34,13 @@ impl Step {
         }
     }
 
-    /// Adds `C U' (noise + G)⁻¹ residuals` to the true slopes. `residuals` go by target and slot.
+    /// Adds `C U' (noise + G)⁻¹ e push` to each target's true slopes, where `e` picks the newest row.
     pub fn take(
         &mut self,
         level: Level,
         window: &mut Window,
         diagonal: &mut Diagonal,
-        residuals: &[f64],
+        pushes: impl Iterator<Item = f64>,
     ) {
         let n = window.slots.len();
         for (slot, age) in self.slots.iter_mut().zip(window.next + 1..) {
@@ -52,11 +52,11 @@ impl Step {
             row.for_each(|(entry, other)| *entry = window.gram[slot * n + other]);
         }
         if !factor(level, &mut self.gram, &self.noise, &mut self.solution, 0.0_f64) {
-            return self.take_wide(window, diagonal, residuals);
+            return self.take_wide(window, diagonal, pushes);
         }
-        for (residuals, shares) in residuals.chunks_exact(n).zip(window.shares.chunks_exact_mut(n))
-        {
-            self.solution.iter_mut().zip(&self.slots).for_each(|(x, &slot)| *x = residuals[slot]);
+        for (push, shares) in pushes.zip(window.shares.chunks_exact_mut(n)) {
+            self.solution.fill(0.0);
+            self.solution[n - 1] = push;
             system::solve(&self.gram, &mut self.solution);
             self.solution.iter().zip(&self.slots).for_each(|(x, &slot)| shares[slot] += x);
         }
@@ -64,7 +64,12 @@ impl Step {
 
     /// The same in double-double arithmetic, for large rows that depend on each other.
     #[cold]
-    fn take_wide(&mut self, window: &mut Window, diagonal: &mut Diagonal, residuals: &[f64]) {
+    fn take_wide(
+        &mut self,
+        window: &mut Window,
+        diagonal: &mut Diagonal,
+        pushes: impl Iterator<Item = f64>,
+    ) {
         window.settle(diagonal);
         // Each column has one oldest entry.
         let entries = window.slots.iter().flat_map(|slot| &slot.entries);
@@ -83,8 +88,9 @@ impl Step {
         }
         let rows = reduced::Window::new(rows, n, width, window.next);
         self.wide.factor(rows, metric, &self.noise);
-        for (target, residuals) in residuals.chunks_exact(n).enumerate() {
-            self.solution.iter_mut().zip(&self.slots).for_each(|(x, &slot)| *x = residuals[slot]);
+        for (target, push) in pushes.enumerate() {
+            self.solution.fill(0.0);
+            self.solution[n - 1] = push;
             self.wide.step(rows, metric, &self.solution, step);
             for (column, step) in held.clone().zip(step.iter_mut()) {
                 *diagonal.slope_mut(column, target) += std::mem::take(step);

@@ -5,35 +5,36 @@
 
 use std::iter::successors;
 
-use super::diagonal::{Column, Diagonal};
+use bytemuck::{Pod, Zeroable};
+use ksgd_kernels::sparse::Entries;
+
+use super::common::MOST_COMMON;
+use super::diagonal::Diagonal;
+use super::row::MOST_ENTRIES;
 
 const SLOT_BITS: u32 = 11;
-/// The most entries of one row.
-pub(super) const MOST_ENTRIES: usize = 1 << (u32::BITS - SLOT_BITS);
+/// The most entries of a stored row, with its common columns and the intercept.
+const MOST_STORED: usize = 1 << (u32::BITS - SLOT_BITS);
+const _: () = assert!(MOST_ENTRIES + MOST_COMMON < MOST_STORED);
 
 /// `G` is built afresh once corrections have cancelled this much of it.
 const CANCELLED: f64 = 64.0;
 
 /// Where an entry is stored. The default leads nowhere.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
 pub(super) struct Link(u32);
 
 impl Link {
     pub const NONE: Self = Self(0);
 
     #[inline(always)]
-    pub fn to(slot: usize, position: usize) -> Self {
+    fn to(slot: usize, position: usize) -> Self {
         Self((position << SLOT_BITS | (slot + 1)) as u32)
     }
 
-    /// The next position in the same slot.
     #[inline(always)]
-    pub fn following(self) -> Self {
-        Self(self.0.wrapping_add(1 << SLOT_BITS))
-    }
-
-    #[inline(always)]
-    pub fn slot(self) -> usize {
+    fn slot(self) -> usize {
         ((self.0 % (1 << SLOT_BITS)) as usize).wrapping_sub(1)
     }
 
@@ -60,20 +61,24 @@ pub(super) struct Slot {
     pub entries: Vec<Entry>,
     pub weight: f64,
     /// The row's `u'Cu` when it was last summed afresh.
-    pub size: f64,
+    size: f64,
     /// The positions of the entries whose columns later rows hold.
     #[cfg_attr(feature = "save", serde(skip))]
     shared: Vec<u32>,
 }
 
 impl Slot {
-    /// Gives the columns the row's squares and the first target's waiting step, and cuts their chains.
+    /// Gives the columns the row's weight and the first target's waiting step, and cuts their chains.
     #[inline(never)]
-    fn fold(&self, share: f64, strength: f64, columns: &mut [Column]) {
-        for &Entry { value, column, .. } in &self.entries {
-            let column = &mut columns[column as usize];
-            column.slope += value * share / column.precision(strength);
-            column.folded += self.weight * value * value;
+    fn fold(&self, share: f64, diagonal: &mut Diagonal) {
+        let (stiffness, is_scaled, columns) =
+            (diagonal.stiffness, diagonal.is_scaled, &mut diagonal.columns[..]);
+        for &Entry { value, column: index, .. } in &self.entries {
+            let column = &mut columns[index as usize];
+            let evidence = stiffness.evidence(column.count);
+            column.slope +=
+                value * share / column.precision(index as usize, evidence, stiffness.strength);
+            column.count += self.weight * if is_scaled { 1.0 } else { value * value };
             column.newest = Link::NONE;
         }
     }
@@ -90,13 +95,26 @@ pub(super) struct Window {
     pub gram: Vec<f64>,
     /// Each slot's share of the steps so far, target after target.
     pub shares: Vec<f64>,
+    /// Scratch: the columns that the leaving row shares with later ones, as they were before it left.
+    #[cfg_attr(feature = "save", serde(skip))]
+    shared: Vec<(usize, Link, f64)>,
+    /// Scratch: the positions and gains of the new row's entries whose columns stored rows hold.
+    #[cfg_attr(feature = "save", serde(skip))]
+    overlaps: Vec<(usize, f64)>,
 }
 
 impl Window {
     pub fn new(memory: usize, targets: usize) -> Self {
         let n = memory + 1;
         let (gram, shares) = (vec![0.0; n * n], vec![0.0; n * targets]);
-        Self { slots: vec![Slot::default(); n], next: 0, gram, shares }
+        Self {
+            slots: vec![Slot::default(); n],
+            next: 0,
+            gram,
+            shares,
+            shared: Vec::new(),
+            overlaps: Vec::new(),
+        }
     }
 
     /// The slot and value of each entry from `link` to the oldest of its column.
@@ -105,54 +123,86 @@ impl Window {
         chain(&self.slots, link)
     }
 
-    /// The true slope of a column.
+    /// The slope of a column with the steps that wait.
     #[inline(always)]
     pub fn slope(&self, diagonal: &Diagonal, column: usize, target: usize) -> f64 {
-        let (settled, newest) = (diagonal.slope(column, target), diagonal.columns[column].newest);
-        if newest == Link::NONE {
+        let settled = diagonal.slope(column, target);
+        if diagonal.columns[column].newest == Link::NONE {
             return settled;
         }
-        let shares = &self.shares[target * self.slots.len()..];
-        let waiting: f64 = self.chain(newest).map(|(slot, value)| shares[slot] * value).sum();
-        settled + diagonal.metric(column) * waiting
+        settled + self.waiting(diagonal, column, target)
     }
 
-    /// Adds to the new row's row of `G` what one of its entries contributes with the stored rows.
-    /// Returns `false` if the new row holds that column twice.
+    /// What the steps that wait add to the slope of a column.
     #[inline(always)]
-    pub fn add_products(&mut self, diagonal: &Diagonal, position: usize) -> bool {
-        let (n, slot) = (self.slots.len(), self.next);
-        let Entry { value, column, older } = self.slots[slot].entries[position];
-        if let Some(previous) = self.slots.get_mut(older.slot()).filter(|_| older.slot() != slot) {
-            previous.shared.push(older.position() as u32);
-            let scaled = diagonal.metric(column as usize) * value;
-            let mut link = older;
-            while link != Link::NONE {
-                let entry = self.slots[link.slot()].entries[link.position()];
-                self.gram[slot * n + link.slot()] += scaled * entry.value;
-                link = entry.older;
+    pub fn waiting(&self, diagonal: &Diagonal, column: usize, target: usize) -> f64 {
+        let shares = &self.shares[target * self.slots.len()..];
+        let entries = self.chain(diagonal.columns[column].newest);
+        diagonal.metric(column) * entries.map(|(slot, value)| shares[slot] * value).sum::<f64>()
+    }
+
+    /// Stores a row in the empty slot, with its products with the others. It leaves out values no
+    /// larger than `least`, and the rest must have distinct columns.
+    pub fn push(
+        &mut self,
+        diagonal: &mut Diagonal,
+        row: &Entries<'_>,
+        least: f64,
+        intercept: bool,
+        weight: f64,
+    ) {
+        let (n, slot, mut size) = (self.slots.len(), self.next, 0.0);
+        let mut stored = std::mem::take(&mut self.slots[slot].entries);
+        stored.resize(row.indices.len() + 1, Entry::default());
+        self.overlaps.resize(stored.len(), (0, 0.0));
+        let (mut length, mut overlaps, of_intercept) = (0, 0, diagonal.metric(0));
+        let mut link = |column: u32, value: f64, gain: f64| {
+            let newest = &mut diagonal.columns[column as usize].newest;
+            let older = std::mem::replace(newest, Link::to(slot, length));
+            (stored[length], self.overlaps[overlaps]) =
+                (Entry { value, column, older }, (length, gain));
+            // Overlaps cannot be foreseen, so a branch here would cost more.
+            overlaps += usize::from(older != Link::NONE);
+            length += 1;
+            size += gain * value;
+        };
+        for ((&index, &value), &gain) in row.indices.iter().zip(&*row.values).zip(&*row.gains) {
+            if value.abs() > least {
+                link(index + 1, value, gain);
             }
         }
-        older.slot() != slot
+        if intercept {
+            link(0, 1.0, of_intercept);
+        }
+        stored.truncate(length);
+        for &(position, gain) in &self.overlaps[..overlaps] {
+            let older = stored[position].older;
+            self.slots[older.slot()].shared.push(older.position() as u32);
+            for (other, value) in chain(&self.slots, older) {
+                self.gram[slot * n + other] += gain * value;
+            }
+        }
+        self.gram[slot * n + slot] = size;
+        (0..n).for_each(|other| self.gram[other * n + slot] = self.gram[slot * n + other]);
+        let row = &mut self.slots[slot];
+        (row.entries, row.weight, row.size) = (stored, weight, size);
+        self.guard(diagonal);
     }
 
-    /// Copies the new row's row of `G` to its column.
-    pub fn mirror_products(&mut self) {
-        let n = self.slots.len();
-        (0..n)
-            .for_each(|other| self.gram[other * n + self.next] = self.gram[self.next * n + other]);
-    }
-
-    /// A stored row's `u'Cu`.
-    pub fn size_of(&self, diagonal: &Diagonal, slot: usize) -> f64 {
-        let term =
-            |entry: &Entry| diagonal.metric(entry.column as usize) * entry.value * entry.value;
-        self.slots[slot].entries.iter().map(term).sum()
+    /// Changes the count and scale of a column, and keeps its true slopes.
+    #[inline(always)]
+    pub fn alter(&mut self, diagonal: &mut Diagonal, column: usize, count: f64, scale: f64) {
+        let record = diagonal.columns[column];
+        if (record.count, record.scale) != (count, scale) {
+            let before = diagonal.metric(column);
+            (diagonal.columns[column].count, diagonal.columns[column].scale) = (count, scale);
+            self.reweigh(diagonal, column, before);
+        }
     }
 
     /// Allows for a column whose metric was `before`: corrects `G`, and keeps its true slopes.
     #[inline(always)]
-    pub fn reweigh(&mut self, diagonal: &mut Diagonal, column: usize, before: f64) {
+    fn reweigh(&mut self, diagonal: &mut Diagonal, column: usize, before: f64) {
         let (n, change) = (self.slots.len(), diagonal.metric(column) - before);
         let mut link = diagonal.columns[column].newest;
         while link != Link::NONE {
@@ -201,7 +251,7 @@ impl Window {
     }
 
     /// Rebuilds `G` if corrections have cancelled its digits.
-    pub fn guard(&mut self, diagonal: &Diagonal) {
+    fn guard(&mut self, diagonal: &Diagonal) {
         let sizes = self.gram.iter().step_by(self.slots.len() + 1);
         let lost =
             |(slot, now): (&Slot, &f64)| (slot.size - CANCELLED * now) * slot.weight > CANCELLED;
@@ -210,9 +260,11 @@ impl Window {
         }
     }
 
-    /// Folds the row in slot `next` into the diagonal. `shared` is scratch.
-    pub fn evict(&mut self, diagonal: &mut Diagonal, shared: &mut Vec<(usize, Link, f64)>) {
-        let (n, slot) = (self.slots.len(), self.next);
+    /// Folds the oldest row into the diagonal, which makes its slot the next.
+    pub fn evict_oldest(&mut self, diagonal: &mut Diagonal) {
+        let n = self.slots.len();
+        self.next = if self.next + 1 < n { self.next + 1 } else { 0 };
+        let (slot, mut shared) = (self.next, std::mem::take(&mut self.shared));
         let row = &self.slots[slot];
         shared.clear();
         shared.extend(row.shared.iter().map(|&position| {
@@ -221,13 +273,13 @@ impl Window {
         }));
         for target in 1..diagonal.targets() {
             for &Entry { value, column, .. } in &row.entries {
-                let precision = diagonal.columns[column as usize].precision(diagonal.strength);
-                let step = value * self.shares[target * n + slot] / precision;
+                let step =
+                    diagonal.metric(column as usize) * value * self.shares[target * n + slot];
                 *diagonal.slope_mut(column as usize, target) += step;
             }
         }
-        row.fold(self.shares[slot], diagonal.strength, &mut diagonal.columns);
-        for &(column, mut link, before) in &*shared {
+        row.fold(self.shares[slot], diagonal);
+        for &(column, mut link, before) in &shared {
             diagonal.columns[column].newest = link;
             while link != Link::NONE {
                 let older = &mut self.slots[link.slot()].entries[link.position()].older;
@@ -238,20 +290,7 @@ impl Window {
             }
             self.reweigh(diagonal, column, before);
         }
-        self.clear_next();
-    }
-
-    /// Takes back a row that has been linked into slot `next`.
-    pub fn withdraw(&mut self, diagonal: &mut Diagonal) {
-        for entry in self.slots[self.next].entries.iter().rev() {
-            diagonal.columns[entry.column as usize].newest = entry.older;
-        }
-        for (slot, Slot { entries, shared, .. }) in self.slots.iter_mut().enumerate() {
-            shared.retain(|&position| {
-                let column = &diagonal.columns[entries[position as usize].column as usize];
-                column.newest.slot() != slot
-            });
-        }
+        self.shared = shared;
         self.clear_next();
     }
 
@@ -273,7 +312,7 @@ impl Window {
         let fits = n < 1 << SLOT_BITS
             && self.slots.get(self.next)?.entries.is_empty()
             && (self.gram.len(), self.shares.len()) == (n * n, n * targets)
-            && self.slots.iter().all(|slot| slot.entries.len() <= MOST_ENTRIES);
+            && self.slots.iter().all(|slot| slot.entries.len() <= MOST_STORED);
         fits.then_some(())?;
         self.slots.iter_mut().for_each(|slot| slot.shared.clear());
         for slot in (self.next..n).chain(0..self.next) {

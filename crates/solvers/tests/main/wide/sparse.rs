@@ -2,22 +2,23 @@ use ksgd::{
     Batch, Error, Fault, Precision, ReducedKsgd, ReducedOptions, Rows, Solver, SparseReducedKsgd,
     SparseRows,
 };
-use ksgd_testdata::{SparseTable, sparse_text};
+use ksgd_testdata::{SparseTable, normals, sparse_text};
 
 use super::{assert_close, assert_two_targets_match, fit, unexplained, with_second_target};
 
-fn variants() -> [ReducedOptions; 5] {
+fn variants() -> [ReducedOptions; 6] {
     let default = ReducedOptions::default();
     [
         default,
         ReducedOptions { memory: 0, ..default },
         ReducedOptions { memory: 5, forgetting: 0.995, ..default },
+        ReducedOptions { memory: 0, forgetting: 0.995, ..default },
         ReducedOptions::paper(3),
         ReducedOptions { forgetting: 0.9, ..ReducedOptions::paper(2) },
     ]
 }
 
-/// Rows of up to 90 entries, which fill more than one word of marks.
+/// Rows of up to 90 entries, a few of which are in common columns.
 fn text(rows: usize) -> SparseTable {
     sparse_text(rows, 5000, 110, 1)
 }
@@ -83,7 +84,7 @@ fn dense_and_sparse_storage_give_one_fit() {
         model.learn_batch(rows).unwrap();
         assert_eq!(fit(&model), fit(&fitted(&table, options)));
     }
-    for &options in &variants()[3..] {
+    for &options in &variants()[4..] {
         let mut model = ReducedKsgd::new(40, options).unwrap();
         model.learn_batch(rows).unwrap();
         assert_close(&fit(&fitted(&table, options)), &fit(&model), 1e-10);
@@ -114,7 +115,7 @@ fn a_saved_model_resumes_to_the_bit() {
     use ksgd::Save;
 
     let table = text(120);
-    for (options, cut) in variants().into_iter().zip([70, 1, 101, 2, 50]) {
+    for (options, cut) in variants().into_iter().zip([70, 1, 101, 65, 2, 50]) {
         let bytes = fitted(&table.select(0..cut), options).to_bytes();
         let mut resumed = SparseReducedKsgd::from_bytes(&bytes).unwrap();
         resumed.learn_batch(batch(&table).slice(cut..120)).unwrap();
@@ -142,8 +143,83 @@ fn columns_that_start_tiny_keep_no_huge_slope() {
     let mut table = sparse_text(3000, 20, 10, 3);
     let early = table.values.iter_mut().zip(&table.indices).take(table.offsets[50]);
     early.for_each(|(x, index)| *x *= if index % 2 == 0 { 1e-20 } else { 1.0 });
-    for options in &variants()[..3] {
+    for options in &variants()[..4] {
         assert!(missed(&fitted(&table, *options), &table.select(2000..3000)) < 0.15, "{options:?}");
+    }
+}
+
+/// An id out of 300 beside a year, a timestamp and a price, which all matter about equally.
+fn sales(rows: usize) -> SparseTable {
+    let (ids, mut table) = (sparse_text(rows, 300, 1, 8), SparseTable::new(303));
+    for (row, z) in normals(rows, 9).into_iter().enumerate() {
+        let (id, year, time) = (ids.indices[row], (row * 7 % 11) as f64, row as f64);
+        let entries = [(300, 2010.0 + year), (301, 1.7e12 + time), (302, 100.0 + z), (id, 1.0)];
+        table.push(entries, 0.3 * year + 3.0 * time / rows as f64 - z + f64::from(id).sin());
+    }
+    table
+}
+
+#[test]
+fn offsets_of_columns_that_most_rows_hold_do_not_matter() {
+    let table = sales(6000);
+    let mut plain = table.clone();
+    for row in plain.values.chunks_exact_mut(4) {
+        (row[0], row[1], row[2]) = (row[0] - 2009.0, row[1] - 1.7e12 + 1.0, row[2] - 90.0);
+    }
+    for &options in &variants()[..2] {
+        let [found, expected] = [&table, &plain].map(|rows| missed(&fitted(rows, options), rows));
+        assert!(found < 0.01 && (found - expected).abs() < 1e-4, "{found} for {expected}");
+    }
+}
+
+#[test]
+fn shards_with_different_centres_merge() {
+    let (table, options) = (sales(6000), ReducedOptions::sparse());
+    let mut merged = fitted(&table.select((0..6000).step_by(2)), options);
+    merged.merge(&fitted(&table.select((1..6000).step_by(2).rev()), options)).unwrap();
+    assert!(missed(&merged, &table) < 0.02);
+}
+
+#[test]
+fn a_column_is_centred_only_while_most_rows_hold_it() {
+    // Column 0 starts late and column 1 ends early.
+    let mut table = SparseTable::new(3);
+    for (row, z) in normals(3 * 4000, 4).chunks_exact(3).enumerate() {
+        let x = [(0_u32, 20.0 + z[0]), (1, 3.0 + z[1]), (2, z[2])];
+        let x =
+            x.into_iter().filter(|&(j, _)| [row >= 3, row < 200 || row % 9 == 0, true][j as usize]);
+        table.push(x.clone(), x.map(|(j, x)| f64::from(j + 1) * x).sum());
+    }
+    for &options in &variants()[..4] {
+        assert_close(&fitted(&table, options).coefficients().slopes, &[1.0, 2.0, 3.0], 0.01);
+    }
+}
+
+#[test]
+fn a_column_recovers_from_one_wild_value() {
+    // Column 0 is common, and column 1 is not.
+    let mut table = SparseTable::new(3);
+    for (row, z) in normals(3 * 12_000, 5).chunks_exact(3).enumerate() {
+        let x = [(0, 100.0 + z[0]), (1 + row as u32 % 2, z[1])];
+        table.push(x, 2.0 * z[0] + 3.0 * z[1] + 0.1 * z[2]);
+    }
+    for (row, entry) in [0, 2, 2000].into_iter().flat_map(|row| [(row, 0), (row, 1)]) {
+        let mut spoiled = table.clone();
+        spoiled.values[2 * row + entry] = 1e6;
+        for options in &variants()[..4] {
+            let missed = missed(&fitted(&spoiled, *options), &table);
+            assert!(missed < 0.005, "{missed} at row {row}, entry {entry}, {options:?}");
+        }
+    }
+}
+
+#[test]
+fn a_wild_value_that_its_target_bears_out_harms_no_slope() {
+    let mut table = sales(3000);
+    table.values[4 * 2990 + 2] += 1e6;
+    table.y[2990] -= 1e6;
+    for options in &variants()[..2] {
+        assert!(missed(&fitted(&table, *options), &table.select(0..2990)) < 0.02);
     }
 }
 
@@ -164,7 +240,7 @@ fn forgetting_follows_a_change_and_reaches_columns_that_were_absent() {
 #[test]
 fn several_targets_equal_one_model_each() {
     let table = text(100);
-    for &options in &variants()[..3] {
+    for &options in &variants()[..4] {
         let mut both =
             SparseReducedKsgd::new(5000, ReducedOptions { targets: 2, ..options }).unwrap();
         both.learn_batch(Batch::new(batch(&table).rows, &with_second_target(&table.y))).unwrap();
@@ -226,7 +302,8 @@ fn growing_a_column_at_a_time_is_amortised_and_changes_no_bit() {
 
 #[test]
 fn ten_million_columns_take_four_numbers_each_and_rows_allocate_nothing() {
-    let (table, options) = (sparse_text(2000, 10_000_000, 50, 7), variants()[2]);
+    let (table, options) =
+        (sparse_text(2000, 10_000_000, 50, 7), ReducedOptions { memory: 5, ..variants()[0] });
     let mut model = None;
     let built = allocation_counter::measure(|| model = Some(fitted(&table, options)));
     assert!(built.bytes_max < 4 * 8 * 10_000_000 + 100_000);
@@ -244,7 +321,7 @@ fn sizes_and_options_past_the_limits_are_refused() {
     let single = SparseReducedKsgd::new(3, ReducedOptions { precision: Precision::F32, ..default });
     assert!(matches!(single, Err(Error::InvalidOption { name: "precision", .. })));
 
-    let (indices, values): (Vec<u32>, _) = ((0..1 << 21).collect(), vec![1.0; 1 << 21]);
+    let (indices, values): (Vec<u32>, _) = ((0..=2_000_000).collect(), vec![1.0; 2_000_001]);
     let mut model = SparseReducedKsgd::new(1 << 21, default).unwrap();
     let error = model.learn(SparseRows::one(&indices, &values).unwrap(), 1.0).unwrap_err();
     assert!(matches!(error, Error::Row { fault: Fault::TooManyEntries(_), .. }));
