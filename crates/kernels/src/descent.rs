@@ -25,6 +25,8 @@ pub struct Columns<'a, T> {
     pub scales: &'a [T],
     /// Sums of squared deviations, kept along with `scales`.
     pub squares: &'a mut [T],
+    /// AdaGrad's sums of squared gradients. Each column's step is divided by the root of its sum.
+    pub gradients: &'a mut [T],
 }
 
 /// What an accepted row has yet to do to the [`Columns`]. The default does nothing.
@@ -38,6 +40,8 @@ pub struct Pending<T> {
     pub gain: T,
     /// `squares += (scale · (x − mean))²`.
     pub scale: T,
+    /// `gradients += (pull · z)²`, before the step.
+    pub pull: T,
 }
 
 /// What a sweep measures of its new row.
@@ -49,6 +53,8 @@ pub struct Sums<T> {
     pub average_dot: T,
     /// `|z|²`, which is finite only if the row is.
     pub norm: T,
+    /// `Σ z² / √gradients`, if those are in use: an upper bound on [`Sweeper::reach`].
+    pub reach: T,
 }
 
 /// Which optional slices of [`Columns`] are in use.
@@ -57,6 +63,19 @@ struct Parts {
     average: bool,
     centre: bool,
     scale: bool,
+    adapt: bool,
+}
+
+impl Parts {
+    #[inline(always)]
+    fn of<T>(columns: &Columns<'_, T>) -> Self {
+        Self {
+            average: !columns.average.is_empty(),
+            centre: !columns.origin.is_empty(),
+            scale: !columns.scales.is_empty(),
+            adapt: !columns.gradients.is_empty(),
+        }
+    }
 }
 
 /// [`Columns`] made ready for many sweeps, for a caller that has dispatched on the level itself.
@@ -81,17 +100,15 @@ impl<'a, T: Real, S: Simd> Sweeper<'a, T, S> {
         length: usize,
         work: impl FnOnce(Self) -> R,
     ) -> R {
-        const PLAIN: Parts = Parts { average: false, centre: false, scale: false };
-        const USUAL: Parts = Parts { average: false, centre: true, scale: true };
-        let parts = Parts {
-            average: !columns.average.is_empty(),
-            centre: !columns.origin.is_empty(),
-            scale: !columns.scales.is_empty(),
-        };
-        // The two common cases get loops with no branch in them.
+        const PLAIN: Parts = Parts { average: false, centre: false, scale: false, adapt: false };
+        const USUAL: Parts = Parts { average: false, centre: true, scale: true, adapt: false };
+        const ADAPTIVE: Parts = Parts { adapt: true, ..USUAL };
+        let parts = Parts::of(&columns);
+        // The common cases get loops with no branch in them.
         match parts {
             PLAIN => work(Self::new(simd, PLAIN, columns, length)),
             USUAL => work(Self::new(simd, USUAL, columns, length)),
+            ADAPTIVE => work(Self::new(simd, ADAPTIVE, columns, length)),
             _ => work(Self::new(simd, parts, columns, length)),
         }
     }
@@ -104,22 +121,75 @@ impl<'a, T: Real, S: Simd> Sweeper<'a, T, S> {
         Self { simd, parts, length, head, last }
     }
 
+    /// Whether [`Columns::gradients`] are in use.
+    #[inline(always)]
+    pub fn adapts(&self) -> bool {
+        self.parts.adapt
+    }
+
     /// As [`sweep`].
     #[inline(always)]
     pub fn sweep(&mut self, previous: &[T], pending: Pending<T>, x: &[T]) -> Sums<T> {
+        let mut sweep = Sweep::new(self.simd, self.parts, pending);
+        self.walk(
+            previous,
+            x,
+            #[inline(always)]
+            |at, columns, old, new| sweep.visit(at, columns, old, new),
+        );
+        let [a, b] = sweep.sums;
+        let dot = (a.dot + b.dot).sum();
+        let average_dot =
+            if self.parts.average { (a.average_dot + b.average_dot).sum() } else { dot };
+        let reach = if self.parts.adapt { (a.reach + b.reach).sum() } else { T::ZERO };
+        Sums { dot, average_dot, norm: (a.norm + b.norm).sum(), reach }
+    }
+
+    /// As [`reach`].
+    #[inline(always)]
+    pub fn reach(&mut self, x: &[T], pull: T) -> T {
+        let (simd, parts) = (self.simd, self.parts);
+        let (pull, mut sum) = (Vector::splat(simd, pull), Vector::zero(simd));
+        self.walk(
+            x,
+            x,
+            #[inline(always)]
+            |at, columns, _, mut z| {
+                if parts.centre {
+                    z = deviation(z, at.load(columns.origin), at.load(columns.offset));
+                }
+                if parts.scale {
+                    z = z * at.load(columns.scales);
+                }
+                let gradient = pull * z;
+                let pace =
+                    inverse_root(simd, gradient.mul_add(gradient, at.load(columns.gradients)));
+                sum = (z * z).mul_add(pace, sum);
+            },
+        );
+        sum.sum()
+    }
+
+    /// Visits each register of the columns and of two rows.
+    #[inline(always)]
+    fn walk(
+        &mut self,
+        previous: &[T],
+        x: &[T],
+        mut visit: impl FnMut(At<T, S>, &mut Columns<'_, T>, Vector<T, S>, Vector<T, S>),
+    ) {
         let (simd, lanes) = (self.simd, Vector::<T, S>::LANES);
         let whole = self.length / lanes * lanes;
         let ahead = x.as_ptr().wrapping_byte_add(AHEAD_BYTES);
         let (previous, previous_tail) = previous[..self.length].split_at(whole);
         let (x, x_tail) = x[..self.length].split_at(whole);
-        let mut sweep = Sweep::new(simd, self.parts, pending);
         for_each_vector::<T, S, 2>(
             simd,
             whole,
             #[inline(always)]
             |at| {
                 at.prefetch(ahead);
-                sweep.visit(at, &mut self.head, at.load(previous), at.load(x));
+                visit(at, &mut self.head, at.load(previous), at.load(x));
             },
         );
         // Only the rows are read with a mask: the next row would stall on a masked store.
@@ -134,22 +204,19 @@ impl<'a, T: Real, S: Simd> Sweeper<'a, T, S> {
                     #[inline(always)]
                     |mut at| {
                         at.copy = 1;
-                        sweep.visit(
-                            at,
-                            &mut self.last,
-                            tail.load(previous_tail),
-                            tail.load(x_tail),
-                        );
+                        visit(at, &mut self.last, tail.load(previous_tail), tail.load(x_tail));
                     },
                 );
             },
         );
-        let [a, b] = sweep.sums;
-        let dot = (a.dot + b.dot).sum();
-        let average_dot =
-            if self.parts.average { (a.average_dot + b.average_dot).sum() } else { dot };
-        Sums { dot, average_dot, norm: (a.norm + b.norm).sum() }
     }
+}
+
+/// `1 / √sum`. A sum of 0 has had only gradients of 0, so any finite result will do for it.
+#[inline(always)]
+fn inverse_root<T: Real, S: Simd>(simd: S, sum: Vector<T, S>) -> Vector<T, S> {
+    let least = if size_of::<T>() == 4 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+    sum.max(Vector::splat(simd, T::from_f64(least))).quick_inverse_sqrt()
 }
 
 impl<T> Columns<'_, T> {
@@ -162,6 +229,7 @@ impl<T> Columns<'_, T> {
         let offset = self.offset.split_at_mut(at(parts.centre));
         let scales = self.scales.split_at(at(parts.scale));
         let squares = self.squares.split_at_mut(at(parts.scale));
+        let gradients = self.gradients.split_at_mut(at(parts.adapt));
         macro_rules! side {
             ($side:tt) => {
                 Self {
@@ -171,6 +239,7 @@ impl<T> Columns<'_, T> {
                     offset: offset.$side,
                     scales: scales.$side,
                     squares: squares.$side,
+                    gradients: gradients.$side,
                 }
             };
         }
@@ -180,6 +249,7 @@ impl<T> Columns<'_, T> {
 
 /// One sweep under way.
 struct Sweep<T: Real, S: Simd> {
+    simd: S,
     parts: Parts,
     pending: Pending<Vector<T, S>>,
     sums: [Sums<Vector<T, S>>; 2],
@@ -194,8 +264,14 @@ impl<T: Real, S: Simd> Sweep<T, S> {
             share: Vector::splat(simd, pending.share),
             gain: Vector::splat(simd, pending.gain),
             scale: Vector::splat(simd, pending.scale),
+            pull: Vector::splat(simd, pending.pull),
         };
-        Self { parts, pending, sums: [Sums { dot: zero, average_dot: zero, norm: zero }; 2] }
+        Self {
+            simd,
+            parts,
+            pending,
+            sums: [Sums { dot: zero, average_dot: zero, norm: zero, reach: zero }; 2],
+        }
     }
 
     #[inline(always)]
@@ -219,7 +295,16 @@ impl<T: Real, S: Simd> Sweep<T, S> {
             at.store(columns.squares, weighted.mul_add(weighted, at.load(columns.squares)));
             (old, new) = (old * scales, new * scales);
         }
-        let iterate = old.mul_add(pending.step, at.load(columns.iterate));
+        let iterate = if self.parts.adapt {
+            let gradient = old * pending.pull;
+            let sum = gradient.mul_add(gradient, at.load(columns.gradients));
+            at.store(columns.gradients, sum);
+            let pace = inverse_root(self.simd, sum);
+            sums.reach = (new * new).mul_add(pace, sums.reach);
+            (old * pending.step).mul_add(pace, at.load(columns.iterate))
+        } else {
+            old.mul_add(pending.step, at.load(columns.iterate))
+        };
         at.store(columns.iterate, iterate);
         sums.dot = new.mul_add(iterate, sums.dot);
         sums.norm = new.mul_add(new, sums.norm);
@@ -282,23 +367,13 @@ dispatch! {
         });
     }
 
-    /// Diagonal AdaGrad for `g = residual · z`: adds `g²` to `squares`, replaces `z` by the
-    /// direction `g / √squares` (0 where that is 0 / 0), and returns `z'direction`.
+    /// `Σ z² / √(gradients + (pull · z)²)` for the row `x`: how far a unit step of AdaGrad would
+    /// move that row's prediction.
     ///
     /// # Panics
-    /// If `squares` is shorter than `z`.
-    pub fn adagrad_direction<'a, T>(simd, z: &'a mut [T], residual: T, squares: &'a mut [T]) -> T {
-        let squares = &mut squares[..z.len()];
-        let (residual, zero) = (Vector::splat(simd, residual), Vector::zero(simd));
-        let mut along = zero;
-        for_each_vector::<T, S, 1>(simd, z.len(), #[inline(always)] |at| {
-            let g = residual * at.load(z);
-            let sum = g.mul_add(g, at.load(squares));
-            at.store(squares, sum);
-            let direction = sum.if_greater(zero, g / sum.sqrt(), zero);
-            along = direction.mul_add(at.load(z), along);
-            at.store(z, direction);
-        });
-        along.sum()
+    /// If the gradients, or another slice in use, are shorter than `x` with its padding.
+    pub fn reach<'a, T>(simd, columns: Columns<'a, T>, x: &'a [T], pull: T) -> T {
+        let parts = Parts::of(&columns);
+        Sweeper::new(simd, parts, columns, x.len()).reach(x, pull)
     }
 }

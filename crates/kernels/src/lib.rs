@@ -15,6 +15,7 @@ pub mod blas;
 pub mod centre;
 pub mod descent;
 pub mod givens;
+pub mod jacobi;
 mod level;
 mod real;
 pub mod reduced;

@@ -11,6 +11,8 @@ use crate::{Level, Real, Simd, Vector, WithSimd};
 pub const LATE_EVIDENCE: f64 = 0.3;
 /// A square this many times its column's scale is wild.
 pub const WILD: f64 = 400.0;
+/// A scale that is wild against a square falls this many times as fast as it usually moves.
+const FALL: f64 = 32.0;
 /// No square counts as more than this many times the scale, which keeps the sums finite.
 const WILDEST: f64 = 1e30;
 /// A slope that a wild value leaves less than this share of is learned anew.
@@ -127,6 +129,7 @@ impl<const CAREFUL: bool> WithSimd for Weigh<'_, '_, CAREFUL> {
         let (late, wild, tamest, sharp) = splat!(LATE_EVIDENCE, WILD, 1.0 / WILDEST, SHARP_CUT);
         let (weight, counted, least_share) = splat!(rule.weight, rule.counted, rule.least_share);
         let (strength, pull, knee) = splat!(rule.strength, rule.pull, rule.knee);
+        let falling_share = Vector::splat(simd, FALL * rule.least_share);
         let (some_weight, restart) = splat!(rule.weight + f64::TINY, rule.restart);
         let [mut squares, mut fitted, mut after_cuts, mut size, mut wildness] = [zero; 5];
         let fades = rule.fades;
@@ -145,7 +148,7 @@ impl<const CAREFUL: bool> WithSimd for Weigh<'_, '_, CAREFUL> {
             let square = x * x;
             let excess = square.if_greater(tiny, square - old, zero);
             let fair_share = old.if_greater(zero, min(weight / (count + some_weight), half), one);
-            let share = fair_share.max(least_share);
+            let share = fair_share.max(old.if_greater(square * wild, falling_share, least_share));
             let new = excess.mul_add(share, old);
             let evidence = min(count, count.mul_add(late, knee));
             let limit = old.if_greater(zero, old * wild, square);

@@ -106,6 +106,32 @@ impl<T: Real, S: Simd> Vector<T, S> {
         Self(self.0, T::lanes_sqrt(self.0, [self.1]))
     }
 
+    /// `1 / √self` to within two units in the last place, for numbers that are normal and finite.
+    #[inline(always)]
+    pub fn quick_inverse_sqrt(self) -> Self {
+        macro_rules! constant {
+            ($value:expr) => {
+                Self::splat(self.0, T::from_f64($value))
+            };
+        }
+        #[cfg(target_arch = "x86_64")]
+        if let Some(v4) = (&self.0 as &dyn std::any::Any).downcast_ref::<pulp::x86::V4>() {
+            let estimate = match size_of::<T>() {
+                8 => bytemuck::cast(v4.avx512f._mm512_rsqrt14_pd(bytemuck::cast(self.1))),
+                _ => bytemuck::cast(v4.avx512f._mm512_rsqrt14_ps(bytemuck::cast(self.1))),
+            };
+            let estimate = Self(self.0, estimate);
+            // 1/√x = estimate · (1 + e/2 + 3e²/8 + 5e³/16) + O(e⁴)
+            let error = (self * estimate).neg_mul_add(estimate, constant!(1.0));
+            let mut series = constant!(0.5);
+            if size_of::<T>() == 8 {
+                series = error.mul_add(constant!(0.3125), constant!(0.375)).mul_add(error, series);
+            }
+            return (estimate * error).mul_add(series, estimate);
+        }
+        constant!(1.0) / self.sqrt()
+    }
+
     /// `yes` in the lanes where `self > other`, and `no` in the rest.
     #[inline(always)]
     pub fn if_greater(self, other: Self, yes: Self, no: Self) -> Self {

@@ -26,6 +26,7 @@ mod haar;
 mod layout;
 mod method;
 mod options;
+mod order;
 mod precision;
 mod predict;
 mod reduced;

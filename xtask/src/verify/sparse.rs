@@ -179,7 +179,8 @@ impl Dense {
             if square > 0.0 {
                 let fair =
                     if old.scale > 0.0 { (weight / (old.count + weight)).min(0.5) } else { 1.0 };
-                column.scale += fair.max((weight / usual).min(1.0) / 64.0) * (square - old.scale);
+                let memory = if old.scale > 400.0 * square { 32.0 } else { 1024.0 };
+                column.scale += fair.max((weight / usual).min(1.0) / memory) * (square - old.scale);
                 let rise =
                     (fair * (square - old.scale)).max(column.scale - 2.0 * old.scale).max(0.0);
                 let learned = evidence * if is_wild(u[k], old) { old.scale } else { column.scale };
@@ -193,7 +194,7 @@ impl Dense {
             j[(k, k)] += if scale > 0.0 { scale * (evidence + strength) } else { 1.0 };
         }
         let residual = |slopes: &Col<f64>| y - u.transpose() * slopes;
-        if residual(&cut).abs() <= 2.0 * residual(&slopes).abs() {
+        if residual(&cut).abs() <= 10.0 * residual(&slopes).abs() {
             slopes = cut;
         }
         let side = Scale(self.options.eta * weight * residual(&slopes)) * u;

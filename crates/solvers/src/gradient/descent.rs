@@ -11,6 +11,8 @@ pub(super) trait Rule<T: Element>: Stepper<T> + Sized + Debug + Send + Sync {
     const METHOD: Method;
     /// The default schedule.
     const SCHEDULE: Schedule;
+    /// Whether the frame is to keep AdaGrad's sums, and scale each column's step by them.
+    const ADAPTS: bool = false;
 
     fn reset(&mut self);
 
@@ -30,11 +32,11 @@ pub(super) struct Descent<T: Element, R> {
 
 impl<T: Element, R: Rule<T>> Descent<T, R> {
     pub fn new(columns: usize, options: &StepOptions, rule: R) -> Result<Self> {
-        Ok(Self { frame: Frame::new(columns, options, R::SCHEDULE)?, rule })
+        Ok(Self { frame: Frame::new(columns, options, R::SCHEDULE, R::ADAPTS)?, rule })
     }
 
     pub fn restore(&mut self) -> bool {
-        self.frame.restore() && self.rule.restore(self.frame.centre.columns)
+        self.frame.restore(R::ADAPTS) && self.rule.restore(self.frame.centre.columns)
     }
 }
 
@@ -80,7 +82,7 @@ impl<T: Element, R: Rule<T>> Solver for Descent<T, R> {
         let now = self.columns();
         if columns != now {
             let rule = self.rule.widened(columns.max(now))?;
-            *self = Self { frame: self.frame.widened(columns)?, rule };
+            *self = Self { frame: self.frame.widened(columns, R::ADAPTS)?, rule };
         }
         Ok(())
     }

@@ -25,6 +25,8 @@ pub(super) struct Frame<T: Element> {
     pub iterate: Aligned<T>,
     /// The mean of the iterates; empty without averaging.
     average: Aligned<T>,
+    /// AdaGrad's sums of squared gradients; empty for the other methods.
+    gradients: Aligned<T>,
     #[cfg_attr(feature = "save", serde(skip))]
     pub level: Level,
     /// The reported slopes in the columns' own units; empty without rescaling.
@@ -59,8 +61,13 @@ pub(super) struct Cursor<'a, 'b, T> {
 }
 
 impl<T: Element> Frame<T> {
-    pub fn new(columns: usize, options: &StepOptions, schedule: Schedule) -> Result<Self> {
-        let pace = Pace::new(options, schedule)?;
+    pub fn new(
+        columns: usize,
+        options: &StepOptions,
+        schedule: Schedule,
+        adapts: bool,
+    ) -> Result<Self> {
+        let pace = Pace::new(options, schedule)?.damped_for(columns);
         let length = padded::<T>(columns);
         let mut frame = Self {
             centre: Centre::new(columns, Totals::new(1, options.fit_intercept, 1.0)?)?,
@@ -68,6 +75,7 @@ impl<T: Element> Frame<T> {
             scales: Scales::new(columns, options.rescale)?,
             iterate: Aligned::zeros(length)?,
             average: Aligned::zeros(if pace.average_after.is_some() { length } else { 0 })?,
+            gradients: Aligned::zeros(if adapts { length } else { 0 })?,
             level: options.level,
             slopes: Aligned::default(),
             z: Aligned::default(),
@@ -94,6 +102,7 @@ impl<T: Element> Frame<T> {
             offset: &mut self.centre.offset,
             scales: &self.scales.factors,
             squares: &mut self.scales.recent,
+            gradients: &mut self.gradients,
         };
         (columns, &mut self.centre.totals, &mut self.pace)
     }
@@ -122,9 +131,12 @@ impl<T: Element> Frame<T> {
     ) -> Result<()> {
         batch.check_shape(self.centre.columns, 1, predictions.as_deref())?;
         let mut copies = std::mem::take(&mut self.copies);
-        let cursor =
-            Cursor { batch, predictions, index: 0, previous: None, pending: Pending::default() };
-        let result = self.learn_rows(stepper, cursor, &mut copies);
+        let result =
+            batch.for_each_contiguous::<T>(self.level, predictions, |&batch, predictions| {
+                let pending = Pending::default();
+                let cursor = Cursor { batch, predictions, index: 0, previous: None, pending };
+                self.learn_rows(stepper, cursor, &mut copies)
+            });
         self.copies = copies;
         self.publish();
         result
@@ -192,7 +204,7 @@ impl<T: Element> Frame<T> {
         self.pace.count(row);
         self.centre.totals.accept(targets, increment);
         let step = stepper.step(self, x, scale, row);
-        Ok(pending(step, increment, &self.pace))
+        Ok(pending(step, row, increment, &self.pace))
     }
 
     /// Checks a row that takes no step: it has no weight, or it only sets the means.
@@ -229,7 +241,8 @@ impl<T: Element> Frame<T> {
         // Under scales that include the row, no z² exceeds the count of rows.
         let norm = row.norm.min(x.len() as f64 * (self.pace.rows + 1) as f64);
         self.pace.admit::<T>(Measured { norm, ..row }, rows, index)?;
-        let (next, trusted) = (&self.z[..x.len()], self.pace.trusted_slope(row));
+        let next = &self.z[..x.len()];
+        let trusted = (self.pace.damping == 1.0).then(|| self.pace.trusted_slope(row));
         self.scales.refresh(next, self.pace.rows, trusted, [&mut self.iterate, &mut self.average]);
         let sums = self.sweep(x, Pending::default(), x);
         Ok(Measured { target: row.target, ..measured(sums, 0.0, scale) })
@@ -260,7 +273,7 @@ impl<T: Element> Frame<T> {
         self.centre.reset();
         self.pace.reset();
         self.scales.reset();
-        for point in [&mut self.iterate, &mut self.average, &mut self.slopes] {
+        for point in [&mut self.iterate, &mut self.average, &mut self.gradients, &mut self.slopes] {
             point.fill(T::ZERO);
         }
     }
@@ -279,15 +292,16 @@ impl<T: Element> Frame<T> {
     }
 
     /// A copy with more columns, which have been 0 so far.
-    pub fn widened(&self, columns: usize) -> Result<Self> {
+    pub fn widened(&self, columns: usize, adapts: bool) -> Result<Self> {
         let (centre, length) = (self.centre.widened(columns)?, padded::<T>(columns));
         let averages = usize::from(self.pace.average_after.is_some());
         let mut wider = Self {
             centre,
-            pace: self.pace,
+            pace: self.pace.damped_for(columns),
             scales: self.scales.widened(columns)?,
             iterate: self.iterate.widened(1, self.iterate.len(), length)?,
             average: self.average.widened(averages, self.iterate.len(), length)?,
+            gradients: self.gradients.widened(adapts.into(), self.iterate.len(), length)?,
             level: self.level,
             slopes: Aligned::default(),
             z: Aligned::default(),
@@ -296,13 +310,14 @@ impl<T: Element> Frame<T> {
         wider.make_scratch().map(|()| wider)
     }
 
-    pub fn restore(&mut self) -> bool {
+    pub fn restore(&mut self, adapts: bool) -> bool {
         let averages = usize::from(self.pace.average_after.is_some());
         self.centre.is_consistent()
             && self.centre.totals.targets() == 1
             && self.scales.is_consistent(self.centre.columns)
             && self.iterate.len() == padded::<T>(self.centre.columns)
             && self.average.len() == averages * self.iterate.len()
+            && self.gradients.len() == usize::from(adapts) * self.iterate.len()
             && self.pace.check().is_ok()
             && self.make_scratch().is_ok()
     }
@@ -321,13 +336,19 @@ impl<'a, T> Cursor<'a, '_, T> {
 
 /// What the row just counted leaves to the next sweep, if it steps by `step · z`.
 #[inline(always)]
-pub(super) fn pending<T: Real>(step: f64, increment: Increment, pace: &Pace) -> Pending<T> {
+pub(super) fn pending<T: Real>(
+    step: f64,
+    row: Measured,
+    increment: Increment,
+    pace: &Pace,
+) -> Pending<T> {
     let share = if pace.average_after.is_some() { 1.0 / pace.averaged_rows() as f64 } else { 0.0 };
     Pending {
         step: T::from_f64(step * increment.scale),
         share: T::from_f64(share),
         gain: T::from_f64(increment.gain * increment.scale),
         scale: T::from_f64(increment.scale),
+        pull: T::from_f64(row.residual() * increment.scale),
     }
 }
 
@@ -337,5 +358,6 @@ pub(super) fn measured<T: Real>(sums: Sums<T>, target_deviation: f64, scale: f64
         target: scale * target_deviation,
         fitted: scale * sums.dot.to_f64(),
         norm: scale * scale * sums.norm.to_f64(),
+        reach: scale * scale * sums.reach.to_f64(),
     }
 }

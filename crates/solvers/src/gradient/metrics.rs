@@ -7,7 +7,7 @@ use faer::{Accum, Par};
 use ksgd_kernels::{Level, blas};
 
 use super::sketch::Sketch;
-use super::spectrum::Spectrum;
+use super::spectrum::{Guess, Spectrum};
 use super::stack::Stack;
 use crate::{Error, Method, Result};
 
@@ -87,6 +87,7 @@ impl Metric for Whole {
 pub(super) struct Projected {
     outer: Outer<4096>,
     sketch: Sketch,
+    guess: Guess,
     #[cfg_attr(feature = "save", serde(skip))]
     product: Stack<f64>,
     #[cfg_attr(feature = "save", serde(skip))]
@@ -96,14 +97,14 @@ pub(super) struct Projected {
 impl Projected {
     pub fn new(columns: usize, memory: usize, seed: u64) -> Result<Self> {
         let outer = Outer::default().widened(Self::METHOD, columns)?;
-        Self::around(outer, Sketch::new(columns, memory, seed)?)
+        Self::around(outer, Sketch::new(columns, memory, seed)?, &Guess::default())
     }
 
-    fn around(outer: Outer<4096>, sketch: Sketch) -> Result<Self> {
+    fn around(outer: Outer<4096>, sketch: Sketch, guess: &Guess) -> Result<Self> {
         let (columns, rank) = (outer.0.count(), sketch.rank());
         let (product, spectrum) =
             (Stack::zeros(rank, columns)?, Spectrum::for_tall(columns, rank)?);
-        Ok(Self { outer, sketch, product, spectrum })
+        Ok(Self { outer, sketch, guess: guess.resized(rank)?, product, spectrum })
     }
 }
 
@@ -116,17 +117,22 @@ impl Metric for Projected {
         let basis = self.sketch.basis.matrix().subcols(0, self.sketch.rank());
         let outer = self.outer.0.matrix();
         matmul(self.product.matrix_mut(), Accum::Replace, outer, basis, 1.0, Par::Seq);
-        self.spectrum.set_to_left_singular_vectors(self.product.matrix());
+        self.spectrum.set_to_left_singular_vectors(level, self.product.matrix(), &mut self.guess);
         self.spectrum.split(level, g, adapted, rest);
     }
 
     fn reset(&mut self) {
         self.outer.0.clear();
         self.sketch.reset();
+        self.guess.reset();
     }
 
     fn widened(&self, columns: usize) -> Result<Self> {
-        Self::around(self.outer.widened(Self::METHOD, columns)?, self.sketch.widened(columns)?)
+        Self::around(
+            self.outer.widened(Self::METHOD, columns)?,
+            self.sketch.widened(columns)?,
+            &self.guess,
+        )
     }
 
     fn restore(&mut self, columns: usize) -> bool {
@@ -141,6 +147,7 @@ impl Metric for Projected {
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Sketched {
     sketch: Sketch,
+    guess: Guess,
     #[cfg_attr(feature = "save", serde(skip))]
     spectrum: Spectrum,
     /// The adapted direction and the rest, in the sketch's basis.
@@ -150,13 +157,18 @@ pub(super) struct Sketched {
 
 impl Sketched {
     pub fn new(columns: usize, memory: usize, seed: u64) -> Result<Self> {
-        Self::around(Sketch::new(columns, memory, seed)?)
+        Self::around(Sketch::new(columns, memory, seed)?, &Guess::default())
     }
 
-    fn around(sketch: Sketch) -> Result<Self> {
+    fn around(sketch: Sketch, guess: &Guess) -> Result<Self> {
         let rank = sketch.rank();
         let parts = [vec![0.0; rank], vec![0.0; rank]];
-        Ok(Self { sketch, spectrum: Spectrum::for_tall(rank, rank)?, parts })
+        Ok(Self {
+            sketch,
+            guess: guess.resized(rank)?,
+            spectrum: Spectrum::for_tall(rank, rank)?,
+            parts,
+        })
     }
 }
 
@@ -167,7 +179,7 @@ impl Metric for Sketched {
         self.sketch.add(level, g, rest);
         let (sketch, [small_adapted, small_rest]) = (&self.sketch, &mut self.parts);
         let triangle = sketch.triangle.matrix().transpose().subrows(0, sketch.rank());
-        self.spectrum.set_to_left_singular_vectors(triangle);
+        self.spectrum.set_to_left_singular_vectors(level, triangle, &mut self.guess);
         // V = Q W is never formed: that would cost rank² · columns.
         self.spectrum.split(level, sketch.coordinates(), small_adapted, small_rest);
         adapted.fill(0.0);
@@ -179,10 +191,11 @@ impl Metric for Sketched {
 
     fn reset(&mut self) {
         self.sketch.reset();
+        self.guess.reset();
     }
 
     fn widened(&self, columns: usize) -> Result<Self> {
-        Self::around(self.sketch.widened(columns)?)
+        Self::around(self.sketch.widened(columns)?, &self.guess)
     }
 
     fn restore(&mut self, columns: usize) -> bool {

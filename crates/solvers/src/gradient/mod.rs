@@ -5,6 +5,7 @@
 
 mod adagrad;
 mod descent;
+mod first_order;
 mod frame;
 mod lbfgs;
 mod matrix_ada;

@@ -4,12 +4,17 @@ use ksgd_kernels::Real;
 
 use super::{Schedule, StepOptions};
 use crate::error::check_positive;
+use crate::order::Order;
 use crate::rows::is_safe;
 use crate::watchdog::Watchdog;
 use crate::{Error, Fault, Result, Rows};
 
 /// A squared prediction this many times the sum of all squared targets.
 const EXPLOSION: f64 = 1e8;
+/// On ordered rows, default steps keep at least this many over the count of columns of their size,
+/// since a narrow model cannot chase a drift, and never less than the second share.
+const UNDAMPED_COLUMNS: f64 = 2.0;
+const LEAST_DAMPING: f64 = 0.1;
 
 /// The step options, and the sizes of the rows so far, from which default steps take their units.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +29,10 @@ pub(super) struct Pace {
     norms: f64,
     target_squares: f64,
     watchdog: Watchdog,
+    order: Order,
+    /// What the order of the rows leaves of a default step, and the least that it may.
+    pub damping: f64,
+    least_damping: f64,
 }
 
 /// A row as a gradient method sees it: centred, scaled and weighted.
@@ -34,6 +43,8 @@ pub(super) struct Measured {
     pub fitted: f64,
     /// `|z|²`.
     pub norm: f64,
+    /// No less than the fraction of the residual that a unit step of dense AdaGrad removes.
+    pub reach: f64,
 }
 
 impl Measured {
@@ -53,6 +64,9 @@ impl Pace {
             norms: 0.0,
             target_squares: 0.0,
             watchdog: Watchdog::default(),
+            order: Order::default(),
+            damping: 1.0,
+            least_damping: 1.0,
         };
         pace.check().map(|()| pace)
     }
@@ -64,7 +78,14 @@ impl Pace {
 
     pub fn reset(&mut self) {
         (self.rows, self.norms, self.target_squares) = (0, 0.0, 0.0);
-        self.watchdog = Watchdog::default();
+        (self.watchdog, self.order, self.damping) = (Watchdog::default(), Order::default(), 1.0);
+    }
+
+    /// The same pace, with its default steps damped on ordered rows of this many columns.
+    #[must_use]
+    pub fn damped_for(self, columns: usize) -> Self {
+        let least = (UNDAMPED_COLUMNS / columns as f64).clamp(LEAST_DAMPING, 1.0);
+        Self { least_damping: if self.eta.is_none() { least } else { 1.0 }, ..self }
     }
 
     /// The last check on a row: if it passes, the row must be learned.
@@ -97,6 +118,10 @@ impl Pace {
     /// Adds a row to the sums, before its step is taken.
     #[inline(always)]
     pub fn count(&mut self, row: Measured) {
+        if self.least_damping < 1.0 {
+            let share = self.order.observe(row.target, self.rows);
+            self.damping = share.map_or(1.0, |share| share.max(self.least_damping));
+        }
         self.rows += 1;
         self.norms += row.norm;
         self.target_squares += row.target * row.target;
@@ -117,10 +142,10 @@ impl Pace {
         self.schedule.after(self.rows.saturating_sub(1))
     }
 
-    /// `share` over the mean of `|z|²`, but never so much as to overshoot a row of this `norm`.
+    /// `share` over the mean of `|z|²`, damped, but never so much as to overshoot a row of this `norm`.
     #[inline(always)]
     pub fn safe_step(&self, share: f64, norm: f64) -> f64 {
-        let allowed = share * self.rows as f64;
+        let allowed = share * self.damping * self.rows as f64;
         let divisor = if allowed * norm > self.norms { allowed * norm } else { self.norms };
         if divisor > <f64 as Real>::TINY { allowed / divisor } else { 0.0 }
     }
@@ -137,12 +162,25 @@ impl Pace {
     /// and never overshoots the row, of whose residual a unit step removes the fraction `reach`.
     #[inline(always)]
     pub fn adaptive_step(&self, share: f64, reach: f64) -> f64 {
+        self.bounded_adaptive_step(share, reach, || reach)
+    }
+
+    /// The same, for when `reach` is costly and no more than `bound`.
+    #[inline(always)]
+    pub fn bounded_adaptive_step(
+        &self,
+        share: f64,
+        bound: f64,
+        reach: impl FnOnce() -> f64,
+    ) -> f64 {
         let decay = self.decay();
         match self.eta {
             Some(eta) => eta * decay,
             None if self.norms <= <f64 as Real>::TINY => 0.0,
             None => {
-                let step = share * decay * self.target_squares.sqrt() / self.norms.sqrt();
+                let step =
+                    share * decay * self.damping * self.target_squares.sqrt() / self.norms.sqrt();
+                let reach = if step * bound <= 1.0 { bound } else { reach() };
                 if step * reach > 1.0 { 1.0 / reach } else { step }
             }
         }

@@ -151,7 +151,9 @@ impl<T: Element, C: Curvature<T>> QuasiNewton<T, C> {
     fn finish_batch(&mut self, frame: &mut Frame<T>) {
         let (level, pace) = (frame.level, &frame.pace);
         self.descent.copy_from_slice(&self.direction);
-        let initial = C::initial_scale(&self.pairs).unwrap_or(pace.safe_step(1.0, 0.0));
+        // A mini-batch already pools neighbouring rows, so their order damps no step here.
+        let initial =
+            C::initial_scale(&self.pairs).unwrap_or(pace.safe_step(1.0 / pace.damping, 0.0));
         self.pairs.apply(level, initial, &mut self.direction);
         let bend = (C::NEEDS_PRODUCTS || pace.eta.is_none())
             .then(|| self.batch.multiply(level, &self.direction) / self.filled as f64);

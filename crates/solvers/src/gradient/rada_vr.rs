@@ -268,6 +268,8 @@ impl Solver for RadaVr {
             Pass::First | Pass::Steps => Pass::Gradient,
         };
         self.pass_rows = 0;
+        // Steps around an anchor cannot chase a drift.
+        self.inner.0.frame.pace.damping = 1.0;
         Ok(())
     }
 }

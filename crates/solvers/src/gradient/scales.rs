@@ -83,7 +83,10 @@ impl<T: Real> Scales<T> {
 
     /// Takes the spreads of `rows` rows and one more, whose weighted deviations are `next`, and
     /// converts each non-empty vector of `points` to the new scales.
-    pub fn refresh(&mut self, next: &[T], rows: u64, trusted: f64, points: [&mut [T]; 2]) {
+    ///
+    /// `trusted` is as in [`carried`]. It is `None` on ordered rows, where a spread grows because its
+    /// column drifts: a slope fitted over the earlier, narrow range is then never carried further.
+    pub fn refresh(&mut self, next: &[T], rows: u64, trusted: Option<f64>, points: [&mut [T]; 2]) {
         let (unvaried, per_row) = (unvaried::<T>(), 1.0 / (rows + 1) as f64);
         let [iterate, average] = points;
         let mut varied = 0;
@@ -93,9 +96,12 @@ impl<T: Real> Scales<T> {
             let old = self.factors[j].to_f64();
             self.factors[j] = T::from_f64((1.0 / variance.min(T::HUGE).sqrt()).min(unvaried));
             let growth = old / self.factors[j].to_f64();
-            let bound = if old == unvaried { f64::INFINITY } else { trusted };
+            let bound = if old == unvaried { Some(f64::INFINITY) } else { trusted };
             for slope in std::iter::once(&mut iterate[j]).chain(average.get_mut(j)) {
-                *slope = T::from_f64(carried(slope.to_f64(), growth, bound));
+                let scaled = slope.to_f64();
+                *slope = T::from_f64(
+                    bound.map_or(scaled * growth.min(1.0), |bound| carried(scaled, growth, bound)),
+                );
             }
             varied += usize::from(variance > 0.0);
         }

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use faer::Mat;
-use ksgd_kernels::{Level, blas, givens};
+use ksgd_kernels::{Level, Real, blas, givens};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
@@ -167,7 +167,9 @@ impl Sketch {
 
 /// The rotation that maps `(a, b)` to `(h, 0)`, and `h`.
 fn rotation(a: f64, b: f64) -> ([f64; 2], f64) {
-    let h = a.hypot(b);
+    // `hypot` is several times slower, and only needed where a square would leave the range.
+    let square = a * a + b * b;
+    let h = if (f64::TINY..f64::HUGE).contains(&square) { square.sqrt() } else { a.hypot(b) };
     (if h < f64::MIN_POSITIVE { [1.0, 0.0] } else { [a / h, b / h] }, h)
 }
 

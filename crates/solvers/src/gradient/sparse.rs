@@ -210,7 +210,8 @@ impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
         if !self.totals.needs_origin() {
             let scale = weight.sqrt();
             let target = scale * self.totals.target_deviation(0, targets[0]);
-            let mut row = Measured { target, fitted: scale * fitted, norm: weight * norm };
+            let mut row =
+                Measured { target, fitted: scale * fitted, norm: weight * norm, reach: 0.0 };
             self.pace.admit::<f64>(row, &batch.rows, index)?;
             if larger {
                 row.fitted = scale * self.raise_spreads(self.pace.trusted_slope(row));

@@ -4,15 +4,50 @@ use std::mem::MaybeUninit;
 
 use faer::dyn_stack::{MemStack, StackReq};
 use faer::linalg::evd::{self, ComputeEigenvectors};
-use faer::linalg::svd::{self, ComputeSvdVectors};
-use faer::{ColMut, MatRef, Par};
-use ksgd_kernels::{Level, blas};
+use faer::linalg::matmul::matmul;
+use faer::{Accum, ColMut, MatRef, Par};
+use ksgd_kernels::{Level, blas, jacobi};
 
 use super::stack::Stack;
 use crate::Result;
 
 /// A value below this share of the largest is rounding, and its direction is left out.
 const NEGLIGIBLE: f64 = 1e-12;
+/// The guess starts afresh this often, so that rounding cannot pile up in it.
+const GUESS_LIFE: u32 = 256;
+
+/// The right singular vectors of the last matrix. The next differs by one row's gradient, so they
+/// nearly orthogonalise it too.
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Guess {
+    vectors: Stack<f64>,
+    uses_left: u32,
+}
+
+impl Guess {
+    /// This guess if it is for matrices of `columns` columns, and else a fresh one.
+    pub fn resized(&self, columns: usize) -> Result<Self> {
+        if self.vectors.has_shape(columns, columns) {
+            return Ok(self.clone());
+        }
+        Ok(Self { vectors: Stack::zeros(columns, columns)?, uses_left: 0 })
+    }
+
+    pub fn reset(&mut self) {
+        self.uses_left = 0;
+    }
+
+    fn next_use(&mut self) -> &mut Stack<f64> {
+        if self.uses_left == 0 {
+            self.vectors.clear();
+            (0..self.vectors.count()).for_each(|i| self.vectors.get_mut(i)[i] = 1.0);
+            self.uses_left = GUESS_LIFE;
+        }
+        self.uses_left -= 1;
+        &mut self.vectors
+    }
+}
 
 /// Orthonormal vectors `V` with values `s`, and the room to compute them without allocating.
 #[derive(Clone, Debug, Default)]
@@ -39,10 +74,7 @@ impl Spectrum {
 
     /// Room for [`set_to_left_singular_vectors`](Self::set_to_left_singular_vectors).
     pub fn for_tall(rows: usize, columns: usize) -> Result<Self> {
-        let (left, right) = (ComputeSvdVectors::Thin, ComputeSvdVectors::No);
-        let work =
-            svd::svd_scratch::<f64>(rows, columns, left, right, Par::Seq, Default::default());
-        Self::new(rows, columns, work)
+        Self::new(rows, columns, StackReq::EMPTY)
     }
 
     /// If the decomposition fails to converge, no direction is kept.
@@ -56,12 +88,31 @@ impl Spectrum {
         }
     }
 
-    /// If the decomposition fails to converge, no direction is kept.
-    pub fn set_to_left_singular_vectors(&mut self, matrix: MatRef<'_, f64>) {
-        let values = ColMut::from_slice_mut(&mut self.values).as_diagonal_mut();
-        let (left, work) = (Some(self.vectors.matrix_mut()), MemStack::new(&mut self.work));
-        if svd::svd(matrix, values, left, None, Par::Seq, work, Default::default()).is_err() {
-            self.values.fill(0.0);
+    /// Improves the `guess`, too.
+    pub fn set_to_left_singular_vectors(
+        &mut self,
+        level: Level,
+        matrix: MatRef<'_, f64>,
+        guess: &mut Guess,
+    ) {
+        let size = matrix.norm_max();
+        if size < f64::MIN_POSITIVE {
+            return self.values.fill(0.0);
+        }
+        let right = guess.next_use();
+        matmul(
+            self.vectors.matrix_mut(),
+            Accum::Replace,
+            matrix,
+            right.matrix(),
+            1.0 / size,
+            Par::Seq,
+        );
+        jacobi::orthogonalise(level, self.vectors.rotatable(), right.rotatable(), &mut self.values);
+        for (index, value) in self.values.iter_mut().enumerate().filter(|(_, value)| **value > 0.0)
+        {
+            blas::scale(level, 1.0 / value.sqrt(), self.vectors.get_mut(index));
+            *value = size * value.sqrt();
         }
     }
 

@@ -1,6 +1,7 @@
 //! Vectors of one length, each starting on a cache line.
 
 use faer::{MatMut, MatRef};
+use ksgd_kernels::jacobi::Vectors;
 use ksgd_kernels::{Level, Real, blas};
 
 use crate::aligned::{Aligned, padded};
@@ -62,6 +63,10 @@ impl<T: Real> Stack<T> {
     pub fn matrix_mut(&mut self) -> MatMut<'_, T> {
         let (length, stride, count) = (self.length, self.stride(), self.count);
         MatMut::from_column_major_slice_mut(&mut self.numbers, stride, count).subrows_mut(0, length)
+    }
+
+    pub fn rotatable(&mut self) -> Vectors<'_, T> {
+        Vectors { length: self.stride(), numbers: &mut self.numbers }
     }
 
     /// Fills `out` with the dot products of `x` and the first vectors.

@@ -2,21 +2,16 @@
 
 use super::ReducedOptions;
 use crate::Element;
+use crate::order::Order;
 use crate::rows::is_safe;
 use crate::watchdog::Watchdog;
-
-/// Fewer rows than this cannot tell order from chance.
-const ROWS_TO_JUDGE_ORDER: u64 = 100;
 
 /// What is remembered of one target's past.
 #[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct History {
     watchdog: Watchdog,
-    /// The last centred target, and the sums whose ratio is the targets' lag-1 correlation.
-    previous: f64,
-    products: f64,
-    squares: f64,
+    order: Order,
 }
 
 /// The constants that turn a residual into a push.
@@ -64,15 +59,10 @@ impl Pace {
     ) -> Option<Miss> {
         history.watchdog = history.watchdog.after(dot, deviation)?;
         let (target, residual, mut eta) = (scale * deviation, scale * (deviation - dot), self.eta);
-        if self.least_share < 1.0 {
-            history.products += target * std::mem::replace(&mut history.previous, target);
-            history.squares += target * target;
-            // With correlation ρ, a row tells only (1 − ρ) / (1 + ρ) of what a random one would. At
-            // full steps a wide model follows the latest rows and loses the earlier ones.
-            let History { products, squares, .. } = history;
-            if 2.0 * products > squares && rows >= ROWS_TO_JUDGE_ORDER {
-                eta *= ((squares - products) / (squares + products)).max(self.least_share);
-            }
+        if self.least_share < 1.0
+            && let Some(share) = history.order.observe(target, rows)
+        {
+            eta *= share.max(self.least_share);
         }
         is_safe::<T>((residual * self.reach).powi(2)).then_some(Miss {
             dot,

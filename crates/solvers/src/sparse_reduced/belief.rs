@@ -12,7 +12,9 @@ const PASS_POWER: f64 = 2.5;
 /// what is known of columns that are correlated, and later rows must still be able to move them.
 const FULL_EVIDENCE: f64 = 10.0;
 /// A scale remembers about this many of its column's values.
-const SCALE_ROWS: f64 = 64.0;
+const SCALE_ROWS: f64 = 1024.0;
+/// A column that is learned anew keeps the weight of this many rows.
+const RESTART_ROWS: f64 = 64.0;
 /// Every one of the first rows is reviewed, and then one in this many.
 const SAMPLING: u64 = 61;
 
@@ -99,7 +101,7 @@ impl Stiffness {
             strength,
             pull,
             knee,
-            restart: recent,
+            restart: recent * (RESTART_ROWS / SCALE_ROWS),
             fades: false,
             is_careful: false,
         }

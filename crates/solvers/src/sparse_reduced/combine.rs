@@ -125,8 +125,12 @@ impl SparseReducedKsgd {
             let scale = ours.count / count * ours.scale + theirs.count / count * theirs.scale;
             diagonal.columns[j] = Column { count, scale, ..ours };
             let pooled = diagonal.columns[j].precision(j, count, diagonal.stiffness.strength);
-            let shares = [(&ours, strengths[0]), (theirs, strengths[1])]
-                .map(|(column, strength)| column.precision(j, column.count, strength) / pooled);
+            let shares =
+                [(&ours, strengths[0]), (theirs, strengths[1])].map(|(column, strength)| {
+                    // A column's own scale may be only a guess, if it comes from an exact fit.
+                    (column.count * column.scale + diagonal.columns[j].precision(j, 0.0, strength))
+                        / pooled
+                });
             for target in 0..diagonal.targets() {
                 let slope = diagonal.slope_mut(j, target);
                 *slope = shares[0] * *slope + shares[1] * other.diagonal.slope(j, target);

@@ -1,6 +1,6 @@
 //! What the sparse method keeps for each column.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck_derive::{Pod, Zeroable};
 use ksgd_kernels::Real;
 
 use super::belief::{Belief, Stiffness};

@@ -12,7 +12,7 @@ use crate::rows::is_safe;
 use crate::{Batch, Fault, Level, Result, Rows};
 
 /// Slopes are spared their cuts if those would multiply the row's residual by more than this.
-const VINDICATION: f64 = 2.0;
+const VINDICATION: f64 = 10.0;
 /// Over the smallest value that moves a slope, this is still finite.
 const LARGEST_RESIDUAL: f64 = 1e150;
 
@@ -90,10 +90,11 @@ impl SparseReducedKsgd {
             let belief = belief.with_reviewed(self.scratch.row.values());
             self.diagonal.stiffness = belief.stiffness(self.totals.rows + 1);
         }
-        let (mut rule, fading) = (self.diagonal.stiffness.rule(weight), &self.diagonal.fading);
-        rule.fades = fading.is_on();
+        let mut rule = self.diagonal.stiffness.rule(weight);
+        rule.fades = self.diagonal.fading.is_on();
         if self.stores_rows() {
             (rule.counted, rule.is_careful) = (0.0, true);
+            self.find_overlaps();
         }
         let Scratch { level, row, .. } = &mut self.scratch;
         row.pad();
@@ -103,7 +104,9 @@ impl SparseReducedKsgd {
         loop {
             if rule.fades {
                 let owed = entries.counts.iter_mut().zip(&*entries.indices);
-                owed.for_each(|(owed, &index)| *owed = fading.owed(index as usize + 1));
+                owed.for_each(|(owed, &index)| {
+                    *owed = self.diagonal.fading.owed(index as usize + 1)
+                });
             }
             let features = cast_slice(&self.diagonal.columns[1..]);
             let sums = sparse::weigh(*level, features, &mut entries, ahead.unwrap_or(&[]), &rule);
@@ -161,9 +164,6 @@ impl SparseReducedKsgd {
     /// The row's product with the true slopes of a target, before and after their cuts.
     #[inline(never)]
     fn products(&mut self, target: usize, first: Sums) -> [f64; 2] {
-        if target == 0 {
-            self.find_overlaps();
-        }
         let Scratch { row, overlaps, .. } = &mut self.scratch;
         let Entries { indices, values, kept, .. } = row.parts();
         let column = |i: usize| indices[i] as usize + 1;

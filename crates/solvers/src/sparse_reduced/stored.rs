@@ -1,7 +1,7 @@
 //! A row's step when earlier rows are stored.
 
 use ksgd_kernels::sparse::{Entries, SHARP_CUT, Sums};
-use ksgd_kernels::{Real, blas};
+use ksgd_kernels::{Real, prefetch};
 
 use super::SparseReducedKsgd;
 use super::learn::Scratch;
@@ -23,15 +23,29 @@ impl SparseReducedKsgd {
         overlaps.truncate(found);
     }
 
-    /// The identity prior never rises, so only the plain sums are needed.
+    /// The identity prior never rises, so a row needs only its plain sums, gains and overlaps.
     #[inline(never)]
     pub(super) fn weigh_under_identity(&mut self, rows: &Rows<'_>, number: usize) -> Sums {
-        let Entries { indices, values, kept, .. } = self.scratch.row.parts();
+        let Scratch { row, overlaps, .. } = &mut self.scratch;
+        let (Entries { indices, values, kept, gains, .. }, diagonal) =
+            (row.parts(), &self.diagonal);
+        let ahead = row::ahead(rows, number, indices.len()).unwrap_or(indices);
+        let (features, fading) = (&diagonal.columns[1..], &diagonal.fading);
+        let (mut squares, mut fitted, mut found) = (0.0, 0.0, 0);
         kept.fill(1.0);
-        let ahead = row::ahead(rows, number, indices.len());
-        let fitted =
-            row::dot(indices, values, ahead, &self.diagonal.columns[1..]).expect("checked indices");
-        let squares = blas::dot(self.scratch.level, values, values);
+        overlaps.resize(indices.len(), 0);
+        let overlapping = &mut overlaps[..];
+        for (i, (&index, &value)) in indices.iter().zip(&*values).enumerate() {
+            prefetch(features.as_ptr().wrapping_add(ahead[i] as usize));
+            let (column, place) = (&features[index as usize], index as usize + 1);
+            let count =
+                if fading.is_on() { fading.faded(place, column.count) } else { column.count };
+            gains[i] = value / column.precision(place, count, diagonal.stiffness.strength);
+            (squares, fitted) = (squares + value * value, fitted + value * column.slope);
+            overlapping[found] = i as u32;
+            found += usize::from(column.newest != Link::NONE);
+        }
+        overlaps.truncate(found);
         Sums { squares, fitted, fitted_after_cuts: fitted, ..Sums::default() }
     }
 
@@ -44,12 +58,6 @@ impl SparseReducedKsgd {
             self.raise_priors(is_wild);
         }
         let row = self.scratch.row.parts();
-        if !self.diagonal.is_scaled {
-            for ((gain, &index), value) in row.gains.iter_mut().zip(&*row.indices).zip(&*row.values)
-            {
-                *gain = value * self.diagonal.metric(index as usize + 1);
-            }
-        }
         let least = if self.diagonal.is_scaled { f64::TINY.sqrt() } else { 0.0 };
         self.window.push(&mut self.diagonal, &row, least, self.totals.fit_intercept, weight);
         let Scratch { level, step, misses, .. } = &mut self.scratch;

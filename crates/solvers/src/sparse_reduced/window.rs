@@ -5,7 +5,7 @@
 
 use std::iter::successors;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck_derive::{Pod, Zeroable};
 use ksgd_kernels::sparse::Entries;
 
 use super::common::MOST_COMMON;

@@ -6,7 +6,7 @@ use ksgd::{
     Precision, QuasiNewtonOptions, RadaGrad, RadaVr, Regression, Rows, Schedule, Sgd, Solver,
     SparseAdaGrad, SparseRows, SparseSgd, Sqn, StepOptions,
 };
-use ksgd_testdata::{Table, gaussian, noisy_plane, normals, plane};
+use ksgd_testdata::{Table, gaussian, load, noisy_plane, normals, plane, shared_dir};
 
 use crate::tables::batch;
 
@@ -100,6 +100,18 @@ fn defaults_do_not_depend_on_the_units_of_columns_target_or_weights() {
         let expected = predictions(&mut *solver, batch(&table));
         let found = predictions(&mut *other, batch(&scaled).weighted(&[1e4; 700]));
         assert_close(&found.iter().map(|y| y / 1e7).collect::<Vec<_>>(), &expected, 1e-6, &*solver);
+    }
+}
+
+#[test]
+fn default_steps_beat_the_mean_on_rows_in_time_order() {
+    let Some(dir) = shared_dir("the test on five years of air pollution") else { return };
+    let table = load(&dir, "beijing_pm25").unwrap();
+    for method in [Method::Sgd, Method::AdaGrad, Method::Sqn, Method::Olbfgs] {
+        let mut model = Regression::new(Options::of(method)).unwrap();
+        model.learn_batch(batch(&table)).unwrap();
+        let left = unexplained(&model, &table);
+        assert!(left < 1.0, "{left} for {method}, where least squares leaves 0.74");
     }
 }
 
@@ -292,7 +304,9 @@ fn rows_allocate_nothing() {
     for mut solver in solvers(20) {
         solver.learn_batch(batch(&table).slice(0..3)).unwrap();
         let counted = allocation_counter::measure(|| solver.learn_batch(batch(&table)).unwrap());
-        assert_eq!(counted.count_total, 0, "{solver:?}");
+        // A batch in the other precision is converted through one block.
+        let converts = format!("{solver:?}").contains("F32");
+        assert_eq!(counted.count_total, u64::from(converts), "{solver:?}");
     }
 }
 

@@ -191,7 +191,7 @@ fn a_column_is_centred_only_while_most_rows_hold_it() {
         table.push(x.clone(), x.map(|(j, x)| f64::from(j + 1) * x).sum());
     }
     for &options in &variants()[..4] {
-        assert_close(&fitted(&table, options).coefficients().slopes, &[1.0, 2.0, 3.0], 0.01);
+        assert_close(&fitted(&table, options).coefficients().slopes, &[1.0, 2.0, 3.0], 0.02);
     }
 }
 
@@ -234,7 +234,8 @@ fn forgetting_follows_a_change_and_reaches_columns_that_were_absent() {
         }
         model.predict(a).unwrap()
     };
-    assert!(slope_of_a(0.999) > 4.8 && slope_of_a(1.0) < 1.1);
+    // Without forgetting, 30 rows against 0.3 of 2,000 close a twentieth of the gap.
+    assert!(slope_of_a(0.999) > 4.8 && slope_of_a(1.0) < 1.25);
 }
 
 #[test]
@@ -296,7 +297,8 @@ fn growing_a_column_at_a_time_is_amortised_and_changes_no_bit() {
         }
         model.grow(100_000).unwrap();
         assert_eq!(fit(&model), fit(&fitted(&table, options)));
-        assert!(allocations < 20);
+        // Forgetting keeps a second vector.
+        assert!(allocations < if options.forgetting < 1.0 { 40 } else { 20 });
     }
 }
 

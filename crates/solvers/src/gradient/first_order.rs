@@ -1,0 +1,118 @@
+//! SGD and diagonal AdaGrad on dense rows, whose whole step rides on the frame's sweep.
+
+use ksgd_kernels::descent::{self, Sweeper};
+use ksgd_kernels::{Simd, WithSimd};
+
+use super::descent::Rule;
+use super::frame::{Cursor, Frame, Stepper, measured, pending};
+use super::pace::{Measured, Pace};
+use super::{Schedule, adagrad, sgd};
+use crate::rows::is_safe;
+use crate::{Element, Method, Result};
+
+/// Neither method keeps anything beyond the frame.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct FirstOrder<const ADAPTS: bool>;
+
+/// The multiple of `z` to step by. `reach` is [`descent::reach`] for this row, given its pull.
+#[inline(always)]
+fn step<T: Element>(
+    adapts: bool,
+    pace: &Pace,
+    row: Measured,
+    scale: f64,
+    reach: impl FnOnce(T) -> T,
+) -> f64 {
+    let size = if adapts {
+        pace.bounded_adaptive_step(
+            adagrad::SHARE,
+            row.reach,
+            #[inline(always)]
+            || scale * scale * reach(T::from_f64(row.residual() * scale)).to_f64(),
+        )
+    } else {
+        pace.gradient_step(sgd::SHARE, row.norm)
+    };
+    size * row.residual()
+}
+
+impl<T: Element, const ADAPTS: bool> Stepper<T> for FirstOrder<ADAPTS> {
+    fn step(&mut self, frame: &mut Frame<T>, x: &[T], scale: f64, row: Measured) -> f64 {
+        let (level, (columns, _, pace)) = (frame.level, frame.parts());
+        step(ADAPTS, pace, row, scale, |pull| descent::reach(level, columns, x, pull))
+    }
+
+    fn run_ahead(&self, frame: &mut Frame<T>, cursor: &mut Cursor<'_, '_, T>) {
+        if cursor.batch.weights.is_none() {
+            frame.level.run(OrdinaryRows { frame, cursor });
+        }
+    }
+}
+
+impl<T: Element, const ADAPTS: bool> Rule<T> for FirstOrder<ADAPTS> {
+    const METHOD: Method = if ADAPTS { Method::AdaGrad } else { Method::Sgd };
+    const SCHEDULE: Schedule = if ADAPTS { Schedule::CONSTANT } else { sgd::SCHEDULE };
+    const ADAPTS: bool = ADAPTS;
+
+    fn reset(&mut self) {}
+
+    fn widened(&self, _: usize) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn restore(&mut self, _: usize) -> bool {
+        true
+    }
+}
+
+/// Learns rows until one needs the frame's attention. A narrow row costs less than setting up a
+/// sweep does, so this sets up once.
+struct OrdinaryRows<'f, 'a, 'b, T: Element> {
+    frame: &'f mut Frame<T>,
+    cursor: &'f mut Cursor<'a, 'b, T>,
+}
+
+impl<T: Element> WithSimd for OrdinaryRows<'_, '_, '_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let (p, stretch) = (self.frame.centre.columns, self.frame.scales.stretch);
+        let (columns, totals, pace) = self.frame.parts();
+        let (mut at, mut own_pace) =
+            (Cursor { predictions: self.cursor.predictions.take(), ..*self.cursor }, *pace);
+        Sweeper::with(
+            simd,
+            columns,
+            p,
+            #[inline(always)]
+            |mut sweeper| {
+                while let Some(&y) = at.batch.targets.get(at.index)
+                    && let (Some(previous), Some(x)) = (at.previous, at.batch.rows.borrow(at.index))
+                {
+                    let sums = sweeper.sweep(previous, std::mem::take(&mut at.pending), x);
+                    let increment = totals.increment(1.0);
+                    let row = measured(sums, totals.target_deviation(0, y), increment.scale);
+                    let is_ordinary = is_safe::<T>(y * y) && stretch.suits(row.norm, own_pace.rows);
+                    if !(is_ordinary && own_pace.admits::<T>(row)) {
+                        break;
+                    }
+                    let prediction = totals.target_mean(0) + sums.average_dot.to_f64();
+                    own_pace.count(row);
+                    totals.accept(&[y], increment);
+                    let step = step(
+                        sweeper.adapts(),
+                        &own_pace,
+                        row,
+                        increment.scale,
+                        #[inline(always)]
+                        |pull| sweeper.reach(x, pull),
+                    );
+                    at.advance(prediction, Some(x), pending(step, row, increment, &own_pace));
+                }
+            },
+        );
+        (*self.cursor, *pace) = (at, own_pace);
+    }
+}
