@@ -52,11 +52,7 @@ fn dense<'a, T: Element + numpy::Element>(
     if array.is_c_contiguous() {
         return Ok(MatRef::from_row_major_slice(array.as_slice()?, shape[0], shape[1]).into());
     }
-    let view = array.as_array();
-    let (first, strides) = (view.as_ptr(), view.strides());
-    #[allow(unsafe_code)]
-    // SAFETY: the pointer, shape and strides are those of a valid view, borrowed for `'a`.
-    Ok(unsafe { MatRef::from_raw_parts(first, shape[0], shape[1], strides[0], strides[1]) }.into())
+    Ok(crate::strided::matrix(array.as_array()).into())
 }
 
 enum OwnedKey {

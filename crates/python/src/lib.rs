@@ -8,6 +8,7 @@ mod options;
 mod pace;
 mod shared;
 mod statistics;
+mod strided;
 mod trial;
 
 use pyo3::prelude::*;

@@ -79,7 +79,7 @@ pub(crate) fn ask_for_huge_pages<T>(storage: &mut Vec<T>) {
         #[allow(unsafe_code)]
         // SAFETY: the range lies within our allocation, and this advice changes no contents.
         unsafe {
-            libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE);
+            libc::madvise(start.wrapping_add(skipped).cast(), length, libc::MADV_HUGEPAGE);
         }
     }
 }
