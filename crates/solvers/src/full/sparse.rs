@@ -7,8 +7,10 @@
 use ksgd_kernels::triangle::{self, BLOCK_ROWS, Pair, packed_row};
 
 use super::cholesky::Triangle;
+use super::factor::Factor;
 use super::fit::Fit;
 use super::memory::no_memory;
+use super::moments::Moments;
 use super::options::Settings;
 use crate::{Batch, Result, SparseRows};
 
@@ -63,10 +65,16 @@ impl Queue {
     }
 
     /// How many rows of a dense block these rows would save in the sums, or cost if it is negative.
-    fn saving(&self, columns: usize) -> f64 {
-        let entries = self.offsets.windows(2).map(|ends| ends[1] - ends[0] + 2);
+    /// Every row there has an entry for the ones, for each target and for each shifted feature.
+    fn saving(&self, factor: &Factor, is_shifted: impl Fn(usize) -> bool) -> f64 {
+        let shifted = (0..factor.columns()).filter(|&j| is_shifted(j)).count();
+        let entries = self.offsets.windows(2).map(|ends| {
+            let stored = self.indices[ends[0]..ends[1]].iter();
+            let others = stored.filter(|&&j| shifted == 0 || !is_shifted(j as usize));
+            1 + factor.targets() + shifted + others.count()
+        });
         let pairs: f64 = entries.map(|count| (count as f64).powi(2)).sum();
-        self.len() as f64 - pairs * PAIR_COST as f64 / (columns as f64 + 24.0).powi(2)
+        self.len() as f64 - pairs * PAIR_COST as f64 / (factor.width() as f64 + 23.0).powi(2)
     }
 }
 
@@ -87,18 +95,27 @@ impl Sparse {
 
     /// Adds the queue to the sums and empties it, if that pays.
     pub fn try_add(&mut self, settings: &Settings, fit: &Fit) -> bool {
-        let (columns, saving) = (fit.factor.columns(), self.queue.saving(fit.factor.columns()));
-        if saving <= 0.0 || self.queue.len() < BLOCK_ROWS {
+        let Fit { moments, factor, .. } = fit;
+        if self.queue.len() < BLOCK_ROWS {
             return false;
         }
-        if self.sums.is_none() && self.saving >= TRIAL_ROWS * columns as f64 {
+        let saving = match &self.sums {
+            Some(sums) => {
+                self.queue.saving(factor, |j| sums.origin[1 + factor.targets() + j] != 0.0)
+            }
+            None => self.queue.saving(factor, |j| origin_for(moments, j) != 0.0),
+        };
+        if saving <= 0.0 {
+            return false;
+        }
+        if self.sums.is_none() && self.saving >= TRIAL_ROWS * factor.columns() as f64 {
             self.sums = Sums::open(fit);
         }
         let Some(sums) = &mut self.sums else {
             self.saving += saving;
             return false;
         };
-        sums.add(settings, &self.queue, fit.factor.targets());
+        sums.add(settings, &self.queue, factor.targets());
         self.queue.clear();
         true
     }
@@ -130,7 +147,7 @@ impl Sparse {
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Sums {
     rows: u64,
-    /// What is subtracted at each place: 0, unless the mean is far from 0 and few values are.
+    /// What is subtracted at each place.
     origin: Vec<f64>,
     /// A packed lower triangle.
     products: Vec<Pair>,
@@ -143,6 +160,12 @@ fn places(columns: usize, targets: usize) -> impl Iterator<Item = usize> + Clone
     (1 + targets..1 + targets + columns).chain(1..=targets)
 }
 
+/// What new sums subtract from a column: 0, unless its mean is far from 0 and few values are.
+fn origin_for(moments: &Moments, column: usize) -> f64 {
+    let mean = moments.origin()[column];
+    if mean * mean * moments.weight > 4.0 * moments.squares()[column] { mean } else { 0.0 }
+}
+
 impl Sums {
     /// `None` if there is no memory for them.
     fn open(Fit { moments, factor, .. }: &Fit) -> Option<Self> {
@@ -150,10 +173,7 @@ impl Sums {
         let mut sums = Self { rows: 0, origin, products, entries };
         sums.widen(factor.width()).ok()?;
         for (j, place) in places(factor.columns(), factor.targets()).enumerate() {
-            let mean = moments.origin()[j];
-            if mean * mean * moments.weight > 4.0 * moments.squares()[j] {
-                sums.origin[place] = mean;
-            }
+            sums.origin[place] = origin_for(moments, j);
         }
         Some(sums)
     }

@@ -234,3 +234,22 @@ fn sparse_sums_take_new_columns_and_several_targets() {
     let [found, expected] = [&sparse, &dense].map(|it| it.predict_batch(rows(&data)).unwrap());
     assert_close(&found, &expected, 1e-9);
 }
+
+/// The sparse sums round differently from blocks, so the bits show which way the rows took.
+#[test]
+fn sparse_rows_go_in_blocks_if_targets_or_offsets_would_fill_them_in_the_sums() {
+    for (targets, offset, in_blocks) in [(1, 0.0, false), (40, 0.0, true), (1, 50.0, true)] {
+        let mut data = gaussian(2048, 64, 1.0, 9).0;
+        let (early, later) = data.x.split_at_mut(1024 * 64);
+        early.iter_mut().for_each(|x| *x += offset);
+        later.iter_mut().filter(|x| x.to_bits() / 2 % 32 > 0).for_each(|x| *x = 0.0);
+        let y = normals(2048 * targets, 10);
+        let learn = |rows: Rows<'_>| {
+            let options = FullOptions { targets, ..Default::default() };
+            line_of(&fit_in_pieces(Batch::new(rows, &y), 64, &options, 2048))
+        };
+        let (sparse, dense) = (with_sparse(&data, |batch| learn(batch.rows)), learn(rows(&data)));
+        assert_close(&sparse, &dense, 1e-9);
+        assert_eq!(sparse == dense, in_blocks, "{targets} targets, offset {offset}");
+    }
+}
