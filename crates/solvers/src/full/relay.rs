@@ -103,7 +103,12 @@ impl Relay {
                 });
             }
         });
-        baton.done.into_inner()
+        let done = baton.done.into_inner();
+        if done < count {
+            // The products of a block that was turned down may be infinite, which no factor of 0 clears.
+            runners.iter_mut().for_each(|(_, own)| own.clear());
+        }
+        done
     }
 
     /// The scratch of as many threads as this many blocks are worth.

@@ -126,6 +126,18 @@ fn long_streams_have_the_same_bits_in_any_batches_and_on_any_threads() {
     }
 }
 
+#[cfg(feature = "threads")]
+#[test]
+fn a_block_whose_products_overflow_leaves_no_trace_in_its_thread() {
+    let mut data = gaussian(20_000, 40, 1.0, 11).0;
+    for (i, row) in data.x.chunks_mut(40).enumerate() {
+        row[3] *= if i < 5000 { 1e-100 } else { 1e140 };
+    }
+    let [one, two] = [1, 2].map(|threads| FullOptions { threads, ..Default::default() });
+    let [one, two] = [one, two].map(|options| line_of(&Way::Blocks.fit(&data, options)));
+    assert_eq!(one, two);
+}
+
 #[test]
 fn a_bad_row_deep_in_a_long_batch_is_named_however_light() {
     let threads = 1 + usize::from(cfg!(feature = "threads"));
