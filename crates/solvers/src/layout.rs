@@ -53,7 +53,11 @@ impl Rows<'_> {
         work: &mut dyn FnMut(usize, Rows<'_>) -> Result<()>,
     ) -> Result<()> {
         let columns = self.columns().expect("dense rows");
-        let mut block = vec![T::ZERO; block_rows * columns];
+        let (mut near, mut far) = ([T::ZERO; NEAR], Vec::new());
+        let block = near.get_mut(..block_rows * columns).unwrap_or_else(|| {
+            far.resize(block_rows * columns, T::ZERO);
+            &mut far
+        });
         for first in (0..self.len()).step_by(block_rows) {
             let part = self.slice(first..self.len().min(first + block_rows));
             let block = &mut block[..part.len() * columns];

@@ -304,9 +304,7 @@ fn rows_allocate_nothing() {
     for mut solver in solvers(20) {
         solver.learn_batch(batch(&table).slice(0..3)).unwrap();
         let counted = allocation_counter::measure(|| solver.learn_batch(batch(&table)).unwrap());
-        // A batch in the other precision is converted through one block.
-        let converts = format!("{solver:?}").contains("F32");
-        assert_eq!(counted.count_total, u64::from(converts), "{solver:?}");
+        assert_eq!(counted.count_total, 0, "{solver:?}");
     }
 }
 
