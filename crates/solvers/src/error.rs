@@ -100,6 +100,11 @@ pub enum Fault {
     /// A sparse row has more entries than the method takes.
     #[error("a row can have at most {0} non-zeros")]
     TooManyEntries(usize),
+    /// Under the identity prior of `sketch`, rounding in this row would drown the smaller columns.
+    #[error(
+        "the row is too large for the identity prior; rescale the columns, raise gamma, or use the scaled prior"
+    )]
+    SwampsPrior,
     /// The predictions have grown far beyond every target.
     #[error("the fit has diverged; lower eta, or use the default options")]
     Diverged,

@@ -8,7 +8,7 @@ use super::renew::Renewal;
 use super::stage::Arrivals;
 use super::state::{Scratch, State};
 use crate::rows::is_safe;
-use crate::{Batch, Element, Result, Rows};
+use crate::{Batch, Element, Fault, Prior, Result, Rows};
 
 /// Within a block the prior is forgotten with the rows, so a block ends once that has halved it.
 const LEAST_DECAY: f64 = 0.5;
@@ -19,6 +19,8 @@ enum Verdict {
     Sound,
     /// It is far larger than the metric allows for.
     Surprising,
+    /// It outweighs the identity prior by more than the precision can hold.
+    Swamping,
     Invalid,
 }
 
@@ -73,8 +75,10 @@ impl<T: Element> State<T> {
             self.commit(batch.slice(0..sound), predictions);
             return Ok((sound, next));
         }
-        if next == Verdict::Invalid {
-            return Err(batch.rows.blame(0));
+        match next {
+            Verdict::Invalid => return Err(batch.rows.blame(0)),
+            Verdict::Swamping => return Err(Fault::SwampsPrior.at(0)),
+            Verdict::Sound | Verdict::Surprising => {}
         }
         self.check_apart(batch, predictions)?;
         if next == Verdict::Surprising {
@@ -146,6 +150,12 @@ impl<T: Element> State<T> {
             }
             if !finite || !is_safe::<T>(size) {
                 return (row - first, Verdict::Invalid);
+            }
+            // A row of ordinary values is harmless at any width.
+            if size > 1.0 / T::EPSILON + 4.0 * self.centre.columns as f64
+                && self.belief.prior == Prior::Identity
+            {
+                return (row - first, Verdict::Swamping);
             }
         }
         (count, Verdict::Sound)

@@ -265,3 +265,17 @@ fn sizes_past_the_limits_are_refused() {
         Err(Error::InvalidOption { name: "memory", .. })
     ));
 }
+
+#[test]
+fn a_row_whose_rounding_would_drown_the_identity_prior_is_refused() {
+    let (mut table, _) = gaussian(100, 20, 0.1, 6);
+    table.x[50 * 20..].iter_mut().step_by(20).for_each(|x| *x = 1e6);
+    let double = SketchOptions { prior: Prior::Identity, ..small() };
+    assert_eq!(fitted(&table, double).rows(), 100);
+
+    let single = SketchOptions { precision: Precision::F32, ..double };
+    let mut model = SketchedKsgd::new(20, single).unwrap();
+    let error = model.learn_batch(batch(&table)).unwrap_err();
+    assert_eq!(error, Error::Row { row: 50, column: None, fault: ksgd::Fault::SwampsPrior });
+    assert_eq!(fit(&model), fit(&fitted(&table.select(0..50), single)));
+}
