@@ -30,7 +30,8 @@ mod solve;
 pub use columns::{Centring, centre_row, centre_strip, strip_squares, strip_sums};
 pub use pack::{Packing, Replaced, Role, centre_column, pack};
 pub use precise::{
-    Pair, TILE, Tile, add_sparse_products, divide_by_root, packed_row, subtract_tiles, two_sum,
+    Pair, TILE, Tile, add_sparse_products, divide_by_root, packed_row, quadratic_form,
+    subtract_tiles, two_sum,
 };
 pub use products::{Ahead, add_products, fade_and_add};
 pub use reflect::{Reflectors, factor_strip, reflect};

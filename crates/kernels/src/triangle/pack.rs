@@ -16,6 +16,14 @@ pub enum Role {
     Target,
 }
 
+impl Role {
+    /// What the new column holds in place of a residual, or of a sum of them.
+    #[inline(always)]
+    pub fn kept(self, residual: f64) -> f64 {
+        if self == Self::Dependent { 0.0 } else { residual }
+    }
+}
+
 /// A column that is replaced by its residual from the features before it, as they are by then.
 #[derive(Clone, Copy, Debug)]
 pub struct Replaced<'a> {
@@ -152,7 +160,7 @@ impl Packing<'_> {
         }
         unrolled!(k < LINE, {
             residuals[k] -= fits[k].sum();
-            lines[k][column % LINE] = if role == Role::Dependent { 0.0 } else { residuals[k] };
+            lines[k][column % LINE] = role.kept(residuals[k]);
         });
     }
 }

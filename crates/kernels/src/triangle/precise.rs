@@ -75,6 +75,22 @@ crate::dispatch! {
         }
     }
 
+    /// `x'Sx`, for the `entries` of `x` and a packed lower triangle of `S`. `Sx` is summed in pairs,
+    /// so the result holds even where nearly all of it cancels.
+    pub fn quadratic_form<'a>(_simd, entries: &'a [(usize, f64)], sums: &'a [Pair]) -> f64 {
+        let mut total = 0.0;
+        for &(i, a) in entries {
+            let (mut high, mut low) = (0.0, 0.0);
+            for &(j, b) in entries {
+                let product = multiply(sums[packed_row(i.max(j)) + i.min(j)], [b, 0.0]);
+                let [sum, lost] = two_sum(high, product[0]);
+                (high, low) = (sum, low + (lost + product[1]));
+            }
+            total += a * (high + low);
+        }
+        total
+    }
+
     /// `rows[i][tile] −= Σ multiples[i][k] · panel[k]`, where `multiples` has a run for each row.
     /// Tiles are counted from the end of a row. Every partial sum must be below 2 in size.
     pub fn subtract_tiles<'a>(

@@ -16,7 +16,7 @@ use super::options::Settings;
 /// the first leaves too many.
 const WEAK_SHARES: [f64; 2] = [1e-3, 1e-5];
 /// So is one whose pivot is within this factor of the rounding in its values.
-const NEAR_ROUNDING: f64 = 1e5;
+pub(super) const NEAR_ROUNDING: f64 = 1e5;
 /// With more weak features than this, or than a third of all, reflections are as quick.
 const MOST_WEAK: usize = 128;
 /// With fewer spare rows, features look weak only because the rows are few.

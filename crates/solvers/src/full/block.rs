@@ -6,9 +6,9 @@ use faer::MatRef;
 use ksgd_kernels::triangle::{Ahead, BLOCK_ROWS, LINE, Strip, strip_squares};
 use ksgd_kernels::{Level, Real};
 
+use super::fit::is_surely_safe;
 use super::grid::zeros;
 use crate::aligned::Aligned;
-use crate::rows::is_safe;
 use crate::{Batch, Rows};
 
 pub(super) const STRIP_NUMBERS: usize = size_of::<Strip>() / size_of::<f64>();
@@ -131,9 +131,8 @@ impl Block {
             let values = batch.targets[target..].iter().step_by(targets);
             lines.zip(values).for_each(|(line, &y)| line[column % LINE] = y);
         }
-        // The factor of 2 keeps rounding from passing a row that a check of its own would refuse.
         let squares: f64 = strip_squares(level, strips, rows.clone()).iter().sum();
-        if !is_safe::<f64>(2.0 * heaviest * squares) {
+        if !is_surely_safe(squares, heaviest) {
             return false;
         }
         match batch.weights {

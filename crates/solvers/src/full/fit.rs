@@ -86,6 +86,16 @@ impl Fit {
         self.tracker = None;
     }
 
+    /// Takes the rows of a fit of the same shape, but not their count, with no allocation.
+    pub fn copy_rows(&mut self, other: &Self) {
+        self.moments.weight = other.moments.weight;
+        self.moments.table.copy_from(&other.moments.table);
+        self.factor.upper.copy_from(&other.factor.upper);
+        self.factor.pivots.copy_from_slice(&other.factor.pivots);
+        self.factor.residuals.copy_from_slice(&other.factor.residuals);
+        self.tracker = None;
+    }
+
     /// Checks a row of a batch and writes it to `slot`, with its padding. Returns its weight.
     #[inline(always)]
     pub fn read(
@@ -114,7 +124,7 @@ impl Fit {
             }
             None => batch.rows.copy_row(row, x).map(|()| blas::dot(settings.level, x, x))?,
         };
-        if !is_safe::<f64>(squares * weight.max(1.0)) {
+        if !is_row_safe(squares, weight) {
             return Err(batch.rows.blame(row));
         }
         match targets {
@@ -240,7 +250,7 @@ impl Fit {
         let (floors, scratch) = (&mut run.floors[..run.stride], &mut run.rows[..run.stride]);
         self.moments.add_block(settings.level, block, scratch);
         self.moments.write_floors(settings.tolerance(), floors);
-        self.factor.absorb(settings, block, floors, ahead);
+        self.factor.absorb(settings, (block, None), floors, ahead);
         if settings.forgets() {
             self.tidy(settings, floors, scratch);
         }
@@ -265,6 +275,18 @@ impl Fit {
             flush_tiny(self.moments.table.strided_mut().0);
         }
     }
+}
+
+/// Whether [`Fit::read`] is sure to pass the size of rows with at most these squares and this weight.
+/// The factor of 2 allows for rounding in either sum.
+#[inline]
+pub(super) fn is_surely_safe(squares: f64, weight: f64) -> bool {
+    is_row_safe(2.0 * squares, weight)
+}
+
+#[inline(always)]
+fn is_row_safe(squares: f64, weight: f64) -> bool {
+    is_safe::<f64>(squares * weight.max(1.0))
 }
 
 fn flush_tiny(numbers: &mut [f64]) {

@@ -24,9 +24,9 @@ use super::rank::smallest_eigenvalue;
 
 /// Sums of products are used while the smallest eigenvalue is known to be above this, which keeps
 /// ten digits in the standard errors.
-const SAFE_EIGENVALUE: f64 = 1e-6;
+pub(super) const SAFE_EIGENVALUE: f64 = 1e-6;
 /// How far the squares must be free to grow for the O(p³) of folding the sums in to pay.
-const HEADROOM: f64 = 8.0;
+pub(super) const HEADROOM: f64 = 8.0;
 /// Under forgetting, the budgets must also last for this many rows, and one for each column.
 const SHORTEST_LIFE: usize = 3 * BLOCK_ROWS;
 
@@ -183,7 +183,7 @@ impl Gram {
 
         // From here on the columns are those of the basis, about their new means.
         for (at, replaced) in (width..).zip(basis.replaced()) {
-            sums[replaced.column] = if replaced.role == Role::Dependent { 0.0 } else { sums[at] };
+            sums[replaced.column] = replaced.role.kept(sums[at]);
             squares[replaced.column] = squares[at];
         }
         let shift = |sum: f64| if moments.centred { sum / moments.weight } else { 0.0 };
@@ -195,11 +195,8 @@ impl Gram {
         for (target, j) in (0..basis.targets()).flat_map(|t| (0..columns).map(move |j| (t, j))) {
             gradients.row_mut(target)[j] = upper.row(j)[columns + target];
         }
-        let rebased = |i, row: &mut [f64]| rebase_row(&earlier.factor, basis.weak(), i, row);
-        earlier.factor.for_each_block((level, decay), (width, rebased), |block, first| {
-            let products = Products { level, block, keep: 1.0, ahead: Ahead::default() };
-            products.add_to(&mut upper, first / LINE, Some(settings.threads));
-        });
+        let weak: Vec<usize> = basis.weak().collect();
+        add_factor(settings, (&earlier.factor, decay), &weak, &mut upper);
         let pivots = factorise(&mut upper, &earlier.factor.pivots);
         let mut factor = Factor { upper, pivots, residuals: earlier.factor.residuals.clone() };
         for (target, j) in (columns..width).enumerate() {
@@ -213,6 +210,21 @@ impl Gram {
         factor.seed(settings);
         Fit { rows: earlier.rows, moments, factor, tracker: None }
     }
+}
+
+/// Adds the products of the rows that `factor` stands for, with these features as their residuals.
+pub(super) fn add_factor(
+    settings: &Settings,
+    (factor, weight): (&Factor, f64),
+    weak: &[usize],
+    sums: &mut Grid<true>,
+) {
+    let level = settings.level;
+    let rebased = |i, row: &mut [f64]| rebase_row(factor, weak.iter().copied(), i, row);
+    factor.for_each_block((level, weight), (factor.width(), rebased), |block, first| {
+        let products = Products { level, block, keep: 1.0, ahead: Ahead::default() };
+        products.add_to(sums, first / LINE, Some(settings.threads));
+    });
 }
 
 /// Turns the leading square of `sums` into `U` and returns `D`, which is 0 where `earlier` is.

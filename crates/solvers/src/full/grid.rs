@@ -131,8 +131,13 @@ impl<const UPPER: bool> Grid<UPPER> {
 
     fn move_into(&mut self, mut larger: Self) {
         (larger.rows, larger.width) = (self.rows, self.width);
-        (0..self.rows).for_each(|row| larger.row_mut(row).copy_from_slice(self.row(row)));
+        larger.copy_from(self);
         *self = larger;
+    }
+
+    /// Takes the numbers of a grid of the same shape.
+    pub fn copy_from(&mut self, other: &Self) {
+        (0..self.rows).for_each(|row| self.row_mut(row).copy_from_slice(other.row(row)));
     }
 
     /// A copy whose column `j` is our column `sources[j]`, or zeros.

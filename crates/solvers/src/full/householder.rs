@@ -21,7 +21,8 @@ const SHARED_STRIPS: usize = 2 * TASK_STRIPS;
 #[derive(Clone, Copy)]
 struct Panels<'a> {
     level: Level,
-    rows: usize,
+    /// For each strip, how many rows can be other than 0.
+    heights: &'a [usize],
     strips: &'a [Strip],
     reflectors: &'a [Reflectors],
 }
@@ -43,7 +44,7 @@ impl Panels<'_> {
                         |u| {
                             triangle::reflect(
                                 self.level,
-                                (&panel[..self.rows], reflectors),
+                                (&panel[..self.heights[index]], reflectors),
                                 strips,
                                 u,
                                 ahead,
@@ -69,11 +70,12 @@ impl Panels<'_> {
 }
 
 impl Factor {
-    /// Adds the rows of `block` as they stand, whatever its weights, and empties it.
+    /// Adds the rows of `block` as they stand, whatever its weights, and empties it. If the rows
+    /// form `stairs` from some column, row `k` is 0 before that column plus `k`.
     pub fn absorb(
         &mut self,
         settings: &Settings,
-        block: &mut Block,
+        (block, stairs): (&mut Block, Option<usize>),
         floors: &[f64],
         mut ahead: Ahead,
     ) {
@@ -85,10 +87,15 @@ impl Factor {
             let upper = self.upper.transposed_mut().subcols_mut(first, pivots.len());
             let (ours, later) =
                 upper.split_at_row_mut(first).1.split_at_row_mut(group.len() * LINE);
-            let factored = (&mut *group, rows);
+            let heights: [usize; GROUP] = std::array::from_fn(|strip| {
+                let end = first + (strip + 1) * LINE;
+                stairs.map_or(rows, |start| end.saturating_sub(start).min(rows))
+            });
+            let factored = (&mut *group, &heights[..]);
             let reflectors =
                 factor_group(level, factored, (pivots, &floors[first..]), ours, &mut ahead);
-            let panels = Panels { level, rows, strips: group, reflectors: &reflectors };
+            let panels =
+                Panels { level, heights: &heights, strips: group, reflectors: &reflectors };
             if rest.len() >= SHARED_STRIPS && settings.threads.count() > 1 {
                 panels.reflect_on_threads(settings, rest, later);
             } else {
@@ -116,8 +123,13 @@ impl Factor {
             Some(sources) => super::grid::select(other.upper.row(i), sources, row),
             None => row.copy_from_slice(other.upper.row(i)),
         };
-        other.for_each_block((settings.level, 1.0), (self.width(), write_row), |block, _| {
-            self.absorb(settings, block, floors, Ahead::default());
+        other.for_each_block((settings.level, 1.0), (self.width(), write_row), |block, first| {
+            self.absorb(
+                settings,
+                (block, sources.is_none().then_some(first)),
+                floors,
+                Ahead::default(),
+            );
         });
         self.residuals.iter_mut().zip(&other.residuals).for_each(|(ours, theirs)| *ours += theirs);
     }
@@ -149,7 +161,7 @@ impl Factor {
 /// Factors a group of strips. `upper` is the transpose of the square of `U` that they span.
 fn factor_group(
     level: Level,
-    (group, rows): (&mut [Strip], usize),
+    (group, heights): (&mut [Strip], &[usize]),
     (pivots, floors): (&mut [f64], &[f64]),
     mut upper: MatMut<'_, f64>,
     ahead: &mut Ahead,
@@ -161,9 +173,14 @@ fn factor_group(
         let (corner, beside) = upper.split_at_row_mut(index * LINE).1.split_at_row_mut(LINE);
         reflectors[index] = tile_rows(corner, |corner| {
             let floors = &floors[index * LINE..];
-            triangle::factor_strip(level, &mut panel[0][..rows], pivots, floors, corner)
+            triangle::factor_strip(level, &mut panel[0][..heights[index]], pivots, floors, corner)
         });
-        let panels = Panels { level, rows, strips: panel, reflectors: &reflectors[index..] };
+        let panels = Panels {
+            level,
+            heights: &heights[index..],
+            strips: panel,
+            reflectors: &reflectors[index..],
+        };
         panels.reflect(later, beside, ahead);
     }
     reflectors

@@ -1,15 +1,15 @@
 //! The ways in for rows: in blocks, dense or sparse, and one at a time.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use ksgd_kernels::triangle::{Ahead, BLOCK_ROWS, RUN_ROWS};
 
 use super::FullKsgd;
 use super::block::ahead;
-use super::fit::Fit;
+use super::fit::{Fit, is_surely_safe};
 use super::relay::Blocks;
 use super::sparse::FEWEST_COLUMNS;
-use crate::rows::is_safe;
 use crate::{Batch, Result, SparseRows};
 
 /// Fewer waiting rows than this are quicker to rotate in than to reflect.
@@ -55,7 +55,7 @@ impl FullKsgd {
             let entries = rows.checked_row(row, self.fit.factor.columns())?;
             // Entries of one column add up, so only their sum bounds the row.
             let size: f64 = entries.1.iter().map(|value| value.abs()).sum();
-            if !is_safe::<f64>(2.0 * size * size * weight.max(1.0)) {
+            if !is_surely_safe(size * size, weight) {
                 self.fit.read(&self.settings, &batch, row, self.run.slot())?;
             }
             if weight > 0.0 {
@@ -74,8 +74,13 @@ impl FullKsgd {
         if self.sparse.queue.len() == 0 {
             return Ok(());
         }
+        let were_open = self.sparse.sums.is_some();
         if self.sparse.try_add(&self.settings, &self.fit) {
             self.cache.discard();
+            if !were_open {
+                // Or every read would fold the rows of the trial again.
+                self.fold_gram();
+            }
             return Ok(());
         }
         let mut queue = std::mem::take(&mut self.sparse.queue);
@@ -147,13 +152,14 @@ impl FullKsgd {
     /// A copy of the fit with the sums of products folded in, but not the rows that wait.
     pub(super) fn folded_fit(&self) -> Fit {
         let Self { settings, fit, gram, sparse, .. } = self;
-        let later = sparse.sums.as_ref().map(|sums| sums.to_fit(settings, fit));
-        let mut folded = match gram.as_ref().filter(|gram| gram.rows(fit) > 0) {
-            Some(gram) => gram.clone().into_fit(settings, fit),
-            None => fit.clone(),
+        let folded = match gram.as_ref().filter(|gram| gram.rows(fit) > 0) {
+            Some(gram) => Cow::Owned(gram.clone().into_fit(settings, fit)),
+            None => Cow::Borrowed(fit),
         };
-        later.into_iter().for_each(|later| folded.merge(settings, &later));
-        folded
+        match &sparse.sums {
+            Some(sums) => sums.fit_after(settings, &folded),
+            None => folded.into_owned(),
+        }
     }
 
     pub(super) fn fold_gram(&mut self) {
@@ -185,7 +191,7 @@ impl FullKsgd {
             return window.ring.catch_up(settings, (fit, &mut window.wear), run, waiting);
         }
         if let Some(sums) = sparse.close() {
-            fit.merge(settings, &sums.to_fit(settings, fit));
+            *fit = sums.fit_after(settings, fit);
         }
         if waiting.len() >= FEWEST_REFLECTED && fit.tracker.is_none() {
             fit.rows += waiting.len() as u64;

@@ -20,6 +20,7 @@ mod rank;
 mod relay;
 mod reshape;
 mod ridge;
+mod rounded;
 mod solution;
 mod sparse;
 mod stop;

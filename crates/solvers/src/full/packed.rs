@@ -2,18 +2,18 @@
 //! it, so threads can take one each.
 
 use faer::MatRef;
-use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, Column, LINE, Packing, Replaced, Role};
+use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, Column, LINE, Packing, Replaced};
 use ksgd_kernels::{Level, blas};
 
 use super::basis::Basis;
 use super::block::{Block, STRIP_NUMBERS, weight_range};
+use super::fit::is_surely_safe;
 use super::grid::{Grid, zeros};
 use super::moments::Moments;
 use super::options::Settings;
 use super::products::Products;
 use crate::aligned::Aligned;
 use crate::layout::{convert, rewrite};
-use crate::rows::is_safe;
 use crate::threads::Threads;
 use crate::{Batch, Rows};
 
@@ -133,11 +133,11 @@ impl Packed {
             rows = MatRef::from_row_major_slice(&self.staged, BLOCK_ROWS, frame.features()).into();
         }
         self.sums.fill(frame, Source::Unchecked(Batch { rows, ..batch }), batch.weights);
-        // |x|² is at most 2|mean|² + 2|deviation|², and the rest of the factor allows for rounding.
+        // |x|² is at most 2|mean|² + 2|deviation|².
         let (origin, oldest) = (frame.moments.origin(), self.sums.roots[0]);
         let squares: f64 = self.totals()[1][..frame.features() + frame.targets()].iter().sum();
         let bound = blas::dot(frame.level, origin, origin) + squares / lightest / (oldest * oldest);
-        is_safe::<f64>(4.0 * heaviest * bound)
+        is_surely_safe(2.0 * bound, heaviest)
     }
 
     pub fn weight(&self) -> f64 {
@@ -229,7 +229,7 @@ fn replace(level: Level, replaced: Replaced<'_>, features: &mut [Column], residu
     let terms = earlier.iter().zip(replaced.multiples);
     terms.for_each(|(column, multiple)| blas::axpy(level, -multiple, column, residuals));
     if let Some(own) = own.first_mut() {
-        *own = if replaced.role == Role::Dependent { [0.0; BLOCK_ROWS] } else { *residuals };
+        *own = residuals.map(|residual| replaced.role.kept(residual));
     }
 }
 

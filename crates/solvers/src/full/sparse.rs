@@ -1,17 +1,20 @@
 //! Sparse rows, at a cost in the square of their non-zeros.
 //!
 //! Their products are summed in twice the usual precision, which is safe for any conditioning and
-//! any rank. Turning those sums into a factor costs as much as learning a few times `p` rows in
-//! blocks, so they are opened only once the stream has shown that it could save a part of that.
+//! any rank. Turning those sums into a factor can cost as much as learning a few times `p` rows
+//! in blocks, so they are opened only once the stream has shown that it could save a part of that.
 
+use ksgd_kernels::blas;
 use ksgd_kernels::triangle::{self, BLOCK_ROWS, Pair, packed_row};
 
 use super::cholesky::Triangle;
 use super::factor::Factor;
 use super::fit::Fit;
+use super::grid::Grid;
 use super::memory::no_memory;
 use super::moments::Moments;
 use super::options::Settings;
+use super::rounded::try_factorise;
 use crate::{Batch, Result, SparseRows};
 
 /// With fewer columns, a block is as quick for any row.
@@ -211,34 +214,84 @@ impl Sums {
         self.rows += BLOCK_ROWS as u64;
     }
 
-    /// The fit of these rows alone, in the shape of `like`.
-    pub fn to_fit(&self, settings: &Settings, like: &Fit) -> Fit {
-        let (columns, targets) = (like.factor.columns(), like.factor.targets());
-        let mut fit = Fit::new(columns, targets, like.moments.centred);
-        let sum = |i: usize, j: usize| self.products[packed_row(i) + j][0];
-        let gather =
-            |at: &dyn Fn(usize) -> f64| places(columns, targets).map(at).collect::<Vec<_>>();
-        fit.rows = self.rows;
-        fit.moments.start_at(&gather(&|i| self.origin[i]));
-        fit.moments.add_deviations(sum(0, 0), &gather(&|i| sum(i, 0)), &gather(&|i| sum(i, i)));
+    /// The fit of the rows of `earlier` and of these.
+    pub fn fit_after(&self, settings: &Settings, earlier: &Fit) -> Fit {
+        let places: Vec<usize> =
+            places(earlier.factor.columns(), earlier.factor.targets()).collect();
+        let gather = |at: &dyn Fn(usize) -> f64| places.iter().map(|&i| at(i)).collect::<Vec<_>>();
+        let mut moments = Moments::new(places.len(), earlier.moments.centred);
+        let (sums, squares) = (gather(&|i| self.sum(i, 0)), gather(&|i| self.sum(i, i)));
+        moments.start_at(&gather(&|i| self.origin[i]));
+        moments.add_deviations(self.sum(0, 0), &sums, &squares);
+        self.try_rounded(settings, (earlier, &moments), &places, &sums).unwrap_or_else(|| {
+            let factor = self.precise_factor(settings, &moments, earlier.factor.columns());
+            let mut fit = earlier.clone();
+            fit.merge(settings, &Fit { rows: self.rows, moments, factor, tracker: None });
+            fit
+        })
+    }
 
+    /// The product of two places, rounded.
+    #[inline]
+    fn sum(&self, i: usize, j: usize) -> f64 {
+        self.products[packed_row(i.max(j)) + i.min(j)][0]
+    }
+
+    /// The joint fit from the rounded products, if the conditioning allows that.
+    fn try_rounded(
+        &self,
+        settings: &Settings,
+        (earlier, ours): (&Fit, &Moments),
+        places: &[usize],
+        sums: &[f64],
+    ) -> Option<Fit> {
+        let (columns, width) = (earlier.factor.columns(), places.len());
+        let (mut moments, mut gaps) = (earlier.moments.clone(), earlier.factor.blank_row());
+        let gap_weight = moments.merge(ours, &mut gaps);
+        let shift = |j: usize| if ours.centred { sums[j] / ours.weight } else { 0.0 };
+        let mut upper = Grid::zeros(columns, width);
+        for i in 0..columns {
+            let row = &mut upper.row_mut(i)[i..width];
+            row.iter_mut().zip(&places[i..]).for_each(|(to, &j)| *to = self.sum(places[i], j));
+            blas::axpy(settings.level, -shift(i), &sums[i..], row);
+            blas::axpy(settings.level, gap_weight * gaps[i], &gaps[i..width], row);
+        }
+        let sizes: Vec<f64> =
+            (0..width).map(|j| moments.squares()[j] + shift(j) * sums[j]).collect();
+        let squares_of = |multiples: &[f64]| {
+            let terms = multiples.iter().copied().enumerate().filter(|(_, c)| *c != 0.0);
+            let mean: f64 = terms.clone().map(|(j, c)| c * shift(j)).sum();
+            let gap: f64 = terms.clone().map(|(j, c)| c * gaps[j]).sum();
+            let entries: Vec<_> = terms.map(|(j, c)| (places[j], c)).chain([(0, -mean)]).collect();
+            let squares = triangle::quadratic_form(settings.level, &entries, &self.products);
+            squares.abs() + gap_weight * gap * gap
+        };
+        let factor =
+            try_factorise(settings, (&earlier.factor, upper), (&moments, &sizes), squares_of)?;
+        Some(Fit { rows: earlier.rows + self.rows, moments, factor, tracker: None })
+    }
+
+    /// The factor of these rows alone, for any conditioning.
+    fn precise_factor(&self, settings: &Settings, moments: &Moments, columns: usize) -> Factor {
+        let targets = self.origin.len() - 1 - columns;
+        let mut factor = Factor::new(columns, targets);
         // Eliminating the column of ones centres the others.
         let order: Vec<usize> = std::iter::once(0).chain(places(columns, targets)).collect();
-        let mut floors = vec![if fit.moments.centred { 0.0 } else { f64::INFINITY }; 1 + columns];
-        fit.moments.write_floors(settings.tolerance(), &mut floors[1..]);
+        let mut floors = vec![if moments.centred { 0.0 } else { f64::INFINITY }; 1 + columns];
+        moments.write_floors(settings.tolerance(), &mut floors[1..]);
         let mut triangle = Triangle::new(&self.products, &order);
         triangle.factorise(settings, &floors);
         for i in 0..columns {
-            let (root, row) = (triangle.root(1 + i, 1 + i), fit.factor.upper.row_mut(i));
+            let (root, row) = (triangle.root(1 + i, 1 + i), factor.upper.row_mut(i));
             if root > 0.0 {
                 (i + 1..columns + targets)
                     .for_each(|j| row[j] = triangle.root(1 + i, 1 + j) / root);
-                fit.factor.pivots[i] = root * root;
+                factor.pivots[i] = root * root;
             }
         }
-        let residuals = fit.factor.residuals.iter_mut().zip(1 + columns..);
+        let residuals = factor.residuals.iter_mut().zip(1 + columns..);
         residuals.for_each(|(residual, j)| *residual = triangle.rest(j));
-        fit
+        factor
     }
 }
 

@@ -17,6 +17,10 @@ use crate::Result;
 const LEAST_SHARE: f64 = 1e-3;
 /// Rounding also piles up slowly, so the factor lasts at most this many windows.
 const MOST_WINDOWS: u64 = 8;
+/// This many checkpoints in a row start from one fit of the rows that their windows share.
+const SHARING: u64 = 3;
+/// They do so only with this many rows for each column, beside which that fit takes little memory.
+const SHARED_ROWS: usize = 4;
 
 /// The distance between checkpoints while this many rows are held. It weighs the rebuilds that
 /// frequent reads pay for against the single rows that one read does.
@@ -55,6 +59,9 @@ pub(super) struct Wear {
     /// The largest value of each sum in [`watch`].
     peaks: Vec<f64>,
     removals: u64,
+    /// These rows, fitted afresh. It only saves time: the next rebuild gets the same bits without it.
+    #[cfg_attr(feature = "save", serde(skip))]
+    shared: Option<(Range<u64>, Fit)>,
 }
 
 /// Calls `visit` on the sums that taking a row out subtracts from, a slice at a time, with their peaks.
@@ -79,7 +86,7 @@ fn watch(
 impl Window {
     pub fn new(size: usize, width: usize) -> Self {
         let ring = Ring { size, count: 0, rows: Grid::zeros(0, width), weights: Vec::new() };
-        Self { ring, wear: Wear { peaks: vec![0.0; 2 * width + 1], removals: 0 } }
+        Self { ring, wear: Wear { peaks: vec![0.0; 2 * width + 1], removals: 0, shared: None } }
     }
 
     pub fn is_consistent(&self, size: usize, fit: &Fit) -> bool {
@@ -102,6 +109,7 @@ impl Window {
         for at in [2 * columns.start, columns.start] {
             self.wear.peaks.splice(at..at, columns.clone().map(|_| 0.0));
         }
+        self.wear.shared = None;
         self.ring.rows.extend(self.ring.weights.len(), columns);
     }
 }
@@ -158,7 +166,10 @@ impl Ring {
         let checkpoint = self.count - self.count % spacing;
         if fit.rows < checkpoint {
             fit.rows = checkpoint;
-            self.rebuild(settings, (fit, wear), run, block);
+            let first = checkpoint - checkpoint % (SHARING * spacing);
+            let start = (first + (SHARING - 1) * spacing).saturating_sub(self.size as u64);
+            let shares = start < first && self.size >= SHARED_ROWS * fit.factor.width();
+            self.rebuild(settings, (fit, wear), shares.then_some(start..first), run, block);
         }
         for row in fit.rows..self.count {
             fit.begin_run(settings, false);
@@ -197,27 +208,52 @@ impl Ring {
             }
         });
         if !holds {
-            self.rebuild(settings, (fit, wear), run, block);
+            self.rebuild(settings, (fit, wear), None, run, block);
         }
     }
 
-    /// Fits afresh the window that ends at the fit's count of rows.
+    /// Fits afresh the window that ends at the fit's count of rows, starting with the `shared` ones.
     fn rebuild(
         &self,
         settings: &Settings,
         (fit, wear): (&mut Fit, &mut Wear),
+        shared: Option<Range<u64>>,
         run: &mut Run,
         block: &mut Block,
     ) {
-        fit.clear(settings);
-        for row in fit.rows.saturating_sub(self.size as u64)..fit.rows {
-            let slot = self.slot_of(row);
+        let held = fit.rows.saturating_sub(self.size as u64)..fit.rows;
+        let done = shared.clone().unwrap_or(held.start..held.start);
+        if shared.is_some() {
+            let (rows, kept) = wear.shared.get_or_insert_with(|| (0..0, fit.clone()));
+            if *rows != done {
+                kept.clear(settings);
+                self.absorb(settings, kept, done.clone(), run, block);
+                rows.clone_from(&done);
+            }
+            fit.copy_rows(kept);
+        } else {
+            fit.clear(settings);
+        }
+        self.absorb(settings, fit, (held.start..done.start).chain(done.end..held.end), run, block);
+        wear.peaks.fill(0.0);
+        wear.removals = 0;
+    }
+
+    /// Adds stored rows to `fit` in blocks, without counting them.
+    fn absorb(
+        &self,
+        settings: &Settings,
+        fit: &mut Fit,
+        rows: impl Iterator<Item = u64>,
+        run: &mut Run,
+        block: &mut Block,
+    ) {
+        let mut slots = rows.map(|row| self.slot_of(row)).peekable();
+        while let Some(slot) = slots.next() {
             block.push(self.rows.row(slot), self.weights[slot]);
-            if block.room() == 0 || row + 1 == fit.rows {
+            if block.room() == 0 || slots.peek().is_none() {
                 fit.absorb(settings, block, run, Ahead::default());
             }
         }
-        wear.peaks.fill(0.0);
-        wear.removals = 0;
     }
 }

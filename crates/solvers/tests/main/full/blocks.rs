@@ -265,3 +265,59 @@ fn sparse_rows_go_in_blocks_if_targets_or_offsets_would_fill_them_in_the_sums() 
         assert_eq!(sparse == dense, in_blocks, "{targets} targets, offset {offset}");
     }
 }
+
+#[test]
+fn well_conditioned_sparse_rows_keep_ten_digits_whenever_they_are_read() {
+    for (noise, fit_intercept) in [(1.0, true), (1.0, false), (1e-2, true), (1e-4, true)] {
+        let (mut data, slopes) = gaussian(3000, 70, 1.0, 11);
+        for (row, y) in data.x.chunks_mut(70).zip(&mut data.y) {
+            row[1..].iter_mut().filter(|x| x.to_bits() / 2 % 32 > 0).for_each(|x| *x = 0.0);
+            *y = noise * y.cos() + row.iter().zip(&slopes).map(|(x, b)| x * b).sum::<f64>();
+            row[0] += if fit_intercept { 1e3 } else { 0.0 };
+        }
+        let options = FullOptions { fit_intercept, ..Default::default() };
+        let [mut dense, mut read] = [(); 2].map(|()| FullKsgd::new(70, options.clone()).unwrap());
+        for first in (0..3000).step_by(1000) {
+            Way::Rows.learn(&mut dense, batch(&data).slice(first..first + 1000));
+            with_sparse(&data, |batch| read.learn_batch(batch.slice(first..first + 1000))).unwrap();
+            assert_close(&line_of(&read), &line_of(&dense), 1e-10);
+            assert_close(&errors_of(&read), &errors_of(&dense), 1e-10);
+        }
+        let unread = with_sparse(&data, |batch| fit_in_pieces(batch, 70, &options, 3000));
+        assert_eq!(line_of(&read), line_of(&unread));
+    }
+}
+
+#[test]
+fn a_window_has_the_same_bits_however_often_it_was_read() {
+    let data = gaussian(1500, 4, 1.0, 12).0;
+    for size in [40, 100, 300, 512] {
+        let options = FullOptions { window: Some(size), ..Default::default() };
+        let mut read = FullKsgd::new(4, options.clone()).unwrap();
+        for end in (30..1500).step_by(30) {
+            read.learn_batch(batch(&data).slice(end - 30..end)).unwrap();
+            let unread = fit_in_pieces(batch(&data).slice(0..end), 4, &options, end);
+            assert_eq!(line_of(&read), line_of(&unread), "{end} rows, window {size}");
+        }
+    }
+}
+
+/// In rounded products, a set of indicators looks the same whether or not one row is slightly off.
+#[test]
+fn sparse_sums_tell_a_dependent_column_from_a_nearly_dependent_one() {
+    for (row, slip) in [(0, 0.0), (100, 1e-7), (2000, 1e-7)] {
+        let mut data = gaussian(3072, 60, 1.0, 13).0;
+        for group in data.x.chunks_mut(30) {
+            let level = (group[0].to_bits() / 2 % 30) as usize;
+            group.fill(0.0);
+            group[level] = 1.0;
+        }
+        data.x[60 * row + 59] += slip;
+        let mut dense = FullKsgd::new(60, FullOptions::default()).unwrap();
+        Way::Rows.learn(&mut dense, batch(&data));
+        let options = FullOptions::default();
+        let sparse = with_sparse(&data, |batch| fit_in_pieces(batch, 60, &options, 3072));
+        let [found, expected] = [&sparse, &dense].map(|it| it.predict_batch(rows(&data)).unwrap());
+        assert_close(&found, &expected, if slip == 0.0 { 1e-11 } else { 1e-6 });
+    }
+}
