@@ -11,6 +11,7 @@ use crate::shell::{output, root, run};
 use crate::test::{environment, target};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const PUBLISHED: [&str; 5] = ["ksgd-kernels", "ksgd", "ksgd-chart", "ksgd-data", "ksgd-cli"];
 const PYTHON_FIT: &str = "import ksgd, sys
 assert ksgd.__file__.startswith(sys.prefix), ksgd.__file__
 model = ksgd.KSGDRegressor().fit([[1], [2], [3]], [3, 5, 7])
@@ -39,10 +40,18 @@ pub fn run_all(arguments: &Arguments) -> Result<()> {
         ROUTES.iter().filter(|(name, _)| name.contains(&arguments.route)).collect();
     ensure!(!routes.is_empty(), "no route is named like {:?}", arguments.route);
     for (name, route) in routes {
+        forget_own_crates()?;
         route(tempfile::tempdir()?.path()).with_context(|| format!("route {name}"))?;
         println!("{name}: installed, and ran a fit");
     }
     Ok(())
+}
+
+/// Cargo cannot tell one commit or archive of a version from another, and would reuse the old build.
+fn forget_own_crates() -> Result<()> {
+    let mut clean = command("cargo", root());
+    clean.args(["clean", "--quiet", "--release", "--package", "ksgd-python"]);
+    run(clean.args(PUBLISHED.iter().flat_map(|name| ["--package", name])))
 }
 
 fn git_url() -> String {
@@ -73,11 +82,10 @@ fn depend(folder: &Path, dependency: &str) -> Result<()> {
 
 fn packaged_crates(folder: &Path) -> Result<()> {
     let mut dependency = format!("ksgd = \"{VERSION}\"\n[patch.crates-io]\n");
-    let crates = ["ksgd-kernels", "ksgd", "ksgd-chart", "ksgd-data", "ksgd-cli"];
     let mut package = command("cargo", root());
     package.args(["package", "--quiet", "--no-verify", "--allow-dirty"]);
-    run(package.args(crates.iter().flat_map(|name| ["--package", name])))?;
-    for name in &crates[..2] {
+    run(package.args(PUBLISHED.iter().flat_map(|name| ["--package", name])))?;
+    for name in &PUBLISHED[..2] {
         let archive = target().join(format!("install/package/{name}-{VERSION}.crate"));
         run(command("tar", folder).arg("xzf").arg(archive))?;
         dependency += &format!("{name} = {{ path = \"../{name}-{VERSION}\" }}\n");
