@@ -44,10 +44,10 @@ class Contest:
                     self.check(result, way())
             start = time.perf_counter()
             while len(ours) < FEWEST_ROUNDS or time.perf_counter() - start < least_seconds:
-                ours.append(seconds(self.ours))
+                ours.append(seconds(self.ours, self.cores))
                 for rival, times in zip(self.rivals, theirs, strict=True):
                     for way, way_times in zip(rival.ways, times, strict=True):
-                        way_times.append(seconds(way))
+                        way_times.append(seconds(way, self.cores))
 
         def ratio(times: list[float]) -> float:
             return statistics.median(a / b for a, b in zip(times, ours, strict=True))
@@ -73,7 +73,10 @@ class Contest:
 Cases = dict[str, Callable[[], Contest]]
 
 
-def seconds(run: Run) -> float:
+def seconds(run: Run, cores: int) -> float:
+    if cores > 1:
+        # OpenBLAS's threads spin for a tenth of a second, and would take a core from the next side.
+        time.sleep(0.12)
     start = time.perf_counter()
     run()
     return time.perf_counter() - start
