@@ -52,7 +52,7 @@ impl Regression {
         }
         let method = auto::choose(&self.options, columns, sparse);
         let may_outgrow = (self.options.method, method) == (Method::Auto, Method::Full)
-            && self.naming() != Naming::Positions;
+            && (self.naming() != Naming::Positions || columns == 0);
         if sparse && may_outgrow && auto::resolve(&self.options, Method::Reduced, true).is_ok() {
             (self.state.prefix, self.solver) = (Some(Prefix::new()), OnceLock::new());
         } else {

@@ -65,6 +65,17 @@ fn a_stream_that_turns_wide_early_is_learned_by_reduced_from_its_first_row() {
 }
 
 #[test]
+fn an_empty_first_row_does_not_settle_the_width() {
+    let mut model = Regression::new(Options::default()).unwrap();
+    for row in 0..40_u64 {
+        model.learn_keyed((0..row).map(|entry| (100 * row + entry, 1.0)), 1.0, 1.0).unwrap();
+    }
+    assert_eq!((model.method(), model.columns(), model.rows()), (Method::Reduced, 780, 40));
+    model.end_pass().unwrap();
+    assert_eq!((model.method(), model.rows()), (Method::Full, 40));
+}
+
+#[test]
 fn reduced_stands_in_while_columns_outrun_rows_and_full_still_has_the_last_word() {
     let [mut auto, mut full] =
         [Method::Auto, Method::Full].map(|m| Regression::new(Options::of(m)).unwrap());
