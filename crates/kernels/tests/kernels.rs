@@ -137,7 +137,6 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
             spread: None,
         };
         let pending = Pending {
-            folded: None,
             step: &step,
             gain: T::ZERO,
             count: T::ONE,

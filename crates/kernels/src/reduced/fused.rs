@@ -19,7 +19,7 @@
 //!
 //! let (stored, slot) = Stored::split(&mut ring, stride, 0);
 //! let state = State { slopes: &mut slopes, inverse: &mut inverse, slot, stored, means: None, spread: None };
-//! let pending = Pending { step: &[0.0; 2], gain: 0.0, count: 1.0, fold: 1.0, keep: 1.0, folded: None };
+//! let pending = Pending { step: &[0.0; 2], gain: 0.0, count: 1.0, fold: 1.0, keep: 1.0 };
 //! let row = NewRow { x: &[1.0, 2.0, 2.0], scale: 1.0, prior_per_square: 0.0, order: Order::Ascending };
 //! fused::sweep(Level::detect(), state, pending, row, &mut gram, &mut carried);
 //! assert_eq!(gram[system::stride(rows) + 1], 9.0); // x'C x
@@ -70,9 +70,9 @@ dispatch! {
             ($($rows:literal)*) => {
                 match pending.step.len() {
                     $($rows if const { $rows <= most_untiled::<S>() } => if plain {
-                        sweep_untiled::<T, S, $rows, true, false>(simd, &mut state, pending, row, gram)
+                        sweep_untiled::<T, S, $rows, true, false>(simd, &mut state, pending, row, None, gram)
                     } else {
-                        sweep_untiled::<T, S, $rows, false, true>(simd, &mut state, pending, row, gram)
+                        sweep_untiled::<T, S, $rows, false, true>(simd, &mut state, pending, row, None, gram)
                     },)*
                     _ => sweep_tiled(simd, &mut state, pending, row, Some((gram, carried))),
                 }
@@ -177,6 +177,7 @@ fn sweep_tiled<T: Real, S: Simd>(
             &mut part,
             pending,
             NewRow { x, ..row },
+            None,
             &mut [],
         );
         if let Some((gram, carried)) = &mut sums {
@@ -204,7 +205,7 @@ fn with_row_folded<T: Real, S: Simd>(
     c.quick_div((c * row).mul_add(fold * row, base))
 }
 
-/// Folds `row` into `inverse` as a sweep without forgetting would, for [`Pending::folded`].
+/// Folds `row` into `inverse` as a sweep without forgetting would, for [`sweep_untiled`].
 ///
 /// # Panics
 /// If `row` is shorter than `inverse`.
@@ -221,6 +222,9 @@ pub fn fold_early<T: Real, S: Simd>(simd: S, row: &[T], fold: T, inverse: &mut [
 ///
 /// `PLAIN` promises no means and no spread, and only with `FADES` may there be forgetting. With `ROWS = 0` the step and `U C U'`
 /// are left to the caller.
+///
+/// A loop that holds the row and the state in registers gives `folded`, which is `C` after
+/// [`fold_early`] of the oldest row. Nothing is prefetched then.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
 pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, const FADES: bool>(
@@ -228,6 +232,7 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, con
     state: &mut State<'_, T>,
     pending: Pending<'_, T>,
     row: NewRow<'_, T>,
+    folded: Option<&[T]>,
     gram: &mut [f64],
 ) -> Measured {
     let length = row.x.len().next_multiple_of(Vector::<T, S>::LANES);
@@ -254,7 +259,7 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, con
     let (gain, count) = (Vector::splat(simd, pending.gain), Vector::splat(simd, pending.count));
     let (scale, prior_per_square) =
         (Vector::splat(simd, row.scale), Vector::splat(simd, row.prior_per_square));
-    let in_turns = ROWS > 0 && matches!(row.order, Order::There | Order::Back);
+    let in_turns = ROWS > 0 && row.order != Order::Ascending;
     let ahead = row.x.as_ptr().wrapping_byte_add(if in_turns {
         size_of_val(row.x)
     } else {
@@ -267,7 +272,7 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, con
         row.x.len(),
         #[inline(always)]
         |at| {
-            if row.order != Order::Held {
+            if folded.is_none() {
                 at.prefetch(ahead);
             }
             let at =
@@ -312,7 +317,7 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, con
                 shortfall = shortfall.max(prior::shortfall(prior_per_square, total, new, prior));
                 restored = lost * prior;
             }
-            c = match pending.folded {
+            c = match folded {
                 Some(folded) => Vector::load(simd, folded, register),
                 None if FADES => with_row_folded(c, oldest, fold, c.mul_add(restored, keep)),
                 None => with_row_folded(c, oldest, fold, one),

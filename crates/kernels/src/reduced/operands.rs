@@ -60,8 +60,6 @@ pub struct Pending<'a, T> {
     pub fold: T,
     /// The forgetting factor, for the sums of squares and the diagonal above its prior.
     pub keep: T,
-    /// `C` with the oldest row folded in, if that was done a row early to hide its latency.
-    pub folded: Option<&'a [T]>,
 }
 
 /// The row to measure.
@@ -87,8 +85,6 @@ pub enum Order {
     /// Last to first, likewise. After [`There`](Self::There) it starts on what is still in the
     /// first-level cache.
     Back,
-    /// First to last, fetching nothing: the row is a copy that stays in registers.
-    Held,
 }
 
 impl Order {

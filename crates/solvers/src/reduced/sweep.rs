@@ -36,14 +36,8 @@ impl<T: Element> Learner<'_, T> {
         } else {
             (T::ZERO, T::ONE)
         };
-        let pending = Pending {
-            step: &scratch.step,
-            gain: scratch.gain,
-            count,
-            fold: scratch.fold,
-            keep,
-            folded: None,
-        };
+        let pending =
+            Pending { step: &scratch.step, gain: scratch.gain, count, fold: scratch.fold, keep };
         let row = NewRow {
             x,
             scale: T::from_f64(scale),

@@ -137,7 +137,7 @@ dispatch! {
                     let values = if is_whole { Vector::load(simd, x, register) } else { Vector::load_up_to(simd, &x[start.min(columns)..]) };
                     values.store(held_row, register);
                 }
-                (&held_row[..held], Order::Held)
+                (&held_row[..held], Order::Ascending)
             };
             let mut part = fused::State {
                 slopes,
@@ -147,11 +147,12 @@ dispatch! {
                 means: if centred { Some((origin, offset)) } else { None },
                 spread: if scaled { Some((squares, prior)) } else { None },
             };
-            let pending = Pending { step: &step, gain, count: T::ONE, fold, keep, folded: (held > 0).then_some(&*folded) };
+            let pending = Pending { step: &step, gain, count: T::ONE, fold, keep };
             let (scale, prior_per_square) = (T::from_f64(increment.scale), prior_trigger(columns, with_this_row));
             let new = NewRow { x, scale, prior_per_square, order };
             let (mut gram, mut w) = ([0.0; system::length(2)], [0.0; ROWS]);
-            let measured = fused::sweep_untiled::<T, S, ROWS, PLAIN, GENERAL>(simd, &mut part, pending, new, &mut gram);
+            let early = (held > 0).then_some(&*folded);
+            let measured = fused::sweep_untiled::<T, S, ROWS, PLAIN, GENERAL>(simd, &mut part, pending, new, early, &mut gram);
             fused::fold_early(simd, other, fold, folded);
 
             let sound = is_safe::<T>(system::last_entry(&gram, ROWS))
