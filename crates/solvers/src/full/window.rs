@@ -94,6 +94,7 @@ impl Window {
         ring.size == size
             && (fit.rows..1 << 62).contains(&ring.count)
             && ring.weights.len() as u64 == ring.count.min(slots(size) as u64)
+            && ring.weights.iter().all(|&weight| weight > 0.0)
             && ring.rows.has_shape(ring.weights.len(), width)
             && wear.peaks.len() == 2 * width + 1
     }

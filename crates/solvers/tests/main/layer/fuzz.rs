@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ksgd::{Regression, Save, Solver};
+use ksgd::{Batch, Error, Options, Regression, Save, Solver};
 use ksgd_testdata::{Table, noisy_plane};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
@@ -88,4 +88,15 @@ fn no_file_causes_a_panic_or_a_huge_allocation() {
         }
         assert!(loaded > 0, "no mutant got past the loader, so nothing after it was tried");
     });
+}
+
+#[test]
+fn a_window_with_a_negative_weight_is_refused() {
+    let mut model = Regression::new(Options { window: Some(30), ..Options::default() }).unwrap();
+    model.learn_batch(Batch::new(&[1.0], &[2.0]).weighted(&[0.375])).unwrap();
+    let mut bytes = model.to_bytes();
+    let at = bytes.windows(8).position(|bytes| bytes == 0.375_f64.to_le_bytes()).unwrap();
+    bytes[at..][..8].copy_from_slice(&(-0.375_f64).to_le_bytes());
+    repair_checksum(&mut bytes);
+    assert!(matches!(Regression::from_bytes(&bytes), Err(Error::BadModel(_))));
 }
