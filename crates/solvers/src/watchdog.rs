@@ -18,7 +18,6 @@ impl Watchdog {
     /// The state after one more row, or `None` if the fit has diverged.
     #[inline(always)]
     pub fn after(self, prediction: f64, target: f64) -> Option<Self> {
-        let larger = |a: f64, b: f64| if b > a { b } else { a };
         let mut largest_target = larger(self.largest_target, target.abs());
         if self.largest_target == 0.0 {
             // A prediction before any non-zero target comes from the starting slopes.
@@ -29,4 +28,10 @@ impl Watchdog {
             if sane { self.strikes.saturating_sub(1) } else { self.strikes.saturating_add(1) };
         (strikes < MOST_STRIKES).then_some(Self { largest_target, strikes })
     }
+}
+
+/// `f64::max` costs more, for its care of NaN. This gives `a` if `b` is NaN.
+#[inline(always)]
+pub(crate) fn larger(a: f64, b: f64) -> f64 {
+    if b > a { b } else { a }
 }

@@ -2,8 +2,9 @@
 
 use std::array::from_fn;
 
+use super::Stack;
 use super::products::{add_rows_in_line, add_tile};
-use super::{Stack, triangle};
+use crate::triangle::packed_row;
 use crate::{Real, Simd, Vector, dispatch, padded};
 
 /// What [`leading_basis`] writes, for a matrix of `n` rows.
@@ -80,7 +81,7 @@ fn factorise<T: Real, S: Simd>(
     let (order, (left, scratch)) = (&mut order[..n], scratch.split_at_mut(n));
     let (floors, weights) = scratch.split_at_mut(n);
     for i in 0..n {
-        (order[i], left[i]) = (i, gram[triangle(i) + i] * scales[i] * scales[i]);
+        (order[i], left[i]) = (i, gram[packed_row(i) + i] * scales[i] * scales[i]);
         floors[i] = absolute.max(relative * left[i]);
     }
     for k in 0..most.min(n) {
@@ -98,7 +99,7 @@ fn factorise<T: Real, S: Simd>(
         let (earlier, column) = vectors[..(k + 1) * stride].split_at_mut(k * stride);
         column.fill(T::ZERO);
         for &row in &order[k + 1..] {
-            let product = gram[triangle(row.max(pivot)) + row.min(pivot)];
+            let product = gram[packed_row(row.max(pivot)) + row.min(pivot)];
             column[row] = T::from_f64(product * scales[row] * scales[pivot]);
         }
         // `left` keeps the value that each pivot had.

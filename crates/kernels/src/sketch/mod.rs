@@ -12,9 +12,3 @@ pub use products::{
     Rotation, STRIP_BYTES, Stack, TILE_ROWS, add_rows, add_squares, gram, rotate, weight_index,
 };
 pub use tallies::{NewRow, Tallies, note_moves, tally};
-
-/// How many numbers the first `rows` rows of a packed lower triangle hold.
-#[inline(always)]
-pub fn triangle(rows: usize) -> usize {
-    rows * (rows + 1) / 2
-}

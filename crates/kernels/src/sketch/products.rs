@@ -7,7 +7,8 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::{Ahead, triangle};
+use super::Ahead;
+use crate::triangle::packed_row;
 use crate::vector::prefetch_into;
 use crate::{Real, Simd, Vector, dispatch, for_each_vector};
 
@@ -202,7 +203,7 @@ impl<T: Real> Products<'_, T> {
             let right: [&[T]; TILE_COLUMNS] = from_fn(|c| row(first + c));
             let mut sums = [[Vector::zero(simd); TILE_COLUMNS]; R];
             for i in new.clone() {
-                prefetch_into::<f64, 1>(self.gram.as_ptr().wrapping_add(triangle(i) + first + 3));
+                prefetch_into::<f64, 1>(self.gram.as_ptr().wrapping_add(packed_row(i) + first + 3));
             }
             for (pair, scaled) in scaled.as_chunks::<2>().0.iter().enumerate() {
                 if R > 1 {
@@ -228,7 +229,7 @@ impl<T: Real> Products<'_, T> {
                 }
             }
             for (i, totals) in new.clone().zip(&totals) {
-                let out = &mut self.gram[triangle(i)..][first.min(i + 1)..=i];
+                let out = &mut self.gram[packed_row(i)..][first.min(i + 1)..=i];
                 match out.first_chunk_mut::<TILE_COLUMNS>() {
                     Some(out) => *out = from_fn(|c| out[c] + totals[c]),
                     None => out.iter_mut().zip(totals).for_each(|(out, total)| *out += total),

@@ -4,7 +4,7 @@
 //! precision"). Every product needs a fused multiply-add, so these loops use that of `f64`, which
 //! is exact at every level, and leave the registers to the compiler.
 
-use crate::{LINE_BYTES, prefetch};
+use crate::{LINE_BYTES, Real, prefetch};
 
 /// A number as its rounded value and what that rounds away.
 pub type Pair = [f64; 2];
@@ -18,7 +18,7 @@ const BIAS: f64 = 6.0;
 
 /// `a + b`, exactly (Knuth).
 #[inline(always)]
-pub fn two_sum(a: f64, b: f64) -> Pair {
+pub fn two_sum<T: Real>(a: T, b: T) -> [T; 2] {
     let sum = a + b;
     let part = sum - a;
     [sum, (a - (sum - part)) + (b - part)]

@@ -1,8 +1,9 @@
 //! The sketch's kernels against plain loops, at every level.
 
 use ksgd_kernels::sketch::{
-    self, Ahead, Basis, NewRow, Rotation, Stack, TILE_ROWS, Tallies, triangle, weight_index,
+    self, Ahead, Basis, NewRow, Rotation, Stack, TILE_ROWS, Tallies, weight_index,
 };
+use ksgd_kernels::triangle::packed_row;
 use ksgd_kernels::{Level, padded};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -27,7 +28,7 @@ fn products(
     metric: &[f64],
 ) -> Vec<f64> {
     let (mut gram, mut scratch) =
-        (vec![0.0; triangle(new.end)], vec![f64::NAN; TILE_ROWS * STRIDE]);
+        (vec![0.0; packed_row(new.end)], vec![f64::NAN; TILE_ROWS * STRIDE]);
     sketch::gram(level, rows, new, metric, &mut scratch, &mut gram, Ahead::default());
     gram
 }

@@ -7,6 +7,7 @@
 use faer::fx128;
 use ksgd_kernels::Real;
 use ksgd_kernels::reduced::Window;
+use ksgd_kernels::triangle::packed_row;
 
 const SMALLEST_PIVOT_SHARE: f64 = 1e-24;
 
@@ -19,7 +20,7 @@ pub(crate) struct WideStep {
 }
 
 fn packed(row: usize, column: usize) -> usize {
-    row * (row + 1) / 2 + column
+    packed_row(row) + column
 }
 
 fn wide<T: Real>(value: T) -> fx128 {

@@ -5,7 +5,8 @@
 //! kept before, and any row that outweighs one of those takes its place. They predict about as well,
 //! take a tenth of the time to find, and their zeros save a quarter of the mixing.
 
-use ksgd_kernels::sketch::{self, Basis, Rotation, TILE_ROWS, triangle, weight_index};
+use ksgd_kernels::sketch::{self, Basis, Rotation, TILE_ROWS, weight_index};
+use ksgd_kernels::triangle::packed_row;
 use ksgd_kernels::{Level, Real};
 
 use super::window::Window;
@@ -51,7 +52,7 @@ impl<T: Real> Directions<T> {
         }
         let scales = &mut scales[..n];
         scales.iter_mut().zip(&window.noise).for_each(|(to, noise)| *to = (decay / noise).sqrt());
-        let (gram, limits) = (&window.gram[..triangle(n)], [DEPENDENT * T::EPSILON, negligible]);
+        let (gram, limits) = (&window.gram[..packed_row(n)], [DEPENDENT * T::EPSILON, negligible]);
         let basis = Basis { vectors, order, scratch };
         let outputs = sketch::leading_basis(level, gram, scales, most, limits, basis);
         weights[..n * outputs.next_multiple_of(TILE_ROWS)].fill(T::ZERO);

@@ -1,6 +1,6 @@
 //! Rows join the block one by one, and a finished block is compressed.
 
-use ksgd_kernels::sketch::triangle;
+use ksgd_kernels::triangle::packed_row;
 
 use super::belief::Wanted;
 use super::panel::running::{LATEST, LEAST};
@@ -142,7 +142,7 @@ impl<T: Element> State<T> {
     fn judge(&mut self, count: usize) -> (usize, Verdict) {
         let (first, sums) = (self.window.len(), self.scratch.sweeper.sums());
         for (row, increment) in (first..first + count).zip(&self.scratch.increments) {
-            let (size, dots) = (sums.gram[triangle(row) + row], sums.dots_of(row));
+            let (size, dots) = (sums.gram[packed_row(row) + row], sums.dots_of(row));
             let unweighted = dots[0] / increment.scale.powi(2).clamp(T::TINY, 1.0);
             let finite = is_safe::<T>(unweighted) && dots.iter().all(|dot| dot.is_finite());
             if finite && self.belief.is_surprised_by(size) {

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use ksgd_kernels::sketch::{STRIP_BYTES, TILE_ROWS, triangle};
+use ksgd_kernels::sketch::{STRIP_BYTES, TILE_ROWS};
+use ksgd_kernels::triangle::packed_row;
 use ksgd_kernels::{Level, blas};
 
 use super::belief::Belief;
@@ -224,7 +225,7 @@ impl<T: Element> Sweeper<T> {
         let workspace = Workspace {
             level,
             targets,
-            gram: vec![0.0; triangle(capacity)],
+            gram: vec![0.0; packed_row(capacity)],
             dots: vec![0.0; capacity * (1 + targets)],
             scratch: Aligned::zeros(tile.max(capacity * STRIP_BYTES / size_of::<T>()))?,
         };
@@ -261,7 +262,7 @@ impl<T: Element> Sweeper<T> {
     ) {
         let (whole, workspaces) = self.whole(sheets);
         let (columns, per_row) = (whole.columns.len(), 1 + workspaces[0].targets);
-        let gram = triangle(rows.start)..triangle(rows.end);
+        let gram = packed_row(rows.start)..packed_row(rows.end);
         let dots = rows.start * per_row..rows.end * per_row;
         let worth_sharing = gram.len() * ranges::<T>(columns).len() >= FEWEST_SHARED_PRODUCTS;
         let threads = if worth_sharing { threads } else { Threads::saved(1) };

@@ -1,5 +1,6 @@
 //! At the end of a block: its tallies join the totals, and the prior is worked out from them.
 
+use ksgd_kernels::triangle::two_sum;
 use ksgd_kernels::{Real, dispatch};
 
 use super::belief::Wanted;
@@ -105,7 +106,9 @@ impl<T: Element> Panel<'_, T> {
                 let faded = (peak * decay).min(total / mean_weight).max(total / weight);
                 running[PEAKS][j] = T::from_f64(faded.min(peak).sqrt());
                 if centred {
-                    move_origin_to_mean(&mut centre.origin[at], &mut centre.offset[at]);
+                    // A wild first row, kept as the origin, would cost every later one its digits.
+                    [centre.origin[at], centre.offset[at]] =
+                        two_sum(centre.origin[at], centre.offset[at]);
                 }
                 continue;
             }
@@ -123,13 +126,4 @@ impl<T: Element> Panel<'_, T> {
             }
         }
     }
-}
-
-/// Leaves `origin + offset` exactly as it is (Knuth's two-sum). A wild first row would otherwise
-/// cost every later one its digits.
-fn move_origin_to_mean<T: Real>(origin: &mut T, offset: &mut T) {
-    let mean = *origin + *offset;
-    let from_offset = mean - *origin;
-    *offset = (*origin - (mean - from_offset)) + (*offset - from_offset);
-    *origin = mean;
 }

@@ -4,7 +4,8 @@
 //! the current slopes are the settled ones plus `C W' (noise + W C W')⁻¹ r`. The factors `L D L'` of
 //! that small matrix gain a row for each new row, and yield its prediction on the way.
 
-use ksgd_kernels::sketch::{self, Stack, triangle};
+use ksgd_kernels::sketch::{self, Stack};
+use ksgd_kernels::triangle::packed_row;
 use ksgd_kernels::{Level, Real, blas};
 
 use crate::Result;
@@ -59,7 +60,7 @@ impl Window {
         };
         Ok(Self {
             noise: Vec::with_capacity(capacity),
-            gram: Vec::with_capacity(triangle(capacity)),
+            gram: Vec::with_capacity(packed_row(capacity)),
             residuals: Vec::with_capacity(capacity * targets),
             factors,
         })
@@ -69,7 +70,7 @@ impl Window {
     pub fn restored<T: Real>(&self, level: Level, capacity: usize, targets: usize) -> Option<Self> {
         let fits = self.len() < capacity
             && [self.gram.len(), self.residuals.len()]
-                == [triangle(self.len()), self.len() * targets];
+                == [packed_row(self.len()), self.len() * targets];
         let mut window = fits.then(|| Self::new::<T>(level, capacity, targets))?.ok()?;
         for (&noise, residuals) in self.noise.iter().zip(self.residuals.clone().chunks_mut(targets))
         {
@@ -90,7 +91,7 @@ impl Window {
     /// part of it that the earlier rows foretold.
     pub fn push(&mut self, gram: &[f64], noise: f64, residuals: &mut [f64]) {
         let n = self.len();
-        let products = &gram[triangle(n)..][..=n];
+        let products = &gram[packed_row(n)..][..=n];
         self.noise.push(noise);
         self.gram.extend_from_slice(products);
         self.residuals.extend_from_slice(residuals);

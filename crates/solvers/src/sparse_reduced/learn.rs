@@ -9,6 +9,7 @@ use super::row::{self, Row};
 use super::step::Step;
 use crate::centre::Increment;
 use crate::rows::is_safe;
+use crate::watchdog::larger;
 use crate::{Batch, Fault, Level, Result, Rows};
 
 /// Slopes are spared their cuts if those would multiply the row's residual by more than this.
@@ -271,10 +272,4 @@ impl SparseReducedKsgd {
         }
         self.window.rebuild(&self.diagonal);
     }
-}
-
-/// `f64::max` costs more, for its care of NaN.
-#[inline(always)]
-fn larger(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
 }

@@ -1,7 +1,7 @@
-//! Test tables as the library takes them.
+//! Test tables as the library takes them, and its fits as lists.
 
 use ksgd::faer::MatRef;
-use ksgd::{Batch, Rows};
+use ksgd::{Batch, Rows, Solver};
 use ksgd_testdata::Table;
 
 pub fn rows(table: &Table) -> Rows<'_> {
@@ -10,4 +10,10 @@ pub fn rows(table: &Table) -> Rows<'_> {
 
 pub fn batch(table: &Table) -> Batch<'_> {
     Batch::new(rows(table), &table.y)
+}
+
+/// The intercepts, then the slopes.
+pub fn fit_of(model: &impl Solver) -> Vec<f64> {
+    let fit = model.coefficients();
+    [fit.intercepts, fit.slopes].concat()
 }

@@ -16,7 +16,7 @@ use std::ops::Range;
 use ksgd::{Batch, Error, Method, Options, Regression, Solver, SparseRows};
 use ksgd_testdata::Table;
 
-use crate::tables::batch;
+use crate::tables::{batch, fit_of};
 
 /// The options that give a method another kind of state.
 const VARIANTS: [&[(&str, &str)]; 9] = [
@@ -125,12 +125,6 @@ fn check_each(modes: impl IntoIterator<Item = Mode>, claim: impl Fn(&Mode)) {
     };
     let broken: Vec<_> = modes.into_iter().filter(breaks).map(|mode| mode.to_string()).collect();
     assert!(broken.is_empty(), "the claim fails for {broken:?}");
-}
-
-/// The intercepts, then the slopes.
-fn fit_of(model: &impl Solver) -> Vec<f64> {
-    let fit = model.coefficients();
-    [fit.intercepts, fit.slopes].concat()
 }
 
 #[track_caller]

@@ -6,11 +6,7 @@ mod sparse;
 
 use ksgd::Solver;
 
-/// The intercepts, then the slopes.
-fn fit(model: &impl Solver) -> Vec<f64> {
-    let coefficients = model.coefficients();
-    [coefficients.intercepts, coefficients.slopes].concat()
-}
+use crate::tables::fit_of as fit;
 
 #[track_caller]
 fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
