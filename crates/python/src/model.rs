@@ -161,10 +161,9 @@ impl Model {
         targets: PyReadonlyArray2<'_, f64>,
         weights: Option<PyReadonlyArray1<'_, f64>>,
     ) -> PyResult<bool> {
-        let precision =
-            self.0.peek(chunk.py(), |model| model.options().precision.unwrap_or_default());
+        let Some(largest) = self.0.peek(chunk.py(), trial::largest_tame) else { return Ok(false) };
         let weights = weights.as_ref().map_or(Ok(&[][..]), PyReadonlyArray1::as_slice)?;
-        Ok(trial::is_tame(&Chunk::new(chunk)?, targets.as_slice()?, weights, precision))
+        Ok(trial::is_tame(&Chunk::new(chunk)?, targets.as_slice()?, weights, largest))
     }
 
     /// Learns a chunk that starts at row `first` of the user's table. `path` receives, for each

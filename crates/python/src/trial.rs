@@ -1,7 +1,7 @@
 //! Learning all of a call's rows or none. Either every value is looked at first, or a copy of the
 //! model learns them on trial.
 
-use ksgd::{Method, Naming, Precision, Regression, Solver};
+use ksgd::{Method, Naming, Precision, Prior, Regression, Solver};
 use numpy::ndarray::{ArrayView, Dimension, aview1};
 
 use crate::input::Chunk;
@@ -25,9 +25,16 @@ pub fn is_quicker_to_copy(model: &Regression, numbers: usize) -> bool {
     numbers.saturating_sub(COPY_NUMBERS) > for_each_column.saturating_mul(width)
 }
 
-/// Whether no method of this precision would refuse any of these numbers for its size.
-pub fn is_tame(chunk: &Chunk<'_>, targets: &[f64], weights: &[f64], precision: Precision) -> bool {
-    let largest: f32 = if precision == Precision::F32 { 1e6 } else { 1e38 };
+/// The size up to which the model refuses no number, if single numbers can tell. Whether a row
+/// swamps the identity prior of `sketch` depends on the rows before it.
+pub fn largest_tame(model: &Regression) -> Option<f32> {
+    let options = model.options();
+    let may_swamp = model.method() == Method::Sketch && options.prior == Some(Prior::Identity);
+    (!may_swamp).then_some(if options.precision == Some(Precision::F32) { 1e6 } else { 1e38 })
+}
+
+/// Whether all these numbers are within [`largest_tame`].
+pub fn is_tame(chunk: &Chunk<'_>, targets: &[f64], weights: &[f64], largest: f32) -> bool {
     let bounds = [-largest, largest].map(f64::from);
     let features_are_small = match chunk {
         Chunk::F64(array) => are_within(array.as_array(), bounds),

@@ -181,3 +181,12 @@ def test_memory_stays_flat():
 
     before = work(200)
     assert work(10_000) - before < 2e6
+
+
+def test_a_row_that_swamps_the_identity_prior_leaves_its_whole_call_unlearned():
+    x = np.random.default_rng(0).standard_normal((40, 3))
+    model = KSGDRegressor(method="sketch", prior="identity").partial_fit(x, x[:, 0])
+    x[30, 1] = 1e12
+    with pytest.raises(ValueError, match="identity prior"):
+        model.partial_fit(x, x[:, 0])
+    assert model.n_samples_seen_ == 40
