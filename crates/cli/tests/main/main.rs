@@ -2,6 +2,7 @@
 
 mod calls;
 mod columns;
+mod corpus;
 mod faults;
 mod manual;
 mod models;

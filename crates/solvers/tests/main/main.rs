@@ -1,5 +1,7 @@
 //! The library's integration tests, as one program so that they link once.
 
+#[cfg(feature = "save")]
+mod corpus;
 mod full;
 mod gradient;
 mod layer;

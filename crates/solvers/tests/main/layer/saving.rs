@@ -5,7 +5,7 @@ use ksgd_testdata::{line, noisy_plane};
 
 use super::{batch, check_each, default_modes, fit_of, modes};
 
-pub fn line_model() -> Regression {
+fn line_model() -> Regression {
     let mut model = Regression::new(Options::default()).unwrap();
     model.fit(batch(&line())).unwrap();
     model
