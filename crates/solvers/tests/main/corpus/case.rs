@@ -1,4 +1,4 @@
-//! What is done with a model of the corpus, both to record it and to test it.
+//! What is done with a model of the corpus. Its records were made by the same steps.
 
 use std::ops::Range;
 

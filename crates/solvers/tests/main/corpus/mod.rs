@@ -3,7 +3,6 @@
 //! `corpus::sketch` runs one method's files, and `KSGD_CASE=window` those with that in their name.
 
 mod case;
-mod record;
 mod reference;
 mod stream;
 
