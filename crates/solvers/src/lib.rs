@@ -16,49 +16,41 @@
 //!
 //! The feature `save` adds model files, and `threads` lets a model use more than one thread.
 
-mod aligned;
-mod centre;
+mod approximate;
+mod baselines;
 mod coefficients;
+mod design;
 mod error;
-mod full;
-mod gradient;
-mod haar;
-mod layout;
+mod exact;
+mod inference;
 mod method;
+mod model;
+mod numeric;
 mod options;
-mod order;
-mod precision;
 mod predict;
-mod reduced;
-mod regression;
 mod rows;
 #[cfg(feature = "save")]
 mod save;
 mod score;
-mod sketch;
 mod solver;
-mod sparse_reduced;
-mod statistics;
-mod threads;
-mod watchdog;
 
+pub use approximate::reduced::{ReducedKernel, ReducedKsgd, ReducedOptions};
+pub use approximate::sketch::{SketchOptions, SketchedKsgd};
+pub use approximate::sparse::SparseReducedKsgd;
+pub use baselines::*;
 pub use coefficients::Coefficients;
+pub use design::{Haar, Key, Naming};
 pub use error::{Error, Fault, Result};
+pub use exact::{FullKsgd, FullOptions, RidgePoint};
 pub use faer;
-pub use full::{FullKsgd, FullOptions, RidgePoint};
-pub use gradient::*;
-pub use haar::Haar;
+pub use inference::{Interval, Statistics, Status, Term, figure};
 pub use ksgd_kernels::Level;
 pub use method::Method;
+pub use model::{CurvePoint, Regression, RunningError, Summary, TargetSummary};
+pub use numeric::precision::Precision;
 pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior};
-pub use precision::Precision;
-pub use reduced::{ReducedKernel, ReducedKsgd, ReducedOptions};
-pub use regression::{CurvePoint, Key, Naming, Regression, RunningError, Summary, TargetSummary};
 pub use rows::{Batch, Element, Rows, SparseRows};
 #[cfg(feature = "save")]
 pub use save::Save;
 pub use score::Score;
-pub use sketch::{SketchOptions, SketchedKsgd};
 pub use solver::Solver;
-pub use sparse_reduced::SparseReducedKsgd;
-pub use statistics::{Interval, Statistics, Status, Term, figure};

@@ -4,9 +4,9 @@ use faer::MatRef;
 use ksgd_kernels::centre::CentredDot;
 use ksgd_kernels::{Level, dispatch};
 
-use crate::centre::Centre;
 use crate::error::check_length;
-use crate::threads::Threads;
+use crate::numeric::centre::Centre;
+use crate::numeric::threads::Threads;
 use crate::{Element, Result, Rows};
 
 /// About how many numbers one task reads: enough to pay for waking a thread.

@@ -2,7 +2,7 @@
 
 use std::any::{Any, TypeId};
 
-use crate::threads::Threads;
+use crate::numeric::threads::Threads;
 use crate::{Error, Options, Result, Solver};
 
 /// What the table of methods needs of a solver, beyond [`Solver`].

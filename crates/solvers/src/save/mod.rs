@@ -10,8 +10,8 @@ use std::path::Path;
 use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
-use crate::aligned::ask_for_huge_pages;
 use crate::method::{Build, Engine};
+use crate::numeric::aligned::ask_for_huge_pages;
 use crate::{Error, Method, Result};
 
 /// Saving and resuming, for [`Regression`](crate::Regression) and every solver.

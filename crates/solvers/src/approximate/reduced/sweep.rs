@@ -1,0 +1,97 @@
+//! Lends the state to the sweep kernel: whole, or in panels that threads can share.
+
+use ksgd_kernels::padded;
+use ksgd_kernels::reduced::Stored;
+use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Order, Pending};
+
+use super::learn::Learner;
+use super::slow_step::prior_trigger;
+use super::state::{PANEL_COLUMNS, Panel};
+use super::{ReducedKernel, ReducedOptions};
+use crate::Element;
+use crate::numeric::threads::Threads;
+
+/// A narrower row is swept before another thread has woken.
+const THREADED_COLUMNS: usize = 1 << 16;
+
+impl<T: Element> Learner<'_, T> {
+    /// Finishes the previous row and measures `x`. The first panel then holds `U C U'`.
+    #[inline(always)]
+    pub fn sweep(&mut self, x: &[T], scale: f64, effective_rows: f64) -> Measured {
+        let (state, scratch) = (&mut *self.state, &mut *self.scratch);
+        let options = &state.options;
+        let (stored, slot) = Stored::split(&mut state.ring, scratch.stride, state.oldest);
+        let columns = fused::State {
+            slopes: &mut state.slopes,
+            inverse: &mut state.inverse,
+            slot,
+            stored,
+            means: options
+                .fit_intercept
+                .then(|| (&*state.centre.origin, &mut *state.centre.offset)),
+            spread: options.is_scaled().then(|| (&mut *state.squares, &*state.prior)),
+        };
+        let (count, keep) = if state.owes_fold {
+            (T::ONE, T::from_f64(options.forgetting))
+        } else {
+            (T::ZERO, T::ONE)
+        };
+        let pending =
+            Pending { step: &scratch.step, gain: scratch.gain, count, fold: scratch.fold, keep };
+        let row = NewRow {
+            x,
+            scale: T::from_f64(scale),
+            prior_per_square: prior_trigger(x.len(), effective_rows),
+            order: Order::for_row::<T>(state.centre.totals.rows, x.len()),
+        };
+        match &mut scratch.panels[..] {
+            _ if options.kernel == ReducedKernel::TwoLoop => {
+                fused::advance(options.level, columns, pending, row)
+            }
+            [panel] => fused::sweep(
+                options.level,
+                columns,
+                pending,
+                row,
+                &mut panel.gram,
+                &mut panel.carried,
+            ),
+            panels => sweep_panels(options, columns, pending, row, panels),
+        }
+    }
+}
+
+/// Sweeping every other row backwards starts on the panels that are still in the cache.
+#[inline(never)]
+fn sweep_panels<T: Element>(
+    options: &ReducedOptions,
+    mut columns: fused::State<'_, T>,
+    pending: Pending<'_, T>,
+    row: NewRow<'_, T>,
+    panels: &mut [Panel<T>],
+) -> Measured {
+    let (count, backwards) = (panels.len(), row.order == Order::Back);
+    let mut inputs = row.x.chunks(PANEL_COLUMNS).zip(panels.iter_mut());
+    let parts = (0..count).map(|index| {
+        let next = if backwards { inputs.next_back() } else { inputs.next() };
+        let (x, panel) = next.expect("a panel for each chunk");
+        if backwards {
+            let earlier = columns.split_off((count - 1 - index) * PANEL_COLUMNS);
+            (std::mem::replace(&mut columns, earlier), x, panel)
+        } else {
+            (columns.split_off(padded::<T>(x.len())), x, panel)
+        }
+    });
+    let threads = Threads::saved(if row.x.len() > THREADED_COLUMNS { options.threads } else { 1 });
+    threads.for_each(parts, |_, (columns, x, panel)| {
+        let row = NewRow { x, order: Order::Ascending, ..row };
+        panel.measured =
+            fused::sweep(options.level, columns, pending, row, &mut panel.gram, &mut panel.carried);
+    });
+    let [first, rest @ ..] = panels else { return Measured::default() };
+    for panel in rest {
+        first.measured += panel.measured;
+        ksgd_kernels::blas::axpy(options.level, 1.0, &panel.gram, &mut first.gram);
+    }
+    first.measured
+}

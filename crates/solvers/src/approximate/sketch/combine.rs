@@ -1,0 +1,185 @@
+//! Sketches made from other models: merged, rearranged, or taken over from the exact method.
+
+use ksgd_kernels::blas;
+
+use super::belief::Wanted;
+use super::panel::running::{LEAST, METRIC, PEAKS};
+use super::panel::{Panel, Sheets, Workspace, reciprocal, totals};
+use super::state::{Scratch, State};
+use super::tails::{Column, Tails};
+use crate::error::check_mergeable;
+use crate::numeric::centre::Centre;
+use crate::{Element, Result};
+
+impl<T: Element> State<T> {
+    /// Goes on, from an empty state, where a fit with these means, slopes and sums of squares was.
+    pub fn take_over(&mut self, centre: &Centre<f64>, slopes: &[f64], squares: &[f64]) {
+        self.centre.totals = centre.totals.clone();
+        if centre.totals.fit_intercept {
+            for j in 0..centre.columns {
+                self.centre.origin[j] = T::from_f64(centre.origin[j]);
+                let rounding = centre.origin[j] - self.centre.origin[j].to_f64();
+                self.centre.offset[j] = T::from_f64(centre.offset[j] + rounding);
+            }
+        }
+        self.set_slopes(0, slopes);
+        self.belief.count = centre.totals.effective_rows();
+        let weight = centre.totals.weight.max(T::TINY);
+        self.sheets.totals.set_row(totals::SQUARES, |j| squares[j]);
+        self.sheets.running.set_row(PEAKS, |j| T::from_f64((squares[j] / weight).sqrt()));
+        self.finish_block();
+    }
+
+    /// A copy `columns` wide in which column `j` has become column `positions[j]`.
+    pub fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
+        let shape = self.shape_for(columns)?;
+        let mut moved = Self {
+            centre: Centre::new(columns, self.centre.totals.clone())?,
+            sheets: self.sheets.moved(shape, &self.belief, |j| positions[j] as usize)?,
+            window: self.window.clone(),
+            scratch: Scratch::new(self.scratch.level, shape, self.memory)?,
+            ..*self
+        };
+        if self.centre.totals.fit_intercept {
+            for (from, to) in positions.iter().map(|&to| to as usize).enumerate() {
+                moved.centre.origin[to] = self.centre.origin[from];
+                moved.centre.offset[to] = self.centre.offset[from];
+            }
+        }
+        Ok(moved)
+    }
+
+    /// Adds the two precisions, and weighs each model's slopes by its own. The directions of both
+    /// and the distance between their means are then compressed like any block.
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
+        self.check_mergeable(other)?;
+        if other.centre.totals.rows == 0 {
+            return Ok(());
+        }
+        let mut other = Self { threads: self.threads, ..other.clone() };
+        if self.centre.totals.rows == 0 {
+            *self = other;
+            return Ok(());
+        }
+        self.finish_and_settle();
+        other.finish_and_settle();
+        let (mut gap, mut target_gaps) = (vec![T::ZERO; self.columns()], vec![0.0; self.targets()]);
+        self.centre.merge(&other.centre, &mut gap, &mut target_gaps);
+        let wanted = self.merge_belief(&other);
+        let (ours, weight) = (self.window.len(), self.centre.totals.weight);
+        let stored = ours + other.window.len() + 1;
+        self.sheets.stack.deepen(stored);
+        self.scratch.sweeper.sum(self.threads, &mut self.sheets, 0..stored, |panel, work| {
+            let gap = &gap[panel.columns.clone()];
+            panel.stack_rows(ours, &other.sheets, gap, work);
+            panel.pool_diagonals(&other.sheets, gap, weight, wanted, work.targets);
+            panel.add_predictions(stored, work);
+            panel.trial.values.copy_from_slice(panel.running.values);
+            panel.add_products(0..stored, work);
+        });
+        let misses = &mut self.scratch.sweeper.sums().dots_of(stored - 1)[1..];
+        misses.iter_mut().zip(target_gaps).for_each(|(miss, gap)| *miss -= gap);
+        self.refill_window(stored);
+        self.finish_block();
+        Ok(())
+    }
+
+    fn check_mergeable(&self, other: &Self) -> Result<()> {
+        let settings = |state: &Self| {
+            let (belief, totals) = (state.belief, &state.centre.totals);
+            (state.memory, belief.prior, belief.gamma, totals.fit_intercept, totals.forgetting)
+        };
+        let shapes = [self, other].map(|state| (state.columns(), state.targets()));
+        check_mergeable(shapes, settings(self) == settings(other))
+    }
+
+    /// Leaves only directions on the stack, and the current slopes in the panels.
+    fn finish_and_settle(&mut self) {
+        self.finish_block();
+        let shares = self.window.shares(&mut self.scratch.shares);
+        self.scratch.sweeper.each(&mut self.sheets, |panel, work| panel.settle(shares, work));
+    }
+
+    fn merge_belief(&mut self, other: &Self) -> Wanted {
+        let (ours, theirs) = (&mut self.belief, &other.belief);
+        ours.count += theirs.count;
+        ours.pass = ours.pass.max(theirs.pass);
+        ours.strongest = ours.strongest.max(theirs.strongest);
+        if self.centre.columns > self.memory {
+            // Shards repeat each other in the directions that neither kept. More prior allows for it.
+            ours.shards += theirs.shards;
+        }
+        let totals = &self.centre.totals;
+        ours.wanted(totals.weight, Tails::new(totals.rows, ours.mean_weight(totals.weight)))
+    }
+}
+
+impl<T: Element> Panel<'_, T> {
+    /// Stacks the directions of `other` and then `gap` under `ours` rows. Takes from the dots of
+    /// each direction what its own model predicts for it.
+    fn stack_rows(&mut self, ours: usize, other: &Sheets<T>, gap: &[T], work: &mut Workspace<T>) {
+        let (level, width, stride) = (work.level, self.width(), self.stack.stride());
+        let theirs = (0..other.stack.rows).map(|row| other.stack.part(row, &self.columns));
+        for (row, values) in (ours..).zip(theirs.chain([gap])) {
+            let (to, padding) = self.stack.values[row * stride..][..width].split_at_mut(gap.len());
+            to.copy_from_slice(values);
+            padding.fill(T::ZERO);
+        }
+        for row in 0..ours + other.stack.rows {
+            for (target, dot) in work.dots_of(row)[1..].iter_mut().enumerate() {
+                let theirs = other.slopes.part(target, &self.columns);
+                let slopes = if row < ours { self.slopes.row(target) } else { theirs };
+                *dot -= blas::dot(level, self.stack.row(row), slopes).to_f64();
+            }
+        }
+    }
+
+    /// Adds to the dots of the `stored` rows what the settled slopes predict for them.
+    fn add_predictions(&self, stored: usize, work: &mut Workspace<T>) {
+        let level = work.level;
+        for row in 0..stored {
+            for (target, dot) in work.dots_of(row)[1..].iter_mut().enumerate() {
+                *dot += blas::dot(level, self.stack.row(row), self.slopes.row(target)).to_f64();
+            }
+        }
+    }
+
+    /// Merges the columns as if there were no stored rows.
+    fn pool_diagonals(
+        &mut self,
+        other: &Sheets<T>,
+        gap: &[T],
+        weight: f64,
+        wanted: Wanted,
+        targets: usize,
+    ) {
+        let [their_metric, their_peaks, their_least] =
+            [METRIC, PEAKS, LEAST].map(|row| other.running.part(row, &self.columns));
+        let [their_squares, their_priors] =
+            [totals::SQUARES, totals::PRIOR].map(|row| other.totals.part(row, &self.columns));
+        let ([metric, _, peaks, least], [squares, priors]) =
+            (self.running.rows_mut(), self.totals.rows_mut());
+        for (j, gap) in gap.iter().map(|gap| gap.to_f64().powi(2)).enumerate() {
+            let diagonals = [metric[j], their_metric[j]].map(|c| reciprocal::<f64>(c.to_f64()));
+            let folded = (diagonals[0] - priors[j] + diagonals[1] - their_priors[j]).max(0.0);
+            let peak = peaks[j].to_f64().max(their_peaks[j].to_f64()).max((gap / weight).sqrt());
+            peaks[j] = T::from_f64(peak);
+            least[j] = T::from_f64(least[j].to_f64().min(their_least[j].to_f64()));
+            squares[j] += their_squares[j] + gap;
+            let before = priors[j].max(their_priors[j]);
+            let renewed =
+                wanted.renew(Column::new(squares[j], peaks[j], least[j]), before, T::TINY);
+            priors[j] = renewed.max(before);
+            metric[j] = reciprocal(if priors[j] > 0.0 { folded + priors[j] } else { 0.0 });
+            let shares = diagonals.map(|diagonal| diagonal * metric[j].to_f64());
+            for target in 0..targets {
+                let anchor =
+                    if self.anchored { self.slopes.row(targets + target)[j] } else { T::ZERO };
+                let theirs = other.slopes.part(target, &self.columns)[j];
+                let ours = &mut self.slopes.row_mut(target)[j];
+                let moves = [*ours, theirs].map(|slope| slope.to_f64() - anchor.to_f64());
+                *ours = T::from_f64(anchor.to_f64() + shares[0] * moves[0] + shares[1] * moves[1]);
+            }
+        }
+    }
+}

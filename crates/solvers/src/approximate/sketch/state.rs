@@ -1,0 +1,182 @@
+//! The sketch in one precision: its parts, and how they are made.
+
+use ksgd_kernels::Level;
+
+use super::SketchOptions;
+use super::belief::Belief;
+use super::directions::Directions;
+use super::panel::{Shape, Sheets, Sweeper};
+use super::view::View;
+use super::window::Window;
+use crate::coefficients::check_start;
+use crate::error::check_positive;
+use crate::numeric::aligned::Aligned;
+use crate::numeric::centre::{Centre, Increment, Totals};
+use crate::numeric::threads::Threads;
+use crate::{Element, Error, Result};
+
+const MOST_MEMORY: usize = 1024;
+/// The stored rows may take this many bytes.
+const MOST_BYTES: usize = 1 << 35;
+/// Shorter blocks would spend their time on what ends them.
+const SHORTEST_BLOCK: usize = 16;
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct State<T: Element> {
+    pub memory: usize,
+    pub threads: Threads,
+    pub belief: Belief,
+    pub centre: Centre<T>,
+    pub sheets: Sheets<T>,
+    pub window: Window,
+    /// How many more rows the unfinished block takes. Between calls it is never 0.
+    pub room: usize,
+    /// What forgetting has multiplied the weights by since the block began.
+    pub decay: f64,
+    #[cfg_attr(feature = "save", serde(skip, default = "Default::default"))]
+    pub scratch: Scratch<T>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Scratch<T: Element> {
+    pub level: Level,
+    pub sweeper: Sweeper<T>,
+    pub directions: Directions<T>,
+    pub increments: Vec<Increment>,
+    pub shares: Vec<f64>,
+    pub residuals: Vec<f64>,
+    /// Two whole rows.
+    pub rows: Aligned<T>,
+    pub view: View<T>,
+}
+
+impl<T: Element> Scratch<T> {
+    pub fn new(level: Level, shape: Shape, memory: usize) -> Result<Self> {
+        Ok(Self {
+            level,
+            sweeper: Sweeper::new(level, shape)?,
+            directions: Directions::new(shape.capacity, memory.min(shape.columns))?,
+            increments: vec![Increment { scale: 1.0, gain: 0.0, weight: 1.0 }; shape.capacity],
+            shares: vec![0.0; shape.targets * shape.capacity],
+            residuals: vec![0.0; shape.targets],
+            rows: Aligned::zeros(2 * shape.columns)?,
+            view: View::new(shape)?,
+        })
+    }
+}
+
+/// The shape of a model, if it is within the limit.
+fn checked_shape<T>(columns: usize, memory: usize, totals: &Totals) -> Result<Shape> {
+    // A merge stacks the directions of two models and one more row.
+    let (capacity, targets) = (memory + memory.max(SHORTEST_BLOCK) + 1, totals.targets());
+    let bytes = columns.saturating_mul((capacity + 2 * targets) * size_of::<T>());
+    if bytes <= MOST_BYTES {
+        return Ok(Shape { columns, targets, capacity, forgets: totals.forgetting < 1.0 });
+    }
+    Err(Error::TooLarge(format!(
+        "method sketch would need {:.0} GB for {columns} columns, and its limit is {:.0} GB; \
+         lower memory, or use method reduced",
+        bytes as f64 / 1e9,
+        MOST_BYTES as f64 / 1e9
+    )))
+}
+
+impl<T: Element> State<T> {
+    pub fn new(columns: usize, options: &SketchOptions) -> Result<Self> {
+        let SketchOptions { memory, targets, level, .. } = *options;
+        check_positive("gamma", options.gamma)?;
+        if memory > MOST_MEMORY {
+            return Err(Error::option("memory", format!("must be at most {MOST_MEMORY}")));
+        }
+        let totals = Totals::new(targets, options.fit_intercept, options.forgetting)?;
+        let shape = checked_shape::<T>(columns, memory, &totals)?;
+        let belief = Belief::new(options.prior, options.gamma);
+        Ok(Self {
+            memory,
+            threads: Threads::new(options.threads)?,
+            belief,
+            centre: Centre::new(columns, totals)?,
+            sheets: Sheets::new(shape, 0, targets, &belief)?,
+            window: Window::new::<T>(level, shape.capacity, targets)?,
+            room: 1,
+            decay: 1.0,
+            scratch: Scratch::new(level, shape, memory)?,
+        })
+    }
+
+    pub fn columns(&self) -> usize {
+        self.centre.columns
+    }
+
+    pub fn targets(&self) -> usize {
+        self.centre.totals.targets()
+    }
+
+    /// The most directions that are kept.
+    pub fn directions(&self) -> usize {
+        self.memory.min(self.columns())
+    }
+
+    /// The rows in a whole block.
+    pub fn block(&self) -> usize {
+        self.directions().max(SHORTEST_BLOCK)
+    }
+
+    /// The shape that this model would have with so many columns.
+    pub fn shape_for(&self, columns: usize) -> Result<Shape> {
+        checked_shape::<T>(columns, self.memory, &self.centre.totals)
+    }
+
+    pub fn grow(&mut self, columns: usize) -> Result<()> {
+        let (shape, centre) = (self.shape_for(columns)?, self.centre.widened(columns)?);
+        let scratch = Scratch::new(self.scratch.level, shape, self.memory)?;
+        self.sheets.grow(shape, &self.belief)?;
+        (self.centre, self.scratch) = (centre, scratch);
+        Ok(())
+    }
+
+    pub fn reset(&mut self) {
+        self.belief = Belief::new(self.belief.prior, self.belief.gamma);
+        self.centre.reset();
+        self.sheets.reset(self.targets(), &self.belief);
+        self.window.clear();
+        self.scratch.view.expire();
+        (self.room, self.decay) = (1, 1.0);
+    }
+
+    pub fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
+        let targets = self.targets();
+        check_start::<T>(slopes, targets * self.columns())?;
+        self.sheets.slopes.deepen(2 * targets);
+        self.reset();
+        self.sheets.slopes.rows = 2 * targets;
+        self.set_slopes(0, slopes);
+        self.set_slopes(targets, slopes);
+        Ok(())
+    }
+
+    /// Writes `slopes` to the rows of their sheet from `first` on.
+    pub fn set_slopes(&mut self, first: usize, slopes: &[f64]) {
+        for (target, given) in slopes.chunks_exact(self.columns().max(1)).enumerate() {
+            self.sheets.slopes.set_row(first + target, |column| T::from_f64(given[column]));
+        }
+    }
+
+    pub fn restore(&mut self) -> Option<()> {
+        (self.memory <= MOST_MEMORY && self.centre.is_consistent()).then_some(())?;
+        let (shape, level) = (self.shape_for(self.columns()).ok()?, self.scratch.level);
+        let fits = (1..shape.capacity).contains(&self.room)
+            && self.window.len() + self.room < shape.capacity
+            && self.sheets.is_consistent(shape, self.window.len())
+            // Only forgetting fades a block.
+            && (shape.forgets || self.decay == 1.0)
+            && self.centre.totals.forgetting <= 1.0;
+        fits.then_some(())?;
+        self.window = self.window.restored::<T>(level, shape.capacity, shape.targets)?;
+        self.sheets.stack.reserve(shape.capacity).ok()?;
+        self.sheets.slopes.reserve(2 * shape.targets).ok()?;
+        self.scratch = Scratch::new(level, shape, self.memory).ok()?;
+        Some(())
+    }
+}

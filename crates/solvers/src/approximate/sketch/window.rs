@@ -1,0 +1,133 @@
+//! The Kalman filter in the coordinates of the stored rows.
+//!
+//! With `W` the stored rows, `C` the diagonal metric and `r` the residuals under the settled slopes,
+//! the current slopes are the settled ones plus `C W' (noise + W C W')⁻¹ r`. The factors `L D L'` of
+//! that small matrix gain a row for each new row, and yield its prediction on the way.
+
+use ksgd_kernels::sketch::{self, Stack};
+use ksgd_kernels::triangle::packed_row;
+use ksgd_kernels::{Level, Real, blas};
+
+use crate::Result;
+use crate::numeric::aligned::{Aligned, padded};
+
+/// No row's noise is taken to be below this many rounding errors of its own `u'Cu`. That keeps
+/// the pivots positive when rows are dependent and far outweigh the prior.
+const NOISE_FLOOR: f64 = 128.0;
+
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Window {
+    /// Each row's noise variance: 1, but for forgetting.
+    pub noise: Vec<f64>,
+    /// `W C W'`, as a packed lower triangle.
+    pub gram: Vec<f64>,
+    /// `r`, with the targets of one row together.
+    residuals: Vec<f64>,
+    #[cfg_attr(feature = "save", serde(skip))]
+    factors: Factors,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Factors {
+    level: Level,
+    /// The share of a row's `u'Cu` that its noise is at least.
+    floor: f64,
+    stride: usize,
+    /// `L`, column after column. Only what lies below the diagonal means anything.
+    columns: Aligned<f64>,
+    /// `1 / D`.
+    reciprocals: Vec<f64>,
+    /// `L⁻¹ r`, target after target.
+    innovations: Vec<f64>,
+    /// Two rows.
+    scratch: Aligned<f64>,
+}
+
+impl Window {
+    /// An empty window for rows of `T`.
+    pub fn new<T: Real>(level: Level, capacity: usize, targets: usize) -> Result<Self> {
+        // An odd number of cache lines spreads a row of `L` over the cache's sets.
+        let stride = padded::<f64>(capacity) | padded::<f64>(1);
+        let factors = Factors {
+            level,
+            floor: NOISE_FLOOR * T::EPSILON,
+            stride,
+            columns: Aligned::zeros(capacity * stride)?,
+            reciprocals: vec![0.0; capacity],
+            innovations: vec![0.0; targets * stride],
+            scratch: Aligned::zeros(2 * stride)?,
+        };
+        Ok(Self {
+            noise: Vec::with_capacity(capacity),
+            gram: Vec::with_capacity(packed_row(capacity)),
+            residuals: Vec::with_capacity(capacity * targets),
+            factors,
+        })
+    }
+
+    /// The window of a file with its factors, if its lengths fit together.
+    pub fn restored<T: Real>(&self, level: Level, capacity: usize, targets: usize) -> Option<Self> {
+        let fits = self.len() < capacity
+            && [self.gram.len(), self.residuals.len()]
+                == [packed_row(self.len()), self.len() * targets];
+        let mut window = fits.then(|| Self::new::<T>(level, capacity, targets))?.ok()?;
+        for (&noise, residuals) in self.noise.iter().zip(self.residuals.clone().chunks_mut(targets))
+        {
+            window.push(&self.gram, noise, residuals);
+        }
+        Some(window)
+    }
+
+    pub fn len(&self) -> usize {
+        self.noise.len()
+    }
+
+    pub fn clear(&mut self) {
+        [&mut self.noise, &mut self.gram, &mut self.residuals].into_iter().for_each(Vec::clear);
+    }
+
+    /// Adds a row, given the packed `gram` that holds its products. Each of `residuals` becomes the
+    /// part of it that the earlier rows foretold.
+    pub fn push(&mut self, gram: &[f64], noise: f64, residuals: &mut [f64]) {
+        let n = self.len();
+        let products = &gram[packed_row(n)..][..=n];
+        self.noise.push(noise);
+        self.gram.extend_from_slice(products);
+        self.residuals.extend_from_slice(residuals);
+
+        let Factors { level, floor, stride, .. } = self.factors;
+        let Factors { columns, reciprocals, innovations, scratch, .. } = &mut self.factors;
+        let (row, solved) = scratch.split_at_mut(stride);
+        row[..n].copy_from_slice(&products[..n]);
+        row[n..padded::<f64>(n)].fill(0.0);
+        sketch::eliminate(level, Stack { values: columns, stride }, row, &mut solved[..n]);
+        let (row, solved) = (&mut row[..n], &solved[..n]);
+        for (((entry, solved), reciprocal), column) in
+            row.iter_mut().zip(solved).zip(&*reciprocals).zip(columns.chunks_exact_mut(stride))
+        {
+            *entry = solved * reciprocal;
+            column[n] = *entry;
+        }
+        let unexplained = products[n] - blas::dot(level, row, solved);
+        reciprocals[n] = 1.0 / (noise.max(floor * products[n]) + unexplained.max(0.0));
+        for (innovations, residual) in innovations.chunks_exact_mut(stride).zip(residuals) {
+            let foretold = blas::dot(level, row, &innovations[..n]);
+            innovations[n] = std::mem::replace(residual, foretold) - foretold;
+        }
+    }
+
+    /// Writes `(noise + W C W')⁻¹ r`, target after target: each stored row's share of the step.
+    pub fn shares<'a>(&self, room: &'a mut [f64]) -> &'a [f64] {
+        let (n, Factors { level, stride, .. }) = (self.len(), &self.factors);
+        let Factors { columns, reciprocals, innovations, .. } = &self.factors;
+        let shares = &mut room[..self.residuals.len()];
+        for (innovations, shares) in innovations.chunks(*stride).zip(shares.chunks_mut(n.max(1))) {
+            for k in (0..n).rev() {
+                let later = blas::dot(*level, &columns[k * stride..][k + 1..n], &shares[k + 1..]);
+                shares[k] = innovations[k] * reciprocals[k] - later;
+            }
+        }
+        shares
+    }
+}

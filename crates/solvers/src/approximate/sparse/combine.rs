@@ -1,0 +1,204 @@
+//! Sparse models made from others: merged, rearranged, or taken over from the exact method.
+
+use std::collections::HashMap;
+
+use super::SparseReducedKsgd;
+use super::common::{Common, RARE_SHARE};
+use super::diagonal::{Column, Diagonal};
+use super::window::Link;
+use crate::error::check_mergeable;
+use crate::method::Build;
+use crate::numeric::centre::Centre;
+use crate::{Error, Options, Prior, Result, Solver};
+
+impl SparseReducedKsgd {
+    /// Goes on from an exact fit: its means, its slopes (target after target) and each column's
+    /// sum of squares about its mean.
+    pub(crate) fn take_over(
+        options: &Options,
+        centre: &Centre<f64>,
+        slopes: &[f64],
+        squares: &[f64],
+    ) -> Result<Self> {
+        let (columns, totals) = (centre.columns, &centre.totals);
+        let mut model = Self::from_options(columns, totals.targets(), options)?;
+        model.totals = totals.clone();
+        for (target, [origin, _]) in totals.target_means.iter().enumerate() {
+            let slopes = &slopes[target * columns..][..columns];
+            let intercept = centre.intercept(target, slopes) - origin;
+            for (column, &slope) in [intercept].iter().chain(slopes).enumerate() {
+                *model.diagonal.slope_mut(column, target) = slope;
+            }
+        }
+        let usual_weight = totals.weight / totals.effective_rows().max(1.0);
+        model.belief.weight = usual_weight * totals.rows as f64;
+        model.diagonal.stiffness = model.belief.stiffness(totals.rows);
+        model.diagonal.columns[0].count = totals.weight;
+        for (j, &squares) in squares.iter().enumerate() {
+            model.inherit(j + 1, centre.column_mean(j), squares, usual_weight);
+        }
+        Ok(model)
+    }
+
+    /// Gives a column its count and scale, from its `mean` and its sum of `squares` about that.
+    fn inherit(&mut self, column: usize, mean: f64, squares: f64, usual_weight: f64) {
+        let (weight, record) = (self.totals.weight, &mut self.diagonal.columns[column]);
+        let raw_squares = squares + weight * mean * mean;
+        if self.belief.prior == Prior::Identity || raw_squares == 0.0 {
+            record.count = raw_squares;
+            return;
+        }
+        // The least weight of rows that can have held the column: exact if its non-zeros are equal.
+        let present = weight * (1.0 - squares / raw_squares);
+        if self.totals.fit_intercept && present > RARE_SHARE * weight {
+            (record.count, record.scale) = (weight, squares / weight);
+            self.commons.push(Common::new(column, mean, present));
+            self.shift_centre(column, mean);
+        } else {
+            record.count = present.max(usual_weight);
+            record.scale = raw_squares / record.count;
+        }
+    }
+
+    /// A copy `columns` wide in which column `j` has become column `positions[j]`.
+    pub(super) fn moved(&self, columns: usize, positions: &[u32]) -> Result<Self> {
+        let (targets, forgetting) = (self.targets(), self.totals.forgetting);
+        let mut moved = Self {
+            totals: self.totals.clone(),
+            diagonal: Diagonal::new(columns, targets, &self.belief, forgetting)?,
+            window: self.window.clone(),
+            commons: self.commons.clone(),
+            anchor: vec![0.0; if self.anchor.is_empty() { 0 } else { (columns + 1) * targets }],
+            scratch: self.scratch.clone(),
+            ..*self
+        };
+        moved.diagonal.stiffness = self.diagonal.stiffness;
+        let place = |from: usize| from.checked_sub(1).map_or(0, |j| positions[j] as usize + 1);
+        for (from, &column) in self.diagonal.columns.iter().enumerate() {
+            let fading = &self.diagonal.fading;
+            let count =
+                if fading.is_on() { fading.faded(from, column.count) } else { column.count };
+            moved.diagonal.columns[place(from)] =
+                Column { count, mark: 0, newest: Link::NONE, ..column };
+            for target in 0..targets {
+                *moved.diagonal.slope_mut(place(from), target) = self.diagonal.slope(from, target);
+                if let Some(&anchor) = self.anchor.get(from * targets + target) {
+                    moved.anchor[place(from) * targets + target] = anchor;
+                }
+            }
+        }
+        moved.commons.iter_mut().for_each(|common| common.column = place(common.column));
+        for entry in moved.window.slots.iter_mut().flat_map(|slot| &mut slot.entries) {
+            entry.column = place(entry.column as usize) as u32;
+        }
+        let linked = moved.window.relink(&mut moved.diagonal, targets);
+        linked.map(|()| moved).ok_or_else(|| Error::Incompatible("columns coincide".into()))
+    }
+
+    /// Weighs each model's slope by its diagonal precision. The merged prior is √shards times a
+    /// shard's: between counting it once, which suits shards that learn unrelated things, and
+    /// once for each, which suits shards that learn the same.
+    pub(super) fn pool(&mut self, other: &Self) -> Result<()> {
+        self.check_mergeable(other)?;
+        if other.totals.rows == 0 {
+            return Ok(());
+        }
+        let mut other = Self { threads: self.threads, ..other.clone() };
+        if self.totals.rows == 0 {
+            *self = other;
+            return Ok(());
+        }
+        self.fold_everything();
+        other.fold_everything();
+        self.share_centres(&mut other);
+        other.measure_from(&self.anchor);
+        let strengths = [self.diagonal.stiffness.strength, other.diagonal.stiffness.strength];
+        self.pool_totals(&mut other);
+        let diagonal = &mut self.diagonal;
+        diagonal.stiffness = self.belief.stiffness(self.totals.rows);
+        for (j, theirs) in other.diagonal.columns.iter().enumerate() {
+            let ours = diagonal.columns[j];
+            let count = ours.count + theirs.count;
+            if count == 0.0 {
+                continue;
+            }
+            let scale = ours.count / count * ours.scale + theirs.count / count * theirs.scale;
+            diagonal.columns[j] = Column { count, scale, ..ours };
+            let pooled = diagonal.columns[j].precision(j, count, diagonal.stiffness.strength);
+            let shares =
+                [(&ours, strengths[0]), (theirs, strengths[1])].map(|(column, strength)| {
+                    // A column's own scale may be only a guess, if it comes from an exact fit.
+                    (column.count * column.scale + diagonal.columns[j].precision(j, 0.0, strength))
+                        / pooled
+                });
+            for target in 0..diagonal.targets() {
+                let slope = diagonal.slope_mut(j, target);
+                *slope = shares[0] * *slope + shares[1] * other.diagonal.slope(j, target);
+            }
+        }
+        Ok(())
+    }
+
+    /// Centres in both models, and on the same value, the columns that are common in both.
+    fn share_centres(&mut self, other: &mut Self) {
+        let by_column = |model: &Self| -> HashMap<usize, Common> {
+            model.commons.iter().map(|common| (common.column, *common)).collect()
+        };
+        let (ours, theirs) = (by_column(self), by_column(other));
+        self.keep_commons(|common| theirs.contains_key(&common.column));
+        other.keep_commons(|common| ours.contains_key(&common.column));
+        let their_share = other.totals.weight / (self.totals.weight + other.totals.weight);
+        for index in 0..self.commons.len() {
+            let (ours, theirs) = (self.commons[index], theirs[&self.commons[index].column]);
+            let centre = ours.centre + their_share * (theirs.centre - ours.centre);
+            self.shift_centre(ours.column, centre - ours.centre);
+            other.shift_centre(ours.column, centre - theirs.centre);
+            self.commons[index] = Common::new(ours.column, centre, ours.present + theirs.present);
+        }
+    }
+
+    /// Makes the diagonal's slopes distances from another model's `anchor`, as merging needs.
+    fn measure_from(&mut self, anchor: &[f64]) {
+        let targets = self.targets();
+        let of = |anchor: &[f64], index: usize| anchor.get(index).copied().unwrap_or(0.0);
+        for index in
+            0..anchor.len().max(self.anchor.len()).min(self.diagonal.columns.len() * targets)
+        {
+            *self.diagonal.slope_mut(index / targets, index % targets) +=
+                of(&self.anchor, index) - of(anchor, index);
+        }
+    }
+
+    /// Adds up the counts, and moves `other` to our targets' origins.
+    fn pool_totals(&mut self, other: &mut Self) {
+        let origins = self.totals.target_means.iter().zip(&other.totals.target_means);
+        for (target, ([ours, _], [theirs, _])) in origins.enumerate() {
+            *other.diagonal.slope_mut(0, target) += theirs - ours;
+        }
+        self.totals.rows += other.totals.rows;
+        self.totals.weight += other.totals.weight;
+        let (ours, theirs) = (&mut self.belief, other.belief);
+        ours.pass = ours.pass.max(theirs.pass);
+        ours.shards += theirs.shards;
+        ours.non_zeros += theirs.non_zeros;
+        ours.reviewed += theirs.reviewed;
+        ours.weight += theirs.weight;
+    }
+
+    fn check_mergeable(&self, other: &Self) -> Result<()> {
+        let settings = |model: &Self| {
+            let (belief, totals, slots) = (model.belief, &model.totals, model.window.slots.len());
+            (slots, model.eta, belief.prior, belief.gamma, totals.fit_intercept, totals.forgetting)
+        };
+        let shapes = [self, other].map(|model| (model.columns(), model.targets()));
+        check_mergeable(shapes, settings(self) == settings(other))
+    }
+
+    /// Empties the window, and brings every column up to date with forgetting.
+    fn fold_everything(&mut self) {
+        self.empty_window();
+        if self.diagonal.fading.is_on() {
+            (0..self.diagonal.columns.len()).for_each(|column| self.diagonal.age(column));
+        }
+    }
+}

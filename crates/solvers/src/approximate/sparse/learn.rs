@@ -1,0 +1,275 @@
+//! One row of the sparse method: read it, predict, check, and step.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use ksgd_kernels::sparse::{self, Entries, Sums};
+
+use super::SparseReducedKsgd;
+use super::belief::Belief;
+use super::row::{self, Row};
+use super::step::Step;
+use crate::approximate::watchdog::larger;
+use crate::numeric::centre::Increment;
+use crate::rows::is_safe;
+use crate::{Batch, Fault, Level, Result, Rows};
+
+/// Slopes are spared their cuts if those would multiply the row's residual by more than this.
+const VINDICATION: f64 = 10.0;
+/// Over the smallest value that moves a slope, this is still finite.
+const LARGEST_RESIDUAL: f64 = 1e150;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Scratch {
+    pub level: Level,
+    pub row: Row,
+    /// One for each target.
+    pub misses: Vec<Miss>,
+    pub step: Step,
+    /// The positions in the row of the columns that stored rows hold.
+    pub overlaps: Vec<u32>,
+}
+
+/// How the row's prediction missed one target.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Miss {
+    /// The prediction, less the target's origin.
+    fitted: f64,
+    /// Whether the slopes are cut where their prior rises, and the residual after that.
+    pub cuts: bool,
+    pub residual: f64,
+}
+
+impl Scratch {
+    pub fn new(level: Level, slots: usize, targets: usize) -> Self {
+        let misses = vec![Miss::default(); targets];
+        Self { level, misses, step: Step::new(slots), ..Self::default() }
+    }
+}
+
+impl SparseReducedKsgd {
+    pub(super) fn learn_rows(
+        &mut self,
+        batch: Batch<'_>,
+        mut predictions: Option<&mut [f64]>,
+    ) -> Result<()> {
+        let targets = self.totals.targets();
+        for row in 0..batch.rows.len() {
+            let (y, weight) = batch.labels::<f64>(row, targets)?;
+            self.scratch.row.read(&batch.rows, row, self.commons.len(), &mut self.diagonal)?;
+            if !self.commons.is_empty() {
+                self.centre_row();
+            }
+            let sums = self.weigh_row(&batch.rows, row, weight);
+            self.judge(&batch.rows, row, y, weight, sums)?;
+            if let Some(out) = predictions.as_deref_mut() {
+                let misses = self.scratch.misses.iter().zip(&self.totals.target_means);
+                for (out, (miss, [origin, _])) in out[row * targets..].iter_mut().zip(misses) {
+                    *out = origin + miss.fitted;
+                }
+            }
+            if weight > 0.0 {
+                self.accept(y, weight, sums);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether rows go through the window. Under the identity prior they do even if none stays.
+    #[inline(always)]
+    fn stores_rows(&self) -> bool {
+        self.window.slots.len() > 1 || !self.diagonal.is_scaled
+    }
+
+    /// Works out what row number `number`, which has been read, would do to its columns.
+    #[inline(always)]
+    fn weigh_row(&mut self, rows: &Rows<'_>, number: usize, weight: f64) -> Sums {
+        if !self.diagonal.is_scaled {
+            return self.weigh_under_identity(rows, number);
+        }
+        if self.belief.reviewed == 0.0 && weight > 0.0 {
+            // Until a row has been learned, the prior takes its units from each candidate.
+            let belief = Belief { weight: self.belief.weight + weight, ..self.belief };
+            let belief = belief.with_reviewed(self.scratch.row.values());
+            self.diagonal.stiffness = belief.stiffness(self.totals.rows + 1);
+        }
+        let mut rule = self.diagonal.stiffness.rule(weight);
+        rule.fades = self.diagonal.fading.is_on();
+        if self.stores_rows() {
+            (rule.counted, rule.is_careful) = (0.0, true);
+            self.find_overlaps();
+        }
+        let Scratch { level, row, .. } = &mut self.scratch;
+        row.pad();
+        let mut entries = row.padded_parts();
+        let length = entries.indices.len();
+        let ahead = row::ahead(rows, number, length);
+        loop {
+            if rule.fades {
+                let owed = entries.counts.iter_mut().zip(&*entries.indices);
+                owed.for_each(|(owed, &index)| {
+                    *owed = self.diagonal.fading.owed(index as usize + 1)
+                });
+            }
+            let features = cast_slice(&self.diagonal.columns[1..]);
+            let sums = sparse::weigh(*level, features, &mut entries, ahead.unwrap_or(&[]), &rule);
+            if rule.is_careful || !sums.is_wild {
+                return sums;
+            }
+            rule.is_careful = true;
+        }
+    }
+
+    /// Predicts the row and checks it. It is the last step that can refuse the row.
+    #[inline(always)]
+    fn judge(
+        &mut self,
+        rows: &Rows<'_>,
+        row: usize,
+        y: &[f64],
+        weight: f64,
+        sums: Sums,
+    ) -> Result<()> {
+        let mut is_sound = sums.size.is_finite()
+            && is_safe::<f64>(sums.squares * weight.max(1.0) / self.belief.gamma.min(1.0));
+        let is_plain = !self.stores_rows() && self.anchor.is_empty();
+        let (mut largest_fit, mut largest_target) = (0.0, 0.0);
+        for (target, y) in y.iter().enumerate() {
+            let [fitted, after_cuts] = match target {
+                0 if is_plain => [sums.fitted, sums.fitted_after_cuts],
+                _ => self.products(target, sums),
+            };
+            let intercept = self.window.slope(&self.diagonal, 0, target);
+            let origin =
+                if self.totals.needs_origin() { *y } else { self.totals.target_means[target][0] };
+            let deviation = y - origin;
+            let [uncut, cut] = [fitted, after_cuts].map(|sum| (deviation - intercept) - sum);
+            let cuts = cut.abs() <= VINDICATION * uncut.abs();
+            let miss =
+                Miss { fitted: intercept + fitted, cuts, residual: if cuts { cut } else { uncut } };
+            is_sound &= miss.fitted.is_finite()
+                && cut.is_finite()
+                && miss.residual.abs() < LARGEST_RESIDUAL;
+            largest_fit = larger(largest_fit, miss.fitted.abs());
+            largest_target = larger(largest_target, deviation.abs());
+            self.scratch.misses[target] = miss;
+        }
+        if !is_sound {
+            return Err(rows.blame(row));
+        }
+        if weight > 0.0 && !self.totals.needs_origin() {
+            let watchdog = self.watchdog.after(largest_fit, largest_target);
+            self.watchdog = watchdog.ok_or_else(|| Fault::Diverged.at(row))?;
+        }
+        Ok(())
+    }
+
+    /// The row's product with the true slopes of a target, before and after their cuts.
+    #[inline(never)]
+    fn products(&mut self, target: usize, first: Sums) -> [f64; 2] {
+        let Scratch { row, overlaps, .. } = &mut self.scratch;
+        let Entries { indices, values, kept, .. } = row.parts();
+        let column = |i: usize| indices[i] as usize + 1;
+        let mut sums = if target == 0 { [first.fitted, first.fitted_after_cuts] } else { [0.0; 2] };
+        let mut add = |i: usize, slope: f64, kept: f64| {
+            sums = [sums[0] + values[i] * slope, sums[1] + values[i] * slope * kept];
+        };
+        if target > 0 {
+            (0..values.len()).for_each(|i| add(i, self.diagonal.slope(column(i), target), kept[i]));
+        }
+        for i in overlaps.iter().map(|&i| i as usize) {
+            add(i, self.window.waiting(&self.diagonal, column(i), target), kept[i]);
+        }
+        if !self.anchor.is_empty() {
+            let start = |i| self.anchor.get(column(i) * self.diagonal.targets() + target);
+            (0..values.len()).for_each(|i| add(i, start(i).copied().unwrap_or(0.0), 1.0));
+        }
+        sums
+    }
+
+    /// Learns the row that has been judged.
+    #[inline(always)]
+    fn accept(&mut self, y: &[f64], weight: f64, sums: Sums) {
+        let (number, total) =
+            (self.totals.rows, self.totals.weight * self.totals.forgetting + weight);
+        self.totals.accept(y, Increment { scale: 0.0, gain: 0.0, weight: total });
+        self.belief.weight += weight;
+        if self.stores_rows() {
+            self.step_with_window(weight, sums.is_wild);
+        } else {
+            self.step_alone(weight, sums.size);
+        }
+        if !self.commons.is_empty() {
+            self.follow_row(weight);
+        }
+        if self.belief.reviews(number) {
+            self.review();
+        }
+        if self.diagonal.fading.is_due(self.totals.rows) {
+            self.forget();
+        }
+    }
+
+    /// With no stored rows, the small system is one division.
+    #[inline(always)]
+    fn step_alone(&mut self, weight: f64, size: f64) {
+        let (diagonal, Scratch { level, row, misses, .. }) =
+            (&mut self.diagonal, &mut self.scratch);
+        let intercept_gain = if self.totals.fit_intercept { diagonal.metric(0) } else { 0.0 };
+        let pace = self.eta * weight / (1.0 + weight * (size + intercept_gain));
+        for (target, miss) in misses.iter().enumerate().skip(1) {
+            let (step, Entries { indices, kept, gains, .. }) = (pace * miss.residual, row.parts());
+            for (i, &index) in indices.iter().enumerate() {
+                let slope = diagonal.slope_mut(index as usize + 1, target);
+                *slope = *slope * if miss.cuts { kept[i] } else { 1.0 } + step * gains[i];
+            }
+            *diagonal.slope_mut(0, target) += step * intercept_gain;
+        }
+        if !misses[0].cuts {
+            row.parts().kept.fill(1.0);
+        }
+        let step = pace * misses[0].residual;
+        sparse::scatter(
+            *level,
+            cast_slice_mut(&mut diagonal.columns[1..]),
+            &row.padded_parts(),
+            step,
+        );
+        diagonal.columns[0].slope += step * intercept_gain;
+        diagonal.columns[0].count += weight;
+        if diagonal.fading.is_on() {
+            row.entries()
+                .for_each(|(column, _)| diagonal.fading.epochs[column] = diagonal.fading.epoch);
+        }
+    }
+
+    /// Lets the row just learned speak for those around it: how many non-zeros they have, and which
+    /// columns are common.
+    #[inline(never)]
+    fn review(&mut self) {
+        self.belief = self.belief.with_reviewed(self.scratch.row.values());
+        if self.totals.fit_intercept {
+            self.review_commons();
+        }
+        self.renew_stiffness();
+    }
+
+    pub(super) fn renew_stiffness(&mut self) {
+        self.window.settle(&mut self.diagonal);
+        self.diagonal.stiffness = self.belief.stiffness(self.totals.rows);
+        self.window.rebuild(&self.diagonal);
+    }
+
+    /// One step of forgetting. Columns that no stored row holds wait their turn.
+    #[inline(never)]
+    fn forget(&mut self) {
+        self.window.settle(&mut self.diagonal);
+        let fading = &mut self.diagonal.fading;
+        fading.epoch = fading.epoch.wrapping_add(1);
+        let factor = fading.factor(1);
+        self.diagonal.age(0);
+        for slot in &mut self.window.slots {
+            slot.weight *= factor;
+            slot.entries.iter().for_each(|entry| self.diagonal.age(entry.column as usize));
+        }
+        self.window.rebuild(&self.diagonal);
+    }
+}

@@ -1,0 +1,208 @@
+//! A copy of the row being learned, and what it will do to its columns.
+
+use ksgd_kernels::prefetch;
+use ksgd_kernels::sparse::Entries;
+
+use super::diagonal::{Column, Diagonal};
+use crate::numeric::aligned::{Aligned, padded};
+use crate::{Fault, Result, Rows};
+
+/// The most entries of one row.
+pub(super) const MOST_ENTRIES: usize = 2_000_000;
+/// Columns are fetched at least this many entries before they are needed, across the ends of rows.
+const FETCH_AHEAD: usize = 160;
+/// The rows themselves are fetched this many entries ahead.
+const READ_AHEAD: usize = 512;
+const PADDING: usize = padded::<f64>(1);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Row {
+    /// How many entries there are. Every slice has room for more.
+    pub length: usize,
+    /// The mark of the first entry's column; the others follow.
+    pub first_mark: u32,
+    /// The features, which are the columns of the diagonal less 1.
+    indices: Vec<u32>,
+    numbers: Aligned<f64>,
+}
+
+impl Row {
+    /// The first `length` places of each slice. Of entries with the same index, the first has their
+    /// sum and the others are 0.
+    #[inline(always)]
+    pub fn parts_to(&mut self, length: usize) -> Entries<'_> {
+        let (room, mut rest) = (self.indices.len(), &mut self.numbers[..]);
+        let mut next = || {
+            let part;
+            (part, rest) = std::mem::take(&mut rest).split_at_mut(room);
+            &mut part[..length]
+        };
+        Entries {
+            indices: &mut self.indices[..length],
+            values: next(),
+            slopes: next(),
+            kept: next(),
+            gains: next(),
+            counts: next(),
+            scales: next(),
+            step_scales: next(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn parts(&mut self) -> Entries<'_> {
+        self.parts_to(self.length)
+    }
+
+    /// The entries as the kernels take them, once [`pad`](Self::pad) has been called.
+    #[inline(always)]
+    pub fn padded_parts(&mut self) -> Entries<'_> {
+        self.parts_to(padded::<f64>(self.length))
+    }
+
+    /// Repeats the first column with values of 0.
+    #[inline(always)]
+    pub fn pad(&mut self) {
+        let first = self.indices[0];
+        self.indices[self.length..][..PADDING].fill(first);
+        self.numbers[self.length..][..PADDING].fill(0.0);
+    }
+
+    #[inline(always)]
+    pub fn values(&self) -> &[f64] {
+        &self.numbers[..self.length]
+    }
+
+    /// The column in the diagonal and the value of each entry.
+    #[inline(always)]
+    pub fn entries(&self) -> impl Iterator<Item = (usize, f64)> + Clone {
+        self.indices.iter().zip(self.values()).map(|(&index, &value)| (index as usize + 1, value))
+    }
+
+    /// Sets the length, and leaves room for `spare` more entries.
+    #[inline(always)]
+    fn resize(&mut self, length: usize, spare: usize, row: usize) -> Result<()> {
+        if length > MOST_ENTRIES {
+            return Err(Fault::TooManyEntries(MOST_ENTRIES).at(row));
+        }
+        if length + spare + PADDING > self.indices.len() {
+            // An odd count of cache lines keeps the slices in different sets of the cache.
+            let room = padded::<f64>(2 * (length + spare) + PADDING) | PADDING;
+            (self.numbers, self.indices) = (Aligned::zeros(7 * room)?, vec![0; room]);
+        }
+        self.length = length;
+        Ok(())
+    }
+
+    /// Copies row number `row` and marks its columns, and leaves room for `spare` more entries.
+    #[inline(always)]
+    pub fn read(
+        &mut self,
+        rows: &Rows<'_>,
+        row: usize,
+        spare: usize,
+        diagonal: &mut Diagonal,
+    ) -> Result<()> {
+        if let Rows::Sparse(sparse) = rows {
+            let (indices, values) = sparse.row(row);
+            self.resize(indices.len(), spare, row)?;
+            for start in (READ_AHEAD..READ_AHEAD + indices.len()).step_by(2 * PADDING) {
+                prefetch(indices.as_ptr().wrapping_add(start));
+                prefetch(values.as_ptr().wrapping_add(start));
+                prefetch(values.as_ptr().wrapping_add(start + PADDING));
+            }
+            self.indices[..self.length].copy_from_slice(indices);
+            self.numbers[..self.length].copy_from_slice(values);
+            if !self.mark(indices, diagonal) {
+                sparse.checked_row(row, diagonal.columns.len() - 1)?;
+            }
+            return Ok(());
+        }
+        self.read_dense(rows, row, spare, diagonal)
+    }
+
+    #[inline(never)]
+    fn read_dense(
+        &mut self,
+        rows: &Rows<'_>,
+        row: usize,
+        spare: usize,
+        diagonal: &mut Diagonal,
+    ) -> Result<()> {
+        let mut length = 0;
+        for_each_non_zero(*rows, row, |_, _| length += 1);
+        self.resize(length, spare, row)?;
+        self.first_mark = diagonal.fresh_marks(length as u32);
+        let mut position = 0;
+        for_each_non_zero(*rows, row, |index, value| {
+            diagonal.columns[index + 1].mark = self.first_mark + position as u32;
+            (self.indices[position], self.numbers[position]) = (index as u32, value);
+            position += 1;
+        });
+        Ok(())
+    }
+
+    /// A fresh mark shows a repeated index, so no row is ever sorted. Fails if an index is out of range.
+    #[inline(always)]
+    fn mark(&mut self, indices: &[u32], diagonal: &mut Diagonal) -> bool {
+        let first = diagonal.fresh_marks(indices.len() as u32);
+        let features = &mut diagonal.columns[1..];
+        for (position, &index) in indices.iter().enumerate() {
+            let Some(column) = features.get_mut(index as usize) else { return false };
+            if column.mark < first {
+                column.mark = first + position as u32;
+            } else {
+                self.add_to_earlier((column.mark - first) as usize, position);
+            }
+        }
+        self.first_mark = first;
+        true
+    }
+
+    #[cold]
+    fn add_to_earlier(&mut self, earlier: usize, later: usize) {
+        self.numbers[earlier] += std::mem::take(&mut self.numbers[later]);
+    }
+}
+
+/// `count` indices to fetch while row `row` is used: those of the next row, or from further on.
+#[inline(always)]
+pub(super) fn ahead<'a>(rows: &Rows<'a>, row: usize, count: usize) -> Option<&'a [u32]> {
+    let Rows::Sparse(rows) = rows else { return None };
+    let start = rows.row(row).0.len().max(FETCH_AHEAD);
+    rows.indices_from(row).get(start..start + count)
+}
+
+/// A row's product with the slopes that the columns hold, if its indices are in range.
+#[inline(always)]
+pub(super) fn dot(
+    indices: &[u32],
+    values: &[f64],
+    ahead: Option<&[u32]>,
+    features: &[Column],
+) -> Option<f64> {
+    let mut sum = 0.0;
+    for ((&index, value), &ahead) in indices.iter().zip(values).zip(ahead.unwrap_or(indices)) {
+        prefetch(features.as_ptr().wrapping_add(ahead as usize));
+        sum += value * features.get(index as usize)?.slope;
+    }
+    Some(sum)
+}
+
+/// Calls `visit` with the index and value of each entry of a row that is not 0.
+#[inline(always)]
+pub(super) fn for_each_non_zero(rows: Rows<'_>, row: usize, mut visit: impl FnMut(usize, f64)) {
+    let mut entry = |(index, value): (usize, f64)| {
+        if value != 0.0 {
+            visit(index, value);
+        }
+    };
+    match rows {
+        Rows::F64(matrix) => matrix.row(row).iter().copied().enumerate().for_each(entry),
+        Rows::F32(matrix) => matrix.row(row).iter().map(|&x| x.into()).enumerate().for_each(entry),
+        Rows::Sparse(sparse) => {
+            let (indices, values) = sparse.row(row);
+            indices.iter().zip(values).for_each(|(&index, &x)| entry((index as usize, x)));
+        }
+    }
+}

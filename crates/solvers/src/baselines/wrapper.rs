@@ -1,0 +1,94 @@
+//! What makes a public solver of a gradient method's private state.
+
+use crate::{Error, Method, Result};
+
+pub(super) fn check_one_target(method: Method, targets: usize) -> Result<()> {
+    let refusal = Error::Unsupported { method: method.name(), what: "several targets" };
+    if targets == 1 { Ok(()) } else { Err(refusal) }
+}
+
+/// Implements [`Build`](crate::method::Build) for a wrapper whose `new` takes what `$options`
+/// makes of the shared options, and [`Solver`] too.
+macro_rules! gradient_method {
+    ($Wrapper:ty, $with:ident, $method:ident, $options:expr, [$($honoured:literal),*]) => {
+        $crate::baselines::wrapper::forward_solver!($Wrapper, $with);
+
+        impl $crate::method::Build for $Wrapper {
+            const HONOURS: &'static [&'static str] = &[
+                "eta", "decay", "decay_delay", "average_after", "rescale", "passes", $($honoured),*
+            ];
+
+            fn from_options(
+                columns: usize,
+                targets: usize,
+                options: &$crate::Options,
+            ) -> $crate::Result<Self> {
+                $crate::baselines::wrapper::check_one_target($crate::Method::$method, targets)?;
+                Self::new(columns, $options(options)?)
+            }
+
+            fn restore(&mut self) -> bool {
+                $with!(&mut self.0, state => state.restore())
+            }
+        }
+    };
+}
+pub(super) use gradient_method;
+
+/// Implements [`Solver`] for a public wrapper. `$with!(&self.0, state => ..)` reaches its state.
+macro_rules! forward_solver {
+    ($Wrapper:ty, $with:ident) => {
+        const _: () = {
+            use $crate::{Batch, Coefficients, Method, Result, Rows, Solver};
+
+            impl Solver for $Wrapper {
+                fn method(&self) -> Method {
+                    $with!(&self.0, state => state.method())
+                }
+                fn columns(&self) -> usize {
+                    $with!(&self.0, state => state.columns())
+                }
+                fn targets(&self) -> usize {
+                    1
+                }
+                fn rows(&self) -> u64 {
+                    $with!(&self.0, state => state.rows())
+                }
+                fn learn_into(&mut self, batch: Batch<'_>, out: Option<&mut [f64]>) -> Result<()> {
+                    $with!(&mut self.0, state => state.learn_into(batch, out))
+                }
+                fn predict_into(&self, rows: Rows<'_>, out: &mut [f64]) -> Result<()> {
+                    $with!(&self.0, state => state.predict_into(rows, out))
+                }
+                fn coefficients(&self) -> Coefficients {
+                    $with!(&self.0, state => state.coefficients())
+                }
+                fn reset(&mut self) {
+                    $with!(&mut self.0, state => state.reset())
+                }
+                fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
+                    $with!(&mut self.0, state => state.start_from(slopes))
+                }
+                fn grow(&mut self, columns: usize) -> Result<()> {
+                    $with!(&mut self.0, state => state.grow(columns))
+                }
+                fn reserve(&mut self, columns: usize) -> Result<()> {
+                    $with!(&mut self.0, state => state.reserve(columns))
+                }
+                fn next_pass(&mut self) -> Result<()> {
+                    $with!(&mut self.0, state => state.next_pass())
+                }
+            }
+        };
+    };
+}
+pub(super) use forward_solver;
+
+/// Reaches the state of a wrapper that has only double precision.
+macro_rules! in_double {
+    ($value:expr, $state:ident => $body:expr) => {{
+        let $state = $value;
+        $body
+    }};
+}
+pub(super) use in_double;

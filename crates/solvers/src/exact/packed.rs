@@ -1,0 +1,250 @@
+//! One whole block, made ready for the sums of products. It needs nothing from the blocks before
+//! it, so threads can take one each.
+
+use faer::MatRef;
+use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, Column, LINE, Packing, Replaced};
+use ksgd_kernels::{Level, blas};
+
+use super::basis::Basis;
+use super::block::{Block, STRIP_NUMBERS, weight_range};
+use super::fit::is_surely_safe;
+use super::grid::{Grid, zeros};
+use super::moments::Moments;
+use super::options::Settings;
+use super::products::Products;
+use crate::numeric::aligned::Aligned;
+use crate::numeric::threads::Threads;
+use crate::rows::layout::{convert, rewrite};
+use crate::{Batch, Rows};
+
+/// Up to this many features would leave most of a line empty, so each is kept as a [`Column`].
+pub(super) const FEW_FEATURES: usize = 5;
+
+/// What the rows are measured from: the means and the basis when the sums were opened.
+#[derive(Clone, Copy)]
+pub(super) struct Frame<'a> {
+    pub level: Level,
+    pub moments: &'a Moments,
+    pub basis: &'a Basis,
+}
+
+impl Frame<'_> {
+    pub fn features(self) -> usize {
+        self.basis.features()
+    }
+
+    pub fn targets(self) -> usize {
+        self.basis.targets()
+    }
+}
+
+/// [`BLOCK_ROWS`] rows.
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    Unchecked(Batch<'a>),
+    Checked(&'a Block),
+}
+
+impl Source<'_> {
+    /// Copies column `j` of `[features targets]`.
+    fn copy_column(self, features: usize, j: usize, out: &mut Column) {
+        match self {
+            Self::Checked(block) => {
+                let lines = &block.strips()[j / LINE];
+                out.iter_mut().zip(lines).for_each(|(out, line)| *out = line[j % LINE]);
+            }
+            Self::Unchecked(Batch { targets, .. }) if j >= features => {
+                let count = targets.len() / BLOCK_ROWS;
+                let matrix = MatRef::from_row_major_slice(targets, BLOCK_ROWS, count);
+                convert(matrix.col(j - features).transpose(), out);
+            }
+            Self::Unchecked(batch) => match batch.rows {
+                Rows::F64(matrix) => convert(matrix.col(j).transpose(), out),
+                Rows::F32(matrix) => convert(matrix.col(j).transpose(), out),
+                Rows::Sparse(_) => unreachable!("sparse rows are checked one at a time"),
+            },
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Packed {
+    /// Rows that had to be laid out anew.
+    staged: Vec<f64>,
+    sums: Summands,
+}
+
+/// The scaled deviations, in the new columns.
+#[derive(Clone, Debug)]
+struct Summands {
+    /// The new columns, unless there are few features.
+    block: Block,
+    /// The residuals of the replaced columns, and then the features if they are few.
+    columns: Aligned<f64>,
+    /// The roots of what forgetting leaves of each row, and of that times its weight.
+    roots: Aligned<f64>,
+    weight: f64,
+    /// The weighted sums and squares of the deviations of `[features targets residuals]`.
+    totals: Grid,
+}
+
+impl Packed {
+    pub fn new(settings: &Settings, frame: Frame<'_>) -> Self {
+        let (features, targets) = (frame.features(), frame.targets());
+        let replaced = frame.basis.multiples.rows();
+        let (in_strips, in_columns) = match features {
+            ..=FEW_FEATURES => (0, replaced + features),
+            _ => (features + targets, replaced),
+        };
+        let mut roots = zeros(2 * BLOCK_ROWS);
+        for (age, root) in roots[..BLOCK_ROWS].iter_mut().rev().enumerate() {
+            *root = settings.decay(age).sqrt();
+        }
+        let sums = Summands {
+            block: Block::of_zeros(in_strips),
+            columns: zeros(in_columns * BLOCK_ROWS),
+            roots,
+            weight: 0.0,
+            totals: Grid::zeros(2, features + targets + replaced),
+        };
+        Self { staged: Vec::new(), sums }
+    }
+
+    /// Whether it was made for as many replaced columns.
+    pub fn suits(&self, frame: Frame<'_>) -> bool {
+        self.sums.totals.width()
+            == frame.features() + frame.targets() + frame.basis.multiples.rows()
+    }
+
+    /// Takes the rows, unless one needs a closer look: it may be refused, or has no weight.
+    pub fn try_fill(&mut self, frame: Frame<'_>, source: Source<'_>) -> bool {
+        let batch = match source {
+            Source::Unchecked(batch) => batch,
+            Source::Checked(block) => {
+                self.sums.fill(frame, source, Some(block.weights()));
+                return true;
+            }
+        };
+        let Some([lightest, heaviest]) = weight_range(batch.weights) else { return false };
+        let mut rows = batch.rows;
+        if frame.features() > FEW_FEATURES && rows.borrow::<f64>(0).is_none() {
+            self.staged.resize(BLOCK_ROWS * frame.features(), 0.0);
+            rewrite(frame.level, rows, &mut self.staged);
+            rows = MatRef::from_row_major_slice(&self.staged, BLOCK_ROWS, frame.features()).into();
+        }
+        self.sums.fill(frame, Source::Unchecked(Batch { rows, ..batch }), batch.weights);
+        // |x|² is at most 2|mean|² + 2|deviation|².
+        let (origin, oldest) = (frame.moments.origin(), self.sums.roots[0]);
+        let squares: f64 = self.totals()[1][..frame.features() + frame.targets()].iter().sum();
+        let bound = blas::dot(frame.level, origin, origin) + squares / lightest / (oldest * oldest);
+        is_surely_safe(2.0 * bound, heaviest)
+    }
+
+    pub fn weight(&self) -> f64 {
+        self.sums.weight
+    }
+
+    /// The weighted sums and squares of the deviations of `[features targets residuals]`.
+    pub fn totals(&self) -> [&[f64]; 2] {
+        [0, 1].map(|row| self.sums.totals.row(row))
+    }
+
+    /// `sums = keep · sums + X'[X Y]`, in the new columns.
+    pub fn add_products(
+        &self,
+        level: Level,
+        (sums, keep): (&mut Grid<true>, f64),
+        threads: Option<Threads>,
+        ahead: Ahead,
+    ) {
+        if sums.rows() > FEW_FEATURES {
+            return Products { level, block: &self.sums.block, keep, ahead }
+                .add_to(sums, 0, threads);
+        }
+        let columns = self.sums.columns.as_chunks::<BLOCK_ROWS>().0;
+        let (residuals, features) = columns.split_at(columns.len() - sums.rows());
+        let targets = &residuals[residuals.len() - (sums.width() - sums.rows())..];
+        for (i, left) in features.iter().enumerate() {
+            for (sum, right) in
+                sums.row_mut(i)[i..].iter_mut().zip(features[i..].iter().chain(targets))
+            {
+                *sum = keep * *sum + blas::dot(level, left, right);
+            }
+        }
+    }
+}
+
+impl Summands {
+    fn fill(&mut self, frame: Frame<'_>, source: Source<'_>, weights: Option<&[f64]>) {
+        let (level, features, targets) = (frame.level, frame.features(), frame.targets());
+        let [fading, weighted] = self.roots.as_chunks_mut::<BLOCK_ROWS>().0 else { return };
+        let scales = match weights.filter(|weights| *weights != [1.0; BLOCK_ROWS]) {
+            None => &*fading,
+            Some(weights) => {
+                let scales = weighted.iter_mut().zip(&*fading).zip(weights);
+                scales.for_each(|((scale, fading), weight)| *scale = fading * weight.sqrt());
+                &*weighted
+            }
+        };
+        self.weight = blas::dot(level, scales, scales);
+
+        let [sums, squares] = self.totals.first_rows_mut();
+        let (origin, offset) = (frame.moments.origin(), frame.moments.offset());
+        let columns = self.columns.as_chunks_mut::<BLOCK_ROWS>().0;
+        let (residuals, few) = columns.split_at_mut(frame.basis.multiples.rows());
+        let weak = residuals.len() - targets;
+        for (j, column) in (0..).zip(&mut *few).chain((features..).zip(&mut residuals[weak..])) {
+            source.copy_column(features, j, column);
+            let mean = [origin[j], offset[j]];
+            [sums[j], squares[j]] = triangle::centre_column(level, column, scales, mean);
+        }
+        if features <= FEW_FEATURES {
+            let pairs = frame.basis.replaced().zip(&mut *residuals);
+            pairs.for_each(|(replaced, residuals)| replace(level, replaced, few, residuals));
+        } else {
+            let mut rows = [&[][..]; BLOCK_ROWS];
+            let packing = Packing {
+                step: locate_rows(source, &mut rows),
+                rows: &rows,
+                features,
+                means: [origin, offset].map(|part| part.as_chunks().0),
+                scales,
+                replaced: &|index| frame.basis.get(index),
+                residuals,
+                totals: [&mut *sums, &mut *squares].map(|totals| totals.as_chunks_mut().0),
+                strips: self.block.strips_mut(),
+            };
+            triangle::pack(level, packing);
+        }
+        for (j, residuals) in (features + targets..).zip(&*residuals) {
+            [sums[j], squares[j]] = [scales, residuals].map(|by| blas::dot(level, by, residuals));
+        }
+    }
+}
+
+/// What [`triangle::pack`] does for one replaced column, for features that are kept as columns.
+fn replace(level: Level, replaced: Replaced<'_>, features: &mut [Column], residuals: &mut Column) {
+    let (earlier, own) = features.split_at_mut(replaced.column.min(features.len()));
+    own.first().into_iter().for_each(|own| *residuals = *own);
+    let terms = earlier.iter().zip(replaced.multiples);
+    terms.for_each(|(column, multiple)| blas::axpy(level, -multiple, column, residuals));
+    if let Some(own) = own.first_mut() {
+        *own = residuals.map(|residual| replaced.role.kept(residual));
+    }
+}
+
+/// Writes where each row starts, and returns the distance between its lines.
+fn locate_rows<'a>(source: Source<'a>, rows: &mut [&'a [f64]; BLOCK_ROWS]) -> usize {
+    match source {
+        Source::Checked(block) => {
+            let numbers = block.strips().as_flattened().as_flattened();
+            rows.iter_mut().enumerate().for_each(|(k, row)| *row = &numbers[k * LINE..]);
+            STRIP_NUMBERS
+        }
+        Source::Unchecked(batch) => {
+            let slices = rows.iter_mut().enumerate();
+            slices.for_each(|(k, row)| *row = batch.rows.borrow(k).unwrap_or_default());
+            LINE
+        }
+    }
+}

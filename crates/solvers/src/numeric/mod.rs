@@ -1,0 +1,6 @@
+//! What every method's arithmetic rests on: aligned memory, running means, precision and threads.
+
+pub(crate) mod aligned;
+pub(crate) mod centre;
+pub(crate) mod precision;
+pub(crate) mod threads;

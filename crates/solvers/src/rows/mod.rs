@@ -1,0 +1,365 @@
+//! Borrowed rows, and the checks that every solver makes on them.
+
+pub(crate) mod layout;
+
+use std::ops::Range;
+
+use faer::MatRef;
+use ksgd_kernels::Real;
+
+use crate::error::check_length;
+use crate::rows::layout::convert;
+use crate::{Error, Fault, Result};
+
+/// The widest model that sparse indices, names or ids may ask for.
+pub(crate) const MOST_COLUMNS: usize = 1 << 30;
+pub(crate) const LARGEST_WEIGHT: f64 = 1e100;
+
+/// Borrowed rows of features.
+///
+/// A slice, array or `Vec` converts to one row, and a faer view of any layout to its rows.
+#[derive(Clone, Copy, Debug)]
+pub enum Rows<'a> {
+    /// Dense, in double precision.
+    F64(MatRef<'a, f64>),
+    /// Dense, in single precision.
+    F32(MatRef<'a, f32>),
+    /// Sparse.
+    Sparse(SparseRows<'a>),
+}
+
+/// `f32` or `f64`, as the numbers of dense [`Rows`].
+pub trait Element: Real {
+    #[doc(hidden)]
+    fn wrap(matrix: MatRef<'_, Self>) -> Rows<'_>;
+    #[doc(hidden)]
+    fn unwrap(rows: Rows<'_>) -> Option<MatRef<'_, Self>>;
+}
+
+macro_rules! element {
+    ($($T:ty: $Variant:ident),*) => {$(
+        impl Element for $T {
+            #[inline(always)]
+            fn wrap(matrix: MatRef<'_, Self>) -> Rows<'_> {
+                Rows::$Variant(matrix)
+            }
+            #[inline(always)]
+            fn unwrap(rows: Rows<'_>) -> Option<MatRef<'_, Self>> {
+                if let Rows::$Variant(matrix) = rows { Some(matrix) } else { None }
+            }
+        }
+    )*};
+}
+element!(f32: F32, f64: F64);
+
+impl<'a> Rows<'a> {
+    /// Rows of `columns` numbers each, stored one after another.
+    ///
+    /// # Errors
+    /// [`Error::Length`] if the last row is incomplete.
+    pub fn dense<T: Element>(values: &'a [T], columns: usize) -> Result<Self> {
+        let rows = values.len().checked_div(columns).unwrap_or(0);
+        if rows * columns != values.len() {
+            check_length("values in the last row", columns, values.len() - rows * columns)?;
+        }
+        Ok(MatRef::from_row_major_slice(values, rows, columns).into())
+    }
+
+    /// How many rows there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::F64(matrix) => matrix.nrows(),
+            Self::F32(matrix) => matrix.nrows(),
+            Self::Sparse(sparse) => sparse.offsets.map_or(1, |offsets| offsets.len() - 1),
+        }
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The width of dense rows. Sparse rows have none.
+    #[inline]
+    pub fn columns(&self) -> Option<usize> {
+        match self {
+            Self::F64(matrix) => Some(matrix.ncols()),
+            Self::F32(matrix) => Some(matrix.ncols()),
+            Self::Sparse(_) => None,
+        }
+    }
+
+    /// Some of the rows.
+    ///
+    /// # Panics
+    /// If the range passes the last row.
+    #[inline]
+    #[must_use]
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        match *self {
+            Self::F64(matrix) => Self::F64(matrix.subrows(range.start, range.len())),
+            Self::F32(matrix) => Self::F32(matrix.subrows(range.start, range.len())),
+            Self::Sparse(sparse) => Self::Sparse(sparse.slice(range)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn check_columns(&self, columns: usize) -> Result<()> {
+        self.columns().map_or(Ok(()), |found| check_length("columns", columns, found))
+    }
+
+    /// Row `row` where it lies, if it is a contiguous slice of `T`.
+    #[inline(always)]
+    pub(crate) fn borrow<T: Element>(&self, row: usize) -> Option<&'a [T]> {
+        T::unwrap(*self)?.row(row).try_as_row_major().map(|values| values.as_slice())
+    }
+
+    /// The scratch for [`dense_row`](Self::dense_row): empty if every row can be borrowed.
+    #[inline(always)]
+    pub(crate) fn scratch<T: Element>(&self, columns: usize) -> Vec<T> {
+        vec![T::ZERO; if self.is_empty() || self.borrow::<T>(0).is_some() { 0 } else { columns }]
+    }
+
+    /// Row `row` as a dense slice of `T`, written to `scratch` (as wide as the model) if need be.
+    #[inline(always)]
+    pub(crate) fn dense_row<'s, T: Element>(
+        &self,
+        row: usize,
+        scratch: &'s mut [T],
+    ) -> Result<&'s [T]>
+    where
+        'a: 's,
+    {
+        match self.borrow(row) {
+            Some(values) => Ok(values),
+            None => self.copy_row(row, scratch).map(|()| &*scratch),
+        }
+    }
+
+    /// Writes row `row` to `out`, which is as wide as the model.
+    pub(crate) fn copy_row<T: Element>(&self, row: usize, out: &mut [T]) -> Result<()> {
+        match self {
+            Self::F64(matrix) => convert(matrix.row(row), out),
+            Self::F32(matrix) => convert(matrix.row(row), out),
+            Self::Sparse(sparse) => {
+                out.fill(T::ZERO);
+                let (indices, values) = sparse.checked_row(row, out.len())?;
+                for (&index, &value) in indices.iter().zip(values) {
+                    out[index as usize] += T::from_f64(value);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The error for a row whose sums came out non-finite or huge: it names the first value that
+    /// is not finite, or else the largest. Solvers look at single values only then.
+    #[cold]
+    pub(crate) fn blame(&self, row: usize) -> Error {
+        fn worst(entries: impl Iterator<Item = (usize, f64)>) -> Option<(usize, f64)> {
+            entries.reduce(|worst, next| {
+                let keep = !worst.1.is_finite() || next.1.abs() <= worst.1.abs();
+                if keep { worst } else { next }
+            })
+        }
+        let worst = match self {
+            Self::F64(matrix) => worst(matrix.row(row).iter().copied().enumerate()),
+            Self::F32(matrix) => worst(matrix.row(row).iter().map(|&x| x.into()).enumerate()),
+            Self::Sparse(sparse) => {
+                let (indices, values) = sparse.row(row);
+                worst(indices.iter().map(|&index| index as usize).zip(values.iter().copied()))
+            }
+        };
+        let value = worst.map_or(0.0, |(_, value)| value);
+        let fault =
+            if value.is_finite() { Fault::Overflow(value) } else { Fault::NotFinite(value) };
+        Error::Row { row, column: worst.map(|(column, _)| column), fault }
+    }
+}
+
+impl<'a, T: Element> From<MatRef<'a, T>> for Rows<'a> {
+    #[inline]
+    fn from(matrix: MatRef<'a, T>) -> Self {
+        T::wrap(matrix)
+    }
+}
+
+impl<'a, T: Element> From<&'a [T]> for Rows<'a> {
+    #[inline]
+    fn from(row: &'a [T]) -> Self {
+        MatRef::from_row_major_slice(row, 1, row.len()).into()
+    }
+}
+
+impl<'a, T: Element, const N: usize> From<&'a [T; N]> for Rows<'a> {
+    #[inline]
+    fn from(row: &'a [T; N]) -> Self {
+        row.as_slice().into()
+    }
+}
+
+impl<'a, T: Element> From<&'a Vec<T>> for Rows<'a> {
+    #[inline]
+    fn from(row: &'a Vec<T>) -> Self {
+        row.as_slice().into()
+    }
+}
+
+impl<'a> From<SparseRows<'a>> for Rows<'a> {
+    fn from(rows: SparseRows<'a>) -> Self {
+        Self::Sparse(rows)
+    }
+}
+
+/// Sparse rows in compressed (CSR) form. Indices may come in any order, and repeated ones add up.
+#[derive(Clone, Copy, Debug)]
+pub struct SparseRows<'a> {
+    /// `None` stands for one row of all the entries.
+    offsets: Option<&'a [usize]>,
+    indices: &'a [u32],
+    values: &'a [f64],
+}
+
+impl<'a> SparseRows<'a> {
+    /// Row `i` has the entries `offsets[i]..offsets[i + 1]` of `indices` and `values`.
+    ///
+    /// # Errors
+    /// [`Error::Length`] if the three slices do not fit together.
+    pub fn new(offsets: &'a [usize], indices: &'a [u32], values: &'a [f64]) -> Result<Self> {
+        let Some(&end) = offsets.last() else {
+            return Err(Error::Length { what: "or more sparse offsets", expected: 1, found: 0 });
+        };
+        if let Some(pair) = offsets.windows(2).find(|pair| pair[0] > pair[1]) {
+            check_length("or more as the next sparse offset", pair[0], pair[1])?;
+        }
+        check_length("or more sparse entries", end.max(indices.len()), indices.len())?;
+        Ok(Self { offsets: Some(offsets), ..Self::one(indices, values)? })
+    }
+
+    /// A single row.
+    ///
+    /// # Errors
+    /// [`Error::Length`] if the slices differ in length.
+    pub fn one(indices: &'a [u32], values: &'a [f64]) -> Result<Self> {
+        check_length("sparse values", indices.len(), values.len())?;
+        Ok(Self { offsets: None, indices, values })
+    }
+
+    /// The indices and values of row `row`.
+    ///
+    /// # Panics
+    /// If there is no such row.
+    #[inline]
+    pub fn row(&self, row: usize) -> (&'a [u32], &'a [f64]) {
+        let whole = [0, self.indices.len()];
+        let offsets = self.offsets.unwrap_or(&whole);
+        let entries = offsets[row]..offsets[row + 1];
+        (&self.indices[entries.clone()], &self.values[entries])
+    }
+
+    /// The indices of row `row` and of all that follow it.
+    #[inline]
+    pub(crate) fn indices_from(&self, row: usize) -> &'a [u32] {
+        &self.indices[self.offsets.map_or(0, |offsets| offsets[row])..]
+    }
+
+    /// [`row`](Self::row), if all its indices are below `columns`.
+    #[inline]
+    pub(crate) fn checked_row(&self, row: usize, columns: usize) -> Result<(&'a [u32], &'a [f64])> {
+        let (indices, values) = self.row(row);
+        match indices.iter().copied().max().map(|largest| largest as usize) {
+            Some(column) if column >= columns => Err(Error::Row {
+                row,
+                column: Some(column),
+                fault: Fault::ColumnOutOfRange(columns),
+            }),
+            _ => Ok((indices, values)),
+        }
+    }
+
+    fn slice(self, range: Range<usize>) -> Self {
+        match self.offsets {
+            None if range == (0..1) => self,
+            offsets => {
+                Self { offsets: Some(&offsets.unwrap_or(&[0, 0])[range.start..=range.end]), ..self }
+            }
+        }
+    }
+}
+
+/// Rows with their targets and, optionally, their weights.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    /// The features.
+    pub rows: Rows<'a>,
+    /// The targets, those of one row together.
+    pub targets: &'a [f64],
+    /// One weight a row; `None` weighs each as 1. A row of weight 0 is checked and predicted, but
+    /// neither learned nor counted.
+    pub weights: Option<&'a [f64]>,
+}
+
+impl<'a> Batch<'a> {
+    /// A batch with equal weights.
+    #[inline]
+    pub fn new(rows: impl Into<Rows<'a>>, targets: &'a [f64]) -> Self {
+        Self { rows: rows.into(), targets, weights: None }
+    }
+
+    /// The same batch with these weights.
+    #[must_use]
+    pub fn weighted(self, weights: &'a [f64]) -> Self {
+        Self { weights: Some(weights), ..self }
+    }
+
+    /// Some of the rows, with their targets and weights.
+    ///
+    /// # Panics
+    /// If the range passes the last row or the last weight.
+    #[must_use]
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let targets = self.targets.len().checked_div(self.rows.len()).unwrap_or(0);
+        Self {
+            targets: &self.targets[range.start * targets..range.end * targets],
+            weights: self.weights.map(|weights| &weights[range.clone()]),
+            rows: self.rows.slice(range),
+        }
+    }
+
+    /// Checks every length against a model's shape.
+    #[inline]
+    pub(crate) fn check_shape(
+        &self,
+        columns: usize,
+        targets: usize,
+        predictions: Option<&[f64]>,
+    ) -> Result<()> {
+        let rows = self.rows.len();
+        self.rows.check_columns(columns)?;
+        check_length("targets", rows * targets, self.targets.len())?;
+        check_length("weights", rows, self.weights.map_or(rows, <[f64]>::len))?;
+        predictions
+            .map_or(Ok(()), |out| check_length("prediction slots", rows * targets, out.len()))
+    }
+
+    /// The `targets` targets and the weight of row `row`, if a solver working in `T` can use them.
+    #[inline(always)]
+    pub(crate) fn labels<T: Real>(&self, row: usize, targets: usize) -> Result<(&'a [f64], f64)> {
+        let weight = self.weights.map_or(1.0, |weights| weights[row]);
+        if !(0.0..=LARGEST_WEIGHT).contains(&weight) {
+            return Err(Fault::Weight(weight).at(row));
+        }
+        let values = &self.targets[row * targets..][..targets];
+        match values.iter().find(|&&y| !is_safe::<T>(y * y * weight.max(1.0))) {
+            Some(&target) => Err(Fault::Target(target).at(row)),
+            None => Ok((values, weight)),
+        }
+    }
+}
+
+/// Whether a sum of squares is neither NaN nor near overflow in `T`.
+#[inline(always)]
+pub(crate) fn is_safe<T: Real>(squares: f64) -> bool {
+    squares < T::HUGE
+}
