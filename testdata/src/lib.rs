@@ -1,14 +1,18 @@
 //! Generated and real data sets for tests, examples and benchmarks.
 
+mod batch_fit;
 mod generated;
 mod nist;
 mod real;
 mod sparse;
+mod untidy;
 
+pub use batch_fit::BatchFit;
 pub use generated::{gaussian, line, noisy_plane, normals, plane};
 pub use nist::{Certified, nist};
 pub use real::{DENSE_SETS, load, shared_dir};
 pub use sparse::{SparseTable, load_reviews, sparse_text};
+pub use untidy::{Kind, Untidy, seeds};
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
