@@ -14,6 +14,7 @@
 pub mod blas;
 pub mod centre;
 pub mod descent;
+mod exponential;
 pub mod givens;
 pub mod jacobi;
 mod level;

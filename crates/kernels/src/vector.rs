@@ -144,6 +144,12 @@ impl<T: Real, S: Simd> Vector<T, S> {
         T::lanes_any_greater(self.0, [self.1, other.1])
     }
 
+    /// `value` in every lane of a register of the same level.
+    #[inline(always)]
+    pub fn constant(self, value: T) -> Self {
+        Self::splat(self.0, value)
+    }
+
     /// The sum of the lanes.
     #[inline(always)]
     pub fn sum(self) -> T {
@@ -160,6 +166,17 @@ impl<T: Real, S: Simd> Vector<T, S> {
     #[inline(always)]
     pub fn sum_of([a, b, c, d]: [Self; 4]) -> T {
         ((a + b) + (c + d)).sum()
+    }
+}
+
+impl<S: Simd> Vector<f64, S> {
+    /// Changes the bits of each lane. pulp has no 64-bit shifts, but the compiler finds them.
+    #[inline(always)]
+    pub(crate) fn map_bits(mut self, change: impl Fn(u64) -> u64) -> Self {
+        for bits in bytemuck::cast_slice_mut(core::slice::from_mut(&mut self.1)) {
+            *bits = change(*bits);
+        }
+        self
     }
 }
 

@@ -1,5 +1,6 @@
 //! The kernels against plain loops, at every level, length and alignment.
 
+mod exponential;
 mod sketch;
 
 use ksgd_kernels::reduced::fused::{self, NewRow, Order, Pending, State};
