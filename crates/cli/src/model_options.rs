@@ -43,6 +43,8 @@ fn argument(option: &OptionInfo) -> Arg {
         OptionKind::Number => argument.value_name("X"),
         OptionKind::NumberOrAuto => argument.value_name("X|auto"),
         OptionKind::Choice(words) => argument.value_name(words.join("|")),
+        OptionKind::List => argument.value_name("A,B"),
+        _ => argument.value_name("TEXT"),
     }
 }
 

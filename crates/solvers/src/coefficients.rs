@@ -21,6 +21,20 @@ impl Coefficients {
         let columns = self.slopes.len() / self.intercepts.len();
         &self.slopes[target * columns..][..columns]
     }
+
+    /// The same with slopes of 0 for further columns, up to `columns`.
+    pub(crate) fn widened(self, columns: usize) -> Self {
+        let targets = self.intercepts.len();
+        if self.slopes.len() == targets * columns {
+            return self;
+        }
+        let mut slopes = vec![0.0; targets * columns];
+        for target in 0..targets {
+            let known = self.slopes_of(target);
+            slopes[target * columns..][..known.len()].copy_from_slice(known);
+        }
+        Self { slopes, ..self }
+    }
 }
 
 /// Checks slopes that a solver is to start from.

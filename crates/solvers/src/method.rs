@@ -1,16 +1,12 @@
-//! The table of methods.
-
-mod engine;
+//! The names of the methods.
 
 use std::fmt;
 use std::str::FromStr;
 
-pub(crate) use engine::{Build, Engine, Kind};
-
 use crate::{Error, Options, Result};
 
 macro_rules! methods {
-    ($($(#[doc = $help:literal])+ $Variant:ident = $name:literal => [$($Solver:ident),*],)*) => {
+    ($($(#[doc = $help:literal])+ $Variant:ident = $name:literal,)*) => {
         /// A way to fit the model.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
@@ -27,42 +23,35 @@ macro_rules! methods {
             pub fn help(self) -> &'static str {
                 [$(concat!($($help),+)),*][self as usize].trim()
             }
-
-            pub(crate) fn kinds(self) -> &'static [Kind] {
-                match self {
-                    $(Self::$Variant => const { &[$(Kind::of::<crate::$Solver>()),*] },)*
-                }
-            }
         }
     };
 }
 
-// Each method lists its solver, then the one for sparse rows if that is another.
 methods! {
     /// `full` up to 4,096 columns; beyond, `sketch` for dense and `reduced` for sparse rows.
-    Auto = "auto" => [],
+    Auto = "auto",
     /// Full k-SGD: exact least squares or ridge, with statistics.
-    Full = "full" => [FullKsgd],
+    Full = "full",
     /// Reduced-memory k-SGD: a diagonal plus the last `memory` rows.
-    Reduced = "reduced" => [ReducedKsgd, SparseReducedKsgd],
+    Reduced = "reduced",
     /// A diagonal plus the `memory` strongest directions.
-    Sketch = "sketch" => [SketchedKsgd],
+    Sketch = "sketch",
     /// Stochastic gradient descent.
-    Sgd = "sgd" => [Sgd, SparseSgd],
+    Sgd = "sgd",
     /// Diagonal AdaGrad.
-    AdaGrad = "adagrad" => [AdaGrad, SparseAdaGrad],
+    AdaGrad = "adagrad",
     /// Full-matrix AdaGrad.
-    AdaFull = "ada-full" => [AdaFull],
+    AdaFull = "ada-full",
     /// Full-matrix AdaGrad with a low-rank step.
-    AdaLr = "ada-lr" => [AdaLr],
+    AdaLr = "ada-lr",
     /// AdaGrad on a random projection of the gradients.
-    RadaGrad = "radagrad" => [RadaGrad],
+    RadaGrad = "radagrad",
     /// RadaGrad with variance reduction.
-    RadaVr = "rada-vr" => [RadaVr],
+    RadaVr = "rada-vr",
     /// The stochastic quasi-Newton method of Byrd, Hansen, Nocedal and Singer.
-    Sqn = "sqn" => [Sqn],
+    Sqn = "sqn",
     /// Online L-BFGS.
-    Olbfgs = "olbfgs" => [Olbfgs],
+    Olbfgs = "olbfgs",
 }
 
 impl Method {
@@ -71,10 +60,9 @@ impl Method {
         Self::NAMES[self as usize]
     }
 
-    /// The solver for dense or for sparse rows.
-    pub(crate) fn kind(self, sparse: bool) -> Result<&'static Kind> {
-        let kind = if sparse { self.kinds().last() } else { self.kinds().first() };
-        kind.ok_or_else(|| Error::option("method", format!("{self} has no solver")))
+    /// How many times the rows are read unless `passes` says otherwise.
+    pub(crate) fn default_passes(self) -> usize {
+        if self == Self::RadaVr { 30 } else { 1 }
     }
 }
 

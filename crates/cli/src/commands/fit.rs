@@ -162,6 +162,9 @@ impl<'a> Run<'a> {
 
     fn learn(&mut self, model: &mut Model, input: Input, sources: &Sources<'_>) -> Result<()> {
         check_rereading(model, sources)?;
+        if !sources.has_a_pipe() {
+            model.regression.begin_fit();
+        }
         model.regression.track_error(sources.console.is_live() || self.args.plot.is_some());
         let begun = input.fingerprint().map(|fingerprint| self.begin_file(model, fingerprint));
         let learned = begun.map_or(0, |file| model.recipe.files_begun[file].rows);

@@ -198,14 +198,15 @@ impl Encoder {
     /// The rows of the part that was prepared last.
     pub fn rows<'a>(&'a self, batch: &'a Batch) -> ksgd::Batch<'a> {
         let Part { kept, targets, weights, .. } = &self.part;
-        let rows = match self.form {
+        let rows: ksgd::Rows<'a> = match self.form {
             Form::Numbers => self.part.numeric(&self.shape, batch).into(),
             Form::Dense { width } => {
                 MatRef::from_row_major_slice(&self.dense, kept.len(), width).into()
             }
             Form::Sparse => self.sparse.rows().into(),
         };
-        ksgd::Batch { rows, targets, weights: self.shape.has_weight.then_some(weights) }
+        let batch = ksgd::Batch::new(rows, targets);
+        if self.shape.has_weight { batch.weighted(weights) } else { batch }
     }
 
     /// The model's complaint about a row of the part, in terms of the file.

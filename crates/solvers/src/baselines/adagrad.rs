@@ -37,7 +37,7 @@ impl AdaGrad {
     }
 }
 
-gradient_method!(AdaGrad, either_precision, AdaGrad, from_options, ["precision"]);
+gradient_method!(AdaGrad, either_precision, AdaGrad, from_options);
 
 pub(super) fn from_options(options: &Options) -> Result<StepOptions> {
     StepOptions::from_options(options, Schedule::CONSTANT)

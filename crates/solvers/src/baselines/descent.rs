@@ -19,7 +19,7 @@ pub(super) trait Rule<T: Element>: Stepper<T> + Sized + Debug + Send + Sync {
     /// A copy for more columns, which have been 0 so far.
     fn widened(&self, wider: usize) -> Result<Self>;
 
-    /// As [`Build::restore`](crate::method::Build::restore).
+    /// Rebuilds what a file leaves out, and says whether the state fits together.
     fn restore(&mut self, columns: usize) -> bool;
 }
 

@@ -60,7 +60,7 @@ impl AdaFull {
     }
 }
 
-gradient_method!(AdaFull, in_double, AdaFull, adagrad::from_options, []);
+gradient_method!(AdaFull, in_double, AdaFull, adagrad::from_options);
 
 /// ADA-LR: [`AdaFull`] with a randomised rank-τ decomposition of `G`. A row costs O(τ p²), for at
 /// most 4,096 columns.
@@ -79,7 +79,7 @@ impl AdaLr {
     }
 }
 
-gradient_method!(AdaLr, in_double, AdaLr, from_options, ["memory", "correction", "seed"]);
+gradient_method!(AdaLr, in_double, AdaLr, from_options);
 
 /// RadaGrad: AdaGrad on a random projection of `G`, which is never formed. A row costs
 /// O(τ p + τ³), and the memory is O(τ p).
@@ -109,7 +109,7 @@ impl RadaGrad {
     }
 }
 
-gradient_method!(RadaGrad, in_double, RadaGrad, from_options, ["memory", "correction", "seed"]);
+gradient_method!(RadaGrad, in_double, RadaGrad, from_options);
 
 /// The step under a [`Metric`].
 #[derive(Clone, Debug)]

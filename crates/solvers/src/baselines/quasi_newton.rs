@@ -73,8 +73,7 @@ macro_rules! quasi_newton {
         }
 
         gradient_method!(
-            $Wrapper, either_precision, $Wrapper, from_options, ["precision", "memory", "batch_size"]
-        );
+            $Wrapper, either_precision, $Wrapper, from_options);
     )*};
 }
 quasi_newton!(Sqn, Olbfgs);

@@ -8,7 +8,7 @@ use super::stack::Stack;
 use super::wrapper::check_one_target;
 use super::{LowRankOptions, RadaGrad, adagrad, matrix_ada, sgd};
 use crate::error::check_length;
-use crate::method::Build;
+use crate::learner::{Learner, Shape, postcard_state};
 use crate::rows::is_safe;
 use crate::{Batch, Coefficients, Error, Fault, Method, Options, Result, Rows, Solver};
 
@@ -274,12 +274,8 @@ impl Solver for RadaVr {
     }
 }
 
-impl Build for RadaVr {
-    const HONOURS: &'static [&'static str] =
-        &["eta", "rescale", "passes", "memory", "correction", "seed"];
-    const PASSES: usize = 30;
-
-    fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
+impl Learner for RadaVr {
+    fn build(Shape { columns, targets, .. }: Shape, options: &Options) -> Result<Self> {
         check_one_target(Method::RadaVr, targets)?;
         if let Some(passes) = options.passes.filter(|&passes| passes < FEWEST_PASSES) {
             let reason = format!("rada-vr needs at least {FEWEST_PASSES}, not {passes}");
@@ -288,11 +284,11 @@ impl Build for RadaVr {
         Self::new(columns, matrix_ada::from_options(options)?)
     }
 
-    fn restore(&mut self) -> bool {
-        let fits = self.inner.restore()
-            && self.vectors.has_shape(3, self.columns())
-            && self.pass_rows <= self.pass_length();
-        self.copy = vec![0.0; if fits { self.columns() } else { 0 }];
+    postcard_state!(solver => {
+        let fits = solver.inner.0.restore()
+            && solver.vectors.has_shape(3, solver.columns())
+            && solver.pass_rows <= solver.pass_length();
+        solver.copy = vec![0.0; if fits { solver.columns() } else { 0 }];
         fits
-    }
+    });
 }

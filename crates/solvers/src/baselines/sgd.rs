@@ -42,7 +42,7 @@ impl Sgd {
     }
 }
 
-gradient_method!(Sgd, either_precision, Sgd, from_options, ["precision"]);
+gradient_method!(Sgd, either_precision, Sgd, from_options);
 
 pub(super) fn from_options(options: &Options) -> Result<SgdOptions> {
     StepOptions::from_options(options, SCHEDULE)

@@ -52,7 +52,7 @@ macro_rules! sparse_method {
             }
         }
 
-        gradient_method!($Wrapper, in_double, $method, $options, []);
+        gradient_method!($Wrapper, in_double, $method, $options);
     };
 }
 sparse_method!(SparseSgd, Sgd, sgd::from_options);

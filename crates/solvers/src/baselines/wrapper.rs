@@ -7,29 +7,19 @@ pub(super) fn check_one_target(method: Method, targets: usize) -> Result<()> {
     if targets == 1 { Ok(()) } else { Err(refusal) }
 }
 
-/// Implements [`Build`](crate::method::Build) for a wrapper whose `new` takes what `$options`
+/// Implements [`Learner`](crate::learner::Learner) for a wrapper whose `new` takes what `$options`
 /// makes of the shared options, and [`Solver`] too.
 macro_rules! gradient_method {
-    ($Wrapper:ty, $with:ident, $method:ident, $options:expr, [$($honoured:literal),*]) => {
+    ($Wrapper:ty, $with:ident, $method:ident, $options:expr) => {
         $crate::baselines::wrapper::forward_solver!($Wrapper, $with);
 
-        impl $crate::method::Build for $Wrapper {
-            const HONOURS: &'static [&'static str] = &[
-                "eta", "decay", "decay_delay", "average_after", "rescale", "passes", $($honoured),*
-            ];
-
-            fn from_options(
-                columns: usize,
-                targets: usize,
-                options: &$crate::Options,
-            ) -> $crate::Result<Self> {
-                $crate::baselines::wrapper::check_one_target($crate::Method::$method, targets)?;
-                Self::new(columns, $options(options)?)
+        impl $crate::learner::Learner for $Wrapper {
+            fn build(shape: $crate::learner::Shape, options: &$crate::Options) -> $crate::Result<Self> {
+                $crate::baselines::wrapper::check_one_target($crate::Method::$method, shape.targets)?;
+                Self::new(shape.columns, $options(options)?)
             }
 
-            fn restore(&mut self) -> bool {
-                $with!(&mut self.0, state => state.restore())
-            }
+            $crate::learner::postcard_state!(solver => $with!(&mut solver.0, state => state.restore()));
         }
     };
 }

@@ -40,7 +40,6 @@ pub enum Naming {
 }
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Columns {
     Positions(usize),
     Names(Set<Box<str>>),

@@ -45,11 +45,14 @@ use self::stop::Stop;
 use self::window::Window;
 use crate::coefficients::check_start;
 use crate::error::check_length;
-use crate::method::Build;
+use crate::learner::{Learner, Shape, postcard_state};
 use crate::numeric::centre::Centre;
 use crate::numeric::threads::Threads;
 use crate::predict::Predictor;
-use crate::{Batch, Coefficients, Error, Method, Options, Result, Rows, Solver};
+use crate::{
+    Batch, Coefficients, Error, Interval, LinearModel, Method, Options, Result, Rows, Solver,
+    Statistics,
+};
 
 /// Exact least squares or ridge from one pass, with its statistics, in O(p²) memory.
 ///
@@ -271,40 +274,61 @@ impl Solver for FullKsgd {
     }
 }
 
-impl Build for FullKsgd {
-    const HONOURS: &'static [&'static str] =
-        &["alpha", "prior", "gamma", "forgetting", "half_life", "window", "stop_trace"];
-
-    fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
+impl Learner for FullKsgd {
+    fn build(Shape { columns, targets, .. }: Shape, options: &Options) -> Result<Self> {
         Self::new(columns, FullOptions::from_shared(targets, options)?)
     }
 
-    fn restore(&mut self) -> bool {
-        let (columns, targets) = (self.columns(), self.targets());
-        let Settings { alpha, forgetting, window, ref start, .. } = self.settings;
+    fn model(&self) -> Result<LinearModel> {
+        self.check_memory_to_read(0)?;
+        let solution = self.solution();
+        LinearModel::through(&solution.centre, &solution.slopes, solution.stride)
+    }
+
+    fn solves_on_read(&self) -> bool {
+        true
+    }
+
+    fn write_coefficients(&self, out: &mut [f64]) -> Result<()> {
+        self.coefficients_into(out)
+    }
+
+    fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {
+        self.check_memory_to_read(0)?;
+        let is_penalised = self.alphas().iter().any(|&alpha| alpha > 0.0);
+        self.statistics_without(if is_penalised { &[] } else { redundant }, level)
+    }
+
+    fn intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
+        self.predict_intervals(rows, level)
+    }
+
+    postcard_state!(solver => {
+        let (columns, targets) = (solver.columns(), solver.targets());
+        let Settings { alpha, forgetting, window, ref start, .. } = solver.settings;
         let width = columns + targets;
-        let stop_trace = self.stop.as_ref().map(|stop| stop.limit);
+        let stop_trace = solver.stop.as_ref().map(|stop| stop.limit);
         let options =
             FullOptions { targets, alpha, forgetting, window, stop_trace, ..Default::default() };
         options.check().and_then(|()| check_size(columns, targets, window)).is_ok()
             && (start.has_shape(0, columns) || start.has_shape(targets, columns))
-            && self.fit.rows < 1 << 62
-            && self.fit.moments.table.has_shape(3, width)
-            && self.fit.factor.has_shape(columns, targets)
-            && self.fit.tracker.iter().all(|tracker| tracker.factor.has_shape(columns, targets))
-            && self.gram.iter().all(|gram| gram.is_consistent(columns, targets))
-            && self.waiting.width() == width
-            && self.waiting.len() < self.block_rows().unwrap_or(1)
-            && (self.gram.is_none() || self.block_rows() == Some(BLOCK_ROWS))
-            && self.sparse.is_consistent(columns, targets)
-            && (self.sparse.rows() == 0 || self.can_queue())
-            && match (&self.window, window) {
-                (Some(window), Some(size)) => window.is_consistent(size, &self.fit),
+            && solver.fit.rows < 1 << 62
+            && solver.fit.moments.table.has_shape(3, width)
+            && solver.fit.factor.has_shape(columns, targets)
+            && solver.fit.tracker.iter().all(|tracker| tracker.factor.has_shape(columns, targets))
+            && solver.gram.iter().all(|gram| gram.is_consistent(columns, targets))
+            && solver.waiting.width() == width
+            && solver.waiting.len() < solver.block_rows().unwrap_or(1)
+            && (solver.gram.is_none() || solver.block_rows() == Some(BLOCK_ROWS))
+            && solver.sparse.is_consistent(columns, targets)
+            && (solver.sparse.rows() == 0 || solver.can_queue())
+            && match (&solver.window, window) {
+                (Some(window), Some(size)) => window.is_consistent(size, &solver.fit),
                 (window, size) => window.is_none() && size.is_none(),
             }
-    }
+    });
 
-    fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
+    fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         check_size(columns, self.targets(), self.settings.window)?;
         let mut sources = vec![None; columns];
         positions

@@ -1,76 +1,313 @@
-//! Choosing the method, and refusing options that it cannot honour.
+//! The default method: exact while the rows are narrow enough, and then a wide method.
 
-use crate::method::Engine;
+use std::borrow::Cow;
+
+use super::learners::{AnyLearner, Kind, dense_and_sparse};
+use super::undecided::Undecided;
+use crate::learner::{Learner, Pass, Shape};
 use crate::numeric::threads::Threads;
-use crate::{Error, FullKsgd, Method, Options, Result, SketchedKsgd, SparseReducedKsgd};
+#[cfg(feature = "save")]
+use crate::save::{Reader, Writer, needs_later_release};
+use crate::{
+    Batch, Coefficients, Error, FullKsgd, Interval, LinearModel, Method, Options, Result, Rows,
+    SketchedKsgd, Solver, SparseReducedKsgd, Statistics,
+};
 
-/// The most columns for which `auto` is `full`.
-const EXACT_COLUMNS: usize = 4096;
+/// The most columns for which `auto` is exact.
+pub(super) const EXACT_COLUMNS: usize = 4096;
 
-/// The method that runs on rows of this width and kind.
-pub(super) fn choose(options: &Options, columns: usize, sparse: bool) -> Method {
-    match options.method {
-        Method::Auto if columns <= EXACT_COLUMNS => Method::Full,
-        Method::Auto if sparse => Method::Reduced,
-        Method::Auto => Method::Sketch,
-        method => method,
+/// It only ever moves down this list.
+#[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each model, in a box")]
+pub(super) enum Auto {
+    /// A sparse stream that is still gaining columns.
+    Undecided(Box<Undecided>),
+    Exact(FullKsgd),
+    Sketch(SketchedKsgd),
+    Sparse(SparseReducedKsgd),
+}
+
+/// The options for `kind`, if it can honour them.
+fn options_for(kind: Kind, options: &Options) -> Result<Options> {
+    let mut options = Options { method: kind.method(), ..options.clone() };
+    let range = if kind == Kind::Full { "up to" } else { "beyond" };
+    if kind == Kind::Full {
+        options.passes = None;
+    }
+    let refuser = format!("auto is {} {range} {EXACT_COLUMNS} columns, which", options.method);
+    kind.check(&options, &refuser).map(|()| options)
+}
+
+impl Auto {
+    /// The learner that answers reads.
+    #[inline(always)]
+    pub fn active(&self) -> &dyn Learner {
+        match self {
+            Self::Undecided(both) => both.active(),
+            Self::Exact(exact) => exact,
+            Self::Sketch(sketch) => sketch,
+            Self::Sparse(sparse) => sparse,
+        }
+    }
+
+    /// The one learner that is left once it stops waiting for more columns.
+    fn decide(&mut self) -> Result<&mut dyn Learner> {
+        if let Self::Undecided(both) = self {
+            *self = Self::Exact(both.take_exact()?);
+        }
+        Ok(match self {
+            Self::Undecided(_) => unreachable!("it was just decided"),
+            Self::Exact(exact) => exact,
+            Self::Sketch(sketch) => sketch,
+            Self::Sparse(sparse) => sparse,
+        })
+    }
+
+    /// As it would be after [`decide`](Self::decide).
+    pub fn decided(&self) -> Result<Cow<'_, Self>> {
+        let mut decided = Cow::Borrowed(self);
+        if let Self::Undecided(_) = self {
+            decided.to_mut().decide()?;
+        }
+        Ok(decided)
+    }
+
+    /// The learner that it has become, on its own.
+    pub fn into_chosen(self) -> AnyLearner {
+        match self {
+            Self::Undecided(both) => both.into_sparse().into(),
+            Self::Exact(exact) => exact.into(),
+            Self::Sketch(sketch) => sketch.into(),
+            Self::Sparse(sparse) => sparse.into(),
+        }
+    }
+
+    /// The wide method that goes on from what `exact` has learned.
+    fn turned_wide(exact: &FullKsgd, sparse: bool, options: &Options) -> Result<Self> {
+        let options =
+            options_for(if sparse { Kind::SparseReduced } else { Kind::Sketch }, options)?;
+        let (centre, slopes, squares) = exact.handover();
+        if sparse {
+            SparseReducedKsgd::take_over(&options, &centre, &slopes, &squares).map(Self::Sparse)
+        } else {
+            SketchedKsgd::take_over(&options, &centre, &slopes, &squares).map(Self::Sketch)
+        }
     }
 }
 
-/// Checks the options, before the width is known, by building a solver of one column.
-pub(super) fn check(options: &Options, targets: usize) -> Result<()> {
-    if options.passes == Some(0) {
-        return Err(Error::option("passes", "must be at least 1"));
+impl TryFrom<AnyLearner> for Auto {
+    type Error = Error;
+
+    fn try_from(learner: AnyLearner) -> Result<Self> {
+        match learner {
+            AnyLearner::Auto(auto) => Ok(*auto),
+            AnyLearner::Full(exact) => Ok(Self::Exact(*exact)),
+            AnyLearner::Sketch(sketch) => Ok(Self::Sketch(*sketch)),
+            AnyLearner::SparseReduced(sparse) => Ok(Self::Sparse(*sparse)),
+            _ => Err(dense_and_sparse()),
+        }
     }
-    Threads::new(options.threads)?;
-    build(options, choose(options, 1, false), 1, targets, false).map(drop)
 }
 
-pub(super) fn build(
-    options: &Options,
-    method: Method,
-    columns: usize,
-    targets: usize,
-    sparse: bool,
-) -> Result<Box<dyn Engine>> {
-    (method.kind(sparse)?.build)(columns, targets, &resolve(options, method, sparse)?)
-}
-
-/// The solver of a wide `method` that goes on from what `full` has learned.
-pub(super) fn take_over(
-    options: &Options,
-    full: &FullKsgd,
-    method: Method,
-    columns: usize,
-) -> Result<Box<dyn Engine>> {
-    let sparse = method == Method::Reduced;
-    let options = resolve(options, method, sparse)?;
-    let (centre, slopes, squares) = full.handover();
-    let mut wide: Box<dyn Engine> = if sparse {
-        Box::new(SparseReducedKsgd::take_over(&options, &centre, &slopes, &squares)?)
-    } else {
-        Box::new(SketchedKsgd::take_over(&options, &centre, &slopes, &squares)?)
-    };
-    wide.grow(columns)?;
-    Ok(wide)
-}
-
-/// The options for the chosen `method`, if it can honour them.
-pub(super) fn resolve(options: &Options, method: Method, sparse: bool) -> Result<Options> {
-    let is_auto = options.method == Method::Auto;
-    let mut resolved = Options { method, ..options.clone() };
-    if is_auto && method == Method::Full {
-        resolved.passes = None;
+impl Solver for Auto {
+    fn method(&self) -> Method {
+        self.active().method()
     }
-    let kind = method.kind(sparse)?;
-    let Some(name) = resolved.first_outside(kind.honours) else { return Ok(resolved) };
-    let honours = |other: &&Method| other.kinds().iter().any(|kind| kind.honours.contains(&name));
-    let others: Vec<_> = Method::ALL.iter().filter(honours).map(|other| other.name()).collect();
-    let refuser = match method {
-        Method::Full if is_auto => format!("auto is full up to {EXACT_COLUMNS} columns, which"),
-        _ if is_auto => format!("auto is {method} beyond {EXACT_COLUMNS} columns, which"),
-        _ if others.contains(&method.name()) => format!("on these rows, method {method}"),
-        _ => format!("method {method}"),
-    };
-    Err(Error::option(name, format!("{refuser} cannot honour it; it is for {}", others.join(", "))))
+
+    fn columns(&self) -> usize {
+        self.active().columns()
+    }
+
+    fn targets(&self) -> usize {
+        self.active().targets()
+    }
+
+    #[inline]
+    fn rows(&self) -> u64 {
+        self.active().rows()
+    }
+
+    fn stopped(&self) -> bool {
+        self.active().stopped()
+    }
+
+    #[inline]
+    fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
+        match self {
+            Self::Exact(exact) => exact.learn_into(batch, predictions),
+            Self::Sketch(sketch) => sketch.learn_into(batch, predictions),
+            Self::Sparse(sparse) => sparse.learn_into(batch, predictions),
+            Self::Undecided(both) => {
+                let mut predictions = predictions;
+                match both.try_learn(batch, predictions.as_deref_mut()) {
+                    Some(result) => result,
+                    None => self.decide()?.learn_into(batch, predictions),
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        self.active().predict_into(rows, predictions)
+    }
+
+    fn coefficients(&self) -> Coefficients {
+        self.active().coefficients()
+    }
+
+    fn reset(&mut self) {
+        match self {
+            Self::Undecided(both) => both.reset(),
+            decided => decided.decide().map_or((), |learner| learner.reset()),
+        }
+    }
+
+    fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
+        match self {
+            Self::Undecided(both) => both.start_from(slopes),
+            decided => decided.decide()?.start_from(slopes),
+        }
+    }
+
+    fn reserve(&mut self, columns: usize) -> Result<()> {
+        match self {
+            Self::Undecided(_) => Ok(()),
+            Self::Exact(exact) => exact.reserve(columns.min(EXACT_COLUMNS)),
+            decided => decided.decide()?.reserve(columns),
+        }
+    }
+
+    fn next_pass(&mut self) -> Result<()> {
+        self.decide()?.next_pass()
+    }
+
+    fn merge(&mut self, other: &Self) -> Result<()> {
+        self.decide()?;
+        match (self, &*other.decided()?) {
+            (Self::Exact(ours), Self::Exact(theirs)) => ours.merge(theirs),
+            (Self::Sketch(ours), Self::Sketch(theirs)) => ours.merge(theirs),
+            (Self::Sparse(ours), Self::Sparse(theirs)) => ours.merge(theirs),
+            // Both have been widened to the same columns, so only the two wide methods can differ.
+            (Self::Undecided(_) | Self::Exact(_) | Self::Sketch(_) | Self::Sparse(_), _) => {
+                Err(dense_and_sparse())
+            }
+        }
+    }
+}
+
+impl Learner for Auto {
+    fn build(shape: Shape, options: &Options) -> Result<Self> {
+        let sparse =
+            || SparseReducedKsgd::build(shape, &options_for(Kind::SparseReduced, options)?);
+        if shape.columns > EXACT_COLUMNS {
+            let sketch = || SketchedKsgd::build(shape, &options_for(Kind::Sketch, options)?);
+            return if shape.sparse {
+                sparse().map(Self::Sparse)
+            } else {
+                sketch().map(Self::Sketch)
+            };
+        }
+        let exact = options_for(Kind::Full, options)?;
+        if shape.sparse
+            && shape.may_grow
+            && let Ok(sparse) = sparse()
+        {
+            // The exact method gets its columns with its first rows, which it may never need.
+            let exact = FullKsgd::build(Shape { columns: 0, ..shape }, &exact)?;
+            return Ok(Self::Undecided(Undecided::new(exact, sparse, shape.replayable).into()));
+        }
+        FullKsgd::build(shape, &exact).map(Self::Exact)
+    }
+
+    fn check(&self, batch: Batch<'_>) -> Result<()> {
+        self.active().check(batch)
+    }
+
+    fn model(&self) -> Result<LinearModel> {
+        self.active().model()
+    }
+
+    fn solves_on_read(&self) -> bool {
+        matches!(self, Self::Undecided(_)) || self.active().solves_on_read()
+    }
+
+    fn widen(&mut self, shape: Shape, options: &Options) -> Result<()> {
+        match self {
+            Self::Undecided(both) if shape.columns <= EXACT_COLUMNS => return both.widen(shape),
+            Self::Undecided(both) if shape.sparse => *self = Self::Sparse(both.sparse().clone()),
+            _ => _ = self.decide()?,
+        }
+        if let Self::Exact(exact) = self
+            && shape.columns > EXACT_COLUMNS
+        {
+            let mut wide = Self::turned_wide(exact, shape.sparse, options)?;
+            return wide.widen(shape, options).map(|()| *self = wide);
+        }
+        self.decide()?.widen(shape, options)
+    }
+
+    fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
+        match self {
+            Self::Undecided(_) => self.decided()?.remapped(columns, positions),
+            Self::Exact(exact) => exact.remapped(columns, positions).map(Self::Exact),
+            Self::Sketch(sketch) => sketch.remapped(columns, positions).map(Self::Sketch),
+            Self::Sparse(sparse) => sparse.remapped(columns, positions).map(Self::Sparse),
+        }
+    }
+
+    fn end_pass(&mut self) -> Result<Pass> {
+        self.decide()?.end_pass()
+    }
+
+    fn needs_replay(&self) -> bool {
+        self.active().needs_replay()
+    }
+
+    fn set_threads(&mut self, threads: Threads) {
+        match self {
+            Self::Undecided(both) => both.set_threads(threads),
+            decided => decided.decide().map_or((), |learner| learner.set_threads(threads)),
+        }
+    }
+
+    fn write_coefficients(&self, out: &mut [f64]) -> Result<()> {
+        self.active().write_coefficients(out)
+    }
+
+    fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {
+        self.active().tables(redundant, level)
+    }
+
+    fn intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
+        self.active().intervals(rows, level)
+    }
+
+    #[cfg(feature = "save")]
+    fn snapshot(&self, out: &mut Writer<'_>) {
+        let stage = out.section("chosen", |out| {
+            let (stage, chosen): (_, &dyn Learner) = match self {
+                Self::Undecided(both) if both.snapshot(out).is_ok() => return "undecided",
+                Self::Undecided(both) => ("sparse-reduced", both.sparse()),
+                Self::Exact(exact) => ("full", exact),
+                Self::Sketch(sketch) => ("sketch", sketch),
+                Self::Sparse(sparse) => ("sparse-reduced", sparse),
+            };
+            chosen.snapshot(out);
+            stage
+        });
+        out.value("stage", stage);
+    }
+
+    #[cfg(feature = "save")]
+    fn restore(state: Reader<'_>) -> Result<Self> {
+        let chosen = state.section("chosen")?;
+        match state.value("stage")? {
+            "undecided" => Undecided::restore(chosen).map(|both| Self::Undecided(both.into())),
+            "full" => Learner::restore(chosen).map(Self::Exact),
+            "sketch" => Learner::restore(chosen).map(Self::Sketch),
+            "sparse-reduced" => Learner::restore(chosen).map(Self::Sparse),
+            other => Err(needs_later_release("method", other)),
+        }
+    }
 }

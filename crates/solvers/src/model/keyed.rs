@@ -10,7 +10,7 @@ use crate::{Key, Naming};
 impl Regression {
     /// How the columns are identified.
     pub fn naming(&self) -> Naming {
-        self.state.columns.naming()
+        self.design.columns.naming()
     }
 
     /// A column's name; for want of one, its id or its number from 1.
@@ -19,19 +19,19 @@ impl Regression {
     /// If there is no such column.
     pub fn column_name(&self, column: usize) -> Cow<'_, str> {
         assert!(column < self.columns(), "there is no column {column}");
-        self.state.columns.name(column)
+        self.design.columns.name(column)
     }
 
     /// The index of the column with this name, if there is one.
     #[inline]
     pub fn column_index(&self, name: &str) -> Option<u32> {
-        self.state.columns.find(Key::Name(name))
+        self.design.columns.find(Key::Name(name))
     }
 
     /// The index of the column with this sparse id, if there is one.
     #[inline]
     pub fn id_index(&self, id: u64) -> Option<u32> {
-        self.state.columns.find(Key::Id(id))
+        self.design.columns.find(Key::Id(id))
     }
 
     /// The index of the column with this name or id, which is added after the others if it is new.
@@ -42,7 +42,7 @@ impl Regression {
     #[inline]
     pub fn add_column<'k>(&mut self, key: impl Into<Key<'k>>) -> Result<u32> {
         let before = self.columns();
-        let index = self.state.columns.find_or_add(key.into())?;
+        let index = self.design.columns.find_or_add(key.into())?;
         self.is_direct &= (index as usize) < before;
         Ok(index)
     }
@@ -63,13 +63,16 @@ impl Regression {
             let name: &str = AsRef::as_ref(&name);
             if self.add_column(name)? as usize == index {
                 if index == before {
-                    self.state.columns.reserve(expected - before);
+                    self.design.columns.reserve(expected - before);
                 }
                 return Ok(());
             }
             Err(Error::Columns(format!("two columns are named {name:?}")))
         };
-        (before..).zip(names).try_for_each(add).inspect_err(|_| self.state.columns.truncate(before))
+        (before..)
+            .zip(names)
+            .try_for_each(add)
+            .inspect_err(|_| self.design.columns.truncate(before))
     }
 
     /// Learns one row of `(name, value)` or `(id, value)` pairs, and returns its prediction from
@@ -101,7 +104,7 @@ impl Regression {
         values.clear();
         let result = row.into_iter().try_for_each(|(key, value)| {
             let key = key.into();
-            let expected = self.state.columns.following(&indices, key);
+            let expected = self.design.columns.following(&indices, key);
             indices.push(expected.map_or_else(|| self.add_column(key), Ok)?);
             values.push(value);
             Ok(())
@@ -110,7 +113,7 @@ impl Regression {
         self.entries = (indices, values);
         result.map_err(|error| {
             let error = self.name_column_in(error);
-            self.state.columns.truncate(before.max(self.state.learned_width.unwrap_or(0)));
+            self.design.columns.truncate(before.max(self.learned_columns()));
             error
         })
     }
@@ -142,7 +145,7 @@ impl Regression {
         let mut entries = (Vec::with_capacity(length), Vec::with_capacity(length));
         for (key, value) in row {
             let key = key.into();
-            let columns = &self.state.columns;
+            let columns = &self.design.columns;
             match columns.following(&entries.0, key).or_else(|| columns.find(key)) {
                 Some(index) => entries.extend([(index, value)]),
                 None => columns.check_unknown(key)?,

@@ -1,8 +1,10 @@
 //! Merging models whose columns differ.
 
-use std::sync::OnceLock;
+use std::borrow::Cow;
 
 use super::Regression;
+use super::learners::AnyLearner;
+use crate::learner::Shape;
 use crate::{Error, Method, Options, Result, Solver};
 
 /// Options that leave a model's meaning as it is.
@@ -10,49 +12,67 @@ const FREE_TO_DIFFER: [&str; 2] = ["seed", "threads"];
 
 impl Regression {
     pub(super) fn merged(&self, other: &Self) -> Result<Self> {
-        self.check_mergeable(other)?;
         let mut merged = self.clone();
         merged.is_direct = false;
-        let mut positions = merged.state.columns.absorb(&other.state.columns)?;
-        for (key, value) in &other.state.metadata {
-            merged.state.metadata.entry(key.clone()).or_insert_with(|| value.clone());
+        let positions = merged.design.merge(&other.design)?;
+        self.check_same_options(other)?;
+        for (key, value) in &other.metadata {
+            merged.metadata.entry(key.clone()).or_insert_with(|| value.clone());
         }
-        if other.is_fresh() {
-            return Ok(merged);
+        let Some(theirs) = &other.learner else { return Ok(merged) };
+        let shares_rows = self.progress.is_replay || other.progress.is_replay;
+        if shares_rows && self.learner.is_some() && self.progress.pass != other.progress.pass {
+            return Err(Error::Incompatible("the models are in different passes of a fit".into()));
         }
-        let theirs = other.solver.get().filter(|solver| solver.method() != Method::Full);
-        let sparse = theirs.map_or(other.state.sparse, |solver| solver.is_sparse_variant());
-        if merged.is_fresh() {
-            (merged.solver, merged.state.start) = (OnceLock::new(), Vec::new());
-            merged.state.sparse = sparse;
+        // If one has become a wide method, the other follows it.
+        if self.learner.is_none() || self.method() == Method::Full {
+            merged.progress.sparse = other.progress.sparse;
         }
-        merged.settle_for(sparse)?;
-        let ours = merged.solver.get_mut().expect("a settled model has a solver");
-        if other.method() == ours.method() {
-            let theirs = other.engine()?;
-            ours.merge_columns(theirs, &positions[..theirs.columns()])?;
-        } else {
-            // Their `auto` must follow ours to its method. Our other columns come after its own.
-            let mut is_theirs = vec![false; ours.columns()];
-            positions.iter().for_each(|&position| is_theirs[position as usize] = true);
-            positions.extend((0..ours.columns() as u32).filter(|&ours| !is_theirs[ours as usize]));
-            let theirs =
-                other.successor(ours.method(), ours.columns(), ours.is_sparse_variant())?;
-            ours.merge_columns(theirs.as_ref(), &positions)?;
+        let theirs = merged.aligned(theirs, positions)?;
+        merged.prepare()?;
+        match &mut merged.learner {
+            Some(ours) => ours.merge(&theirs)?,
+            None => {
+                let learner = match theirs.into_owned() {
+                    AnyLearner::Auto(auto) => auto.decided()?.into_owned().into(),
+                    chosen => chosen,
+                };
+                (merged.learner, merged.start) = (Some(learner), Vec::new());
+                merged.progress = other.progress;
+                merged.set_threads(self.options.threads)?;
+            }
         }
-        let rows = self.rows().saturating_add(other.rows());
-        merged.state.distinct_rows = rows;
-        merged.state.row_correction = rows.wrapping_sub(ours.rows());
-        merged.state.tracker.merge(&other.state.tracker);
+        if !shares_rows {
+            let counted = merged.learner.as_ref().map_or(0, |learner| learner.rows());
+            merged.progress.set_rows(self.rows().saturating_add(other.rows()), counted);
+            merged.tracker.merge(&other.tracker);
+        }
         Ok(merged)
     }
 
-    fn check_mergeable(&self, other: &Self) -> Result<()> {
-        let (ours, theirs) = (self.target_names(), other.target_names());
-        if ours != theirs {
-            return Err(Error::Incompatible(format!("the targets are {ours:?} and {theirs:?}")));
+    /// Another model's learner with our columns, given where each of that model's columns is.
+    fn aligned<'a>(
+        &self,
+        theirs: &'a AnyLearner,
+        mut positions: Vec<u32>,
+    ) -> Result<Cow<'a, AnyLearner>> {
+        let (mut theirs, columns) = (Cow::Borrowed(theirs), self.columns());
+        if theirs.columns() < columns {
+            theirs.to_mut().widen(Shape { may_grow: false, ..self.shape() }, &self.options)?;
+            let mut is_theirs = vec![false; columns];
+            positions.iter().for_each(|&position| is_theirs[position as usize] = true);
+            positions.extend((0..columns as u32).filter(|&ours| !is_theirs[ours as usize]));
         }
-        let ran_alike = !self.is_fresh() && !other.is_fresh() && self.method() == other.method();
+        if positions.is_sorted() {
+            Ok(theirs)
+        } else {
+            theirs.remapped(columns, &positions).map(Cow::Owned)
+        }
+    }
+
+    fn check_same_options(&self, other: &Self) -> Result<()> {
+        let ran_alike =
+            self.learner.is_some() && other.learner.is_some() && self.method() == other.method();
         for name in Options::TABLE.iter().map(|option| option.name) {
             let [ours, theirs] = [self, other].map(|model| model.options.asked(name));
             if ours != theirs && !FREE_TO_DIFFER.contains(&name) && !(name == "method" && ran_alike)

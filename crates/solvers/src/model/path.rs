@@ -2,7 +2,7 @@
 
 use super::Regression;
 use crate::error::check_length;
-use crate::{Batch, FullKsgd, Result, Solver};
+use crate::{Batch, Result, Solver};
 
 impl Regression {
     /// [`learn_into`](Solver::learn_into) that also writes to `path` the fit from after each row:
@@ -23,15 +23,7 @@ impl Regression {
         for (row, (predictions, out)) in outputs.enumerate() {
             self.learn_into(batch.slice(row..row + 1), Some(predictions))
                 .map_err(|error| error.after_rows(row))?;
-            if let Some(full) = self.solver::<FullKsgd>() {
-                full.coefficients_into(out)?;
-                continue;
-            }
-            let fit = self.coefficients();
-            for (target, out) in out.chunks_mut(1 + columns).enumerate() {
-                out[0] = fit.intercepts[target];
-                out[1..].copy_from_slice(fit.slopes_of(target));
-            }
+            self.learner.iter().try_for_each(|learner| learner.write_coefficients(out))?;
         }
         Ok(())
     }

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use super::learners::AnyLearner;
 use super::{Regression, RunningError};
 use crate::inference::{figure, printable};
-use crate::{Error, FullKsgd, Interval, Method, Result, Rows, Solver, Statistics, Status, Term};
+use crate::learner::Shape;
+use crate::{Error, Interval, Method, Result, Rows, Solver, Statistics, Status, Term};
 
 /// The confidence level of a summary's intervals.
 const LEVEL: f64 = 0.95;
@@ -76,20 +78,18 @@ impl Regression {
             statistics,
             running_error: self.running_error(target),
         };
-        if summary.method != Method::Full {
-            let fit = self.coefficients();
-            let plain = |target| {
-                fitted(target, fit.intercepts[target], fit.slopes_of(target).to_vec(), None)
-            };
-            summary.targets = (0..self.targets()).map(plain).collect();
-            return Ok(summary);
-        }
-        let full = self.exact("statistics")?;
-        full.check_memory_to_read(0)?;
-        let is_penalised = full.alphas().iter().any(|&alpha| alpha > 0.0);
-        let left_out: Vec<usize> =
-            redundant.iter().filter(|_| !is_penalised).map(|&j| j as usize).collect();
-        let all = full.statistics_without(&left_out, LEVEL)?;
+        let redundant: Vec<usize> = redundant.iter().map(|&column| column as usize).collect();
+        let all = match self.tables(&redundant, LEVEL) {
+            Err(Error::Unsupported { .. }) => {
+                let fit = self.coefficients();
+                let plain = |target| {
+                    fitted(target, fit.intercepts[target], fit.slopes_of(target).to_vec(), None)
+                };
+                summary.targets = (0..self.targets()).map(plain).collect();
+                return Ok(summary);
+            }
+            tables => tables?,
+        };
         let kept = all[0].terms.iter().filter_map(|term| term.column);
         summary.columns = kept.map(|column| std::mem::take(&mut summary.columns[column])).collect();
         for (target, mut statistics) in all.into_iter().enumerate() {
@@ -101,30 +101,35 @@ impl Regression {
         Ok(summary)
     }
 
-    /// [`FullKsgd::statistics`], with intervals at any `level`.
+    /// [`FullKsgd::statistics`](crate::FullKsgd::statistics), with intervals at any `level`.
     ///
     /// # Errors
     /// [`Error::Unsupported`] unless the method is `full`.
     pub fn statistics(&self, level: f64) -> Result<Vec<Statistics>> {
-        self.exact("statistics")?.statistics(level)
+        self.tables(&[], level)
     }
 
-    /// [`FullKsgd::predict_intervals`]: predictions with their uncertainty.
+    /// [`FullKsgd::predict_intervals`](crate::FullKsgd::predict_intervals): predictions with their uncertainty.
     ///
     /// # Errors
     /// [`Error::Unsupported`] unless the method is `full` with no penalty and no forgetting.
     pub fn predict_intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
-        self.exact("intervals")?.predict_intervals(rows, level)
+        self.widened_learner()?.intervals(rows, level)
     }
 
-    /// The exact solver, as wide as the model. `what` is what it is wanted for.
-    fn exact(&self, what: &'static str) -> Result<Cow<'_, FullKsgd>> {
-        let unsupported = Error::Unsupported { method: self.method().name(), what };
-        let mut full = Cow::Borrowed(self.engine()?.downcast::<FullKsgd>().ok_or(unsupported)?);
-        if full.columns() < self.columns() {
-            full.to_mut().grow(self.columns())?;
+    fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {
+        self.widened_learner()?.tables(redundant, level)
+    }
+
+    /// The learner, or a copy with the columns that have been added since its last row.
+    fn widened_learner(&self) -> Result<Cow<'_, AnyLearner>> {
+        let shape = Shape { may_grow: false, ..self.shape() };
+        let Some(learner) = &self.learner else { return self.new_learner(shape).map(Cow::Owned) };
+        let mut learner = Cow::Borrowed(learner);
+        if learner.columns() < shape.columns && learner.solves_on_read() {
+            learner.to_mut().widen(shape, &self.options)?;
         }
-        Ok(full)
+        Ok(learner)
     }
 }
 

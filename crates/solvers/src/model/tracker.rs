@@ -1,15 +1,22 @@
 //! The running error of predictions made before their rows were learned.
 
-use crate::method::Engine;
-use crate::{Batch, Error, Method, Result};
+use super::learners::AnyLearner;
+use crate::learner::Learner;
+#[cfg(feature = "save")]
+use crate::save::{Reader, Writer};
+use crate::{Batch, Error, Result, Rows};
 
 /// How many rows are learned between two looks at the predictions.
-const PART_ROWS: u64 = 1024;
-/// `full` is sampled in `2^RUNS_LOG` runs of rows for each doubling of the stream.
+const PART_ROWS: usize = 1024;
+/// A learner that solves on reading is sampled in `2^RUNS_LOG` runs for each doubling of the
+/// stream, which start at least `CLOSEST_RUNS` rows apart.
 const RUNS_LOG: u32 = 3;
-/// A run takes about this many operations, or one row in [`RAREST`] if that is more.
-const RUN_OPERATIONS: u64 = 1 << 21;
-const RAREST: u64 = 256;
+const CLOSEST_RUNS: u64 = 64;
+/// Each run may take this many operations, besides a share of those that learning has taken.
+const RUN_OPERATIONS: f64 = (1 << 19) as f64;
+const SHARE_OF_WORK: f64 = 0.01;
+/// The first run may take as long as this many rows, however wide they are.
+const FIRST_RUN_ROWS: f64 = 32.0;
 
 /// The weighted error of predictions that were made before their rows were learned.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,58 +41,106 @@ pub struct CurvePoint {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-struct Sums {
+struct Errors {
     rows: u64,
     weight: f64,
     squares: f64,
-    sizes: f64,
+    absolutes: f64,
 }
 
-impl Sums {
+impl Errors {
     #[inline(always)]
     fn add(&mut self, other: Self) {
         self.rows = self.rows.wrapping_add(other.rows);
         self.weight += other.weight;
         self.squares += other.squares;
-        self.sizes += other.sizes;
+        self.absolutes += other.absolutes;
     }
 
     #[inline(always)]
-    fn of(weight: f64, miss: f64) -> Self {
-        Self { rows: 1, weight, squares: weight * miss * miss, sizes: weight * miss.abs() }
+    fn of(weight: f64, residual: f64) -> Self {
+        Self {
+            rows: 1,
+            weight,
+            squares: weight * residual * residual,
+            absolutes: weight * residual.abs(),
+        }
     }
 
     fn error(self) -> Option<RunningError> {
-        let (mse, mae) = (self.squares / self.weight, self.sizes / self.weight);
+        let (mse, mae) = (self.squares / self.weight, self.absolutes / self.weight);
         (self.rows > 0).then_some(RunningError { measured: self.rows, mse, mae })
     }
 }
 
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Tracker {
     /// Whether to measure rows whose predictions nobody asked for.
     pub is_on: bool,
     /// Stretch `k` holds the rows from `2^(k−1) + 1` to `2^k`, with one entry for each target.
-    stretches: Vec<Sums>,
-    #[cfg_attr(feature = "save", serde(skip))]
+    stretches: Vec<Errors>,
+    sampling: Sampling,
     predictions: Vec<f64>,
 }
 
+/// Which rows to measure, where predicting a row costs more than learning it.
+#[derive(Clone, Copy, Debug, Default)]
+struct Sampling {
+    /// How many operations may still be spent.
+    credit: f64,
+    /// The counts of rows at which the present run ends and the next may start.
+    run_end: u64,
+    next_run: u64,
+    /// How many rows each one of the present run stands for.
+    share: f64,
+}
+
+impl Sampling {
+    /// How many of the next rows to measure, and how many to learn before asking again.
+    fn plan(&mut self, learner: &dyn Learner, rows: Rows<'_>) -> [usize; 2] {
+        let (position, width) = (learner.rows(), learner.columns() as f64 + 8.0);
+        let row_cost = width * width;
+        // The copy must first fold in its pending rows, which costs O(p³) at most.
+        let copy_cost = row_cost * (4.0 + width.min(position as f64));
+        if position >= self.next_run {
+            let spacing = CLOSEST_RUNS.max(1 << position.max(1).ilog2().saturating_sub(RUNS_LOG));
+            self.credit +=
+                RUN_OPERATIONS + if position == 0 { FIRST_RUN_ROWS * row_cost } else { 0.0 };
+            self.next_run = (position / spacing + 1).saturating_mul(spacing);
+            let length =
+                (((self.credit - copy_cost) / row_cost) as u64).min(self.next_run - position);
+            (self.run_end, self.share) =
+                (position + length, (self.next_run - position) as f64 / length as f64);
+        }
+        let until = |end: u64| end.saturating_sub(position).min(rows.len() as u64) as usize;
+        let [measured, learned] = [until(self.run_end), until(self.next_run)];
+        let work = match rows {
+            // A product of two sparse entries takes as long as some sixteen dense ones.
+            Rows::Sparse(sparse) => row_cost.min(16.0 * (sparse.row(0).0.len() as f64).powi(2)),
+            _ => row_cost,
+        };
+        self.credit += SHARE_OF_WORK * work * learned as f64;
+        if measured == 0 || self.credit < copy_cost {
+            return [0, learned];
+        }
+        self.credit -= copy_cost + row_cost * measured as f64;
+        [measured, learned]
+    }
+}
+
 impl Tracker {
-    /// Lets `solver` learn the batch, and records its errors.
+    /// Lets `learner` learn the batch, and records its errors.
     #[inline]
     pub fn learn(
         &mut self,
-        solver: &mut dyn Engine,
+        learner: &mut AnyLearner,
         batch: Batch<'_>,
         predictions: Option<&mut [f64]>,
     ) -> Result<()> {
         match predictions {
-            Some(predictions) => self.measure(solver, batch, predictions, 1.0),
-            None if self.is_on => self.learn_in_parts(solver, batch),
-            None => solver.learn_into(batch, None),
+            Some(predictions) => self.measure(&mut **learner, batch, predictions, 1.0),
+            None if self.is_on => self.learn_in_parts(learner, batch),
+            None => learner.learn_into(batch, None),
         }
     }
 
@@ -93,20 +148,20 @@ impl Tracker {
     #[inline(always)]
     fn measure(
         &mut self,
-        solver: &mut dyn Engine,
+        learner: &mut dyn Learner,
         batch: Batch<'_>,
         predictions: &mut [f64],
         share: f64,
     ) -> Result<()> {
-        let position = solver.rows();
+        let position = learner.rows();
         if let (&[y], None) = (batch.targets, batch.weights)
-            && let Some(sums) = self.stretches.get_mut(stretch_of(position))
+            && let Some(errors) = self.stretches.get_mut(stretch_of(position))
         {
-            solver.learn_into(batch, Some(predictions))?;
-            sums.add(Sums::of(share, y - predictions[0]));
+            learner.learn_into(batch, Some(predictions))?;
+            errors.add(Errors::of(share, y - predictions[0]));
             return Ok(());
         }
-        let result = solver.learn_into(batch, Some(predictions));
+        let result = learner.learn_into(batch, Some(predictions));
         let kept = match result {
             Ok(()) => batch.rows.len(),
             Err(Error::Row { row, .. }) => row,
@@ -124,59 +179,71 @@ impl Tracker {
             while row < rows {
                 let stretch = stretch_of(position);
                 if self.stretches.len() < (stretch + 1) * targets {
-                    self.stretches.resize((stretch + 1) * targets, Sums::default());
+                    self.stretches.resize((stretch + 1) * targets, Errors::default());
                 }
-                let mut sums = self.stretches[stretch * targets + target];
+                let mut errors = self.stretches[stretch * targets + target];
                 while row < rows && stretch_of(position) == stretch {
                     let weight = batch.weights.map_or(1.0, |weights| weights[row]);
                     if weight > 0.0 {
                         let at = row * targets + target;
-                        sums.add(Sums::of(share * weight, batch.targets[at] - predictions[at]));
+                        errors.add(Errors::of(share * weight, batch.targets[at] - predictions[at]));
                         position = position.saturating_add(1);
                     }
                     row += 1;
                 }
-                self.stretches[stretch * targets + target] = sums;
+                self.stretches[stretch * targets + target] = errors;
             }
         }
     }
 
-    fn learn_in_parts(&mut self, solver: &mut dyn Engine, batch: Batch<'_>) -> Result<()> {
-        batch.check_shape(solver.columns(), solver.targets(), None)?;
+    /// Where asking for predictions would change how the rows are learned, a copy is asked.
+    fn learn_in_parts(&mut self, learner: &mut AnyLearner, batch: Batch<'_>) -> Result<()> {
+        batch.plain().check_shape(learner.columns(), learner.targets(), None)?;
         let mut predictions = std::mem::take(&mut self.predictions);
         let (mut start, mut result) = (0, Ok(()));
         while start < batch.rows.len() && result.is_ok() {
-            let (length, share) = next_part(solver);
-            let length = length.min((batch.rows.len() - start) as u64) as usize;
-            let part = batch.slice(start..start + length);
-            result = match share {
-                Some(share) => {
-                    predictions.resize(part.targets.len(), 0.0);
-                    self.measure(solver, part, &mut predictions, share)
-                }
-                None => solver.learn_into(part, None),
+            let rest = batch.slice(start..batch.rows.len());
+            let is_sampled = learner.solves_on_read();
+            let [measured, learned] = match is_sampled {
+                true => self.sampling.plan(&**learner, rest.rows),
+                false => [PART_ROWS.min(rest.rows.len()); 2],
+            };
+            let sample = rest.slice(0..measured);
+            predictions.resize(sample.targets.len(), 0.0);
+            if is_sampled && measured > 0 {
+                // The learner itself reports a bad row.
+                let _ = self.measure(
+                    &mut *learner.clone(),
+                    sample,
+                    &mut predictions,
+                    self.sampling.share,
+                );
+            }
+            result = match is_sampled {
+                true => learner.learn_into(rest.slice(0..learned), None),
+                false => self.measure(&mut **learner, sample, &mut predictions, 1.0),
             }
             .map_err(|error| error.after_rows(start));
-            start += length;
+            start += learned.max(1);
         }
         self.predictions = predictions;
         result
     }
 
     pub fn curve(&self, target: usize, targets: usize, rows: u64) -> Vec<CurvePoint> {
-        let mut total = Sums::default();
+        let mut total = Errors::default();
         let stretches = self.stretches.iter().skip(target).step_by(targets);
-        let point = |(stretch, &sums): (u32, &Sums)| {
-            total.add(sums);
+        let point = |(stretch, &errors): (u32, &Errors)| {
+            total.add(errors);
             let rows = 2_u64.saturating_pow(stretch).min(rows);
-            Some(CurvePoint { rows, so_far: total.error()?, recent: sums.error()? })
+            Some(CurvePoint { rows, so_far: total.error()?, recent: errors.error()? })
         };
         (0..).zip(stretches).filter_map(point).collect()
     }
 
     pub fn merge(&mut self, other: &Self) {
         let length = self.stretches.len().max(other.stretches.len());
-        self.stretches.resize(length, Sums::default());
+        self.stretches.resize(length, Errors::default());
         self.stretches
             .iter_mut()
             .zip(&other.stretches)
@@ -185,6 +252,29 @@ impl Tracker {
 
     pub fn reset(&mut self) {
         self.stretches.clear();
+        self.sampling = Sampling::default();
+    }
+
+    #[cfg(feature = "save")]
+    pub fn write(&self, out: &mut Writer<'_>) {
+        let finite = |x: f64| x.min(f64::MAX);
+        let row = |x: &Errors| [x.rows as f64, x.weight, x.squares, x.absolutes].map(finite);
+        out.value("is_on", self.is_on);
+        out.rows("stretches", &[self.stretches.len(), 4], self.stretches.iter().map(row));
+    }
+
+    #[cfg(feature = "save")]
+    pub fn read(state: Reader<'_>) -> Result<Self> {
+        let [count, _] = state.shape("stretches")?;
+        let numbers = state.array::<f64>("stretches", &[count, 4])?;
+        let errors = |&[rows, weight, squares, absolutes]: &[f64; 4]| Errors {
+            rows: rows as u64,
+            weight,
+            squares,
+            absolutes,
+        };
+        let stretches = numbers.as_chunks().0.iter().map(errors).collect();
+        Ok(Self { is_on: state.value("is_on")?, stretches, ..Self::default() })
     }
 }
 
@@ -192,25 +282,4 @@ impl Tracker {
 #[inline(always)]
 fn stretch_of(position: u64) -> usize {
     (u64::BITS - position.leading_zeros()) as usize
-}
-
-/// How many rows to learn next and, if they are measured, how many rows each stands for.
-///
-/// Every method but `full` predicts each row anyway. `full` would have to leave its matrix products.
-fn next_part(solver: &dyn Engine) -> (u64, Option<f64>) {
-    if solver.method() != Method::Full {
-        return (PART_ROWS, Some(1.0));
-    }
-    let columns = solver.columns() as u64;
-    let affordable = RUN_OPERATIONS / (columns + 8).saturating_pow(2);
-    // Starting a run costs as much as learning about `columns` rows.
-    let least = if columns > affordable { (8 * columns).next_power_of_two() } else { 1 };
-    let spacing = least.max(1 << solver.rows().max(1).ilog2().saturating_sub(RUNS_LOG));
-    let run = affordable.max(spacing / RAREST).clamp(1, spacing);
-    let left = spacing - solver.rows() % spacing;
-    if left > run {
-        (left - run, None)
-    } else {
-        (left.min(PART_ROWS), Some(spacing as f64 / run as f64))
-    }
 }

@@ -17,6 +17,7 @@ pub struct OptionInfo {
 
 /// The values that an option takes. It displays as a phrase such as "a number".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OptionKind {
     /// `true` or `false`.
     Flag,
@@ -28,6 +29,10 @@ pub enum OptionKind {
     NumberOrAuto,
     /// One of these words.
     Choice(&'static [&'static str]),
+    /// Any text, which keeps its letter case.
+    Text,
+    /// Texts that keep their letter case: `a,b`, with `\,` for a comma within one.
+    List,
 }
 
 impl fmt::Display for OptionKind {
@@ -38,6 +43,8 @@ impl fmt::Display for OptionKind {
             Self::Number => formatter.write_str("a number"),
             Self::NumberOrAuto => formatter.write_str("a number or auto"),
             Self::Choice(words) => write!(formatter, "one of {}", words.join(", ")),
+            Self::Text => formatter.write_str("a text"),
+            Self::List => formatter.write_str("a list with commas"),
         }
     }
 }
@@ -66,7 +73,7 @@ macro_rules! standard_text {
         }
     )*};
 }
-standard_text!(bool: Flag, usize: Count, u64: Count, f64: Number);
+standard_text!(bool: Flag, usize: Count, u64: Count, f64: Number, String: Text);
 
 impl<T: Text> Text for Option<T> {
     const KIND: OptionKind = T::KIND;
@@ -76,6 +83,26 @@ impl<T: Text> Text for Option<T> {
     }
     fn text(&self) -> Option<String> {
         self.as_ref()?.text()
+    }
+}
+
+impl Text for Vec<String> {
+    const KIND: OptionKind = OptionKind::List;
+
+    fn parse(text: &str) -> Option<Self> {
+        let (mut items, mut letters) = (vec![String::new()], text.chars().peekable());
+        while let Some(letter) = letters.next() {
+            let escaped = letters.next_if(|next| letter == '\\' && matches!(next, ',' | '\\'));
+            match escaped {
+                None if letter == ',' => items.push(String::new()),
+                _ => items.last_mut()?.push(escaped.unwrap_or(letter)),
+            }
+        }
+        Some(items)
+    }
+    fn text(&self) -> Option<String> {
+        let escaped = self.iter().map(|item| item.replace('\\', "\\\\").replace(',', "\\,"));
+        (!self.is_empty()).then(|| escaped.collect::<Vec<_>>().join(","))
     }
 }
 
@@ -128,7 +155,8 @@ pub(super) use choices;
 macro_rules! options {
     ($($(#[doc = $help:literal])+ $name:ident: $Type:ty = $default:expr,)*) => {
         /// Every option of every method. `None` leaves the choice to the method, and a value that
-        /// the method cannot honour is an error when the model is built.
+        /// the method cannot honour is an error when the model is built. Later releases add
+        /// fields, so end a literal with `..Options::default()`.
         ///
         /// ```
         /// use ksgd::{Method, Options};
@@ -158,19 +186,23 @@ macro_rules! options {
                 kind: <$Type as Text>::KIND,
             }),*];
 
-            /// Sets an option from text, in any letter case.
+            /// Sets an option from text. Words may be in any letter case.
             ///
             /// # Errors
             /// If there is no such option, or the text is not of its kind. Ranges are checked when
             /// a model is built.
             pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
-                let word = text.trim().to_ascii_lowercase();
+                let lowered = text.trim().to_ascii_lowercase();
+                let word = |kind| match kind {
+                    OptionKind::Text | OptionKind::List => text,
+                    _ => &lowered,
+                };
                 let refusal = |name, kind: OptionKind| {
                     Error::option(name, format!("must be {kind}, not {text:?}"))
                 };
                 match name {
                     $(stringify!($name) => {
-                        self.$name = Text::parse(&word)
+                        self.$name = Text::parse(word(<$Type as Text>::KIND))
                             .ok_or_else(|| refusal(stringify!($name), <$Type as Text>::KIND))?;
                     })*
                     _ => return Err(Error::UnknownOption(name.into())),

@@ -1,5 +1,7 @@
 //! Borrowed rows, and the checks that every solver makes on them.
 
+mod batch;
+mod buffer;
 pub(crate) mod layout;
 
 use std::ops::Range;
@@ -7,6 +9,8 @@ use std::ops::Range;
 use faer::MatRef;
 use ksgd_kernels::Real;
 
+pub use self::batch::Batch;
+pub(crate) use self::buffer::RowBuffer;
 use crate::error::check_length;
 use crate::rows::layout::convert;
 use crate::{Error, Fault, Result};
@@ -153,6 +157,44 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
+    /// Calls `read` with only the first `known` of the rows' `columns`, once all are checked.
+    pub(crate) fn with_first_columns<T>(
+        self,
+        [known, columns]: [usize; 2],
+        read: impl FnOnce(Rows<'_>) -> Result<T>,
+    ) -> Result<T> {
+        if known == columns {
+            return read(self);
+        }
+        self.check_columns(columns)?;
+        (0..self.len()).try_for_each(|row| self.check_row::<f64>(row, columns, 1.0))?;
+        match self {
+            Self::F64(matrix) => read(matrix.subcols(0, known).into()),
+            Self::F32(matrix) => read(matrix.subcols(0, known).into()),
+            Self::Sparse(sparse) => {
+                let mut cut = RowBuffer::default();
+                for (indices, values) in (0..self.len()).map(|row| sparse.row(row)) {
+                    let entries = indices.iter().copied().zip(values.iter().copied());
+                    let kept: (Vec<_>, Vec<_>) =
+                        entries.filter(|&(j, _)| (j as usize) < known).unzip();
+                    cut.push((&kept.0, &kept.1), &[], 1.0);
+                }
+                read(cut.batch().rows)
+            }
+        }
+    }
+
+    /// Checks that the features of one row are in range, and that `weight` times their squares is
+    /// safe in `T`.
+    pub(crate) fn check_row<T: Real>(&self, row: usize, columns: usize, weight: f64) -> Result<()> {
+        let squares: f64 = match *self {
+            Self::F64(matrix) => matrix.row(row).iter().map(|x| x * x).sum(),
+            Self::F32(matrix) => matrix.row(row).iter().map(|&x| f64::from(x).powi(2)).sum(),
+            Self::Sparse(sparse) => sparse.checked_row(row, columns)?.1.iter().map(|x| x * x).sum(),
+        };
+        if is_safe::<T>(squares * weight.max(1.0)) { Ok(()) } else { Err(self.blame(row)) }
+    }
+
     /// The error for a row whose sums came out non-finite or huge: it names the first value that
     /// is not finite, or else the largest. Solvers look at single values only then.
     #[cold]
@@ -284,76 +326,6 @@ impl<'a> SparseRows<'a> {
             offsets => {
                 Self { offsets: Some(&offsets.unwrap_or(&[0, 0])[range.start..=range.end]), ..self }
             }
-        }
-    }
-}
-
-/// Rows with their targets and, optionally, their weights.
-#[derive(Clone, Copy, Debug)]
-pub struct Batch<'a> {
-    /// The features.
-    pub rows: Rows<'a>,
-    /// The targets, those of one row together.
-    pub targets: &'a [f64],
-    /// One weight a row; `None` weighs each as 1. A row of weight 0 is checked and predicted, but
-    /// neither learned nor counted.
-    pub weights: Option<&'a [f64]>,
-}
-
-impl<'a> Batch<'a> {
-    /// A batch with equal weights.
-    #[inline]
-    pub fn new(rows: impl Into<Rows<'a>>, targets: &'a [f64]) -> Self {
-        Self { rows: rows.into(), targets, weights: None }
-    }
-
-    /// The same batch with these weights.
-    #[must_use]
-    pub fn weighted(self, weights: &'a [f64]) -> Self {
-        Self { weights: Some(weights), ..self }
-    }
-
-    /// Some of the rows, with their targets and weights.
-    ///
-    /// # Panics
-    /// If the range passes the last row or the last weight.
-    #[must_use]
-    pub fn slice(&self, range: Range<usize>) -> Self {
-        let targets = self.targets.len().checked_div(self.rows.len()).unwrap_or(0);
-        Self {
-            targets: &self.targets[range.start * targets..range.end * targets],
-            weights: self.weights.map(|weights| &weights[range.clone()]),
-            rows: self.rows.slice(range),
-        }
-    }
-
-    /// Checks every length against a model's shape.
-    #[inline]
-    pub(crate) fn check_shape(
-        &self,
-        columns: usize,
-        targets: usize,
-        predictions: Option<&[f64]>,
-    ) -> Result<()> {
-        let rows = self.rows.len();
-        self.rows.check_columns(columns)?;
-        check_length("targets", rows * targets, self.targets.len())?;
-        check_length("weights", rows, self.weights.map_or(rows, <[f64]>::len))?;
-        predictions
-            .map_or(Ok(()), |out| check_length("prediction slots", rows * targets, out.len()))
-    }
-
-    /// The `targets` targets and the weight of row `row`, if a solver working in `T` can use them.
-    #[inline(always)]
-    pub(crate) fn labels<T: Real>(&self, row: usize, targets: usize) -> Result<(&'a [f64], f64)> {
-        let weight = self.weights.map_or(1.0, |weights| weights[row]);
-        if !(0.0..=LARGEST_WEIGHT).contains(&weight) {
-            return Err(Fault::Weight(weight).at(row));
-        }
-        let values = &self.targets[row * targets..][..targets];
-        match values.iter().find(|&&y| !is_safe::<T>(y * y * weight.max(1.0))) {
-            Some(&target) => Err(Fault::Target(target).at(row)),
-            None => Ok((values, weight)),
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::{Error, Result};
 
 /// As in PNG, the last four bytes reveal a transfer that changed line ends.
 const SIGNATURE: [u8; 8] = *b"KSGD\r\n\x1a\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const VERSION_AT: usize = SIGNATURE.len();
 const LENGTH_AT: usize = VERSION_AT + size_of::<u32>();
 pub(super) const HEADER_BYTES: usize = LENGTH_AT + size_of::<u64>();
@@ -33,7 +33,7 @@ pub(super) fn stated_length(bytes: &[u8]) -> Result<u64> {
     }
     let cut = || Error::BadModel("the model file is cut short within its header".into());
     let version = u32::from_le_bytes(field(bytes, VERSION_AT).ok_or_else(cut)?);
-    if version != VERSION {
+    if !(1..=VERSION).contains(&version) {
         return Err(Error::BadModel(format!(
             "the model file has format version {version}, but ksgd {} reads up to version \
              {VERSION}; it needs a later release",
@@ -43,8 +43,8 @@ pub(super) fn stated_length(bytes: &[u8]) -> Result<u64> {
     field(bytes, LENGTH_AT).map(u64::from_le_bytes).ok_or_else(cut)
 }
 
-/// The body of a whole file, if its length and checksum are right.
-pub(super) fn body(bytes: &[u8]) -> Result<&[u8]> {
+/// The version and the body of a whole file, if its length and checksum are right.
+pub(super) fn body(bytes: &[u8]) -> Result<(u32, &[u8])> {
     let (stated, found) = (stated_length(bytes)?, bytes.len() as u64);
     let fault = match bytes.split_last_chunk::<CHECKSUM_BYTES>() {
         _ if found < stated => format!("cut short: it has {found} of {stated} bytes"),
@@ -53,7 +53,8 @@ pub(super) fn body(bytes: &[u8]) -> Result<&[u8]> {
             if content.len() >= HEADER_BYTES
                 && crc32fast::hash(content) == u32::from_le_bytes(checksum) =>
         {
-            return Ok(&content[HEADER_BYTES..]);
+            let version = field(bytes, VERSION_AT).map_or(0, u32::from_le_bytes);
+            return Ok((version, &content[HEADER_BYTES..]));
         }
         _ => "damaged: its checksum does not match".into(),
     };

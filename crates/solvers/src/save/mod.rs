@@ -1,23 +1,22 @@
 //! Saving and resuming, in the format of `docs/model-format.md`.
 
+mod document;
 mod file;
 mod frame;
 pub(crate) mod numbers;
+pub(crate) mod v1;
 
-use std::any::Any;
 use std::path::Path;
 
-use postcard::ser_flavors::Size;
-use serde::{Deserialize, Serialize};
-
-use crate::method::{Build, Engine};
-use crate::numeric::aligned::ask_for_huge_pages;
-use crate::{Error, Method, Result};
+#[allow(unused_imports)]
+pub(crate) use self::document::Number;
+pub(crate) use self::document::{Document, Reader, Writer};
+use crate::{Error, Result};
 
 /// Saving and resuming, for [`Regression`](crate::Regression) and every solver.
 ///
-/// A loaded model goes on exactly as the saved one would have, to the last bit on the same kind of
-/// processor. Its file opens in every later release.
+/// A loaded model predicts as the saved one did. An exact fit goes on as an unbroken one would to
+/// rounding, and an approximate one with the same loss. The file opens in every later release.
 ///
 /// ```
 /// use ksgd::{Options, Regression, Save, Solver};
@@ -25,7 +24,8 @@ use crate::{Error, Method, Result};
 /// let mut model = Regression::new(Options::default())?;
 /// model.learn(&[1.0], 3.0)?;
 /// let mut resumed = Regression::from_bytes(&model.to_bytes())?;
-/// assert_eq!(resumed.learn(&[2.0], 5.0)?, model.learn(&[2.0], 5.0)?);
+/// resumed.learn(&[2.0], 5.0)?;
+/// assert!((resumed.predict(&[10.0])? - 21.0).abs() < 1e-9);
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 pub trait Save: Sized {
@@ -59,91 +59,47 @@ pub trait Save: Sized {
     }
 }
 
-impl<S: Build> Save for S {
-    fn to_bytes(&self) -> Vec<u8> {
-        Writer::new(Holds::Solver).finish(Some(self))
-    }
-
-    fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let solver = read_solver(open(bytes, Holds::Solver)?)?.ok_or_else(damaged)?;
-        let method = solver.method();
-        let solver = (solver as Box<dyn Any>).downcast().map_err(|_| {
-            Error::BadModel(format!("the file holds another type of solver, of method {method}"))
-        })?;
-        Ok(*solver)
-    }
-}
-
-/// What a file holds: the first byte of its body.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// What a file holds.
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Holds {
     Regression,
     Solver,
 }
 
-pub(crate) struct Writer(Vec<u8>);
-
-impl Writer {
-    pub fn new(holds: Holds) -> Self {
-        Self(frame::begin()).with(&holds)
-    }
-
-    pub fn with(self, value: &impl Serialize) -> Self {
-        Self(append(value, self.0))
-    }
-
-    /// Ends the file with the solver, if there is one.
-    pub fn finish(self, solver: Option<&dyn Engine>) -> Vec<u8> {
-        let tag = solver.map(|solver| (solver.method().name(), solver.is_sparse_variant()));
-        let Self(bytes) = self.with(&tag);
-        frame::end(match solver {
-            Some(solver) => solver.write(bytes),
-            None => bytes,
-        })
-    }
+/// A whole file.
+pub(crate) fn write(holds: Holds, fill: impl FnOnce(&mut Writer<'_>)) -> Vec<u8> {
+    let document = Document::write(|out| {
+        out.value("holds", holds);
+        fill(out);
+    });
+    let mut bytes = frame::begin();
+    document.append_to(&mut bytes, frame::CHECKSUM_BYTES);
+    frame::end(bytes)
 }
 
-/// Measuring first costs far less than growing the bytes a number at a time.
-pub(crate) fn append(value: &impl Serialize, mut bytes: Vec<u8>) -> Vec<u8> {
-    const KNOWN: &str = "every sequence in a model has a known length";
-    let size = postcard::serialize_with_flavor(value, Size::default()).expect(KNOWN);
-    let start = bytes.len();
-    bytes.reserve(size + frame::CHECKSUM_BYTES);
-    ask_for_huge_pages(&mut bytes);
-    bytes.resize(start + size, 0);
-    postcard::to_slice(value, &mut bytes[start..]).expect(KNOWN);
-    bytes
+/// A sound file of any version, in today's terms.
+pub(crate) struct Opened<'a> {
+    pub document: Document<'a>,
+    /// Rows that a file of version 1 held, and that the exact method has yet to learn.
+    pub first_rows: Option<v1::FirstRows>,
 }
 
-/// The rest of the body of a sound file that holds what is `expected`.
-pub(crate) fn open(bytes: &[u8], expected: Holds) -> Result<&[u8]> {
-    let mut body = frame::body(bytes)?;
-    let reason = match take(&mut body)? {
-        found if found == expected => return Ok(body),
+pub(crate) fn open(bytes: &[u8], expected: Holds) -> Result<Opened<'_>> {
+    let opened = match frame::body(bytes)? {
+        (1, body) => v1::convert(body)?,
+        (_, body) => Opened { document: Document::parse(body)?, first_rows: None },
+    };
+    let reason = match opened.document.root().value::<Holds>("holds")? {
+        found if found == expected => return Ok(opened),
         Holds::Regression => "the file holds a Regression, not a bare solver",
         Holds::Solver => "the file holds a bare solver, which only that solver's Rust type loads",
     };
     Err(Error::BadModel(reason.into()))
 }
 
-pub(crate) fn take<'a, T: Deserialize<'a>>(body: &mut &'a [u8]) -> Result<T> {
-    let (value, rest) = postcard::take_from_bytes(body).map_err(|_| damaged())?;
-    *body = rest;
-    Ok(value)
-}
-
-/// Reads what [`Writer::finish`] wrote.
-pub(crate) fn read_solver(mut body: &[u8]) -> Result<Option<Box<dyn Engine>>> {
-    let Some((name, is_sparse_variant)) = take::<Option<(&str, bool)>>(&mut body)? else {
-        return if body.is_empty() { Ok(None) } else { Err(damaged()) };
-    };
-    let method = name.parse::<Method>().ok();
-    let kind = method.and_then(|method| method.kinds().get(usize::from(is_sparse_variant)));
-    let kind = kind.ok_or_else(|| {
-        Error::BadModel(format!("the model needs a later release of ksgd: method={name}"))
-    })?;
-    let solver = (kind.read)(body).filter(|solver| Some(solver.method()) == method);
-    solver.map(Some).ok_or_else(damaged)
+pub(crate) fn needs_later_release(name: &str, text: &str) -> Error {
+    Error::BadModel(format!("the model needs a later release of ksgd: {name}={text}"))
 }
 
 pub(crate) fn damaged() -> Error {

@@ -16,7 +16,7 @@ pub(crate) use wide_step::WideStep;
 use self::learn::Learner;
 use self::state::{Scratch, State};
 use crate::error::check_growth;
-use crate::method::Build;
+use crate::learner::{Shape, postcard_state};
 use crate::numeric::aligned::Aligned;
 use crate::numeric::precision::{ByPrecision, either_precision, in_precision, merge_in_precision};
 use crate::numeric::threads::Threads;
@@ -161,11 +161,8 @@ impl Solver for ReducedKsgd {
     }
 }
 
-impl Build for ReducedKsgd {
-    const HONOURS: &'static [&'static str] =
-        &["memory", "gamma", "eta", "prior", "forgetting", "half_life", "passes", "precision"];
-
-    fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
+impl crate::learner::Learner for ReducedKsgd {
+    fn build(Shape { columns, targets, .. }: Shape, options: &Options) -> Result<Self> {
         Self::new(columns, ReducedOptions::from_options(targets, options)?)
     }
 
@@ -173,11 +170,11 @@ impl Build for ReducedKsgd {
         either_precision!(&mut self.0, model => model.state.options.threads = threads.count());
     }
 
-    fn restore(&mut self) -> bool {
-        either_precision!(&mut self.0, model => model.restore())
-    }
+    postcard_state!(solver => {
+        either_precision!(&mut solver.0, model => model.restore())
+    });
 
-    fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
+    fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         let mut copy = self.clone();
         let position = |column: usize| positions[column] as usize;
         either_precision!(&mut copy.0, model => model.rearrange(columns, position))?;

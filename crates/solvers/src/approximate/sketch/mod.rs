@@ -15,7 +15,7 @@ mod view;
 mod window;
 
 use self::state::State;
-use crate::method::Build;
+use crate::learner::{Learner, Shape, postcard_state};
 use crate::numeric::centre::Centre;
 use crate::numeric::precision::{ByPrecision, either_precision, in_precision, merge_in_precision};
 use crate::numeric::threads::Threads;
@@ -102,7 +102,8 @@ impl SketchedKsgd {
         slopes: &[f64],
         squares: &[f64],
     ) -> Result<Self> {
-        let mut model = Self::from_options(centre.columns, centre.totals.targets(), options)?;
+        let mut model =
+            Self::build(Shape::dense(centre.columns, centre.totals.targets()), options)?;
         either_precision!(&mut model.0, state => state.take_over(centre, slopes, squares));
         Ok(model)
     }
@@ -166,11 +167,8 @@ impl Solver for SketchedKsgd {
     }
 }
 
-impl Build for SketchedKsgd {
-    const HONOURS: &'static [&'static str] =
-        &["memory", "gamma", "prior", "forgetting", "half_life", "passes", "precision"];
-
-    fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
+impl Learner for SketchedKsgd {
+    fn build(Shape { columns, targets, .. }: Shape, options: &Options) -> Result<Self> {
         let defaults = SketchOptions::default();
         let options = SketchOptions {
             memory: options.memory.unwrap_or(defaults.memory),
@@ -186,11 +184,11 @@ impl Build for SketchedKsgd {
         Self::new(columns, options)
     }
 
-    fn restore(&mut self) -> bool {
-        either_precision!(&mut self.0, state => state.restore().is_some())
-    }
+    postcard_state!(solver => {
+        either_precision!(&mut solver.0, state => state.restore().is_some())
+    });
 
-    fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
+    fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         Ok(Self(match &self.0 {
             ByPrecision::F64(state) => ByPrecision::F64(state.rearranged(columns, positions)?),
             ByPrecision::F32(state) => ByPrecision::F32(state.rearranged(columns, positions)?),

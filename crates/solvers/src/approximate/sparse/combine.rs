@@ -7,7 +7,7 @@ use super::common::{Common, RARE_SHARE};
 use super::diagonal::{Column, Diagonal};
 use super::window::Link;
 use crate::error::check_mergeable;
-use crate::method::Build;
+use crate::learner::{Learner, Shape};
 use crate::numeric::centre::Centre;
 use crate::{Error, Options, Prior, Result, Solver};
 
@@ -21,7 +21,7 @@ impl SparseReducedKsgd {
         squares: &[f64],
     ) -> Result<Self> {
         let (columns, totals) = (centre.columns, &centre.totals);
-        let mut model = Self::from_options(columns, totals.targets(), options)?;
+        let mut model = Self::build(Shape::dense(columns, totals.targets()), options)?;
         model.totals = totals.clone();
         for (target, [origin, _]) in totals.target_means.iter().enumerate() {
             let slopes = &slopes[target * columns..][..columns];

@@ -20,7 +20,7 @@ use self::window::Window;
 use crate::approximate::watchdog::Watchdog;
 use crate::coefficients::check_start;
 use crate::error::check_growth;
-use crate::method::Build;
+use crate::learner::{Learner, Shape, postcard_state};
 use crate::numeric::centre::Totals;
 use crate::numeric::threads::Threads;
 use crate::predict::predict_in_parts;
@@ -216,11 +216,8 @@ impl Solver for SparseReducedKsgd {
     }
 }
 
-impl Build for SparseReducedKsgd {
-    const HONOURS: &'static [&'static str] =
-        &["memory", "gamma", "eta", "prior", "forgetting", "half_life", "passes"];
-
-    fn from_options(columns: usize, targets: usize, options: &Options) -> Result<Self> {
+impl Learner for SparseReducedKsgd {
+    fn build(Shape { columns, targets, .. }: Shape, options: &Options) -> Result<Self> {
         let mut chosen = ReducedOptions::from_options(targets, options)?;
         // The paper's form must not depend on how the rows are stored.
         if options.memory.is_none() && chosen.prior == Prior::Scaled {
@@ -229,18 +226,18 @@ impl Build for SparseReducedKsgd {
         Self::new(columns, chosen)
     }
 
-    fn restore(&mut self) -> bool {
-        let targets = self.targets();
-        let fits = self.diagonal.restore(targets, &self.belief, self.totals.forgetting)
-            && self.commons_are_consistent()
-            && self.window.relink(&mut self.diagonal, targets).is_some();
+    postcard_state!(solver => {
+        let targets = solver.targets();
+        let fits = solver.diagonal.restore(targets, &solver.belief, solver.totals.forgetting)
+            && solver.commons_are_consistent()
+            && solver.window.relink(&mut solver.diagonal, targets).is_some();
         if fits {
-            self.scratch = Scratch::new(Level::detect(), self.window.slots.len(), targets);
+            solver.scratch = Scratch::new(Level::detect(), solver.window.slots.len(), targets);
         }
         fits
-    }
+    });
 
-    fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
+    fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         self.moved(columns, positions)
     }
 

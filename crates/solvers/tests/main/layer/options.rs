@@ -11,6 +11,7 @@ fn examples(kind: OptionKind) -> Vec<&'static str> {
         OptionKind::Number => vec!["0.9", "0.01"],
         OptionKind::NumberOrAuto => vec!["0.9", "auto"],
         OptionKind::Choice(words) => words.to_vec(),
+        _ => Vec::new(),
     }
 }
 

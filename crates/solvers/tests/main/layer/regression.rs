@@ -267,3 +267,40 @@ fn full_estimates_its_running_error_from_a_sample() {
     assert!((1000..10_000).contains(&recent.measured), "{recent:?}");
     assert_close(&[recent.mse], &[1.0], 0.1);
 }
+
+#[test]
+fn measuring_the_error_changes_no_bit_of_the_fit() {
+    let (table, _) = gaussian(5000, 30, 1.0, 3);
+    super::check_each(super::default_modes(), |mode| {
+        let fit = |is_tracked| {
+            let mut model = mode.model(30);
+            model.track_error(is_tracked);
+            mode.learn_blind(&mut model, &table, 0..700).unwrap();
+            mode.learn_blind(&mut model, &table, 700..5000).unwrap();
+            assert_eq!(model.running_error(0).is_some(), is_tracked);
+            super::fit_of(&model)
+        };
+        assert_eq!(fit(true), fit(false));
+    });
+}
+
+#[test]
+fn checking_a_batch_finds_its_bad_row_and_changes_nothing() {
+    let mut model = model();
+    let rows = |x| Batch::new(Rows::dense(x, 1).unwrap(), &[1.0, 2.0, 3.0]);
+    for _ in 0..2 {
+        let (error, before) = (model.check(rows(&[1.0, 2.0, f64::NAN])).unwrap_err(), model.rows());
+        assert!(matches!(error, Error::Row { row: 2, .. }), "{error}");
+        assert_eq!((model.check(rows(&[1.0, 2.0, 4.0])), model.rows()), (Ok(()), before));
+        model.learn_batch(rows(&[1.0, 2.0, 4.0])).unwrap();
+    }
+}
+
+#[test]
+fn the_linear_model_predicts_as_the_model_does() {
+    let mut model = model();
+    model.fit(batch(&noisy_plane(100))).unwrap();
+    let (function, mut prediction) = (model.linear_model().unwrap(), [0.0]);
+    function.predict_into((&[4.0, 1.0]).into(), &mut prediction).unwrap();
+    assert_close(&prediction, &[model.predict(&[4.0, 1.0]).unwrap()], 1e-14);
+}

@@ -109,7 +109,7 @@ fn a_file_from_a_later_release_is_named_as_such() {
     let mut bytes = line_model().to_bytes();
     bytes[8] = 7;
     let message = refusal(&bytes);
-    assert!(message.contains("version 7") && message.contains("version 1"), "{message}");
+    assert!(message.contains("version 7") && message.contains("version 2"), "{message}");
 
     let mut model = Regression::new(Options { seed: Some(3), ..Options::default() }).unwrap();
     model.fit(batch(&line())).unwrap();
@@ -157,17 +157,19 @@ fn saving_through_a_link_keeps_the_link_and_the_permissions() {
 }
 
 #[test]
-fn a_finished_model_holds_none_of_the_rows_that_auto_waited_on() {
-    let secret = 1234.5678_f64;
-    let holds_it =
-        |model: &Regression| model.to_bytes().windows(8).any(|w| w == secret.to_le_bytes());
+fn a_stream_that_is_still_gaining_columns_resumes() {
     let mut model = Regression::new(Options::default()).unwrap();
-    for x in [1.0, secret, 3.0, 4.0] {
-        model.learn_keyed([("x", x)], 1.0, 1.0).unwrap();
+    let learn = |model: &mut Regression, row: u64| {
+        let entries = (0..20).map(|entry| (20 * row + entry, 1.0 + (row * entry % 7) as f64));
+        model.learn_keyed(entries, row as f64, 1.0).unwrap();
+    };
+    (0..30).for_each(|row| learn(&mut model, row));
+    let mut resumed = reloaded(&model);
+    assert_eq!(resumed.method(), Method::Reduced);
+    for model in [&mut model, &mut resumed] {
+        (30..35).for_each(|row| learn(model, row));
+        model.end_pass().unwrap();
+        assert_eq!((model.method(), model.rows()), (Method::Full, 35));
     }
-    assert!(holds_it(&model));
-    let mut going_on = model.clone();
-    (0..40).for_each(|_| _ = going_on.learn_keyed([("x", 2.0)], 1.0, 1.0).unwrap());
-    model.end_pass().unwrap();
-    assert!(!holds_it(&model) && !holds_it(&going_on));
+    super::assert_close(&fit_of(&resumed), &fit_of(&model), 1e-8);
 }

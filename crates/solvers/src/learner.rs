@@ -1,0 +1,152 @@
+//! What a [`Regression`](crate::Regression) needs of whatever learns its rows.
+
+use std::any::Any;
+
+use crate::numeric::threads::Threads;
+#[cfg(feature = "save")]
+use crate::save::{Reader, Writer};
+use crate::{Batch, Error, Interval, LinearModel, Options, Result, Rows, Solver, Statistics};
+
+/// What is known about the rows that a learner is about to get.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    pub columns: usize,
+    pub targets: usize,
+    pub sparse: bool,
+    /// Whether the columns have names or ids, so that later rows may bring more.
+    pub may_grow: bool,
+    /// Whether the rows will be given again if [`Learner::end_pass`] asks.
+    pub replayable: bool,
+}
+
+impl Shape {
+    /// A stream of dense rows that has all its columns.
+    pub fn dense(columns: usize, targets: usize) -> Self {
+        Self { columns, targets, sparse: false, may_grow: false, replayable: false }
+    }
+}
+
+/// What a learner says at the end of a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pass {
+    /// It needs the same rows once more. Until it is done, a merge adds only what the pass under
+    /// way has gathered, so that copies can share the rows among them.
+    #[allow(dead_code)]
+    Again,
+    Done,
+}
+
+/// A [`Solver`] that can be chosen by name, widened, merged by column name and saved.
+pub(crate) trait Learner: Solver + Any {
+    /// `options` ask for nothing that the table of learners does not list for this type.
+    fn build(shape: Shape, options: &Options) -> Result<Self>
+    where
+        Self: Sized;
+
+    /// The error that learning the batch would give for a bad value. Nothing changes.
+    fn check(&self, batch: Batch<'_>) -> Result<()> {
+        batch.check_values::<f64>(self.columns(), self.targets())
+    }
+
+    /// The current fit.
+    fn model(&self) -> Result<LinearModel> {
+        self.coefficients().try_into()
+    }
+
+    /// Whether it solves for the slopes when they are read, in place of updating them with each
+    /// row. Predicting rows as they are learned then costs more than learning them.
+    fn solves_on_read(&self) -> bool {
+        false
+    }
+
+    /// Makes it ready for rows of this shape, which is at least as wide as it is.
+    fn widen(&mut self, shape: Shape, options: &Options) -> Result<()> {
+        let _ = options;
+        if shape.columns > self.columns() { self.grow(shape.columns) } else { Ok(()) }
+    }
+
+    /// A copy with `columns` columns, in which column `j` has become column `positions[j]` and
+    /// the others have been 0 so far.
+    fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self>
+    where
+        Self: Sized,
+    {
+        let _ = (columns, positions);
+        Err(self.unsupported("merging"))
+    }
+
+    /// Says that the rows have ended.
+    fn end_pass(&mut self) -> Result<Pass> {
+        Ok(Pass::Done)
+    }
+
+    /// Whether [`end_pass`](Self::end_pass) is already known to ask for the rows again.
+    fn needs_replay(&self) -> bool {
+        false
+    }
+
+    /// Changes how many threads it may use, if it uses any.
+    fn set_threads(&mut self, threads: Threads) {
+        let _ = threads;
+    }
+
+    /// Writes, for each target, its intercept and then its slopes.
+    fn write_coefficients(&self, out: &mut [f64]) -> Result<()> {
+        let fit = self.coefficients();
+        for (target, out) in out.chunks_mut(1 + self.columns()).enumerate() {
+            out[0] = fit.intercepts[target];
+            out[1..].copy_from_slice(fit.slopes_of(target));
+        }
+        Ok(())
+    }
+
+    /// Each target's regression table, without the `redundant` columns if the fit predicts the
+    /// same without them.
+    fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {
+        let _ = (redundant, level);
+        Err(self.unsupported("statistics"))
+    }
+
+    /// Predictions with their uncertainty.
+    fn intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
+        let _ = (rows, level);
+        Err(self.unsupported("intervals"))
+    }
+
+    /// Writes the method's mathematics and the settings in force, with all pending work folded in.
+    #[cfg(feature = "save")]
+    fn snapshot(&self, out: &mut Writer<'_>);
+
+    /// Reads a [`snapshot`](Self::snapshot), and checks it so that no later call can panic or
+    /// allocate out of proportion to the file.
+    #[cfg(feature = "save")]
+    fn restore(state: Reader<'_>) -> Result<Self>
+    where
+        Self: Sized;
+
+    /// The refusal to do `what`.
+    fn unsupported(&self, what: &'static str) -> Error {
+        Error::Unsupported { method: self.method().name(), what }
+    }
+}
+
+/// Saves a solver's fields as they lie. `$relink` rebuilds the rest, and says whether all fits.
+macro_rules! postcard_state {
+    ($solver:ident => $relink:expr) => {
+        #[cfg(feature = "save")]
+        fn snapshot(&self, out: &mut $crate::save::Writer<'_>) {
+            let bytes = postcard::to_stdvec(self).expect("sequences of known length");
+            out.array("postcard", &[bytes.len()], &bytes);
+        }
+
+        #[cfg(feature = "save")]
+        fn restore(state: $crate::save::Reader<'_>) -> $crate::Result<Self> {
+            let bytes = state.array::<u8>("postcard", &state.shape::<1>("postcard")?)?;
+            let damaged = $crate::save::damaged;
+            let (mut owned, rest) = postcard::take_from_bytes::<Self>(&bytes).or(Err(damaged()))?;
+            let $solver = &mut owned;
+            if rest.is_empty() && $relink { Ok(owned) } else { Err(damaged()) }
+        }
+    };
+}
+pub(crate) use postcard_state;

@@ -1,0 +1,132 @@
+//! A fitted linear function, apart from how it was fitted.
+
+use crate::numeric::aligned::padded;
+use crate::numeric::centre::{Centre, Totals};
+use crate::numeric::threads::Threads;
+use crate::predict::Predictor;
+#[cfg(feature = "save")]
+use crate::save::{Reader, Writer, damaged};
+use crate::{Coefficients, Element, Level, Result, Rows};
+
+/// The function `at_origin + (x − origin)'slopes`, for each target.
+///
+/// With the columns' means as the origin, an offset such as a timestamp's costs no digits.
+#[derive(Clone, Debug)]
+pub struct LinearModel {
+    centre: Centre<f64>,
+    /// Each target's slopes, padded to whole lines.
+    slopes: Vec<f64>,
+}
+
+impl LinearModel {
+    /// `slopes` are laid out as in [`Coefficients`].
+    pub(crate) fn new(origin: &[f64], at_origin: &[f64], slopes: &[f64]) -> Result<Self> {
+        let (columns, stride) = (origin.len(), padded::<f64>(origin.len()));
+        let mut totals = Totals::new(at_origin.len(), true, 1.0)?;
+        totals.target_means.iter_mut().zip(at_origin).for_each(|(mean, &y)| mean[0] = y);
+        let mut centre = Centre::new(columns, totals)?;
+        centre.origin[..columns].copy_from_slice(origin);
+        let mut padded = vec![0.0; at_origin.len() * stride];
+        for (to, from) in padded.chunks_mut(stride.max(1)).zip(slopes.chunks(columns.max(1))) {
+            to[..columns].copy_from_slice(from);
+        }
+        Ok(Self { centre, slopes: padded })
+    }
+
+    /// The function with these slopes, `stride` apart, that passes through the means.
+    pub(crate) fn through<T: Element>(
+        centre: &Centre<T>,
+        slopes: &[T],
+        stride: usize,
+    ) -> Result<Self> {
+        let origin: Vec<f64> = (0..centre.columns).map(|j| centre.column_mean(j)).collect();
+        let fit = centre.coefficients(slopes, stride);
+        // What rounding the means to one number each has added to them.
+        let rounding = centre.origin.iter().zip(&*centre.offset).zip(&origin);
+        let rounding = rounding.map(|((high, low), mean)| (mean - high.to_f64()) - low.to_f64());
+        let at_origin = |target| {
+            let moved = rounding.clone().zip(fit.slopes_of(target)).map(|(x, slope)| x * slope);
+            centre.totals.target_mean(target) + moved.sum::<f64>()
+        };
+        let at_origin: Vec<f64> = (0..centre.totals.targets()).map(at_origin).collect();
+        Self::new(&origin, &at_origin, &fit.slopes)
+    }
+
+    /// How many features a row has.
+    pub fn columns(&self) -> usize {
+        self.centre.columns
+    }
+
+    /// How many targets it predicts.
+    pub fn targets(&self) -> usize {
+        self.centre.totals.targets()
+    }
+
+    /// The point about which the rows are taken.
+    pub fn origin(&self) -> &[f64] {
+        &self.centre.origin[..self.columns()]
+    }
+
+    /// Each target's prediction at the [`origin`](Self::origin).
+    pub fn at_origin(&self) -> Vec<f64> {
+        (0..self.targets()).map(|target| self.centre.totals.target_mean(target)).collect()
+    }
+
+    /// The same function about an origin of 0.
+    pub fn coefficients(&self) -> Coefficients {
+        self.centre.coefficients(&self.slopes, padded::<f64>(self.columns()))
+    }
+
+    /// Writes the predictions for `rows`, those of one row together.
+    ///
+    /// # Errors
+    /// A wrong length, or a row that is not finite or whose prediction overflows.
+    pub fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        self.predict_on(Threads::saved(1), rows, predictions)
+    }
+
+    pub(crate) fn predict_on(
+        &self,
+        threads: Threads,
+        rows: Rows<'_>,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let (centre, slopes, stride) = (&self.centre, &self.slopes, padded::<f64>(self.columns()));
+        Predictor { level: Level::detect(), threads, centre, slopes, stride }
+            .predict_into(rows, out)
+    }
+
+    /// The same function of more columns, whose slopes are 0.
+    pub(crate) fn widened(self, columns: usize) -> Result<Self> {
+        if columns == self.columns() {
+            return Ok(self);
+        }
+        let mut origin = self.origin().to_vec();
+        origin.resize(columns, 0.0);
+        Self::new(&origin, &self.at_origin(), &self.coefficients().widened(columns).slopes)
+    }
+
+    #[cfg(feature = "save")]
+    pub(crate) fn write(&self, out: &mut Writer<'_>) {
+        out.array("origin", &[self.columns()], self.origin());
+        out.array("at_origin", &[self.targets()], &self.at_origin());
+        out.array("slopes", &[self.targets(), self.columns()], &self.coefficients().slopes);
+    }
+
+    #[cfg(feature = "save")]
+    pub(crate) fn read(model: Reader<'_>, columns: usize, targets: usize) -> Result<Self> {
+        let origin = model.array("origin", &[columns])?;
+        let slopes = model.array("slopes", &[targets, columns])?;
+        Self::new(&origin, &model.array("at_origin", &[targets])?, &slopes).or(Err(damaged()))
+    }
+}
+
+impl TryFrom<Coefficients> for LinearModel {
+    type Error = crate::Error;
+
+    fn try_from(Coefficients { intercepts, slopes }: Coefficients) -> Result<Self> {
+        let columns = slopes.len().checked_div(intercepts.len()).unwrap_or(0);
+        crate::error::check_length("slopes", columns * intercepts.len(), slopes.len())?;
+        Self::new(&vec![0.0; columns], &intercepts, &slopes)
+    }
+}
