@@ -11,17 +11,26 @@
 //! assert_eq!(blas::dot(Level::detect(), &[1.0, 2.0], &[3.0, 4.0]), 11.0);
 //! ```
 
+#![cfg_attr(not(feature = "std"), no_std)]
+
 pub mod blas;
 pub mod centre;
+#[cfg(feature = "std")]
 pub mod descent;
 mod exponential;
+pub mod filter;
 pub mod givens;
+#[cfg(feature = "std")]
 pub mod jacobi;
+pub mod lanes;
 mod level;
 mod real;
 pub mod reduced;
+#[cfg(feature = "std")]
 pub mod sketch;
+#[cfg(feature = "std")]
 pub mod sparse;
+#[cfg(feature = "std")]
 pub mod triangle;
 mod vector;
 

@@ -1,8 +1,8 @@
 //! `f32` and `f64` behind one trait.
 
-use std::fmt::Debug;
-use std::iter::Sum;
-use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
+use core::fmt::Debug;
+use core::iter::Sum;
+use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use bytemuck::Pod;
 use pulp::Simd;
@@ -39,11 +39,17 @@ pub trait Real:
     const HUGE: f64;
     /// The smallest square whose reciprocal is below [`HUGE`](Self::HUGE).
     const TINY: f64 = 1.0 / Self::HUGE;
+    /// The square root of [`TINY`](Self::TINY).
+    const ROOT_TINY: f64;
+    /// The square root of [`EPSILON`](Self::EPSILON), to two digits.
+    const ROOT_EPSILON: f64;
 
     /// Rounds to this type.
     fn from_f64(value: f64) -> Self;
     /// Widens exactly.
     fn to_f64(self) -> f64;
+    /// The absolute value.
+    fn magnitude(self) -> Self;
 }
 
 /// pulp names each operation per type; this gives both types one name. Kernels use it through
@@ -95,7 +101,8 @@ macro_rules! forward {
 }
 
 macro_rules! real {
-    ($T:ident, $huge:literal, $Lanes:ident, $split:ident, $split_mut:ident, $splat:ident,
+    ($T:ident, $huge:literal, $root_tiny:literal, $root_epsilon:literal,
+     $Lanes:ident, $split:ident, $split_mut:ident, $splat:ident,
      $load:ident, $store:ident, $sum:ident, $largest:ident, $add:ident, $sub:ident, $mul:ident,
      $div:ident, $max:ident, $abs:ident, $sqrt:ident, $mul_add:ident, $neg_mul_add:ident,
      $greater:ident, $select:ident) => {
@@ -105,6 +112,8 @@ macro_rules! real {
             const ONE: Self = 1.0;
             const EPSILON: f64 = $T::EPSILON as f64;
             const HUGE: f64 = $huge;
+            const ROOT_TINY: f64 = $root_tiny;
+            const ROOT_EPSILON: f64 = $root_epsilon;
 
             #[inline(always)]
             fn from_f64(value: f64) -> Self {
@@ -113,6 +122,10 @@ macro_rules! real {
             #[inline(always)]
             fn to_f64(self) -> f64 {
                 self as f64
+            }
+            #[inline(always)]
+            fn magnitude(self) -> Self {
+                self.abs()
             }
         }
 
@@ -172,13 +185,15 @@ macro_rules! real {
 }
 
 real! {
-    f32, 1e30, f32s, as_simd_f32s, as_mut_simd_f32s, splat_f32s, partial_load_f32s,
+    f32, 1e30, 1e-15, 3.5e-4,
+    f32s, as_simd_f32s, as_mut_simd_f32s, splat_f32s, partial_load_f32s,
     partial_store_f32s, reduce_sum_f32s, reduce_max_f32s, add_f32s, sub_f32s, mul_f32s, div_f32s,
     max_f32s, abs_f32s, sqrt_f32s, mul_add_e_f32s, negate_mul_add_e_f32s, greater_than_f32s,
     select_f32s
 }
 real! {
-    f64, 1e290, f64s, as_simd_f64s, as_mut_simd_f64s, splat_f64s, partial_load_f64s,
+    f64, 1e290, 1e-145, 1.5e-8,
+    f64s, as_simd_f64s, as_mut_simd_f64s, splat_f64s, partial_load_f64s,
     partial_store_f64s, reduce_sum_f64s, reduce_max_f64s, add_f64s, sub_f64s, mul_f64s, div_f64s,
     max_f64s, abs_f64s, sqrt_f64s, mul_add_e_f64s, negate_mul_add_e_f64s, greater_than_f64s,
     select_f64s

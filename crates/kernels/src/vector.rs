@@ -1,7 +1,7 @@
 //! One SIMD register with arithmetic operators, and the loop that walks slices by registers.
 
-use std::marker::PhantomData;
-use std::ops::{Add, Div, Mul, Sub};
+use core::marker::PhantomData;
+use core::ops::{Add, Div, Mul, Sub};
 
 use pulp::Simd;
 
@@ -57,6 +57,12 @@ impl<T: Real, S: Simd> Vector<T, S> {
         T::split_mut::<S>(slice).0[index] = self.1;
     }
 
+    /// The number in the first lane.
+    #[inline(always)]
+    pub fn first(self) -> T {
+        bytemuck::cast_slice(core::slice::from_ref(&self.1))[0]
+    }
+
     /// `self · factor + term`, fused where the hardware can.
     #[inline(always)]
     pub fn mul_add(self, factor: Self, term: Self) -> Self {
@@ -75,7 +81,7 @@ impl<T: Real, S: Simd> Vector<T, S> {
         // AVX-512 divides eight f64 in 16 cycles, but refines a 14-bit reciprocal in 4.
         #[cfg(target_arch = "x86_64")]
         if size_of::<T>() == 8
-            && let Some(v4) = (&self.0 as &dyn std::any::Any).downcast_ref::<pulp::x86::V4>()
+            && let Some(v4) = (&self.0 as &dyn core::any::Any).downcast_ref::<pulp::x86::V4>()
         {
             let estimate = v4.avx512f._mm512_rcp14_pd(bytemuck::cast(divisor.1));
             let estimate = Self(self.0, bytemuck::cast(estimate));
@@ -115,7 +121,7 @@ impl<T: Real, S: Simd> Vector<T, S> {
             };
         }
         #[cfg(target_arch = "x86_64")]
-        if let Some(v4) = (&self.0 as &dyn std::any::Any).downcast_ref::<pulp::x86::V4>() {
+        if let Some(v4) = (&self.0 as &dyn core::any::Any).downcast_ref::<pulp::x86::V4>() {
             let estimate = match size_of::<T>() {
                 8 => bytemuck::cast(v4.avx512f._mm512_rsqrt14_pd(bytemuck::cast(self.1))),
                 _ => bytemuck::cast(v4.avx512f._mm512_rsqrt14_ps(bytemuck::cast(self.1))),
@@ -297,7 +303,7 @@ pub(crate) fn prefetch_into<T, const CACHE: u8>(address: *const T) {
     #[allow(unsafe_code)]
     // SAFETY: SSE is part of x86-64, and a prefetch neither faults nor reads for the program.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        use core::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
         match CACHE {
             1 => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
             _ => _mm_prefetch::<_MM_HINT_T1>(address.cast()),

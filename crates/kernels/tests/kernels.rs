@@ -1,6 +1,8 @@
 //! The kernels against plain loops, at every level, length and alignment.
 
 mod exponential;
+mod filter;
+mod lanes;
 mod sketch;
 
 use ksgd_kernels::reduced::fused::{self, NewRow, Order, Pending, State};

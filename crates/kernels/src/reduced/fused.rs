@@ -25,7 +25,7 @@
 //! assert_eq!(gram[system::stride(rows) + 1], 9.0); // x'C x
 //! ```
 
-use std::ops::Range;
+use core::ops::Range;
 
 use super::gram::{self, Chunk, chunk_columns, for_each_entry, has_many_registers};
 use super::operands::PREFETCH_BYTES;

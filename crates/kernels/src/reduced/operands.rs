@@ -110,7 +110,7 @@ pub struct Measured {
     pub rising: bool,
 }
 
-impl std::ops::AddAssign for Measured {
+impl core::ops::AddAssign for Measured {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         self.dot += other.dot;

@@ -90,7 +90,7 @@ impl<T: Real> Factor<'_, T> {
         let length = self.vector.len();
         let next_row = &self.next_row[..length];
         while let Some(group_dots) = dots.split_off_mut(..GROUP) {
-            let group: [&mut [T]; GROUP] = std::array::from_fn(|_| {
+            let group: [&mut [T]; GROUP] = core::array::from_fn(|_| {
                 vectors.split_off_mut(..length).expect("a vector for each dot")
             });
             let (mut shares, mut sums) = ([Vector::zero(simd); GROUP], [Vector::zero(simd); GROUP]);

@@ -1,6 +1,6 @@
 //! Views of the ring that holds the latest rows.
 
-use std::ops::Range;
+use core::ops::Range;
 
 /// The rows of a ring, oldest first, but for the one slot that the next row will take.
 #[derive(Clone, Copy)]
