@@ -3,6 +3,7 @@
 use std::hint::black_box;
 
 use ksgd::{FullKsgd, Method, Options, ReducedKsgd, Regression, Save, Sgd, Solver};
+use ksgd_testdata::sparse_text;
 
 use crate::{Case, Contest, Stream, Suite};
 
@@ -15,6 +16,7 @@ pub(super) fn cases() -> Vec<Case> {
     }
     cases.extend([100, 1000].map(saving));
     cases.extend([10, 100, 1000].map(merging));
+    cases.push(vocabulary());
     cases
 }
 
@@ -79,5 +81,25 @@ fn merging(p: usize) -> Case {
             model.merge(&other).expect("matching models");
             1
         })
+    })
+}
+
+/// The first 40 texts of a stream, by id, each predicted and then learned. They bring some 800 words.
+fn vocabulary() -> Case {
+    let side = |method| {
+        let texts = sparse_text(40, 100_000, 30, 1);
+        move || {
+            let mut model = Regression::new(Options::of(method)).expect("valid options");
+            for (ends, &y) in texts.offsets.windows(2).zip(&texts.y) {
+                let row =
+                    (ends[0]..ends[1]).map(|k| (u64::from(texts.indices[k]), texts.values[k]));
+                black_box(model.predict_keyed(row.clone()).expect("a finite row"));
+                model.learn_keyed(row, y, 1.0).expect("a finite row");
+            }
+            texts.rows()
+        }
+    };
+    Case::new("layer/vocabulary".into(), Suite::Sweep, move || {
+        Contest::new(12 * 30, side(Method::Auto)).against("full", None, side(Method::Full))
     })
 }
