@@ -19,21 +19,52 @@ pub struct LinearModel {
 }
 
 impl LinearModel {
+    /// The function that is 0 everywhere.
+    pub(crate) fn zeros(columns: usize, targets: usize) -> Result<Self> {
+        let centre = Centre::new(columns, Totals::new(targets, true, 1.0)?)?;
+        Ok(Self { centre, slopes: vec![0.0; targets * padded::<f64>(columns)] })
+    }
+
     /// `slopes` are laid out as in [`Coefficients`].
     pub(crate) fn new(origin: &[f64], at_origin: &[f64], slopes: &[f64]) -> Result<Self> {
-        let (columns, stride) = (origin.len(), padded::<f64>(origin.len()));
-        let mut totals = Totals::new(at_origin.len(), true, 1.0)?;
-        totals.target_means.iter_mut().zip(at_origin).for_each(|(mean, &y)| mean[0] = y);
-        let mut centre = Centre::new(columns, totals)?;
-        centre.origin[..columns].copy_from_slice(origin);
-        let mut padded = vec![0.0; at_origin.len() * stride];
-        for (to, from) in padded.chunks_mut(stride.max(1)).zip(slopes.chunks(columns.max(1))) {
-            to[..columns].copy_from_slice(from);
+        let (columns, mut model) = (origin.len(), Self::zeros(origin.len(), at_origin.len())?);
+        model.centre.origin[..columns].copy_from_slice(origin);
+        for (target, &y) in at_origin.iter().enumerate() {
+            model.centre.totals.target_means[target][0] = y;
+            model.padded_slopes_mut(target)[..columns]
+                .copy_from_slice(&slopes[target * columns..][..columns]);
         }
-        Ok(Self { centre, slopes: padded })
+        Ok(model)
+    }
+
+    /// One target's slopes, followed by zeros up to a whole line.
+    pub(crate) fn padded_slopes_mut(&mut self, target: usize) -> &mut [f64] {
+        let stride = padded::<f64>(self.columns());
+        &mut self.slopes[target * stride..][..stride]
+    }
+
+    /// Keeps the slopes, and passes through the point `high + low` of `[features targets]`.
+    pub(crate) fn pass_through(&mut self, high: &[f64], low: &[f64]) {
+        let columns = self.columns();
+        self.centre.origin[..columns].copy_from_slice(&high[..columns]);
+        for target in 0..self.targets() {
+            let rise: f64 =
+                low.iter().zip(self.slopes_of(target)).map(|(x, slope)| x * slope).sum();
+            let at_origin = high[columns + target] + (low[columns + target] - rise);
+            self.centre.totals.target_means[target][0] = at_origin;
+        }
+    }
+
+    pub(crate) fn slopes_of(&self, target: usize) -> &[f64] {
+        &self.slopes[target * padded::<f64>(self.columns())..][..self.columns()]
+    }
+
+    pub(crate) fn intercept(&self, target: usize) -> f64 {
+        self.centre.intercept(target, self.slopes_of(target))
     }
 
     /// The function with these slopes, `stride` apart, that passes through the means.
+    #[allow(dead_code)]
     pub(crate) fn through<T: Element>(
         centre: &Centre<T>,
         slopes: &[T],
@@ -91,9 +122,18 @@ impl LinearModel {
         rows: Rows<'_>,
         out: &mut [f64],
     ) -> Result<()> {
+        self.predict_at(Level::detect(), threads, rows, out)
+    }
+
+    pub(crate) fn predict_at(
+        &self,
+        level: Level,
+        threads: Threads,
+        rows: Rows<'_>,
+        out: &mut [f64],
+    ) -> Result<()> {
         let (centre, slopes, stride) = (&self.centre, &self.slopes, padded::<f64>(self.columns()));
-        Predictor { level: Level::detect(), threads, centre, slopes, stride }
-            .predict_into(rows, out)
+        Predictor { level, threads, centre, slopes, stride }.predict_into(rows, out)
     }
 
     /// The same function of more columns, whose slopes are 0.

@@ -20,8 +20,8 @@ pub struct Centring<'a> {
     pub weight: f64,
     /// See `weight`.
     pub decay: f64,
-    /// A column's floor is `floor[0] · squares + (floor[1] · mean)² + tiny`, before the row.
-    pub floor: [f64; 2],
+    /// A column's tolerance is `tolerance[0] · squares + (tolerance[1] · mean)² + tiny`, before the row.
+    pub tolerance: [f64; 2],
 }
 
 /// Sums over the rows in four chains; `term(row, sum)` adds one row.
@@ -44,20 +44,20 @@ pub(super) fn sum_rows<S: Simd>(
 }
 
 crate::dispatch! {
-    /// Replaces `x` by its deviation from the means, writes the columns' floors, and adds the row
+    /// Replaces `x` by its deviation from the means, writes the columns' tolerances, and adds the row
     /// to the moments.
     #[inline]
-    pub fn centre_row<'a>(simd, moments: Centring<'a>, x: &'a mut [f64], floors: &'a mut [f64]) {
-        let Centring { origin, offset, squares, shares, weight, decay, floor } = moments;
+    pub fn centre_row<'a>(simd, moments: Centring<'a>, x: &'a mut [f64], tolerances: &'a mut [f64]) {
+        let Centring { origin, offset, squares, shares, weight, decay, tolerance } = moments;
         let (kept, share) = (Lanes::splat(simd, shares[0]), Lanes::splat(simd, shares[1]));
         let (weight, decay) = (Lanes::splat(simd, weight), Lanes::splat(simd, decay));
-        let (relative, rounding) = (Lanes::splat(simd, floor[0]), Lanes::splat(simd, floor[1]));
+        let (relative, rounding) = (Lanes::splat(simd, tolerance[0]), Lanes::splat(simd, tolerance[1]));
         let tiny = Lanes::splat(simd, f64::TINY);
         for index in 0..x.len() / Lanes::<S>::LANES {
             let (high, low) = (Lanes::load(simd, origin, index), Lanes::load(simd, offset, index));
             let sum = Lanes::load(simd, squares, index) * decay;
-            let blur = rounding * high;
-            blur.mul_add(blur, sum.mul_add(relative, tiny)).store(floors, index);
+            let noise = rounding * high;
+            noise.mul_add(noise, sum.mul_add(relative, tiny)).store(tolerances, index);
 
             let deviation = crate::centre::deviation(Lanes::load(simd, x, index), high, low);
             deviation.store(x, index);

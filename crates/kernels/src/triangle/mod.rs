@@ -33,9 +33,9 @@ pub use precise::{
     Pair, TILE, Tile, add_sparse_products, divide_by_root, packed_row, quadratic_form,
     subtract_tiles, two_sum,
 };
-pub use products::{Ahead, add_products, fade_and_add};
+pub use products::{Ahead, add_products, decay_and_add};
 pub use reflect::{Reflectors, factor_strip, reflect};
-pub use rotate::{RUN_ROWS, Rotation, Weight, rotate};
+pub use rotate::{Extrapolation, RUN_ROWS, Rotation, Weight, rotate};
 pub use solve::back_substitute;
 
 /// How many columns a [`Strip`] has.

@@ -121,37 +121,37 @@ fn add<S: Simd, const N: usize>(
     simd: S,
     panel: &[Line],
     strips: &[Strip; N],
-    (keep, out): (f64, &mut [&mut [f64]]),
+    (decay, out): (f64, &mut [&mut [f64]]),
     ahead: &mut Ahead,
 ) {
     prefetch_rows(out, N);
     let sums = products(simd, panel, out.len(), strips, ahead);
     for (out, sums) in out.iter_mut().zip(&sums) {
-        fade(simd, keep, sums.as_flattened(), out);
+        fade(simd, decay, sums.as_flattened(), out);
     }
 }
 
 #[inline(always)]
-fn fade<S: Simd>(simd: S, keep: f64, added: &[f64], sums: &mut [f64]) {
-    let (keep, sums) = (Lanes::splat(simd, keep), &mut sums[..added.len()]);
+fn fade<S: Simd>(simd: S, decay: f64, added: &[f64], sums: &mut [f64]) {
+    let (decay, sums) = (Lanes::splat(simd, decay), &mut sums[..added.len()]);
     for index in 0..added.len() / Lanes::<S>::LANES {
         let added = Lanes::load(simd, added, index);
-        Lanes::load(simd, sums, index).mul_add(keep, added).store(sums, index);
+        Lanes::load(simd, sums, index).mul_add(decay, added).store(sums, index);
     }
 }
 
 crate::dispatch! {
-    /// `out[i][j] = keep · out[i][j] + Σ panel[k][i] · strips[j / 8][k][j % 8]`, for the factors
+    /// `out[i][j] = decay · out[i][j] + Σ panel[k][i] · strips[j / 8][k][j % 8]`, for the factors
     /// `(panel, strips)` and up to eight rows of `out`.
     ///
     /// # Panics
     /// Unless there are 1 to [`TILE_STRIPS`](super::TILE_STRIPS) strips, and each row holds them.
     #[inline]
     pub fn add_products<'a, 'b>(
-        simd, factors: (&'a [Line], &'a [Strip]), keep: f64, out: &'a mut [&'b mut [f64]],
+        simd, factors: (&'a [Line], &'a [Strip]), decay: f64, out: &'a mut [&'b mut [f64]],
         ahead: &'a mut Ahead
     ) {
-        let ((panel, strips), out) = (factors, (keep, out));
+        let ((panel, strips), out) = (factors, (decay, out));
         match strips.len() {
             1 => add::<S, 1>(simd, panel, &strips.as_chunks().0[0], out, ahead),
             2 => add::<S, 2>(simd, panel, &strips.as_chunks().0[0], out, ahead),
@@ -159,11 +159,11 @@ crate::dispatch! {
         }
     }
 
-    /// `sums = keep · sums + added` on whole lines, rounded as in [`add_products`].
+    /// `sums = decay · sums + added` on whole lines, rounded as in [`add_products`].
     ///
     /// # Panics
     /// If `sums` is the shorter.
-    pub fn fade_and_add<'a>(simd, keep: f64, added: &'a [f64], sums: &'a mut [f64]) {
-        fade(simd, keep, added, sums);
+    pub fn decay_and_add<'a>(simd, decay: f64, added: &'a [f64], sums: &'a mut [f64]) {
+        fade(simd, decay, added, sums);
     }
 }

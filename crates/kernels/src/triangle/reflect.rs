@@ -134,9 +134,9 @@ crate::dispatch! {
     /// Reflects the first `pivots.len()` columns of `panel` into their pivots and into `upper`, the
     /// rows of `U` from this strip's first column on. Each column is left as it was reflected.
     ///
-    /// A pivot that is 0 stays 0 unless the column's sum of squares is above its floor.
+    /// A pivot that is 0 stays 0 unless the column's sum of squares is above its tolerance.
     pub fn factor_strip<'a, 'b>(
-        simd, panel: &'a mut [Line], pivots: &'a mut [f64], floors: &'a [f64],
+        simd, panel: &'a mut [Line], pivots: &'a mut [f64], tolerances: &'a [f64],
         upper: &'a mut [&'b mut [f64]]
     ) -> Reflectors {
         let mut reflectors = Reflectors::default();
@@ -149,7 +149,7 @@ crate::dispatch! {
                 })
                 .store(&mut sums, part);
             }
-            if sums[j] == 0.0 || (*pivot == 0.0 && sums[j] <= floors[j]) {
+            if sums[j] == 0.0 || (*pivot == 0.0 && sums[j] <= tolerances[j]) {
                 continue;
             }
             let step = Step::new(*pivot, *pivot + sums[j]);

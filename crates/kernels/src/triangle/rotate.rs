@@ -12,11 +12,17 @@ use crate::{Real, Simd};
 pub const RUN_ROWS: usize = 16;
 /// A row whose weight has fallen this low has been used up.
 const SPENT: f64 = 1e-300;
-/// A row lies far out along a column if, alone, it would multiply the pivot by this.
-const FAR: f64 = 10.0;
-/// A pivot within this factor of its floor may be rounding, and counts as 0 for the prediction of
-/// a row that is this factor larger still.
-const DOUBT: f64 = 1e6;
+
+/// When a row that lies outside the span of the earlier ones is predicted from fewer columns: from
+/// those before the first along which it lies far out.
+#[derive(Clone, Copy, Debug)]
+pub struct Extrapolation {
+    /// A row lies far out along a column if, alone, it would multiply the pivot by this.
+    pub far: f64,
+    /// A pivot within this factor of its tolerance may be rounding. A row that is this factor
+    /// larger still lies outside the span.
+    pub margin: f64,
+}
 
 /// How much a row counts.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,13 +65,15 @@ pub struct Rotation<'a> {
     /// The rows, each as long as a row of `U` with its padding. They are overwritten.
     pub rows: &'a mut [f64],
     /// For each entry of `rows`, the weighted square below which it leaves a pivot at 0.
-    pub floors: &'a [f64],
+    pub tolerances: &'a [f64],
     /// One for each row. They are overwritten.
     pub weights: &'a mut [Weight],
     /// Each row's predictions from the factor before it are added here, unless it is empty.
     pub predictions: &'a mut [f64],
     /// Scratch as long as `predictions`.
     pub fallbacks: &'a mut [f64],
+    /// When a prediction stops short of the last column.
+    pub extrapolation: Extrapolation,
 }
 
 /// `AFTER[i]` is 1 in the lanes after `i`.
@@ -89,40 +97,42 @@ struct Band<'a> {
 /// One row, from the same line on.
 struct Row<'a> {
     x: &'a mut [Line],
-    floors: &'a Line,
+    tolerances: &'a Line,
     weight: &'a mut Weight,
     predictions: &'a mut [f64],
     fallbacks: &'a mut [f64],
-    trust: &'a mut Trust,
+    reach: &'a mut Reach,
+    limits: Extrapolation,
 }
 
-/// A row outside the span of the earlier ones has no least-squares prediction of its own. It gets
-/// the one from the columns before the first along which it lies far out.
+/// Which columns a row's prediction is from.
 #[derive(Clone, Copy, PartialEq)]
-enum Trust {
-    Whole,
-    /// The prediction from before that column is in `fallbacks`.
-    Strained,
+enum Reach {
+    All,
+    /// It lies far out along one, and the prediction from before that is in `fallbacks`.
+    FarOut,
     /// The prediction has fallen back, and is final.
-    Ended,
+    CutShort,
 }
 
 impl Row<'_> {
     /// Adds `a · slopes` to the predictions, for a row of this energy at this pivot.
     #[inline(always)]
-    fn predict(&mut self, a: f64, slopes: &[f64], [energy, pivot, floor]: [f64; 3]) {
-        let Weight { value, initial, .. } = *self.weight;
-        if *self.trust == Trust::Whole && pivot > 0.0 && initial * a * a > FAR * pivot {
+    fn predict(&mut self, a: f64, slopes: &[f64], [energy, pivot, tolerance]: [f64; 3]) {
+        let (Weight { value, initial, .. }, Extrapolation { far, margin }) =
+            (*self.weight, self.limits);
+        if *self.reach == Reach::All && pivot > 0.0 && initial * a * a > far * pivot {
             self.fallbacks.copy_from_slice(self.predictions);
-            *self.trust = Trust::Strained;
+            *self.reach = Reach::FarOut;
         }
         // A row that has been used up has opened a pivot already.
-        let outside = value == 0.0 || pivot <= DOUBT * floor && energy > floor.max(DOUBT * pivot);
-        if *self.trust == Trust::Strained && outside {
+        let outside =
+            value == 0.0 || pivot <= margin * tolerance && energy > tolerance.max(margin * pivot);
+        if *self.reach == Reach::FarOut && outside {
             self.predictions.copy_from_slice(self.fallbacks);
-            *self.trust = Trust::Ended;
+            *self.reach = Reach::CutShort;
         }
-        if *self.trust != Trust::Ended {
+        if *self.reach != Reach::CutShort {
             self.predictions.iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += a * slope);
         }
     }
@@ -142,11 +152,11 @@ impl Band<'_> {
                 leads[j] -= a * u[j];
             }
             let energy = weight.value * a * a;
-            if pivot > DOUBT * row.floors[i] {
+            if pivot > row.limits.margin * row.tolerances[i] {
                 usual &= energy <= pivot;
                 (pivots[i], gains[i]) = (pivot + energy, weight.pass(a, pivot));
             } else {
-                usual &= old[i] == 0.0 && energy.abs() <= row.floors[i];
+                usual &= old[i] == 0.0 && energy.abs() <= row.tolerances[i];
             }
         });
         if !usual || weight.value == 0.0 {
@@ -156,7 +166,7 @@ impl Band<'_> {
         unrolled!(i < count, {
             old[i] = pivots[i];
         });
-        for target in 0..if *row.trust == Trust::Ended { 0 } else { row.predictions.len() } {
+        for target in 0..if *row.reach == Reach::CutShort { 0 } else { row.predictions.len() } {
             let mut sum = 0.0;
             unrolled!(i < count, {
                 sum += leads[i] * self.upper[i].as_flattened()[self.first_target + target];
@@ -183,7 +193,7 @@ impl Band<'_> {
             let mut rest = Lanes::load(simd, &x[0], part);
             unrolled!(i < count, {
                 let gain = steps[i][1] * Lanes::load(simd, &AFTER[i], part);
-                rest = nudge(simd, (&mut upper[i][0], part), rest, [steps[i][0], gain]);
+                rest = eliminate(simd, (&mut upper[i][0], part), rest, [steps[i][0], gain]);
             });
             rest.store(&mut x[0], part);
         }
@@ -191,7 +201,7 @@ impl Band<'_> {
             for part in 0..parts::<S>() {
                 let mut rest = Lanes::load(simd, &x[line], part);
                 unrolled!(i < count, {
-                    rest = nudge(simd, (&mut upper[i][line], part), rest, steps[i]);
+                    rest = eliminate(simd, (&mut upper[i][line], part), rest, steps[i]);
                 });
                 rest.store(&mut x[line], part);
             }
@@ -201,14 +211,18 @@ impl Band<'_> {
     /// Any case, for pivot `i`.
     #[inline(always)]
     fn step<S: Simd>(&mut self, simd: S, i: usize, row: &mut Row<'_>) {
-        let (a, weight, floor, slot) =
-            (row.x[0][i], row.weight.value, row.floors[i], &mut self.pivots[i]);
+        let (a, weight, tolerance, slot) =
+            (row.x[0][i], row.weight.value, row.tolerances[i], &mut self.pivots[i]);
         // A pivot that has a row of `U` never fades to 0, which stands for having none.
         let pivot =
             if *slot > 0.0 { (*slot * row.weight.decay).max(f64::MIN_POSITIVE) } else { *slot };
         let energy = if weight == 0.0 { 0.0 } else { weight * a * a };
-        row.predict(a, &self.upper[i].as_flattened()[self.first_target..], [energy, pivot, floor]);
-        let idle = weight == 0.0 || (pivot <= f64::TINY && energy.abs() <= floor);
+        row.predict(
+            a,
+            &self.upper[i].as_flattened()[self.first_target..],
+            [energy, pivot, tolerance],
+        );
+        let idle = weight == 0.0 || (pivot <= f64::TINY && energy.abs() <= tolerance);
         *slot = if idle { pivot } else { pivot + energy };
         let (u, x) = (self.upper[i].as_flattened_mut(), row.x.as_flattened_mut());
         let lead = Lanes::splat(simd, a);
@@ -220,7 +234,8 @@ impl Band<'_> {
         } else if energy <= pivot {
             let gain = Lanes::splat(simd, row.weight.pass(a, pivot));
             for index in 0..u.len() / Lanes::<S>::LANES {
-                nudge(simd, (u, index), Lanes::load(simd, x, index), [lead, gain]).store(x, index);
+                eliminate(simd, (u, index), Lanes::load(simd, x, index), [lead, gain])
+                    .store(x, index);
             }
         } else {
             // Most of `u` is replaced, so adding to it would cancel.
@@ -239,7 +254,7 @@ impl Band<'_> {
 
 /// Returns `x⁺ = x − a u`, and adds `gain · x⁺` to that register of `u`.
 #[inline(always)]
-fn nudge<S: Simd>(
+fn eliminate<S: Simd>(
     simd: S,
     (u, index): (&mut [f64], usize),
     x: Lanes<S>,
@@ -259,12 +274,14 @@ crate::dispatch! {
     /// If there are more than [`RUN_ROWS`] rows, or the lengths do not fit together.
     #[inline]
     pub fn rotate<'a>(simd, rotation: Rotation<'a>) {
-        let Rotation { mut upper, stride, pivots, residuals, rows, floors, weights, predictions, fallbacks } =
-            rotation;
+        let Rotation {
+            mut upper, stride, pivots, residuals, rows, tolerances, weights, predictions, fallbacks,
+            extrapolation,
+        } = rotation;
         let (features, targets) = (pivots.len(), residuals.len());
         let lines = (features + targets).div_ceil(LINE);
-        let (rows, floors) = (rows.as_chunks_mut::<LINE>().0, floors.as_chunks::<LINE>().0);
-        let mut trust = [Trust::Whole; RUN_ROWS];
+        let (rows, tolerances) = (rows.as_chunks_mut::<LINE>().0, tolerances.as_chunks::<LINE>().0);
+        let mut reach = [Reach::All; RUN_ROWS];
         let predicted = if predictions.is_empty() { 0 } else { targets };
         for (first, pivots) in pivots.chunks_mut(LINE).enumerate() {
             let (count, first_target) = (pivots.len(), features - first * LINE);
@@ -277,11 +294,12 @@ crate::dispatch! {
             for k in 0..weights.len() {
                 let mut row = Row {
                     x: &mut rows[k * lines..][first..lines],
-                    floors: &floors[k * lines + first],
+                    tolerances: &tolerances[k * lines + first],
                     weight: &mut weights[k],
                     predictions: &mut predictions[k * predicted..][..predicted],
                     fallbacks: &mut fallbacks[k * predicted..][..predicted],
-                    trust: &mut trust[k],
+                    reach: &mut reach[k],
+                    limits: extrapolation,
                 };
                 let swept = match count {
                     LINE => band.try_sweep::<S, true>(simd, &mut row),

@@ -8,9 +8,9 @@ use ksgd_kernels::triangle::{LINE, Replaced, Role};
 use ksgd_kernels::{Level, blas};
 
 use super::factor::Factor;
-use super::grid::Grid;
 use super::moments::Moments;
-use super::options::Settings;
+use super::settings::Settings;
+use crate::numeric::matrix::Matrix;
 
 /// A feature is weak if its pivot is below this share of its squares. The second share is used if
 /// the first leaves too many.
@@ -19,28 +19,27 @@ const WEAK_SHARES: [f64; 2] = [1e-3, 1e-5];
 pub(super) const NEAR_ROUNDING: f64 = 1e5;
 /// With more weak features than this, or than a third of all, reflections are as quick.
 const MOST_WEAK: usize = 128;
-/// With fewer spare rows, features look weak only because the rows are few.
-const FEWEST_SPARE_ROWS: f64 = 32.0;
+/// With fewer residual degrees of freedom, features look weak only because the rows are few.
+const FEWEST_RESIDUAL_DF: f64 = 32.0;
 /// The share of a column that is lost to rounding when a multiple of it is subtracted.
 pub(super) const ROUNDING: f64 = 16.0 * f64::EPSILON;
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Basis {
     /// The weak features in order, and whether each is dependent: its residual is only rounding.
     weak: Vec<(usize, bool)>,
     /// For each weak feature and then each target, the multiples of the earlier new columns that
     /// are taken out of it.
-    pub multiples: Grid,
+    pub multiples: Matrix,
 }
 
 /// The weak features, unless there are too many. It costs O(p).
 pub(super) fn weak_features(moments: &Moments, factor: &Factor, rows: f64) -> Option<Vec<usize>> {
     let (columns, sums) = (factor.columns(), moments.squares());
-    let spare = rows - factor.independent().count() as f64;
-    let most = if spare < FEWEST_SPARE_ROWS { 0 } else { (columns / 3).clamp(2, MOST_WEAK) };
+    let residual_df = rows - factor.independent().count() as f64;
+    let most = if residual_df < FEWEST_RESIDUAL_DF { 0 } else { (columns / 3).clamp(2, MOST_WEAK) };
     let weak = |share: f64| {
-        let bar = move |j: usize| (share * sums[j]).max(NEAR_ROUNDING * moments.floor(j, 0.0));
+        let bar = move |j: usize| (share * sums[j]).max(NEAR_ROUNDING * moments.tolerance(j, 0.0));
         (0..columns).filter(move |&j| sums[j] != 0.0 && factor.pivots[j] <= bar(j))
     };
     WEAK_SHARES.into_iter().map(weak).find(|it| it.clone().count() <= most).map(Iterator::collect)
@@ -69,10 +68,10 @@ impl Basis {
         let (columns, count) = (factor.columns(), weak.len() + factor.targets());
         let mut basis = Self {
             weak: weak.iter().map(|&j| (j, false)).collect(),
-            multiples: Grid::zeros(count, columns),
+            multiples: Matrix::zeros(count, columns),
         };
-        let mut blurs: Vec<f64> = (0..columns).map(|i| moments.floor(i, ROUNDING)).collect();
-        weak.iter().for_each(|&j| blurs[j] = 0.0);
+        let mut levels: Vec<f64> = (0..columns).map(|i| moments.tolerance(i, ROUNDING)).collect();
+        weak.iter().for_each(|&j| levels[j] = 0.0);
         let mut roundings = Vec::with_capacity(count);
         for (index, j) in weak.iter().copied().chain(columns..factor.width()).enumerate() {
             let multiples = basis.multiples.row_mut(index);
@@ -80,8 +79,9 @@ impl Basis {
             earlier.for_each(|i| multiples[i] = factor.upper.row(i)[j]);
             let length = j.min(columns).next_multiple_of(LINE);
             rebased.solve(settings.level, &mut multiples[..length]);
-            let inherited: f64 = multiples.iter().zip(&blurs).map(|(c, blur)| c * (c * blur)).sum();
-            roundings.push(moments.floor(j, settings.tolerance()) + inherited);
+            let inherited: f64 =
+                multiples.iter().zip(&levels).map(|(c, rounding)| c * (c * rounding)).sum();
+            roundings.push(moments.tolerance(j, settings.tolerance()) + inherited);
             if let Some((_, is_dependent)) = basis.weak.get_mut(index) {
                 *is_dependent = factor.pivots[j] <= roundings[index];
             }
@@ -95,12 +95,6 @@ impl Basis {
 
     pub fn targets(&self) -> usize {
         self.multiples.rows() - self.weak.len()
-    }
-
-    pub fn is_consistent(&self, columns: usize, targets: usize) -> bool {
-        self.multiples.has_shape(self.weak.len() + targets, columns)
-            && self.weak.is_sorted_by(|a, b| a.0 < b.0)
-            && self.weak.last().is_none_or(|&(j, _)| j < columns)
     }
 
     /// The weak features and then the targets.

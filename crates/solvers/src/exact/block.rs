@@ -6,10 +6,10 @@ use faer::MatRef;
 use ksgd_kernels::triangle::{Ahead, BLOCK_ROWS, LINE, Strip, strip_squares};
 use ksgd_kernels::{Level, Real};
 
-use super::fit::is_surely_safe;
-use super::grid::zeros;
+use super::check::{is_surely_safe, read_row};
 use crate::numeric::aligned::Aligned;
-use crate::{Batch, Rows};
+use crate::numeric::matrix::zeros;
+use crate::{Batch, Result, Rows};
 
 pub(super) const STRIP_NUMBERS: usize = size_of::<Strip>() / size_of::<f64>();
 /// A block is fetched ahead only if it leaves the L2 cache room for the one being worked on.
@@ -17,7 +17,7 @@ const MOST_BYTES_AHEAD: usize = 400 << 10;
 
 /// The columns past `width` are 0. Memory is taken when the first row arrives.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Block {
+pub(crate) struct Block {
     width: usize,
     weights: Vec<f64>,
     numbers: Aligned<f64>,
@@ -43,10 +43,6 @@ impl Block {
         self.width
     }
 
-    pub fn has_memory(&self) -> bool {
-        !self.numbers.is_empty()
-    }
-
     pub fn room(&self) -> usize {
         BLOCK_ROWS - self.len()
     }
@@ -65,7 +61,7 @@ impl Block {
     }
 
     /// Multiplies each weight by `forgetting` once for each later row.
-    pub fn fade(&mut self, forgetting: f64) {
+    pub fn forget(&mut self, forgetting: f64) {
         let mut decay = 1.0;
         for weight in self.weights.iter_mut().rev() {
             *weight *= decay;
@@ -114,9 +110,37 @@ impl Block {
         self.weights[row]
     }
 
+    /// Checks the rows of a batch that fits, and appends those that have a weight, up to the first
+    /// bad one. `scratch` holds a padded row.
+    #[inline]
+    pub fn append(
+        &mut self,
+        level: Level,
+        batch: Batch<'_>,
+        features: usize,
+        scratch: &mut [f64],
+    ) -> Result<()> {
+        if batch.rows.len() == 1 || !self.try_append(level, batch, features) {
+            for row in 0..batch.rows.len() {
+                let weight =
+                    read_row(level, &batch, row, [features, self.width - features], scratch)?;
+                if weight > 0.0 {
+                    self.push(scratch, weight);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// How many rows follow the last one in which `column` is not 0.
+    pub fn zeros_at_end(&self, column: usize) -> Option<usize> {
+        let lines = &self.strips()[column / LINE][..self.len()];
+        lines.iter().rev().position(|line| line[column % LINE] != 0.0)
+    }
+
     /// Appends all the rows of a batch that fits, or none if it is sparse or any row needs a closer
     /// look: one that may be refused, or has no weight.
-    pub fn try_append(&mut self, level: Level, batch: Batch<'_>, features: usize) -> bool {
+    fn try_append(&mut self, level: Level, batch: Batch<'_>, features: usize) -> bool {
         let Some([_, heaviest]) = weight_range(batch.weights) else { return false };
         self.make_room();
         let (rows, targets) = (self.len()..self.len() + batch.rows.len(), self.width - features);
@@ -146,7 +170,7 @@ impl Block {
     pub fn insert_columns(&mut self, columns: Range<usize>) {
         let moved = columns.start..self.width;
         self.width += columns.len();
-        if !self.has_memory() {
+        if self.numbers.is_empty() {
             return;
         }
         self.make_room();
@@ -230,29 +254,5 @@ fn copy_features<T: Real>(matrix: MatRef<'_, T>, strips: &mut [Strip], rows: Ran
         6 => copy_tail::<T, 6>(matrix, lines),
         7 => copy_tail::<T, 7>(matrix, lines),
         _ => {}
-    }
-}
-
-/// A file holds the rows as a grid, and then their weights.
-#[cfg(feature = "save")]
-impl serde::Serialize for Block {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut rows = <super::grid::Grid>::zeros(self.len(), self.width);
-        (0..self.len()).for_each(|row| _ = self.read(row, rows.row_mut(row)));
-        (rows, &self.weights).serialize(serializer)
-    }
-}
-
-#[cfg(feature = "save")]
-impl<'de> serde::Deserialize<'de> for Block {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (rows, weights) = <(super::grid::Grid, Vec<f64>)>::deserialize(deserializer)?;
-        let widest = super::options::MOST_COLUMNS + crate::numeric::centre::MOST_TARGETS;
-        if rows.rows() != weights.len() || weights.len() >= BLOCK_ROWS || rows.width() > widest {
-            return Err(serde::de::Error::custom("a block of the wrong size"));
-        }
-        let mut block = Self::new(rows.width());
-        weights.iter().enumerate().for_each(|(row, &weight)| block.push(rows.row(row), weight));
-        Ok(block)
     }
 }

@@ -4,7 +4,7 @@
 use ksgd_kernels::Level;
 use ksgd_kernels::triangle::{self, Pair, TILE, Tile, packed_row};
 
-use super::options::Settings;
+use super::settings::Settings;
 
 /// How many rows are finished before the later ones are touched. A tile of each fits the L1 cache.
 const PANEL: usize = 48;
@@ -55,16 +55,16 @@ impl Triangle {
         if rest > RESOLUTION * self.diagonal[j] { rest } else { 0.0 }
     }
 
-    /// Finishes a row for each floor. Where the pivot is no larger, the row becomes 0.
-    pub fn factorise(&mut self, settings: &Settings, floors: &[f64]) {
+    /// Finishes a row for each tolerance. Where the pivot is no larger, the row becomes 0.
+    pub fn factorise(&mut self, settings: &Settings, tolerances: &[f64]) {
         let blank = [[[0.0; TILE]; 2]; PANEL];
         let mut panel = Panel { tiles: vec![blank; self.rows.len().div_ceil(TILE)], len: 0 };
-        for first in (0..floors.len()).step_by(PANEL) {
-            let end = floors.len().min(first + PANEL);
+        for first in (0..tolerances.len()).step_by(PANEL) {
+            let end = tolerances.len().min(first + PANEL);
             panel.len = 0;
-            for (i, &floor) in floors.iter().enumerate().take(end).skip(first) {
+            for (i, &tolerance) in tolerances.iter().enumerate().take(end).skip(first) {
                 panel.subtract_from(settings.level, &mut self.rows[i..=i], i);
-                let (pivot, is_real) = (entry(&self.rows[i], i, i), self.rest(i) > floor);
+                let (pivot, is_real) = (entry(&self.rows[i], i, i), self.rest(i) > tolerance);
                 let row = &mut self.rows[i];
                 if is_real {
                     row[0].iter_mut().for_each(|part| part[..i % TILE].fill(0.0));

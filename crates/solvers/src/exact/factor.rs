@@ -2,22 +2,26 @@
 
 use std::ops::Range;
 
-use ksgd_kernels::triangle::{self, LINE, Rotation, Weight};
-use ksgd_kernels::{Level, blas};
+use faer::linalg::triangular_inverse::invert_unit_upper_triangular;
+use faer::{Mat, Par};
+use ksgd_kernels::triangle::{self, Extrapolation, LINE, Rotation, Weight};
+use ksgd_kernels::{Level, Real, blas};
 
-use super::grid::Grid;
-use super::options::Settings;
+use crate::numeric::matrix::Matrix;
+
+/// A row outside the span of the earlier ones has no least-squares prediction. These limits keep
+/// what it gets near the targets while columns are still appearing.
+const EXTRAPOLATION: Extrapolation = Extrapolation { far: 10.0, margin: 1e6 };
 
 /// `X'X = U'DU` and `X'Y = U'DΘ`, for `U` unit upper triangular: the QR factor of `[X Y]` with the
 /// square roots kept apart.
 ///
 /// A pivot of 0 marks a column that the earlier ones explain. Its row of `U` is that of the
-/// identity, and its row of `Θ` holds the starting slopes.
+/// identity, and its row of `Θ` only serves the predictions of rows as they are rotated in.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Factor {
+pub(crate) struct Factor {
     /// `[U Θ]`.
-    pub upper: Grid<true>,
+    pub upper: Matrix,
     /// `D`.
     pub pivots: Vec<f64>,
     /// Each target's residual sum of squares.
@@ -26,14 +30,14 @@ pub(super) struct Factor {
 
 impl Factor {
     pub fn new(columns: usize, targets: usize) -> Self {
-        Self::within(Grid::zeros(columns, columns + targets))
+        Self::within(Matrix::zeros(columns, columns + targets))
     }
 
     pub fn try_new(columns: usize, targets: usize) -> crate::Result<Self> {
-        Grid::try_zeros(columns, columns + targets).map(Self::within)
+        Matrix::try_zeros(columns, columns + targets).map(Self::within)
     }
 
-    fn within(mut upper: Grid<true>) -> Self {
+    fn within(mut upper: Matrix) -> Self {
         let (columns, targets) = (upper.rows(), upper.width() - upper.rows());
         (0..columns).for_each(|j| upper.row_mut(j)[j] = 1.0);
         Self { upper, pivots: vec![0.0; columns], residuals: vec![0.0; targets] }
@@ -49,11 +53,6 @@ impl Factor {
 
     pub fn width(&self) -> usize {
         self.upper.width()
-    }
-
-    pub fn has_shape(&self, columns: usize, targets: usize) -> bool {
-        (self.columns(), self.targets()) == (columns, targets)
-            && self.upper.has_shape(columns, columns + targets)
     }
 
     /// A row of zeros as long as those of `U`, with their padding.
@@ -79,17 +78,7 @@ impl Factor {
         self.residuals.fill(0.0);
     }
 
-    /// Writes the starting slopes into the rows whose pivot is 0.
-    pub fn seed(&mut self, settings: &Settings) {
-        let columns = self.columns();
-        for target in 0..settings.start.rows() {
-            for j in (0..columns).filter(|&j| self.pivots[j] == 0.0) {
-                self.upper.row_mut(j)[columns + target] = settings.start(target, j);
-            }
-        }
-    }
-
-    /// A pivot stays above 0, so that [`drop_faded`](Self::drop_faded) clears its row.
+    /// A pivot stays above 0, so that [`drop_negligible`](Self::drop_negligible) clears its row.
     pub fn decay(&mut self, decay: f64) {
         let pivots = self.pivots.iter_mut().filter(|pivot| **pivot > 0.0);
         pivots.for_each(|pivot| *pivot = (*pivot * decay).max(f64::MIN_POSITIVE));
@@ -108,7 +97,7 @@ impl Factor {
     pub fn rotate(
         &mut self,
         level: Level,
-        (rows, floors): (&mut [f64], &[f64]),
+        (rows, tolerances): (&mut [f64], &[f64]),
         weights: &mut [Weight],
         [predictions, fallbacks]: [&mut [f64]; 2],
     ) {
@@ -120,39 +109,101 @@ impl Factor {
             pivots,
             residuals,
             rows,
-            floors,
+            tolerances,
             weights,
             predictions,
             fallbacks,
+            extrapolation: EXTRAPOLATION,
         };
         triangle::rotate(level, rotation);
     }
 
     /// Adds one padded row, which is overwritten.
-    pub fn add_row(&mut self, level: Level, row: &mut [f64], floors: &[f64], weight: f64) {
-        self.rotate(level, (row, floors), &mut [Weight::new(weight, 1.0)], Default::default());
+    pub fn add_row(&mut self, level: Level, row: &mut [f64], tolerances: &[f64], weight: f64) {
+        self.rotate(level, (row, tolerances), &mut [Weight::new(weight, 1.0)], Default::default());
     }
 
     /// Sets a pivot that is only rounding to 0, and hands what its row knows of the later columns
     /// on to them. `scratch` holds a padded row.
-    pub fn drop_pivot(&mut self, level: Level, column: usize, floors: &[f64], scratch: &mut [f64]) {
+    pub fn drop_pivot(
+        &mut self,
+        level: Level,
+        column: usize,
+        tolerances: &[f64],
+        scratch: &mut [f64],
+    ) {
         let stored = self.upper.row_mut(column);
         let row = &mut scratch[..stored.len()];
         row.copy_from_slice(stored);
         stored.fill(0.0);
         (stored[column], row[column]) = (1.0, 0.0);
         let weight = std::mem::take(&mut self.pivots[column]);
-        self.add_row(level, row, floors, weight);
+        self.add_row(level, row, tolerances, weight);
     }
 
-    /// [`drop_pivot`](Self::drop_pivot) for each that is at or below its floor.
-    pub fn drop_faded(&mut self, settings: &Settings, floors: &[f64], scratch: &mut [f64]) {
+    /// [`drop_pivot`](Self::drop_pivot) for each that is at or below its tolerance.
+    pub fn drop_negligible(&mut self, level: Level, tolerances: &[f64], scratch: &mut [f64]) {
         for j in 0..self.columns() {
-            if self.pivots[j] != 0.0 && self.pivots[j] <= floors[j] {
-                self.drop_pivot(settings.level, j, floors, scratch);
-                self.seed(settings);
+            if self.pivots[j] != 0.0 && self.pivots[j] <= tolerances[j] {
+                self.drop_pivot(level, j, tolerances, scratch);
             }
         }
+    }
+
+    /// Replaces every column by its residual from a regression on `column`, in O(p²). Writes the
+    /// slopes of those regressions to the padded row `slopes`, and returns the column's squares.
+    ///
+    /// Rotations gather the column in one row, from its pivot upwards, and that row is left out.
+    pub fn project_out(&mut self, column: usize, slopes: &mut [f64]) -> f64 {
+        let mut squares = 0.0;
+        slopes.fill(0.0);
+        for i in (0..=column).rev() {
+            let (pivot, row) = (&mut self.pivots[i], self.upper.row_mut(i));
+            let (entry, energy) = (row[column], *pivot * row[column] * row[column]);
+            if energy > f64::TINY {
+                let (kept, gain) =
+                    (squares / (squares + energy), *pivot * entry / (squares + energy));
+                for (u, slope) in row[i..].iter_mut().zip(&mut slopes[i..]) {
+                    (*u, *slope) = (*u - entry * *slope, kept * *slope + gain * *u);
+                }
+                (*pivot, squares) = (*pivot * kept, squares + energy);
+            }
+            row[column] = 0.0;
+            if *pivot == 0.0 || i == column {
+                row.fill(0.0);
+                (row[i], *pivot) = (1.0, 0.0);
+            }
+        }
+        squares
+    }
+
+    /// Writes the sum of squares of each feature and target.
+    pub fn write_squares(&self, squares: &mut [f64]) {
+        squares.fill(0.0);
+        squares[self.columns()..self.width()].copy_from_slice(&self.residuals);
+        for i in self.independent() {
+            let terms = squares[i..].iter_mut().zip(&self.upper.row(i)[i..]);
+            terms.for_each(|(sum, u)| *sum += self.pivots[i] * u * u);
+        }
+    }
+
+    /// `U⁻¹`, but for its diagonal of ones. It costs O(p³).
+    pub fn inverse_upper(&self) -> Mat<f64> {
+        let mut inverse = Mat::zeros(self.columns(), self.columns());
+        invert_unit_upper_triangular(inverse.as_mut(), self.upper.square(), Par::Seq);
+        inverse
+    }
+
+    /// The diagonal of the inverse of `U'DU` on the independent columns.
+    pub fn inverse_diagonal(&self) -> Vec<f64> {
+        let (inverse, mut diagonal) = (self.inverse_upper(), vec![0.0; self.columns()]);
+        for i in self.independent() {
+            let reciprocal = 1.0 / self.pivots[i];
+            let entries = diagonal.iter_mut().zip(&inverse.col_as_slice(i)[..i]);
+            entries.for_each(|(sum, entry)| *sum += entry * (entry * reciprocal));
+            diagonal[i] = reciprocal;
+        }
+        diagonal
     }
 
     /// `x = U⁻¹x`. The length of `x` is whole lines, and its entries past the features are 0.

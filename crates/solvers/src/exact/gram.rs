@@ -14,13 +14,13 @@ use ksgd_kernels::{Level, blas};
 
 use super::basis::{Basis, ROUNDING, rebase_row, weak_features};
 use super::factor::Factor;
-use super::fit::Fit;
-use super::grid::Grid;
 use super::memory::check_memory;
-use super::options::Settings;
 use super::packed::Packed;
 use super::products::Products;
 use super::rank::smallest_eigenvalue;
+use super::settings::Settings;
+use super::sums::Sums;
+use crate::numeric::matrix::Matrix;
 
 /// Sums of products are used while the smallest eigenvalue is known to be above this, which keeps
 /// ten digits in the standard errors.
@@ -35,54 +35,52 @@ const SQUARES: usize = 1;
 const BUDGETS: usize = 2;
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Gram {
-    /// The count of rows when the sums were empty.
-    opened: u64,
+    pub rows: u64,
+    /// See [`Moments::recency`](super::moments::Moments::recency); of these rows alone.
+    pub recency: Vec<f64>,
     pub basis: Basis,
     /// `X'[X Y]` in that basis, of the rows since the factor last changed.
-    pub products: Grid<true>,
+    pub products: Matrix,
     pub totals: Totals,
 }
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Totals {
     weight: f64,
     /// What forgetting has left of the factor's rows.
     decay: f64,
     /// The sums and squares of `[features targets residuals]`, and what the squares may grow to before any decay.
-    table: Grid,
+    table: Matrix,
 }
 
 impl Totals {
-    /// Fades the totals by `keep` and adds a block's, unless that would pass a budget.
-    pub fn try_add(&mut self, level: Level, keep: f64, block: &Packed) -> bool {
+    /// Multiplies the totals by `decay` and adds a block's, unless that would pass a budget.
+    pub fn try_add(&mut self, level: Level, decay: f64, block: &Packed) -> bool {
         let ([sums, squares, budgets], added) = (self.table.first_rows_mut(), block.totals());
-        let decay = keep * self.decay;
-        let grown = squares.iter().zip(added[SQUARES]).map(|(sum, more)| keep * sum + more);
-        let fits = grown.zip(&*budgets).fold(true, |all, (sum, most)| all & (sum <= decay * most));
-        if !fits || decay < SAFE_EIGENVALUE {
+        let left = decay * self.decay;
+        let grown = squares.iter().zip(added[SQUARES]).map(|(sum, more)| decay * sum + more);
+        let fits = grown.zip(&*budgets).fold(true, |all, (sum, most)| all & (sum <= left * most));
+        if !fits || left < SAFE_EIGENVALUE {
             return false;
         }
-        triangle::fade_and_add(level, keep, added[SUMS], sums);
-        triangle::fade_and_add(level, keep, added[SQUARES], squares);
-        (self.weight, self.decay) = (keep * self.weight + block.weight(), decay);
+        triangle::decay_and_add(level, decay, added[SUMS], sums);
+        triangle::decay_and_add(level, decay, added[SQUARES], squares);
+        (self.weight, self.decay) = (decay * self.weight + block.weight(), left);
         true
     }
 }
 
 /// Keeps the O(p³) of opening and folding sums rare in a stream that lets none of them last.
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Patience {
+pub(super) struct Backoff {
     /// The pause after the next try that does not pay.
     next_pause: u16,
     /// The blocks to let pass before the next try.
     pause: u16,
 }
 
-impl Patience {
+impl Backoff {
     /// Takes note of a try that ended after this many rows.
     pub fn judge(&mut self, rows: u64, columns: usize) {
         if rows > columns as u64 {
@@ -96,15 +94,15 @@ impl Patience {
     }
 
     /// Empty sums, if it is time for a try and it succeeds.
-    pub fn open(&mut self, settings: &Settings, fit: &Fit, scratch: &mut [f64]) -> Option<Gram> {
-        let (moments, factor) = (&fit.moments, &fit.factor);
+    pub fn open(&mut self, settings: &Settings, sums: &Sums, scratch: &mut [f64]) -> Option<Gram> {
+        let (moments, factor) = (&sums.moments, &sums.factor);
         let least = HEADROOM * SAFE_EIGENVALUE / settings.decay(SHORTEST_LIFE + factor.columns());
         if self.pause > 0 || least > 1.0 {
             self.pause = self.pause.saturating_sub(1);
             return None;
         }
-        let weak = weak_features(moments, factor, settings.effective_rows(fit.rows))?;
-        let gram = Gram::open(settings, fit, (&weak, least), scratch);
+        let weak = weak_features(moments, factor, settings.effective_rows(sums.rows()))?;
+        let gram = Gram::open(settings, sums, (&weak, least), scratch);
         if gram.is_none() {
             self.judge(0, factor.columns());
         }
@@ -117,7 +115,7 @@ impl Gram {
     /// memory. Columns that have not varied at all are set aside with a budget of 0.
     fn open(
         settings: &Settings,
-        Fit { moments, factor, rows, .. }: &Fit,
+        Sums { moments, factor, .. }: &Sums,
         (weak, least): (&[usize], f64),
         scratch: &mut [f64],
     ) -> Option<Self> {
@@ -139,7 +137,7 @@ impl Gram {
         if eigenvalue.is_nan() || eigenvalue < least {
             return None;
         }
-        let mut table = Grid::zeros(3, width + roundings.len());
+        let mut table = Matrix::zeros(3, width + roundings.len());
         let (budgets, growth) = (table.row_mut(BUDGETS), eigenvalue / SAFE_EIGENVALUE - 1.0);
         (0..columns).for_each(|j| budgets[j] = growth * sums[j]);
         for (index, replaced) in basis.replaced().enumerate() {
@@ -148,32 +146,21 @@ impl Gram {
                 Role::Weak => budgets[j],
                 Role::Dependent => roundings[index],
                 Role::Target => {
-                    (factor.residuals[j - columns] + moments.floor(j, ROUNDING)) / SAFE_EIGENVALUE
+                    (factor.residuals[j - columns] + moments.tolerance(j, ROUNDING))
+                        / SAFE_EIGENVALUE
                 }
             };
             budgets[j] = f64::MAX;
         }
         drop(copy);
-        let products = Grid::try_zeros(columns, width).ok()?;
+        let products = Matrix::try_zeros(columns, width).ok()?;
         let totals = Totals { weight: 0.0, decay: 1.0, table };
-        Some(Self { opened: *rows, basis, products, totals })
+        Some(Self { rows: 0, recency: vec![0.0; columns], basis, products, totals })
     }
 
-    pub fn is_consistent(&self, columns: usize, targets: usize) -> bool {
-        self.basis.is_consistent(columns, targets)
-            && self.products.has_shape(columns, columns + targets)
-            && self.totals.table.has_shape(3, columns + targets + self.basis.multiples.rows())
-            && (SAFE_EIGENVALUE..=1.0).contains(&self.totals.decay)
-    }
-
-    /// How many of the rows of `fit` are in the sums.
-    pub fn rows(&self, fit: &Fit) -> u64 {
-        fit.rows.saturating_sub(self.opened)
-    }
-
-    /// The fit of the rows of `earlier` and of these sums, in the memory of the sums.
-    pub fn into_fit(self, settings: &Settings, earlier: &Fit) -> Fit {
-        let Self { basis, products: mut upper, totals, .. } = self;
+    /// The rows of `earlier` and then these, in the memory of the products.
+    pub fn into_sums(self, settings: &Settings, earlier: &Sums) -> Sums {
+        let Self { basis, products: mut upper, totals, rows, recency } = self;
         let Totals { weight, decay, mut table } = totals;
         let (level, columns, width) = (settings.level, upper.rows(), upper.width());
         let [sums, squares] = table.first_rows_mut();
@@ -191,7 +178,7 @@ impl Gram {
             blas::axpy(level, -shift(sums[i]), &sums[i..width], &mut upper.row_mut(i)[i..width]);
         }
         // The earlier rows add nothing to X'Y, since their residuals are orthogonal to them.
-        let mut gradients = <Grid>::zeros(basis.targets(), width);
+        let mut gradients = <Matrix>::zeros(basis.targets(), width);
         for (target, j) in (0..basis.targets()).flat_map(|t| (0..columns).map(move |j| (t, j))) {
             gradients.row_mut(target)[j] = upper.row(j)[columns + target];
         }
@@ -207,8 +194,10 @@ impl Gram {
             (0..columns).for_each(|i| factor.upper.row_mut(i)[j] = step[i]);
         }
         (0..columns).for_each(|i| basis.restore_row(level, i, factor.upper.row_mut(i)));
-        factor.seed(settings);
-        Fit { rows: earlier.rows, moments, factor, tracker: None }
+        let mut all =
+            Sums { added: earlier.added + rows, removed: earlier.removed, moments, factor };
+        all.note_recency(settings, |column| recency[column]);
+        all
     }
 }
 
@@ -217,24 +206,24 @@ pub(super) fn add_factor(
     settings: &Settings,
     (factor, weight): (&Factor, f64),
     weak: &[usize],
-    sums: &mut Grid<true>,
+    sums: &mut Matrix,
 ) {
     let level = settings.level;
     let rebased = |i, row: &mut [f64]| rebase_row(factor, weak.iter().copied(), i, row);
     factor.for_each_block((level, weight), (factor.width(), rebased), |block, first| {
-        let products = Products { level, block, keep: 1.0, ahead: Ahead::default() };
+        let products = Products { level, block, decay: 1.0, ahead: Ahead::default() };
         products.add_to(sums, first / LINE, Some(settings.threads));
     });
 }
 
 /// Turns the leading square of `sums` into `U` and returns `D`, which is 0 where `earlier` is.
-fn factorise(sums: &mut Grid<true>, earlier: &[f64]) -> Vec<f64> {
+fn factorise(sums: &mut Matrix, earlier: &[f64]) -> Vec<f64> {
     let columns = sums.rows();
     for j in (0..columns).filter(|&j| earlier[j] == 0.0) {
         sums.row_mut(j)[j] = 1.0;
     }
     let needs = cholesky_in_place_scratch::<f64>(columns, Par::Seq, Default::default());
-    // The budgets keep the matrix far from singular, so this fails only on a forged file.
+    // The budgets keep the matrix far from singular, so this cannot fail.
     let _ = cholesky_in_place(
         sums.transposed_mut().subrows_mut(0, columns),
         Default::default(),

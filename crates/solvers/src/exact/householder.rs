@@ -7,8 +7,8 @@ use ksgd_kernels::triangle::{self, Ahead, LINE, Reflectors, Strip, TILE_STRIPS};
 
 use super::block::Block;
 use super::factor::Factor;
-use super::grid::tile_rows;
-use super::options::Settings;
+use super::settings::Settings;
+use crate::numeric::matrix::tile_rows;
 
 /// How many strips are factored before the later ones are touched. They stay in the L2 cache.
 const GROUP: usize = 12;
@@ -76,7 +76,7 @@ impl Factor {
         &mut self,
         settings: &Settings,
         (block, stairs): (&mut Block, Option<usize>),
-        floors: &[f64],
+        tolerances: &[f64],
         mut ahead: Ahead,
     ) {
         let (level, rows, columns) = (settings.level, block.len(), self.columns());
@@ -93,7 +93,7 @@ impl Factor {
             });
             let factored = (&mut *group, &heights[..]);
             let reflectors =
-                factor_group(level, factored, (pivots, &floors[first..]), ours, &mut ahead);
+                factor_group(level, factored, (pivots, &tolerances[first..]), ours, &mut ahead);
             let panels =
                 Panels { level, heights: &heights, strips: group, reflectors: &reflectors };
             if rest.len() >= SHARED_STRIPS && settings.threads.count() > 1 {
@@ -117,17 +117,17 @@ impl Factor {
         &mut self,
         settings: &Settings,
         (other, sources): (&Self, Option<&[Option<usize>]>),
-        floors: &[f64],
+        tolerances: &[f64],
     ) {
         let write_row = |i, row: &mut [f64]| match sources {
-            Some(sources) => super::grid::select(other.upper.row(i), sources, row),
+            Some(sources) => crate::numeric::matrix::select(other.upper.row(i), sources, row),
             None => row.copy_from_slice(other.upper.row(i)),
         };
         other.for_each_block((settings.level, 1.0), (self.width(), write_row), |block, first| {
             self.absorb(
                 settings,
                 (block, sources.is_none().then_some(first)),
-                floors,
+                tolerances,
                 Ahead::default(),
             );
         });
@@ -162,7 +162,7 @@ impl Factor {
 fn factor_group(
     level: Level,
     (group, heights): (&mut [Strip], &[usize]),
-    (pivots, floors): (&mut [f64], &[f64]),
+    (pivots, tolerances): (&mut [f64], &[f64]),
     mut upper: MatMut<'_, f64>,
     ahead: &mut Ahead,
 ) -> [Reflectors; GROUP] {
@@ -172,8 +172,14 @@ fn factor_group(
         let upper = upper.rb_mut().subcols_mut(index * LINE, pivots.len());
         let (corner, beside) = upper.split_at_row_mut(index * LINE).1.split_at_row_mut(LINE);
         reflectors[index] = tile_rows(corner, |corner| {
-            let floors = &floors[index * LINE..];
-            triangle::factor_strip(level, &mut panel[0][..heights[index]], pivots, floors, corner)
+            let tolerances = &tolerances[index * LINE..];
+            triangle::factor_strip(
+                level,
+                &mut panel[0][..heights[index]],
+                pivots,
+                tolerances,
+                corner,
+            )
         });
         let panels = Panels {
             level,

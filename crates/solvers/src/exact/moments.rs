@@ -7,7 +7,8 @@ use ksgd_kernels::triangle::{self, BLOCK_ROWS, Centring, LINE, two_sum};
 use ksgd_kernels::{Level, Real, blas};
 
 use super::block::Block;
-use super::grid::Grid;
+use super::settings::Settings;
+use crate::numeric::matrix::Matrix;
 
 /// Values within this share of a column's mean differ from it only by rounding.
 const ROUNDING: f64 = 4.0 * f64::EPSILON;
@@ -15,23 +16,25 @@ const ROUNDING: f64 = 4.0 * f64::EPSILON;
 const ORIGIN: usize = 0;
 const OFFSET: usize = 1;
 const SQUARES: usize = 2;
+const TOTALS: usize = 3;
+const RECENCY: usize = 4;
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Moments {
+pub(crate) struct Moments {
     /// Without an intercept the means stay 0.
     pub centred: bool,
     /// The sum of the weights, after forgetting.
     pub weight: f64,
-    /// The two parts of the means, and the sums of squares about them.
-    pub table: Grid,
+    /// A row for each of the accessors below.
+    pub table: Matrix,
 }
 
 impl Moments {
     pub fn new(width: usize, centred: bool) -> Self {
-        Self { centred, weight: 0.0, table: Grid::zeros(3, width) }
+        Self { centred, weight: 0.0, table: Matrix::zeros(RECENCY + 1, width) }
     }
 
+    /// The means are `origin + offset`.
     pub fn origin(&self) -> &[f64] {
         self.table.row(ORIGIN)
     }
@@ -40,23 +43,44 @@ impl Moments {
         self.table.row(OFFSET)
     }
 
+    /// The sums of squares about the means.
     pub fn squares(&self) -> &[f64] {
         self.table.row(SQUARES)
     }
 
-    /// The sum of squares below which a part of `column` is taken for rounding.
-    #[inline]
-    pub fn floor(&self, column: usize, tolerance: f64) -> f64 {
-        let blur = ROUNDING * self.origin()[column];
-        tolerance * tolerance * self.squares()[column] + blur * blur * self.weight + f64::TINY
+    /// Without an intercept, the weighted sums of the values.
+    pub fn totals(&self) -> &[f64] {
+        self.table.row(TOTALS)
     }
 
-    pub fn write_floors(&self, tolerance: f64, floors: &mut [f64]) {
-        floors.iter_mut().enumerate().for_each(|(j, floor)| *floor = self.floor(j, tolerance));
+    /// Under forgetting, what is left of the weight of the last row in which each feature was not
+    /// 0, as a share of that row's own weight; 0 if there is no such row.
+    pub fn recency(&self) -> &[f64] {
+        self.table.row(RECENCY)
+    }
+
+    pub fn recency_mut(&mut self) -> &mut [f64] {
+        self.table.row_mut(RECENCY)
+    }
+
+    pub fn squares_mut(&mut self) -> &mut [f64] {
+        self.table.row_mut(SQUARES)
+    }
+
+    /// The rank tolerance: the sum of squares below which a part of `column` counts as nothing. It
+    /// is this `share` of the column's spread, and the rounding of its values.
+    #[inline]
+    pub fn tolerance(&self, column: usize, share: f64) -> f64 {
+        let rounding = ROUNDING * self.origin()[column];
+        share * share * self.squares()[column] + rounding * rounding * self.weight + f64::TINY
+    }
+
+    pub fn write_tolerances(&self, share: f64, tolerances: &mut [f64]) {
+        tolerances.iter_mut().enumerate().for_each(|(j, out)| *out = self.tolerance(j, share));
     }
 
     pub fn varies(&self, column: usize) -> bool {
-        self.squares()[column] > self.floor(column, 0.0)
+        self.squares()[column] > self.tolerance(column, 0.0)
     }
 
     /// The root of the sum of squares of a column that varies, or 0.
@@ -69,14 +93,18 @@ impl Moments {
     #[inline]
     pub fn add_row(
         &mut self,
-        level: Level,
-        (x, floors): (&mut [f64], &mut [f64]),
+        settings: &Settings,
+        x: &mut [f64],
+        tolerances: &mut [f64],
         row_weight: f64,
-        [decay, tolerance]: [f64; 2],
+        decay: f64,
     ) -> f64 {
         let earlier = self.weight * decay;
         self.weight = earlier + row_weight;
-        let [origin, offset, squares] = self.table.first_rows_mut();
+        let [origin, offset, squares, totals] = self.table.first_rows_mut();
+        if !self.centred {
+            totals.iter_mut().zip(&*x).for_each(|(sum, x)| *sum = decay * *sum + row_weight * x);
+        }
         let (mut shares, mut weight) = ([1.0, 0.0], row_weight);
         if self.centred && row_weight != 0.0 {
             shares[1] = row_weight / self.weight;
@@ -86,9 +114,9 @@ impl Moments {
                 shares = [earlier / self.weight, 0.0];
             }
         }
-        let floor = [tolerance * tolerance, ROUNDING * earlier.sqrt()];
-        let centring = Centring { origin, offset, squares, shares, weight, decay, floor };
-        triangle::centre_row(level, centring, x, floors);
+        let tolerance = [settings.tolerance().powi(2), ROUNDING * earlier.sqrt()];
+        let centring = Centring { origin, offset, squares, shares, weight, decay, tolerance };
+        triangle::centre_row(settings.level, centring, x, tolerances);
         weight
     }
 
@@ -98,7 +126,7 @@ impl Moments {
         let (scales, rows) = (block.scales(), block.len());
         let block_weight = blas::dot(level, block.weights(), &[1.0; BLOCK_ROWS][..rows]);
         let shares = Shares::of(self.weight, block_weight);
-        let [origin, offset, squares] = self.table.first_rows_mut();
+        let [origin, offset, squares, totals] = self.table.first_rows_mut();
         if self.centred && shares.theirs > shares.ours {
             let weights = block.weights();
             let heaviest = (0..rows).max_by(|&a, &b| weights[a].total_cmp(&weights[b]));
@@ -111,14 +139,15 @@ impl Moments {
         let lines = origin.as_chunks_mut().0.iter_mut().zip(offset.as_chunks_mut::<LINE>().0);
         for (index, ((origin, offset), added)) in lines.zip(added.as_chunks_mut().0).enumerate() {
             let (anchor, mut shift) = (*origin, [0.0; LINE]);
+            let sums = triangle::strip_sums(level, &block.strips()[index], block.weights(), origin);
             if self.centred {
-                let sums =
-                    triangle::strip_sums(level, &block.strips()[index], block.weights(), origin);
                 for lane in 0..LINE {
                     let mean = sums[lane] / block_weight;
                     shift[lane] =
                         mean - short * shares.mix(&mut origin[lane], &mut offset[lane], mean);
                 }
+            } else {
+                totals[index * LINE..].iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
             }
             let strip = &mut block.strips_mut()[index];
             *added = triangle::centre_strip(level, strip, &scales[..rows], &anchor, &shift);
@@ -137,8 +166,9 @@ impl Moments {
     pub fn add_deviations(&mut self, weight: f64, sums: &[f64], added: &[f64]) {
         self.weight += weight;
         let width = self.table.width();
-        let [origin, offset, squares] = self.table.first_rows_mut();
+        let [origin, offset, squares, totals] = self.table.first_rows_mut();
         for j in 0..width {
+            totals[j] += if self.centred { 0.0 } else { sums[j] };
             let shift = if self.centred { sums[j] / self.weight } else { 0.0 };
             squares[j] += (added[j] - shift * sums[j]).max(0.0);
             let [high, low] = two_sum(origin[j], shift);
@@ -151,7 +181,7 @@ impl Moments {
     pub fn merge(&mut self, other: &Self, gaps: &mut [f64]) -> f64 {
         let shares = Shares::of(self.weight, other.weight);
         let weight = if self.centred { self.weight * shares.theirs } else { 0.0 };
-        let [origin, offset, squares] = self.table.first_rows_mut();
+        let [origin, offset, squares, totals] = self.table.first_rows_mut();
         if shares.theirs > shares.ours {
             move_origin(origin, offset, other.origin());
         }
@@ -159,6 +189,7 @@ impl Moments {
             let mean = (other.origin()[j] - origin[j]) + other.offset()[j];
             *gap = shares.mix(&mut origin[j], &mut offset[j], mean);
             squares[j] += other.squares()[j] + weight * *gap * *gap;
+            totals[j] += other.totals()[j];
         }
         self.weight += other.weight;
         weight
@@ -166,7 +197,26 @@ impl Moments {
 
     pub fn decay(&mut self, level: Level, decay: f64) {
         self.weight *= decay;
-        blas::scale(level, decay, self.table.row_mut(SQUARES));
+        [SQUARES, TOTALS]
+            .into_iter()
+            .for_each(|row| blas::scale(level, decay, self.table.row_mut(row)));
+        let seen = self.recency_mut().iter_mut().filter(|recency| **recency > 0.0);
+        seen.for_each(|recency| *recency = (*recency * decay).max(f64::TINY));
+    }
+
+    /// Moves the means to where `column` is 0, along the `slopes` of the other columns on it, given
+    /// its own `squares`. For an indicator this takes its rows out.
+    pub fn project_out(&mut self, column: usize, slopes: &[f64], squares: f64) {
+        let mean = self.origin()[column];
+        let of_mean = self.weight * mean * mean;
+        if of_mean > f64::TINY {
+            self.weight *= squares / (squares + of_mean);
+        }
+        let [origin, offset] = self.table.first_rows_mut();
+        for ((origin, offset), slope) in origin.iter_mut().zip(offset).zip(slopes) {
+            [*origin, *offset] = two_sum(*origin, *offset - mean * slope);
+        }
+        (ORIGIN..=RECENCY).for_each(|row| self.table.row_mut(row)[column] = 0.0);
     }
 
     pub fn clear(&mut self) {
@@ -191,7 +241,8 @@ struct Shares {
 
 impl Shares {
     fn of(ours: f64, theirs: f64) -> Self {
-        Self { ours: ours / (ours + theirs), theirs: theirs / (ours + theirs) }
+        let both = (ours + theirs).max(f64::MIN_POSITIVE);
+        Self { ours: ours / both, theirs: theirs / both }
     }
 
     /// Moves our mean to the joint one, given theirs as `origin + mean`. Returns the gap.

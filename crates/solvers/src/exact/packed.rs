@@ -7,12 +7,12 @@ use ksgd_kernels::{Level, blas};
 
 use super::basis::Basis;
 use super::block::{Block, STRIP_NUMBERS, weight_range};
-use super::fit::is_surely_safe;
-use super::grid::{Grid, zeros};
+use super::check::is_surely_safe;
 use super::moments::Moments;
-use super::options::Settings;
 use super::products::Products;
+use super::settings::Settings;
 use crate::numeric::aligned::Aligned;
+use crate::numeric::matrix::{Matrix, zeros};
 use crate::numeric::threads::Threads;
 use crate::rows::layout::{convert, rewrite};
 use crate::{Batch, Rows};
@@ -22,13 +22,13 @@ pub(super) const FEW_FEATURES: usize = 5;
 
 /// What the rows are measured from: the means and the basis when the sums were opened.
 #[derive(Clone, Copy)]
-pub(super) struct Frame<'a> {
+pub(super) struct Coordinates<'a> {
     pub level: Level,
     pub moments: &'a Moments,
     pub basis: &'a Basis,
 }
 
-impl Frame<'_> {
+impl Coordinates<'_> {
     pub fn features(self) -> usize {
         self.basis.features()
     }
@@ -46,6 +46,18 @@ pub(super) enum Source<'a> {
 }
 
 impl Source<'_> {
+    /// How many rows follow the last one in which feature `column` is not 0.
+    pub fn zeros_at_end(self, column: usize) -> Option<usize> {
+        match self {
+            Self::Checked(block) => block.zeros_at_end(column),
+            Self::Unchecked(batch) => match batch.rows {
+                Rows::F64(matrix) => matrix.col(column).iter().rev().position(|&x| x != 0.0),
+                Rows::F32(matrix) => matrix.col(column).iter().rev().position(|&x| x != 0.0),
+                Rows::Sparse(_) => unreachable!("sparse rows are checked one at a time"),
+            },
+        }
+    }
+
     /// Copies column `j` of `[features targets]`.
     fn copy_column(self, features: usize, j: usize, out: &mut Column) {
         match self {
@@ -85,13 +97,13 @@ struct Summands {
     roots: Aligned<f64>,
     weight: f64,
     /// The weighted sums and squares of the deviations of `[features targets residuals]`.
-    totals: Grid,
+    totals: Matrix,
 }
 
 impl Packed {
-    pub fn new(settings: &Settings, frame: Frame<'_>) -> Self {
-        let (features, targets) = (frame.features(), frame.targets());
-        let replaced = frame.basis.multiples.rows();
+    pub fn new(settings: &Settings, coordinates: Coordinates<'_>) -> Self {
+        let (features, targets) = (coordinates.features(), coordinates.targets());
+        let replaced = coordinates.basis.multiples.rows();
         let (in_strips, in_columns) = match features {
             ..=FEW_FEATURES => (0, replaced + features),
             _ => (features + targets, replaced),
@@ -105,38 +117,41 @@ impl Packed {
             columns: zeros(in_columns * BLOCK_ROWS),
             roots,
             weight: 0.0,
-            totals: Grid::zeros(2, features + targets + replaced),
+            totals: Matrix::zeros(2, features + targets + replaced),
         };
         Self { staged: Vec::new(), sums }
     }
 
     /// Whether it was made for as many replaced columns.
-    pub fn suits(&self, frame: Frame<'_>) -> bool {
+    pub fn suits(&self, coordinates: Coordinates<'_>) -> bool {
         self.sums.totals.width()
-            == frame.features() + frame.targets() + frame.basis.multiples.rows()
+            == coordinates.features() + coordinates.targets() + coordinates.basis.multiples.rows()
     }
 
     /// Takes the rows, unless one needs a closer look: it may be refused, or has no weight.
-    pub fn try_fill(&mut self, frame: Frame<'_>, source: Source<'_>) -> bool {
+    pub fn try_fill(&mut self, coordinates: Coordinates<'_>, source: Source<'_>) -> bool {
         let batch = match source {
             Source::Unchecked(batch) => batch,
             Source::Checked(block) => {
-                self.sums.fill(frame, source, Some(block.weights()));
+                self.sums.fill(coordinates, source, Some(block.weights()));
                 return true;
             }
         };
         let Some([lightest, heaviest]) = weight_range(batch.weights) else { return false };
         let mut rows = batch.rows;
-        if frame.features() > FEW_FEATURES && rows.borrow::<f64>(0).is_none() {
-            self.staged.resize(BLOCK_ROWS * frame.features(), 0.0);
-            rewrite(frame.level, rows, &mut self.staged);
-            rows = MatRef::from_row_major_slice(&self.staged, BLOCK_ROWS, frame.features()).into();
+        if coordinates.features() > FEW_FEATURES && rows.borrow::<f64>(0).is_none() {
+            self.staged.resize(BLOCK_ROWS * coordinates.features(), 0.0);
+            rewrite(coordinates.level, rows, &mut self.staged);
+            rows = MatRef::from_row_major_slice(&self.staged, BLOCK_ROWS, coordinates.features())
+                .into();
         }
-        self.sums.fill(frame, Source::Unchecked(Batch { rows, ..batch }), batch.weights);
+        self.sums.fill(coordinates, Source::Unchecked(Batch { rows, ..batch }), batch.weights);
         // |x|² is at most 2|mean|² + 2|deviation|².
-        let (origin, oldest) = (frame.moments.origin(), self.sums.roots[0]);
-        let squares: f64 = self.totals()[1][..frame.features() + frame.targets()].iter().sum();
-        let bound = blas::dot(frame.level, origin, origin) + squares / lightest / (oldest * oldest);
+        let (origin, oldest) = (coordinates.moments.origin(), self.sums.roots[0]);
+        let squares: f64 =
+            self.totals()[1][..coordinates.features() + coordinates.targets()].iter().sum();
+        let bound =
+            blas::dot(coordinates.level, origin, origin) + squares / lightest / (oldest * oldest);
         is_surely_safe(2.0 * bound, heaviest)
     }
 
@@ -149,16 +164,16 @@ impl Packed {
         [0, 1].map(|row| self.sums.totals.row(row))
     }
 
-    /// `sums = keep · sums + X'[X Y]`, in the new columns.
+    /// `sums = decay · sums + X'[X Y]`, in the new columns.
     pub fn add_products(
         &self,
         level: Level,
-        (sums, keep): (&mut Grid<true>, f64),
+        (sums, decay): (&mut Matrix, f64),
         threads: Option<Threads>,
         ahead: Ahead,
     ) {
         if sums.rows() > FEW_FEATURES {
-            return Products { level, block: &self.sums.block, keep, ahead }
+            return Products { level, block: &self.sums.block, decay, ahead }
                 .add_to(sums, 0, threads);
         }
         let columns = self.sums.columns.as_chunks::<BLOCK_ROWS>().0;
@@ -168,15 +183,16 @@ impl Packed {
             for (sum, right) in
                 sums.row_mut(i)[i..].iter_mut().zip(features[i..].iter().chain(targets))
             {
-                *sum = keep * *sum + blas::dot(level, left, right);
+                *sum = decay * *sum + blas::dot(level, left, right);
             }
         }
     }
 }
 
 impl Summands {
-    fn fill(&mut self, frame: Frame<'_>, source: Source<'_>, weights: Option<&[f64]>) {
-        let (level, features, targets) = (frame.level, frame.features(), frame.targets());
+    fn fill(&mut self, coordinates: Coordinates<'_>, source: Source<'_>, weights: Option<&[f64]>) {
+        let (level, features, targets) =
+            (coordinates.level, coordinates.features(), coordinates.targets());
         let [fading, weighted] = self.roots.as_chunks_mut::<BLOCK_ROWS>().0 else { return };
         let scales = match weights.filter(|weights| *weights != [1.0; BLOCK_ROWS]) {
             None => &*fading,
@@ -189,9 +205,9 @@ impl Summands {
         self.weight = blas::dot(level, scales, scales);
 
         let [sums, squares] = self.totals.first_rows_mut();
-        let (origin, offset) = (frame.moments.origin(), frame.moments.offset());
+        let (origin, offset) = (coordinates.moments.origin(), coordinates.moments.offset());
         let columns = self.columns.as_chunks_mut::<BLOCK_ROWS>().0;
-        let (residuals, few) = columns.split_at_mut(frame.basis.multiples.rows());
+        let (residuals, few) = columns.split_at_mut(coordinates.basis.multiples.rows());
         let weak = residuals.len() - targets;
         for (j, column) in (0..).zip(&mut *few).chain((features..).zip(&mut residuals[weak..])) {
             source.copy_column(features, j, column);
@@ -199,7 +215,7 @@ impl Summands {
             [sums[j], squares[j]] = triangle::centre_column(level, column, scales, mean);
         }
         if features <= FEW_FEATURES {
-            let pairs = frame.basis.replaced().zip(&mut *residuals);
+            let pairs = coordinates.basis.replaced().zip(&mut *residuals);
             pairs.for_each(|(replaced, residuals)| replace(level, replaced, few, residuals));
         } else {
             let mut rows = [&[][..]; BLOCK_ROWS];
@@ -209,7 +225,7 @@ impl Summands {
                 features,
                 means: [origin, offset].map(|part| part.as_chunks().0),
                 scales,
-                replaced: &|index| frame.basis.get(index),
+                replaced: &|index| coordinates.basis.get(index),
                 residuals,
                 totals: [&mut *sums, &mut *squares].map(|totals| totals.as_chunks_mut().0),
                 strips: self.block.strips_mut(),

@@ -4,16 +4,19 @@ use std::borrow::Cow;
 
 use super::factor::Factor;
 use super::moments::Moments;
-use super::options::Settings;
-use super::rank::{NullSpace, reveal, scaled_rows, smallest_eigenvalue};
+use super::rank::{NullSpace, at_numerical_rank, scaled_rows, smallest_eigenvalue};
+use super::settings::Settings;
+use super::warm_start::WarmStart;
+use crate::LinearModel;
 
 /// The order of the columns is not questioned while every pivot is above this share.
 const PLAIN_SHARE: f64 = 1e-6;
-/// Below this eigenvalue of the independent columns, rounding could pass for a pivot.
+/// Below this eigenvalue of the independent columns, or the square of the rank tolerance, rounding
+/// could pass for a pivot.
 const LEAST_EIGENVALUE: f64 = 1e-20;
 
-pub(super) struct Problem<'a> {
-    pub settings: Cow<'a, Settings>,
+pub(crate) struct Problem<'a> {
+    pub settings: Settings,
     pub moments: Cow<'a, Moments>,
     pub factor: Cow<'a, Factor>,
     /// The model's column at each position, if they have been reordered.
@@ -23,40 +26,41 @@ pub(super) struct Problem<'a> {
 impl<'a> Problem<'a> {
     /// The first independent columns can be nearly dependent although a better choice is not, above
     /// all with fewer rows than columns. Only then are the columns pivoted, at O(p³).
-    pub fn new(settings: &'a Settings, moments: &'a Moments, factor: &'a Factor) -> Self {
-        let revealed = reveal(settings, moments, factor);
-        let is_plain = |j: usize| {
-            revealed.pivots[j] > PLAIN_SHARE * moments.squares()[j] || !moments.varies(j)
-        };
+    pub fn new(settings: &Settings, moments: &'a Moments, factor: &'a Factor) -> Self {
+        let ranked = at_numerical_rank(settings, moments, factor);
+        let is_plain =
+            |j: usize| ranked.pivots[j] > PLAIN_SHARE * moments.squares()[j] || !moments.varies(j);
         if (0..factor.columns()).all(is_plain)
             || smallest_eigenvalue(
                 settings.level,
                 moments.squares(),
-                &revealed,
+                &ranked,
                 2,
                 &mut factor.blank_row(),
-            ) > LEAST_EIGENVALUE
+            ) > LEAST_EIGENVALUE.max(settings.tolerance().powi(2))
         {
-            let (settings, moments) = (Cow::Borrowed(settings), Cow::Borrowed(moments));
-            return Self { settings, moments, factor: revealed, order: None };
+            let (settings, moments) = (*settings, Cow::Borrowed(moments));
+            return Self { settings, moments, factor: ranked, order: None };
         }
-        let roundings: Vec<f64> =
-            (0..factor.columns()).map(|j| moments.floor(j, settings.tolerance()).sqrt()).collect();
+        let roundings: Vec<f64> = (0..factor.columns())
+            .map(|j| moments.tolerance(j, settings.tolerance()).sqrt())
+            .collect();
         let rows = scaled_rows(factor, &factor.independent().collect::<Vec<_>>(), &roundings);
         let order = rows.transpose().col_piv_qr().P().arrays().0.to_vec();
         let sources: Vec<_> = order.iter().copied().map(Some).collect();
-        let (settings, moments, factor) = select(settings, moments, factor, &sources);
-        let factor = Cow::Owned(reveal(&settings, &moments, &factor).into_owned());
-        Self {
-            settings: Cow::Owned(settings),
-            moments: Cow::Owned(moments),
-            factor,
-            order: Some(order),
-        }
+        let (moments, factor) = select(settings, moments, factor, &sources);
+        let factor = Cow::Owned(at_numerical_rank(settings, &moments, &factor).into_owned());
+        Self { settings: *settings, moments: Cow::Owned(moments), factor, order: Some(order) }
     }
 
     pub fn order(&self) -> Option<&[usize]> {
         self.order.as_deref()
+    }
+
+    /// One value for each of the model's columns, in our order.
+    pub fn in_order(&self, values: &[f64]) -> Vec<f64> {
+        self.order()
+            .map_or_else(|| values.to_vec(), |order| order.iter().map(|&j| values[j]).collect())
     }
 
     /// Moves one value for each column from our order to the model's.
@@ -67,13 +71,13 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// Writes to a padded row for each target its least-squares slopes: those nearest the start in
-    /// standardised columns.
-    pub fn solve(&self, slopes: &mut [f64]) {
+    /// Writes each target's least-squares slopes: those nearest the start in standardised columns.
+    pub fn solve(&self, start: &WarmStart, model: &mut LinearModel) {
         let Self { settings, moments, factor, .. } = self;
         let null_space = NullSpace::of(moments, factor);
-        for (target, slopes) in slopes.chunks_mut(moments.squares().len()).enumerate() {
-            let start = |j| settings.start(target, j);
+        for target in 0..factor.targets() {
+            let slopes = model.padded_slopes_mut(target);
+            let start = |j: usize| start.slope(target, self.order().map_or(j, |order| order[j]));
             factor.slopes(settings.level, target, start, slopes);
             if let Some(null_space) = &null_space {
                 let steps =
@@ -95,19 +99,17 @@ pub(super) fn select(
     moments: &Moments,
     factor: &Factor,
     sources: &[Option<usize>],
-) -> (Settings, Moments, Factor) {
-    let settings = Settings { start: settings.start.select(sources), ..*settings };
+) -> (Moments, Factor) {
     let mut chosen = Factor::new(sources.len(), factor.targets());
     let sources = with_targets(factor, sources);
     let moments = Moments { table: moments.table.select(&sources), ..*moments };
-    let mut floors = chosen.blank_row();
-    moments.write_floors(settings.tolerance(), &mut floors);
-    chosen.seed(&settings);
-    chosen.absorb_factor(&settings, (factor, Some(&sources)), &floors);
-    (settings, moments, chosen)
+    let mut tolerances = chosen.blank_row();
+    moments.write_tolerances(settings.tolerance(), &mut tolerances);
+    chosen.absorb_factor(settings, (factor, Some(&sources)), &tolerances);
+    (moments, chosen)
 }
 
 /// The sources of the features, followed by those of the targets.
-pub(super) fn with_targets(factor: &Factor, sources: &[Option<usize>]) -> Vec<Option<usize>> {
+pub(crate) fn with_targets(factor: &Factor, sources: &[Option<usize>]) -> Vec<Option<usize>> {
     sources.iter().copied().chain((factor.columns()..factor.width()).map(Some)).collect()
 }

@@ -6,7 +6,7 @@ use ksgd_kernels::Level;
 use ksgd_kernels::triangle::{self, Ahead, LINE, TILE_STRIPS};
 
 use super::block::Block;
-use super::grid::{Grid, tile_rows};
+use crate::numeric::matrix::{Matrix, tile_rows};
 use crate::numeric::threads::Threads;
 
 /// How many strips make one task's rows of the sums. They stay in the L2 cache.
@@ -14,18 +14,18 @@ const TASK_STRIPS: usize = 16;
 /// With fewer strips, waking a thread costs more than it saves.
 const SHARED_STRIPS: usize = 20;
 
-/// `sums = keep · sums + Z'Z` on and above the diagonal tiles, for a block `Z`.
+/// `sums = decay · sums + Z'Z` on and above the diagonal tiles, for a block `Z`.
 #[derive(Clone, Copy)]
 pub(super) struct Products<'a> {
     pub level: Level,
     pub block: &'a Block,
-    pub keep: f64,
+    pub decay: f64,
     pub ahead: Ahead,
 }
 
 impl Products<'_> {
     /// Adds to the rows of `sums` from strip `first` on.
-    pub fn add_to(self, sums: &mut Grid<true>, first: usize, threads: Option<Threads>) {
+    pub fn add_to(self, sums: &mut Matrix, first: usize, threads: Option<Threads>) {
         let strips = self.block.strips().len();
         let threads = threads.filter(|threads| strips >= SHARED_STRIPS && threads.count() > 1);
         let task_strips = threads.map_or(TASK_STRIPS, |_| (strips / 12).clamp(3, TASK_STRIPS));
@@ -59,7 +59,7 @@ impl Products<'_> {
                 let (length, count) = ((end - from) * LINE, LINE.min(sums.ncols() - row));
                 let factors = (&strips[panel][..self.block.len()], &strips[from..end]);
                 tile_rows(sums.rb_mut().submatrix_mut(from * LINE, row, length, count), |out| {
-                    triangle::add_products(self.level, factors, self.keep, out, &mut ahead);
+                    triangle::add_products(self.level, factors, self.decay, out, &mut ahead);
                 });
             }
         }

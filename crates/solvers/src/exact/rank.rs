@@ -9,7 +9,7 @@ use ksgd_kernels::{Level, blas};
 
 use super::factor::Factor;
 use super::moments::Moments;
-use super::options::Settings;
+use super::settings::Settings;
 
 /// A pivot above this share of its column's squares is taken as real with no closer look.
 const CLEAR_SHARE: f64 = 1e-10;
@@ -20,39 +20,45 @@ const INVOLVED_SHARE: f64 = 1e-11;
 ///
 /// What is left of a column is a combination of it and the earlier ones, so it inherits their
 /// rounding: a duration is no more exact than the two timestamps that it is the difference of.
-pub(super) fn reveal<'a>(
+pub(crate) fn at_numerical_rank<'a>(
     settings: &Settings,
     moments: &Moments,
     factor: &'a Factor,
 ) -> Cow<'a, Factor> {
     let mut factor = Cow::Borrowed(factor);
-    let (mut floors, mut scratch) = (Vec::new(), Vec::new());
+    let (mut tolerances, mut scratch) = (Vec::new(), Vec::new());
     for j in 0..factor.columns() {
-        let (pivot, floor) = (factor.pivots[j], moments.floor(j, settings.tolerance()));
-        if pivot == 0.0 || pivot > floor.max(CLEAR_SHARE * moments.squares()[j]) {
+        let (pivot, tolerance) = (factor.pivots[j], moments.tolerance(j, settings.tolerance()));
+        if pivot == 0.0 || pivot > tolerance.max(CLEAR_SHARE * moments.squares()[j]) {
             continue;
         }
-        if floors.is_empty() {
-            floors = factor.blank_row();
-            moments.write_floors(settings.tolerance(), &mut floors);
+        if tolerances.is_empty() {
+            tolerances = factor.blank_row();
+            moments.write_tolerances(settings.tolerance(), &mut tolerances);
             scratch = factor.blank_row();
         }
-        if pivot > floor {
+        if pivot > tolerance {
             let combination = &mut scratch[..(j + 1).next_multiple_of(LINE)];
             combination.fill(0.0);
             combination[j] = 1.0;
             factor.solve(settings.level, combination);
-            if pivot > combination.iter().zip(&floors).map(|(c, floor)| c * (c * floor)).sum() {
+            if pivot
+                > combination
+                    .iter()
+                    .zip(&tolerances)
+                    .map(|(c, tolerance)| c * (c * tolerance))
+                    .sum()
+            {
                 continue;
             }
         }
-        factor.to_mut().drop_pivot(settings.level, j, &floors, &mut scratch);
+        factor.to_mut().drop_pivot(settings.level, j, &tolerances, &mut scratch);
     }
     factor
 }
 
 /// The directions, in standardised columns, along which the slopes are free.
-pub(super) struct NullSpace {
+pub(crate) struct NullSpace {
     /// Orthonormal columns that span it, or its complement if that is smaller.
     basis: Mat<f64>,
     complement: bool,
@@ -96,7 +102,7 @@ impl NullSpace {
 }
 
 /// These rows of `√D U`, as columns, with column `j` of `U` divided by `scales[j]` or else left out.
-pub(super) fn scaled_rows(factor: &Factor, rows: &[usize], scales: &[f64]) -> Mat<f64> {
+pub(crate) fn scaled_rows(factor: &Factor, rows: &[usize], scales: &[f64]) -> Mat<f64> {
     let roots: Vec<f64> = rows.iter().map(|&i| factor.pivots[i].sqrt()).collect();
     Mat::from_fn(scales.len(), rows.len(), |j, k| {
         if scales[j] > 0.0 { roots[k] * factor.upper.row(rows[k])[j] / scales[j] } else { 0.0 }
@@ -124,7 +130,7 @@ pub(super) fn smallest_eigenvalue(
 }
 
 /// An estimate of the condition number of the independent columns scaled to length 1.
-pub(super) fn condition(level: Level, moments: &Moments, factor: &Factor) -> f64 {
+pub(crate) fn condition(level: Level, moments: &Moments, factor: &Factor) -> f64 {
     const STEPS: usize = 8;
     let (mut x, mut sum) = (factor.blank_row(), factor.blank_row());
     let largest = power_iteration(level, factor, STEPS, &mut x, |x| {

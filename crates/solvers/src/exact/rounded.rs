@@ -1,7 +1,8 @@
 //! The quick way from sparse sums to a factor: their rounded values, wherever that is safe.
 //!
 //! Rounded products cannot tell a dependent column from a weak one, so each that looks dependent
-//! has its residual measured in the precise sums.
+//! has its residual measured in the precise sums. The benchmark `full/fit-sparse` pays for this:
+//! without it, the factorisation in twice the precision would take most of a fit.
 
 use ksgd_kernels::blas;
 use ksgd_kernels::triangle::{Ahead, LINE};
@@ -10,11 +11,11 @@ use super::basis::NEAR_ROUNDING;
 use super::block::Block;
 use super::factor::Factor;
 use super::gram::{HEADROOM, SAFE_EIGENVALUE, add_factor};
-use super::grid::Grid;
 use super::moments::Moments;
-use super::options::Settings;
 use super::products::Products;
 use super::rank::smallest_eigenvalue;
+use super::settings::Settings;
+use crate::numeric::matrix::Matrix;
 
 /// A column looks dependent if its pivot is below this share of its size.
 const LOST_SHARE: f64 = 1e-10;
@@ -30,7 +31,7 @@ const COLUMNS_PER_DEPENDENT: usize = 12;
 /// `squares_of` gives precisely what the later rows add to the squares of a combination of features.
 pub(super) fn try_factorise(
     settings: &Settings,
-    (earlier, mut upper): (&Factor, Grid<true>),
+    (earlier, mut upper): (&Factor, Matrix),
     (moments, sizes): (&Moments, &[f64]),
     squares_of: impl Fn(&[f64]) -> f64,
 ) -> Option<Factor> {
@@ -38,7 +39,7 @@ pub(super) fn try_factorise(
     add_factor(settings, (earlier, 1.0), &[], &mut upper);
     let pivots = factorise(settings, &mut upper, sizes);
     let is_clear = |j: usize, left: f64, size: f64| {
-        size == 0.0 || left > least * size + NEAR_ROUNDING * moments.floor(j, 0.0)
+        size == 0.0 || left > least * size + NEAR_ROUNDING * moments.tolerance(j, 0.0)
     };
     let unclear: Vec<usize> = (0..columns).filter(|&j| !is_clear(j, pivots[j], sizes[j])).collect();
     if unclear.len() * COLUMNS_PER_DEPENDENT > columns || unclear.iter().any(|&j| pivots[j] != 0.0)
@@ -56,7 +57,6 @@ pub(super) fn try_factorise(
         factor.residuals[target] =
             is_clear(j, residual, sizes[j] + inherited).then_some(residual)?;
     }
-    factor.seed(settings);
     let is_safe = smallest_eigenvalue(level, sizes, &factor, 3, &mut x) >= least;
     let is_dependent = |j: usize| {
         x.fill(0.0);
@@ -70,13 +70,13 @@ pub(super) fn try_factorise(
         let parts =
             earlier.independent().map(|i| earlier.pivots[i].sqrt() * earlier.product(level, i, &x));
         let squares = parts.map(|part| part * part).sum::<f64>() + squares_of(&x[..columns]);
-        squares <= moments.floor(j, settings.tolerance())
+        squares <= moments.tolerance(j, settings.tolerance())
     };
     (is_safe && unclear.into_iter().all(is_dependent)).then_some(factor)
 }
 
 /// Turns `X'[X Y]` into `[U Θ]` and returns `D`. A column that looks dependent gets a pivot of 0.
-fn factorise(settings: &Settings, sums: &mut Grid<true>, sizes: &[f64]) -> Vec<f64> {
+fn factorise(settings: &Settings, sums: &mut Matrix, sizes: &[f64]) -> Vec<f64> {
     let (level, columns) = (settings.level, sums.rows());
     let (mut pivots, mut block) = (vec![0.0; columns], Block::new(sums.width()));
     let mut x = vec![0.0; sums.width().next_multiple_of(LINE)];
@@ -101,7 +101,7 @@ fn factorise(settings: &Settings, sums: &mut Grid<true>, sizes: &[f64]) -> Vec<f
             row[i] = 1.0;
         }
         if end < columns && block.len() > 0 {
-            let products = Products { level, block: &block, keep: 1.0, ahead: Ahead::default() };
+            let products = Products { level, block: &block, decay: 1.0, ahead: Ahead::default() };
             products.add_to(sums, end / LINE, Some(settings.threads));
         }
         block.clear();

@@ -1,9 +1,11 @@
 //! The statistics of a least-squares fit, as plain values.
 
 mod distributions;
+mod least_squares;
 mod table;
 
 pub(crate) use distributions::{critical_t, f_tail};
+pub(crate) use least_squares::LeastSquares;
 pub use table::figure;
 pub(crate) use table::printable;
 
@@ -11,8 +13,7 @@ use crate::{Error, Result};
 
 /// The regression table of one target. `None` marks a figure that would not be valid.
 ///
-/// The conventions are those of R's `lm` and of statsmodels: without an intercept, R² and F
-/// compare the fit with predicting 0.
+/// The conventions are those of R's `lm` and of statsmodels.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "save", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -31,6 +32,11 @@ pub struct Statistics {
     pub residual_df: Option<u64>,
     /// The estimated standard deviation of the noise in a row of weight 1.
     pub residual_sd: Option<f64>,
+    /// Whether R² and F compare the fit with the mean, as they do if there is an intercept or the
+    /// columns add up to a constant. Otherwise they compare it with predicting 0.
+    pub centred: bool,
+    /// The rank, less 1 if a constant among the columns stands for the intercept.
+    pub model_df: usize,
     /// The share of the target's weighted sum of squares that the fit explains.
     pub r2: Option<f64>,
     /// R², corrected for the rank.

@@ -68,13 +68,13 @@ impl Statistics {
             write!(out, "\nResidual sd {} on {df} degrees of freedom", figure(sd, 6))?;
         }
         if let Some(r2) = self.r2 {
-            write!(out, "\nR² {r2:.6}")?;
+            write!(out, "\nR²{} {r2:.6}", if self.centred { "" } else { " (uncentred)" })?;
         }
         if let Some(adjusted) = self.adjusted_r2 {
             write!(out, ", adjusted {adjusted:.6}")?;
         }
         if let (Some(f), Some(p), Some(df)) = (self.f_statistic, self.f_p_value, self.residual_df) {
-            write!(out, "\nF({rank}, {df}) {}, p {}", figure(f, 5), probability(p))?;
+            write!(out, "\nF({}, {df}) {}, p {}", self.model_df, figure(f, 5), probability(p))?;
         }
         Ok(())
     }

@@ -57,7 +57,7 @@ impl Regression {
         let expected = before.saturating_add(names.size_hint().0);
         check_count(expected)?;
         if self.options.method == Method::Full {
-            crate::exact::check_size(expected, self.targets(), None)?;
+            crate::full::check_size(expected, self.targets(), None)?;
         }
         let add = |(index, name): (usize, _)| {
             let name: &str = AsRef::as_ref(&name);

@@ -2,5 +2,6 @@
 
 pub(crate) mod aligned;
 pub(crate) mod centre;
+pub(crate) mod matrix;
 pub(crate) mod precision;
 pub(crate) mod threads;

@@ -26,6 +26,11 @@ impl Threads {
         Self(requested)
     }
 
+    #[cfg(feature = "save")]
+    pub fn requested(self) -> usize {
+        self.0
+    }
+
     pub fn count(self) -> usize {
         #[cfg(feature = "threads")]
         if self.0 != 1 {

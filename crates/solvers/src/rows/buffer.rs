@@ -33,6 +33,13 @@ impl RowBuffer {
         self.weights.push(weight);
     }
 
+    /// The indices and values of a row.
+    #[inline]
+    pub fn row(&self, row: usize) -> (&[u32], &[f64]) {
+        let entries = self.offsets[row]..self.offsets[row + 1];
+        (&self.indices[entries.clone()], &self.values[entries])
+    }
+
     pub fn batch(&self) -> Batch<'_> {
         let offsets = if self.offsets.is_empty() { &[0] } else { &self.offsets[..] };
         let rows =

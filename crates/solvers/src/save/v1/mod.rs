@@ -3,6 +3,7 @@
 //! The body is in postcard's wire format: fields by position, with no names. So the structures
 //! here mirror those of that release, and must never change.
 
+mod exact;
 mod regression;
 
 pub(crate) use regression::FirstRows;
@@ -66,7 +67,7 @@ impl<'a> Solver<'a> {
     #[allow(clippy::match_same_arms, clippy::match_single_binding)]
     fn convert(&self, out: &mut Writer<'_>) -> Result<()> {
         match self.kind {
-            "full" => pass_through(self.state, out),
+            "full" => exact::convert(self.state, out),
 
             "reduced" => pass_through(self.state, out),
             "sparse-reduced" => pass_through(self.state, out),

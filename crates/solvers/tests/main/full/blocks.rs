@@ -21,10 +21,6 @@ fn fit_in_pieces(batch: Batch<'_>, columns: usize, options: &FullOptions, size: 
     for start in (0..batch.rows.len()).step_by(size) {
         model.learn_batch(batch.slice(start..batch.rows.len().min(start + size))).unwrap();
         model.coefficients();
-        #[cfg(feature = "save")]
-        if start / size % 3 == 1 {
-            model = postcard::from_bytes(&postcard::to_stdvec(&model).unwrap()).unwrap();
-        }
     }
     model
 }

@@ -71,9 +71,8 @@ fn stuck_and_merging_columns_stay_sane_under_forgetting() {
 fn forgetting_leaves_no_subnormal_numbers_to_slow_it() {
     let mut model = Way::Rows.fit(&gaussian(50, 3, 1.0, 2).0, forgetting(0.9));
     normals(20_000, 3).iter().for_each(|&x| _ = model.learn(&[x, 0.0, 1.5], 0.0).unwrap());
-    let state = serde_json::to_string(&model).unwrap();
-    let mut numbers =
-        state.split(['[', ']', ',', ':', '}']).filter_map(|word| word.parse::<f64>().ok());
+    let file = ksgd::Save::to_bytes(&model);
+    let mut numbers = file.as_chunks().0.iter().skip(3).map(|bytes| f64::from_le_bytes(*bytes));
     assert!(numbers.clone().count() > 20);
     assert_eq!(numbers.find(|number| number.is_subnormal()), None);
 }

@@ -8,6 +8,7 @@ mod ridge;
 mod saved;
 mod statistics;
 mod streams;
+mod untidy;
 
 use ksgd::faer::{Col, Mat};
 use ksgd::{Batch, FullKsgd, FullOptions, Rows, Solver};
@@ -124,4 +125,10 @@ impl Reference {
     fn predict(&self, row: &[f64]) -> f64 {
         self.line[0] + row.iter().zip(&self.line[1..]).map(|(x, b)| x * b).sum::<f64>()
     }
+}
+
+#[cfg(feature = "save")]
+fn reloaded(model: &FullKsgd) -> FullKsgd {
+    use ksgd::Save;
+    FullKsgd::from_bytes(&model.to_bytes()).unwrap()
 }

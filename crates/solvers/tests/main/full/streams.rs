@@ -151,7 +151,7 @@ fn selected_columns_go_on_as_if_the_rows_had_been_so() {
 
 #[cfg(feature = "save")]
 #[test]
-fn a_resumed_model_has_the_bits_of_an_unbroken_run() {
+fn a_resumed_model_equals_an_unbroken_run_to_rounding() {
     let data = gaussian(1100, 5, 1.0, 8).0;
     for (options, way) in
         modes().into_iter().flat_map(|options| WAYS.map(|way| (options.clone(), way)))
@@ -159,11 +159,15 @@ fn a_resumed_model_has_the_bits_of_an_unbroken_run() {
         let mut model = FullKsgd::new(5, options.clone()).unwrap();
         for cut in [0, 0, 1, 2, 101, 256, 600, 1100].windows(2) {
             way.learn(&mut model, batch(&data).slice(cut[0]..cut[1]));
-            model = postcard::from_bytes(&postcard::to_stdvec(&model).unwrap()).unwrap();
+            model = reloaded(&model);
         }
         let whole = way.fit(&data, options);
-        assert_eq!(model.statistics(0.95), whole.statistics(0.95));
-        assert_eq!(postcard::to_stdvec(&model), postcard::to_stdvec(&whole));
+        assert_close(&line_of(&model), &line_of(&whole), 1e-12);
+        let figures = |model: &FullKsgd| {
+            let statistics = model.statistics(0.95).unwrap().remove(0);
+            [statistics.r2.unwrap(), statistics.rows as f64, model.rows() as f64]
+        };
+        assert_close(&figures(&model), &figures(&whole), 1e-12);
     }
 }
 

@@ -8,10 +8,10 @@ use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, LINE};
 
 use super::block::{Block, ahead, weight_range};
 use super::gram::Gram;
-use super::grid::Grid;
 use super::moments::Moments;
-use super::options::Settings;
-use super::packed::{FEW_FEATURES, Frame, Packed, Source};
+use super::packed::{Coordinates, FEW_FEATURES, Packed, Source};
+use super::settings::Settings;
+use crate::numeric::matrix::Matrix;
 use crate::{Batch, Rows};
 
 /// Past this many columns, threads share each block instead, and need no sums of their own.
@@ -55,58 +55,81 @@ impl<'a> Blocks<'a> {
 
 /// Scratch for each thread: its block, and if there are several threads, that block's products.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Relay {
-    runners: Vec<(Packed, Grid<true>)>,
+pub(super) struct OrderedReduction {
+    workers: Vec<(Packed, Matrix)>,
 }
 
-impl Relay {
+impl OrderedReduction {
     /// Adds blocks until one needs a closer look or would pass a budget, and returns their count.
     pub fn run(
         &mut self,
-        (settings, moments): (&Settings, &Moments),
+        settings: &Settings,
+        moments: &Moments,
+        gram: &mut Gram,
+        blocks: Blocks<'_>,
+    ) -> usize {
+        let count = self.add_products(settings, moments, gram, blocks);
+        gram.rows += (count * BLOCK_ROWS) as u64;
+        // The budgets keep a column that has only been 0 at 0.
+        let is_seen = |column: &usize| settings.forgets() && moments.recency()[*column] > 0.0;
+        for column in (0..gram.recency.len()).filter(is_seen) {
+            let mut latest_first = (0..count).rev().zip((0..).step_by(BLOCK_ROWS));
+            let age = latest_first
+                .find_map(|(at, later)| Some(later + blocks.get(at).zeros_at_end(column)?));
+            let earlier = || gram.recency[column] * settings.decay(count * BLOCK_ROWS);
+            gram.recency[column] = age.map_or_else(earlier, |age| settings.decay(age));
+        }
+        count
+    }
+
+    fn add_products(
+        &mut self,
+        settings: &Settings,
+        moments: &Moments,
         gram: &mut Gram,
         blocks: Blocks<'_>,
     ) -> usize {
         let Gram { basis, products, totals, .. } = gram;
         let (level, count) = (settings.level, blocks.len());
-        let (frame, keep) = (Frame { level, moments, basis }, settings.decay(BLOCK_ROWS));
-        let runners = self.ready(settings, frame, count);
-        if let [(packed, _)] = runners {
+        let (coordinates, decay) =
+            (Coordinates { level, moments, basis }, settings.decay(BLOCK_ROWS));
+        let workers = self.ready(settings, coordinates, count);
+        if let [(packed, _)] = workers {
             let try_add = |&index: &usize| {
-                let fits = packed.try_fill(frame, blocks.get(index))
-                    && totals.try_add(level, keep, packed);
+                let fits = packed.try_fill(coordinates, blocks.get(index))
+                    && totals.try_add(level, decay, packed);
                 if fits {
                     let threads = Some(settings.threads);
-                    packed.add_products(level, (products, keep), threads, blocks.ahead(index + 1));
+                    packed.add_products(level, (products, decay), threads, blocks.ahead(index + 1));
                 }
                 fits
             };
             return (0..count).take_while(try_add).count();
         }
-        let (baton, shared) = (Baton::default(), Mutex::new((products, totals)));
-        let stride = runners.len();
-        settings.threads.for_each(runners.iter_mut(), |_, (packed, own)| {
-            while let Some(turn) = baton.next_turn(count) {
-                let is_plain = packed.try_fill(frame, blocks.get(turn.index));
+        let (turns, shared) = (Turns::default(), Mutex::new((products, totals)));
+        let stride = workers.len();
+        settings.threads.for_each(workers.iter_mut(), |_, (packed, own)| {
+            while let Some(turn) = turns.next_turn(count) {
+                let is_plain = packed.try_fill(coordinates, blocks.get(turn.index));
                 if is_plain {
                     packed.add_products(level, (own, 0.0), None, blocks.ahead(turn.index + stride));
                 }
                 turn.take(|| {
                     let (products, totals) = &mut *shared.lock().expect("no turn follows a panic");
-                    let fits = is_plain && totals.try_add(level, keep, packed);
+                    let fits = is_plain && totals.try_add(level, decay, packed);
                     for i in 0..if fits { own.rows() } else { 0 } {
                         let first = i / LINE * LINE;
                         let sums = &mut products.row_mut(i)[first..];
-                        triangle::fade_and_add(level, keep, &own.row(i)[first..], sums);
+                        triangle::decay_and_add(level, decay, &own.row(i)[first..], sums);
                     }
                     fits
                 });
             }
         });
-        let done = baton.done.into_inner();
+        let done = turns.done.into_inner();
         if done < count {
             // The products of a block that was turned down may be infinite, which no factor of 0 clears.
-            runners.iter_mut().for_each(|(_, own)| own.clear());
+            workers.iter_mut().for_each(|(_, own)| own.clear());
         }
         done
     }
@@ -115,69 +138,70 @@ impl Relay {
     fn ready(
         &mut self,
         settings: &Settings,
-        frame: Frame<'_>,
+        coordinates: Coordinates<'_>,
         blocks: usize,
-    ) -> &mut [(Packed, Grid<true>)] {
-        let (columns, targets) = (frame.features(), frame.targets());
+    ) -> &mut [(Packed, Matrix)] {
+        let (columns, targets) = (coordinates.features(), coordinates.targets());
         let lines = (columns + targets).div_ceil(LINE);
         let work = blocks * BLOCK_ROWS * lines * (lines + 3) / 2;
         let mut count = settings.threads.count().min(blocks).min(work / LEAST_WORK).max(1);
         if columns <= FEW_FEATURES || columns + targets > MOST_COLUMNS {
             count = 1;
         }
-        self.runners.retain(|(packed, _)| packed.suits(frame));
-        let new = || (Packed::new(settings, frame), Grid::default());
-        self.runners.resize_with(count.max(self.runners.len()), new);
-        for (_, own) in &mut self.runners[..count] {
+        self.workers.retain(|(packed, _)| packed.suits(coordinates));
+        let new = || (Packed::new(settings, coordinates), Matrix::default());
+        self.workers.resize_with(count.max(self.workers.len()), new);
+        for (_, own) in &mut self.workers[..count] {
             if count > 1 && own.rows() == 0 {
-                *own = Grid::zeros(columns, columns + targets);
+                *own = Matrix::zeros(columns, columns + targets);
             }
         }
-        &mut self.runners[..count]
+        &mut self.workers[..count]
     }
 }
 
 /// Hands out the blocks, and lets their results through in order until one is turned down.
 #[derive(Default)]
-struct Baton {
+struct Turns {
     next: AtomicUsize,
     done: AtomicUsize,
-    dropped: AtomicBool,
+    ended: AtomicBool,
 }
 
-/// The right to add one block. Letting go of it unused, as a panic does, ends the relay.
+/// The right to add one block. Letting go of it unused, as a panic does, ends the reduction.
 struct Turn<'a> {
-    baton: &'a Baton,
+    turns: &'a Turns,
     index: usize,
 }
 
-impl Baton {
+impl Turns {
     fn next_turn(&self, count: usize) -> Option<Turn<'_>> {
         let index = self.next.fetch_add(1, Ordering::Relaxed);
-        let is_wanted = index < count && !self.dropped.load(Ordering::Relaxed);
-        is_wanted.then(|| Turn { baton: self, index })
+        let is_wanted = index < count && !self.ended.load(Ordering::Relaxed);
+        is_wanted.then(|| Turn { turns: self, index })
     }
 }
 
 impl Turn<'_> {
-    /// Waits for the earlier blocks. They are under way, and sooner done than a thread would wake.
+    /// Waits for the earlier blocks. They are under way, and sooner done than a sleeping thread
+    /// would wake; the benchmarks `full/threads` depend on that.
     fn take(self, add: impl FnOnce() -> bool) {
-        while self.baton.done.load(Ordering::Acquire) < self.index {
-            if self.baton.dropped.load(Ordering::Relaxed) {
+        while self.turns.done.load(Ordering::Acquire) < self.index {
+            if self.turns.ended.load(Ordering::Relaxed) {
                 return;
             }
             std::thread::yield_now();
         }
         if add() {
-            self.baton.done.store(self.index + 1, Ordering::Release);
+            self.turns.done.store(self.index + 1, Ordering::Release);
         }
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        if self.baton.done.load(Ordering::Acquire) <= self.index {
-            self.baton.dropped.store(true, Ordering::Relaxed);
+        if self.turns.done.load(Ordering::Acquire) <= self.index {
+            self.turns.ended.store(true, Ordering::Relaxed);
         }
     }
 }

@@ -1,24 +1,17 @@
 //! The options of the exact method, and its limits.
 
 use ksgd_kernels::Level;
-use ksgd_kernels::triangle::BLOCK_ROWS;
 
-use super::memory::check_memory;
 use crate::error::check_positive;
+use crate::exact::{MOST_COLUMNS, Window, check_memory};
 use crate::numeric::centre::Totals;
-use crate::numeric::threads::Threads;
 use crate::{Alpha, Error, Options, Prior, Result};
 
-/// The widest model: 2 GB for each copy of its factor.
-pub(super) const MOST_COLUMNS: usize = 1 << 14;
 /// How many numbers the factor may have, and how many a window may store.
 const MOST_NUMBERS: f64 = 1e9;
 const MOST_STORED: f64 = 1.25e9;
 /// Learning in blocks and reading the result hold up to this many copies of the factor.
 const COPIES: usize = 3;
-/// The weights within a block fall by no more than this. A column that has gone quiet would
-/// otherwise be outweighed by the rounding in the others before its own floor could tell.
-const STEEPEST_BLOCK: f64 = 1e-4;
 
 /// How to build a [`FullKsgd`](crate::FullKsgd). The default is least squares with an intercept.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +24,7 @@ pub struct FullOptions {
     pub alpha: Alpha,
     /// What each row multiplies the weights of the earlier ones by: above 0, at most 1.
     pub forgetting: f64,
-    /// Fit only this many of the latest rows.
+    /// Sums only this many of the latest rows.
     pub window: Option<usize>,
     /// Stop learning once [`covariance_trace`](crate::FullKsgd::covariance_trace) is this low.
     pub stop_trace: Option<f64>,
@@ -121,7 +114,7 @@ pub(crate) fn check_size(columns: usize, targets: usize, window: Option<usize>) 
             COPIES as f64 * numbers * 8e-9
         )));
     }
-    let stored = |rows: usize| super::window::slots(rows) as f64 * (width + 8.0);
+    let stored = |rows: usize| Window::slots(rows) as f64 * (width + 8.0);
     match window {
         Some(rows) if stored(rows) > MOST_STORED => Err(Error::TooLarge(format!(
             "a window of {rows} rows would need {:.1} GB (the limit is 10); use half_life, which \
@@ -129,72 +122,5 @@ pub(crate) fn check_size(columns: usize, targets: usize, window: Option<usize>) 
             stored(rows) * 8e-9
         ))),
         _ => check_memory(columns, COPIES * numbers as usize),
-    }
-}
-
-/// What stays the same from row to row.
-#[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Settings {
-    pub alpha: Alpha,
-    pub forgetting: f64,
-    pub window: Option<usize>,
-    pub threads: Threads,
-    /// The slopes that stand where the rows say nothing, a row for each target; or no rows.
-    pub start: super::grid::Grid,
-    #[cfg_attr(feature = "save", serde(skip))]
-    pub level: Level,
-}
-
-impl Settings {
-    #[inline]
-    pub fn forgets(&self) -> bool {
-        self.forgetting < 1.0
-    }
-
-    /// What forgetting leaves of a row after this many more.
-    #[inline]
-    pub fn decay(&self, rows: usize) -> f64 {
-        if self.forgets() { self.forgetting.powi(rows as i32) } else { 1.0 }
-    }
-
-    /// How many rows make a block, unless they are forgotten too fast for blocks to pay.
-    #[inline]
-    pub fn block_rows(&self) -> Option<usize> {
-        let mut sizes = (0..5).map(|halvings| BLOCK_ROWS >> halvings);
-        sizes.find(|&rows| self.decay(rows) >= STEEPEST_BLOCK)
-    }
-
-    pub fn is_penalised(&self) -> bool {
-        self.alpha != Alpha::Fixed(0.0)
-    }
-
-    /// Whether a factor that starts from the penalty stays equal to the penalised problem.
-    pub fn has_steady_penalty(&self) -> bool {
-        self.is_penalised() && self.alpha != Alpha::Auto && !self.forgets()
-    }
-
-    /// A column is dependent if the others explain all but this share of its spread.
-    ///
-    /// Under forgetting a share `s` can fade while rounding goes on at `ε`, and the coefficient
-    /// then wanders by `ε / s²`.
-    pub fn tolerance(&self) -> f64 {
-        if self.forgets() { 1e-7 } else { 1e-12 }
-    }
-
-    /// How many of `rows` learned rows are in the fit.
-    pub fn rows_held(&self, rows: u64) -> u64 {
-        self.window.map_or(rows, |size| rows.min(size as u64))
-    }
-
-    /// How many rows of equal weight they are worth (Kish).
-    pub fn effective_rows(&self, rows: u64) -> f64 {
-        let (rows, factor) = (self.rows_held(rows) as f64, self.forgetting);
-        let half_rate = -factor.ln() / 2.0;
-        if self.forgets() { (rows * half_rate).tanh() / half_rate.tanh() } else { rows }
-    }
-
-    pub fn start(&self, target: usize, column: usize) -> f64 {
-        if self.start.rows() == 0 { 0.0 } else { self.start.row(target)[column] }
     }
 }

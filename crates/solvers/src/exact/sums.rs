@@ -1,0 +1,227 @@
+//! All that least squares needs to know of some rows.
+
+use std::ops::Range;
+
+use faer::Mat;
+use ksgd_kernels::triangle::Ahead;
+use ksgd_kernels::{Level, Real};
+
+use super::block::Block;
+use super::factor::Factor;
+use super::moments::Moments;
+use super::problem::{Problem, select};
+use super::rank::scaled_rows;
+use super::settings::Settings;
+use super::warm_start::WarmStart;
+use crate::{LinearModel, Result};
+
+/// The most features: 2 GB for each copy of the factor.
+pub(crate) const MOST_COLUMNS: usize = 1 << 14;
+
+/// Under forgetting, a feature is forgotten once the last row in which it was not 0 has faded to
+/// this share, after 33 half-lives. Blocks and merges round by `ε` of the whole target, which
+/// would soon be all that such light rows have to say of their slope.
+pub(super) const FADED: f64 = 1e-10;
+
+/// The means, the triangular factor and the residual sums of squares of some weighted rows.
+#[derive(Clone, Debug)]
+pub(crate) struct Sums {
+    /// How many rows have been added, and how many of them have been taken out again.
+    pub added: u64,
+    pub removed: u64,
+    pub moments: Moments,
+    /// It holds no penalty, so that any can be applied later and a merge counts it once.
+    pub factor: Factor,
+}
+
+impl Sums {
+    /// The sums of no rows. With `centred` they are about the means, which gives an intercept.
+    pub fn new(columns: usize, targets: usize, centred: bool) -> Self {
+        let moments = Moments::new(columns + targets, centred);
+        Self { added: 0, removed: 0, moments, factor: Factor::new(columns, targets) }
+    }
+
+    #[inline]
+    pub fn columns(&self) -> usize {
+        self.factor.columns()
+    }
+
+    #[inline]
+    pub fn targets(&self) -> usize {
+        self.factor.targets()
+    }
+
+    /// How many rows they hold.
+    #[inline]
+    pub fn rows(&self) -> u64 {
+        self.added - self.removed
+    }
+
+    pub fn clear(&mut self) {
+        (self.added, self.removed) = (0, 0);
+        self.moments.clear();
+        self.factor.clear();
+    }
+
+    /// Becomes a copy of sums of the same shape, with no allocation.
+    pub fn copy_from(&mut self, other: &Self) {
+        (self.added, self.removed) = (other.added, other.removed);
+        self.moments.weight = other.moments.weight;
+        self.moments.table.copy_from(&other.moments.table);
+        self.factor.upper.copy_from(&other.factor.upper);
+        self.factor.pivots.copy_from_slice(&other.factor.pivots);
+        self.factor.residuals.copy_from_slice(&other.factor.residuals);
+    }
+
+    /// Multiplies the weight of every row.
+    pub fn scale(&mut self, level: Level, decay: f64) {
+        self.moments.decay(level, decay);
+        self.factor.decay(decay);
+    }
+
+    /// Adds the rows of `other`, which come after ours.
+    pub fn merge(&mut self, settings: &Settings, other: &Self) {
+        if settings.forgets() {
+            self.scale(settings.level, settings.forgetting.powf(other.rows() as f64));
+            self.note_recency(settings, |column| other.moments.recency()[column]);
+        }
+        let [mut gaps, mut tolerances, mut scratch] = [(); 3].map(|()| self.factor.blank_row());
+        let weight = self.moments.merge(&other.moments, &mut gaps);
+        self.moments.write_tolerances(settings.tolerance(), &mut tolerances);
+        self.factor.drop_negligible(settings.level, &tolerances, &mut scratch);
+        self.factor.absorb_factor(settings, (&other.factor, None), &tolerances);
+        self.factor.add_row(settings.level, &mut gaps, &tolerances, weight);
+        self.added += other.rows();
+    }
+
+    /// Adds the rows of `block` by reflections, and empties it. `scratch` holds two padded rows.
+    pub(super) fn add_block(
+        &mut self,
+        settings: &Settings,
+        block: &mut Block,
+        scratch: [&mut [f64]; 2],
+        ahead: Ahead,
+    ) {
+        let [tolerances, scratch] = scratch;
+        self.added += block.len() as u64;
+        if settings.forgets() {
+            self.scale(settings.level, settings.decay(block.len()));
+            let recency =
+                |column| block.zeros_at_end(column).map_or(0.0, |age| settings.decay(age));
+            self.note_recency(settings, recency);
+            block.forget(settings.forgetting);
+        }
+        self.moments.add_block(settings.level, block, scratch);
+        self.moments.write_tolerances(settings.tolerance(), tolerances);
+        self.factor.absorb(settings, (block, None), tolerances, ahead);
+        if settings.forgets() {
+            self.factor.drop_negligible(settings.level, tolerances, scratch);
+            self.flush_subnormals();
+        }
+    }
+
+    /// Takes in each feature's recency among later rows, and forgets those that have faded.
+    pub(super) fn note_recency(&mut self, settings: &Settings, among_later: impl Fn(usize) -> f64) {
+        if settings.forgets() {
+            let recency = self.moments.recency_mut()[..self.factor.columns()].iter_mut();
+            recency.enumerate().for_each(|(j, recency)| *recency = among_later(j).max(*recency));
+            self.forget_faded(settings);
+        }
+    }
+
+    /// Takes out each feature that has [`FADED`], with all that it explains of the other columns.
+    /// Only zeroing it would leave its rows to break a dependency, such as that of indicators.
+    pub(super) fn forget_faded(&mut self, settings: &Settings) {
+        let mut scratch = None;
+        for column in 0..self.columns() {
+            if !(f64::MIN_POSITIVE..FADED).contains(&self.moments.recency()[column]) {
+                continue;
+            }
+            let [slopes, tolerances] =
+                scratch.get_or_insert_with(|| [(); 2].map(|()| self.factor.blank_row()));
+            if !self.moments.varies(column) {
+                // It points nowhere, so nothing may be taken out along it.
+                self.factor.drop_pivot(settings.level, column, tolerances, slopes);
+                (0..column).for_each(|i| self.factor.upper.row_mut(i)[column] = 0.0);
+            }
+            let squares = self.factor.project_out(column, slopes);
+            self.moments.project_out(column, slopes, squares);
+            self.factor.write_squares(self.moments.squares_mut());
+            self.moments.write_tolerances(settings.tolerance(), tolerances);
+            self.factor.drop_negligible(settings.level, tolerances, slopes);
+        }
+    }
+
+    /// Forgetting would turn these numbers subnormal, and slow.
+    pub(super) fn flush_subnormals(&mut self) {
+        flush_subnormals(self.moments.table.strided_mut().0);
+        flush_factor(&mut self.factor);
+    }
+
+    /// Gets the memory to [`extend`](Self::extend) to so many features.
+    pub fn reserve(&mut self, columns: usize) -> Result<()> {
+        self.factor.upper.make_room([columns, MOST_COLUMNS], columns + self.factor.targets())
+    }
+
+    /// Adds features that have been 0 so far.
+    pub fn extend(&mut self, columns: Range<usize>) {
+        self.moments.table.extend(self.moments.table.rows(), columns.clone());
+        self.factor.extend(columns);
+    }
+
+    /// The sums of the same rows with feature `j` taken from `sources[j]`, or zeros.
+    pub fn select(&self, settings: &Settings, sources: &[Option<usize>]) -> Self {
+        let (moments, factor) = select(settings, &self.moments, &self.factor, sources);
+        Self { moments, factor, ..*self }
+    }
+
+    /// Moves the origin of a model with the wanted slopes to the means, where it then predicts the
+    /// targets' means.
+    pub fn centre(&self, model: &mut LinearModel) {
+        model.pass_through(self.moments.origin(), self.moments.offset());
+    }
+
+    /// The weighted products of `[features targets]` about their means. Those of two different
+    /// targets are of their fitted values alone.
+    #[allow(dead_code)]
+    pub fn gram(&self) -> Mat<f64> {
+        let (factor, independent) = (&self.factor, self.factor.independent().collect::<Vec<_>>());
+        let roots = scaled_rows(factor, &independent, &vec![1.0; factor.width()]);
+        let mut gram = &roots * roots.transpose();
+        (self.columns()..).zip(&factor.residuals).for_each(|(j, squares)| gram[(j, j)] += squares);
+        gram
+    }
+
+    /// The intercept that goes with these slopes.
+    pub fn intercept(&self, target: usize, slopes: &[f64]) -> f64 {
+        let means = self.moments.origin();
+        means[self.columns() + target]
+            - means.iter().zip(slopes).map(|(mean, slope)| mean * slope).sum::<f64>()
+    }
+
+    /// The least-squares fit; of several, that of least norm in standardised columns.
+    #[allow(dead_code)]
+    pub fn solve(&self, settings: &Settings) -> Result<LinearModel> {
+        let mut model = LinearModel::zeros(self.columns(), self.targets())?;
+        Problem::new(settings, &self.moments, &self.factor)
+            .solve(&WarmStart::default(), &mut model);
+        self.centre(&mut model);
+        Ok(model)
+    }
+}
+
+/// The `sources` under which feature `j` becomes feature `positions[j]` of `columns`.
+pub(crate) fn sources_of(columns: usize, positions: &[u32]) -> Vec<Option<usize>> {
+    let mut sources = vec![None; columns];
+    positions.iter().enumerate().for_each(|(j, &position)| sources[position as usize] = Some(j));
+    sources
+}
+
+pub(super) fn flush_factor(factor: &mut Factor) {
+    (0..factor.columns()).for_each(|j| flush_subnormals(&mut factor.upper.row_mut(j)[j..]));
+    flush_subnormals(&mut factor.residuals);
+}
+
+fn flush_subnormals(numbers: &mut [f64]) {
+    numbers.iter_mut().for_each(|x| *x = if x.abs() < f64::TINY { 0.0 } else { *x });
+}

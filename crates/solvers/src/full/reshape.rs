@@ -1,0 +1,84 @@
+//! New columns, chosen columns, and the rows of another model.
+
+use super::FullKsgd;
+use super::options::check_size;
+use super::solution::Cache;
+use crate::error::{check_growth, check_mergeable};
+use crate::exact::{Accumulator, Stop, with_targets};
+use crate::penalty::Penalty;
+use crate::{Error, Result, Solver};
+
+impl FullKsgd {
+    pub(super) fn add_columns(&mut self, columns: usize) -> Result<()> {
+        let (new, width) = (self.columns()..columns, columns.saturating_add(self.targets()));
+        check_growth(new.start, columns)?;
+        if new.is_empty() {
+            return Ok(());
+        }
+        check_size(columns, self.targets(), self.window_size())?;
+        self.cache = Cache::default();
+        self.window.iter_mut().try_for_each(|(window, _)| window.reserve(0, width))?;
+        self.sums.widen(columns)?;
+        self.ridge.extend(&self.penalty, new.clone());
+        self.penalty.start.extend(new.clone());
+        if let Some((window, rolling)) = &mut self.window {
+            window.extend(new.clone());
+            rolling.extend(new);
+        }
+        self.reopen_stop();
+        Ok(())
+    }
+
+    /// The trace has changed other than by a row, so the next row works it out afresh.
+    pub(super) fn reopen_stop(&mut self) {
+        self.stop = self.stop.as_ref().map(|stop| Stop::new(stop.limit));
+    }
+
+    /// The model that the same rows would have given with only these columns, in this order.
+    /// `None` stands for a column of zeros.
+    ///
+    /// # Errors
+    /// If there is no such column, or the result is past the limit on columns.
+    pub fn select_columns(&self, sources: &[Option<usize>]) -> Result<Self> {
+        check_size(sources.len(), self.targets(), self.window_size())?;
+        sources.iter().flatten().try_for_each(|&column| self.check_column(column))?;
+        let (settings, sums) = (self.sums.settings, self.all_sums());
+        Ok(Self::from_parts(
+            Accumulator::new(sums.select(&settings, sources), settings),
+            Penalty { alpha: self.penalty.alpha, start: self.penalty.start.select(sources) },
+            self.window
+                .as_ref()
+                .map(|(window, _)| window.select(&with_targets(&sums.factor, sources))),
+            self.stop.as_ref().map(|stop| Stop::new(stop.limit)),
+        ))
+    }
+
+    pub(super) fn check_column(&self, column: usize) -> Result<()> {
+        if column < self.columns() {
+            return Ok(());
+        }
+        Err(Error::Columns(format!("there is no column {} among {}", column + 1, self.columns())))
+    }
+
+    pub(super) fn add_model(&mut self, other: &Self) -> Result<()> {
+        self.check_mergeable(other)?;
+        if other.rows() > 0 {
+            self.cache.discard();
+            self.ridge.factor = None;
+            self.reopen_stop();
+            let settings = self.sums.settings;
+            self.sums.flush().merge(&settings, &other.sums.flushed());
+        }
+        Ok(())
+    }
+
+    fn check_mergeable(&self, other: &Self) -> Result<()> {
+        if self.window.is_some() || other.window.is_some() {
+            return Err(Error::Unsupported { method: "full", what: "merging rolling windows" });
+        }
+        let options =
+            |it: &Self| (it.sums.is_centred(), it.penalty.alpha, it.sums.settings.forgetting);
+        let shapes = [self, other].map(|model| (model.columns(), model.targets()));
+        check_mergeable(shapes, options(self) == options(other))
+    }
+}
