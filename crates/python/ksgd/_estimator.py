@@ -5,20 +5,23 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import validate_data
 
 from . import _core, _learning, _options
+from ._labels import Labels
 from ._learning import Progress, Record
 from ._results import MATRIX_KEY, Results
-from ._tables import Floats, IdTable, Labels, Table, table_of
+from ._tables import Floats, IdTable, Table, table_of
 
 _Self = TypeVar("_Self", bound="KSGDRegressor")
+_Result = TypeVar("_Result")
 
 
 class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -84,7 +87,7 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
         After an error or Ctrl-C the estimator is as it was.
         """
         table = table_of(X)
-        labels = Labels(y, sample_weight, table.rows)
+        labels = Labels(X, y, sample_weight, table.rows)
         model = self._new_model(table, labels)
         _learning.fit(model, table, labels, progress)
         if not model.rows():
@@ -152,9 +155,7 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
         model = self._model
         if self._is_current and model is not None:
             return model.learn_one(x, y, w)
-        model = self._new_stream(["y"]) if model is None else self._current(model)
-        model.learn_one(x, y, w)
-        self._adopt(model)
+        self._update(lambda: self._new_stream(["y"]), lambda model, _: model.learn_one(x, y, w))
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         """Predicts one row, as in River. A new key has no effect, and an unfitted model gives 0."""
@@ -207,6 +208,13 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
             reach = reach * np.divide(of_mean, of_row, np.ones_like(reach), where=is_bounded)
         return np.stack([prediction - reach, prediction + reach], axis=-1)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of the predictions."""
+        predictions = self.predict(X)
+        labels = Labels(X, y, sample_weight, len(predictions))
+        labels.check_targets(self._fitted())
+        return float(r2_score(labels.targets, predictions, sample_weight=labels.weights))
+
     def merge(self: _Self, other: KSGDRegressor) -> _Self:
         """Adds what `other` has learned from other rows, matching columns by name; returns self.
 
@@ -215,12 +223,11 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         if not isinstance(other, KSGDRegressor):
             raise TypeError(f"can only merge another KSGDRegressor, not {type(other).__name__}")
-        if other._model is not None:
-            model = self._model or _options.new_model(
-                self._parameters(), other._model.target_names()
+        if (theirs := other._model) is not None:
+            self._update(
+                lambda: _options.new_model(self._parameters(), theirs.target_names()),
+                lambda model, _: model.merge(theirs),
             )
-            self._current(model).merge(other._model)
-            self._adopt(model)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -240,11 +247,25 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _adopt(self, model: _core.Model) -> None:
         self.__dict__.update(_model=model, _is_current=True)
 
-    def _current(self, model: _core.Model) -> _core.Model:
-        """`model`, once it is known to have the estimator's parameters."""
+    def _update(
+        self, new_model: Callable[[], _core.Model], change: Callable[[_core.Model, bool], _Result]
+    ) -> _Result:
+        """Makes a `change` to the model, telling it whether other threads can see that model.
+
+        A first model is kept only if its change succeeds. Of several threads that make one, the
+        first to finish publishes it, and the others repeat their changes on that.
+        """
+        if self._model is None:
+            model = new_model()
+            result = change(model, False)
+            if self.__dict__.setdefault("_model", model) is model:
+                self._is_current = True
+                return result
+        model = self._fitted()
         if not self._is_current:
             _options.follow(model, self._parameters())
-        return model
+            self._is_current = True
+        return change(model, True)
 
     def _new_model(self, table: Table, labels: Labels) -> _core.Model:
         count = labels.targets.shape[1]
@@ -265,17 +286,16 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, progress: Progress, record: Record
     ) -> list[Floats]:
         table = table_of(X)
-        labels = Labels(y, sample_weight, table.rows)
-        if self._model is None:
-            model = _learning.check_one_pass(self._new_model(table, labels))
-            records = _learning.learn(model, table, labels, progress, record)
-        else:
-            model = self._current(self._model)
+        labels = Labels(X, y, sample_weight, table.rows)
+
+        def learn(model: _core.Model, is_shared: bool) -> list[Floats]:
+            if not is_shared:
+                return _learning.learn(model, table, labels, progress, record)
             self._check_columns(model, X, table)
-            _learning.check_targets(model, labels)
-            records = _learning.learn_all_or_none(model, table, labels, progress, record)
-        self._adopt(model)
-        return records
+            labels.check_targets(model)
+            return _learning.learn_all_or_none(model, table, labels, progress, record)
+
+        return self._update(lambda: _learning.check_one_pass(self._new_model(table, labels)), learn)
 
     def _to_predict(self, X: Any) -> tuple[_core.Model, Table]:
         model, table = self._fitted(), table_of(X)

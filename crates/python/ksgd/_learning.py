@@ -8,10 +8,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from . import _core
-from ._tables import Floats, IdTable, Labels, Table
+from ._labels import Labels
+from ._tables import Floats, IdTable, Table
 
 Progress: TypeAlias = bool | Callable[[int, int], object]
 Record: TypeAlias = Literal["nothing", "predictions", "path"]
+
+_FEWEST_ROWS_TO_COPY = 2048
 
 
 def fit(model: _core.Model, table: Table, labels: Labels, progress: Progress) -> None:
@@ -25,6 +28,7 @@ def fit(model: _core.Model, table: Table, labels: Labels, progress: Progress) ->
         if callable(progress):
             progress(earlier + done, rows * model.passes())
 
+    model.begin_fit()
     learn(model, table, labels, report)
     while model.end_pass():
         earlier += table.rows
@@ -58,24 +62,29 @@ def learn_all_or_none(
     model: _core.Model, table: Table, labels: Labels, progress: Progress, record: Record
 ) -> list[Floats]:
     """`learn`, which leaves the model as it was if any row is invalid."""
-    if _needs_trial(model, table, labels):
+    if model.has_ids() or _is_quicker_to_copy(model, table):
         copy = model.copy()
         records = learn(copy, table, labels, progress, record)
         if model.commit(copy):
             return records
         # Another thread has changed the model meanwhile, but the rows have proved valid.
         progress = False
+    elif table.rows > 1:
+        for start, stop in table.spans():
+            model.check(table.chunk(start, stop), *labels.part(start, stop), start)
     return learn(model, table, labels, progress, record)
 
 
-def _needs_trial(model: _core.Model, table: Table, labels: Labels) -> bool:
-    if model.has_ids():
-        return True
-    if table.rows == 1:
+def _is_quicker_to_copy(model: _core.Model, table: Table) -> bool:
+    """Whether the table is larger than the model can be, with a square matrix and its stored rows.
+
+    Checking such a table first would read it from memory twice, which takes as long as learning it.
+    """
+    if table.rows < _FEWEST_ROWS_TO_COPY:
         return False
-    return model.is_quicker_to_copy(table.rows * table.numbers_per_row()) or not all(
-        model.is_tame(table.chunk(*span), *labels.part(*span)) for span in table.spans()
-    )
+    parameters, width = model.parameters(), sum(model.shape())
+    stored_rows: int = (parameters["window"] or 0) + (parameters["memory"] or 0)
+    return table.rows * table.numbers_per_row() > 2 * width * (width + stored_rows)
 
 
 def check_one_pass(model: _core.Model) -> _core.Model:
@@ -85,17 +94,6 @@ def check_one_pass(model: _core.Model) -> _core.Model:
             f"these options need {model.passes()} passes over the rows, which only fit can make"
         )
     return model
-
-
-def check_targets(model: _core.Model, labels: Labels) -> None:
-    """Refuses targets that are not the model's."""
-    expected, found = model.shape()[1], labels.targets.shape[1]
-    if found != expected:
-        raise ValueError(f"y has {found} target(s), but the model has {expected}")
-    if found > 1 and (names := labels.names()):
-        known = model.target_names()
-        if names != known and set(names) & set(known):
-            raise ValueError(f"the targets in y are {names}, but the model's are {known}")
 
 
 class _Bar:

@@ -96,9 +96,10 @@ class Results:
         return self._by_target(model.statistics(level).reshape(targets, columns, 6))
 
     def _statistic(self, name: str, index: int) -> Floats:
-        if self.method_ != "full":
-            raise AttributeError(f"{name} needs the method full, and this is {self.method_}")
-        return self._statistics(0.95)[..., index]
+        try:
+            return self._statistics(0.95)[..., index]
+        except _core.Unsupported as error:
+            raise AttributeError(f"there is no {name}: {error}") from None
 
     def _fitted(self) -> _core.Model:
         if self._model is None:

@@ -114,20 +114,46 @@ class SparseTable(Table):
 
 
 class IdTable(SparseTable):
-    """A table for a model whose columns are sparse ids: its column j is id j."""
+    """A table for a model whose columns are sparse ids.
+
+    A frame's columns are named by their ids, and column j of a matrix is id j.
+    """
 
     def __init__(self, table: Table, model: _core.Model) -> None:
-        super().__init__(scipy.sparse.csr_array(table.data))
-        self.model = model
+        super().__init__(table.data)
+        self.table, self.model = table, model
+        labels = table.names or getattr(table.data, "columns", None)
+        self.ids = None if labels is None else _ids(labels)
+
+    def numbers_per_row(self) -> int:
+        return self.table.numbers_per_row()
+
+    def entries(self, start: int, stop: int) -> tuple[NDArray[np.uintp], Any, Floats]:
+        if isinstance(self.table, SparseTable):
+            offsets, columns, values = self.table.entries(start, stop)
+        else:
+            part = SparseTable(scipy.sparse.csr_array(self.table.chunk(start, stop)))
+            offsets, columns, values = part.entries(0, part.rows)
+        return offsets, columns.astype(np.uint64) if self.ids is None else self.ids[columns], values
 
     def add_ids(self) -> None:
         for span in self.spans():
-            self.model.columns_of(self.entries(*span)[1].astype(np.uint64), True)
+            self.model.columns_of(self.entries(*span)[1], True)
 
     def chunk(self, start: int, stop: int) -> Chunk:
         offsets, ids, values = self.entries(start, stop)
-        columns = self.model.columns_of(ids.astype(np.uint64), False)
+        columns = self.model.columns_of(ids, False)
         return offsets, columns.clip(0).astype(np.uint32), values * (columns >= 0)
+
+
+def _ids(labels: Iterable[Any]) -> NDArray[np.uint64]:
+    names = [str(label) for label in labels]
+    for name in names:
+        if not (name.isdecimal() and int(name) < 2**64):
+            raise ValueError(
+                f"the model was fitted on sparse ids, and the column {name!r} is not named by one"
+            )
+    return np.array([int(name) for name in names], np.uint64)
 
 
 _FRAMES: list[tuple[str, str, Callable[[Any], Table]]] = [
@@ -151,7 +177,7 @@ def table_of(X: Any) -> Table:
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if scipy.sparse.issparse(X):
         return SparseTable(X)
-    return Table(X if X.dtype.kind in _NUMERIC_KINDS else _floats(X, "X"))
+    return Table(X if X.dtype.kind in _NUMERIC_KINDS else floats(X, "X"))
 
 
 def _names(frame: Any) -> list[str] | None:
@@ -162,55 +188,19 @@ def _names(frame: Any) -> list[str] | None:
     return names if are_text == {True} else None
 
 
-class Labels:
-    """The targets, as a matrix with a row for each row of the table, and the weights."""
-
-    def __init__(self, y: Any, sample_weight: Any, rows: int) -> None:
-        if y is None:
-            raise ValueError("KSGDRegressor requires y to be passed, but the target y is None")
-        targets = _floats(y, "y")
-        if targets.ndim not in (1, 2) or not targets.size:
-            raise ValueError(
-                f"y must be a vector or a matrix of targets; its shape is {targets.shape}"
-            )
-        if len(targets) != rows:
-            raise ValueError(f"X has {rows} rows, but y has {len(targets)}")
-        self.y = y
-        self.is_matrix = targets.ndim == 2
-        self.targets = targets.reshape(rows, -1)
-        self.weights = None if sample_weight is None else _weights(sample_weight, rows)
-
-    def names(self) -> list[str] | None:
-        names = getattr(self.y, "columns", ()) if self.is_matrix else [getattr(self.y, "name", "")]
-        is_named = len(names) > 0 and all(isinstance(name, str) and name for name in names)
-        return list(names) if is_named else None
-
-    def part(self, start: int, stop: int) -> tuple[Floats, Floats | None]:
-        return self.targets[start:stop], None if self.weights is None else self.weights[start:stop]
-
-
-def _weights(sample_weight: Any, rows: int) -> Floats:
-    weights = _floats(sample_weight, "sample_weight")
-    if weights.ndim == 0:
-        return np.full(rows, weights)
-    if weights.shape != (rows,):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(rows,)}")
-    return weights
-
-
 def _stacked(columns: Iterable[tuple[Any, Any]]) -> Floats:
     """Named columns of any type, side by side."""
-    return np.array([_floats(column, f"column {name!r}") for name, column in columns]).T
+    return np.array([floats(column, f"column {name!r}") for name, column in columns]).T
 
 
-def _floats(values: Any, what: str) -> Floats:
+def floats(values: Any, what: str) -> Floats:
     """`values` in C order, with NaN for each missing one."""
     if type(values) is not np.ndarray:
         if scipy.sparse.issparse(values):
             raise TypeError(f"{what} must be dense, not a sparse matrix")
         if isinstance(values, np.ma.MaskedArray):
             values = np.ma.filled(values.astype(np.float64), np.nan)
-        array = np.asarray(values)
+        array = np.asarray(_decoded(values))
         if array.dtype == object and hasattr(values, "isna"):
             array = np.where(values.isna(), np.nan, array)
         values = array
@@ -223,6 +213,16 @@ def _floats(values: Any, what: str) -> Floats:
     except (TypeError, ValueError) as error:
         raise type(error)(f"{what} must hold numbers: {error}") from None
     return floats if floats.flags.aligned else floats.copy()
+
+
+def _decoded(values: Any) -> Any:
+    """Arrow data with no dictionaries, whose nulls NumPy's conversion would fill with a value."""
+    arrow = sys.modules.get("pyarrow")
+    if arrow and isinstance(values, arrow.Table | arrow.RecordBatch):
+        return _stacked(zip(values.column_names, values.columns, strict=True))
+    if arrow and isinstance(getattr(values, "type", None), arrow.DictionaryType):
+        return values.cast(values.type.value_type)
+    return values
 
 
 def _float_type(dtypes: set[Any]) -> type:

@@ -8,12 +8,15 @@ use pyo3::{PyErr, PyResult};
 
 use crate::options::python_name;
 
+pyo3::create_exception!(ksgd._core, Unsupported, PyValueError, "The method cannot do this.");
+
 pub fn raise(error: Error) -> PyErr {
     match error {
         Error::File { kind, message } => std::io::Error::new(kind, message).into(),
         Error::InvalidOption { name, reason } => {
             PyValueError::new_err(format!("option {}: {reason}", python_name(name)))
         }
+        Error::Unsupported { .. } => Unsupported::new_err(error.to_string()),
         other => PyValueError::new_err(other.to_string()),
     }
 }

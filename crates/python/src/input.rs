@@ -1,7 +1,7 @@
 //! Arrays and dicts as the library's rows.
 
 use ksgd::faer::MatRef;
-use ksgd::{Element, Key, Naming, Regression, Rows, Solver, SparseRows};
+use ksgd::{Batch, Element, Key, Naming, Regression, Rows, Solver, SparseRows};
 use numpy::prelude::*;
 use numpy::{PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyTypeError;
@@ -29,6 +29,24 @@ impl<'py> Chunk<'py> {
             Ok(Self::F32(array.try_readonly()?))
         } else {
             chunk.extract().map(Self::Sparse)
+        }
+    }
+
+    pub fn batch<'a>(
+        &'a self,
+        targets: &'a PyReadonlyArray2<'_, f64>,
+        weights: Option<&'a PyReadonlyArray1<'_, f64>>,
+    ) -> PyResult<Batch<'a>> {
+        let mut batch = Batch::new(self.rows()?, targets.as_slice()?);
+        batch.weights = weights.map(PyReadonlyArray1::as_slice).transpose()?;
+        Ok(batch)
+    }
+
+    pub fn entries_per_row(&self) -> usize {
+        match self {
+            Self::F64(array) => array.shape()[1],
+            Self::F32(array) => array.shape()[1],
+            Self::Sparse((offsets, _, values)) => values.len() / offsets.len().max(1),
         }
     }
 

@@ -3,19 +3,19 @@
 
 mod errors;
 mod input;
+mod interruptible;
 mod model;
 mod options;
-mod pace;
 mod shared;
 mod statistics;
 mod strided;
-mod trial;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("Unsupported", module.py().get_type::<errors::Unsupported>())?;
     module.add_class::<model::Model>()?;
     module.add_function(wrap_pyfunction!(options::options, module)?)?;
     module.add_function(wrap_pyfunction!(options::methods, module)?)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use ksgd::{Batch, Naming, Regression, Save, Solver, SparseRows};
+use ksgd::{Naming, Regression, Save, Solver, SparseRows};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -13,9 +13,9 @@ use pyo3::types::{PyBytes, PyDict};
 
 use crate::errors::{contain, raise, raise_in_row, raise_in_table};
 use crate::input::{Chunk, Entries};
-use crate::pace::Pace;
+use crate::interruptible::in_parts;
 use crate::shared::Shared;
-use crate::{options, statistics, trial};
+use crate::{options, statistics};
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
@@ -48,11 +48,11 @@ impl Model {
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        self.0.study(py, |model| model.save(path))
+        self.0.read_detached(py, |model| model.save(path))
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &self.0.study(py, |model| Ok(model.to_bytes()))?))
+        Ok(PyBytes::new(py, &self.0.read_detached(py, |model| Ok(model.to_bytes()))?))
     }
 
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {
@@ -63,51 +63,46 @@ impl Model {
         self.0.commit(py, &copy.0)
     }
 
-    /// Whether copying the model takes less time than looking at so many numbers.
-    fn is_quicker_to_copy(&self, py: Python<'_>, numbers: usize) -> bool {
-        self.0.peek(py, |model| trial::is_quicker_to_copy(model, numbers))
-    }
-
     fn parameters(&self, py: Python<'_>) -> PyResult<BTreeMap<&'static str, Py<PyAny>>> {
-        options::values(py, &self.0.peek(py, |model| model.options().clone()))
+        options::values(py, &self.0.read_attached(py, |model| model.options().clone()))
     }
 
     fn set_threads(&self, py: Python<'_>, threads: usize) -> PyResult<()> {
-        self.0.poke(py, |model| model.set_threads(threads)).map_err(raise)
+        self.0.write_attached(py, |model| model.set_threads(threads)).map_err(raise)
     }
 
     fn metadata(&self, py: Python<'_>, key: &str) -> Option<String> {
-        self.0.peek(py, |model| model.metadata(key).map(String::from))
+        self.0.read_attached(py, |model| model.metadata(key).map(String::from))
     }
 
     fn set_metadata(&self, py: Python<'_>, key: &str, value: &str) {
-        self.0.poke(py, |model| model.set_metadata(key, value));
+        self.0.write_attached(py, |model| model.set_metadata(key, value));
     }
 
     fn method(&self, py: Python<'_>) -> &'static str {
-        self.0.peek(py, |model| model.method().name())
+        self.0.read_attached(py, |model| model.method().name())
     }
 
     fn passes(&self, py: Python<'_>) -> usize {
-        self.0.peek(py, Regression::passes)
+        self.0.read_attached(py, Regression::passes)
     }
 
     fn rows(&self, py: Python<'_>) -> u64 {
-        self.0.peek(py, Regression::rows)
+        self.0.read_attached(py, Regression::rows)
     }
 
     /// The numbers of columns and of targets.
     fn shape(&self, py: Python<'_>) -> (usize, usize) {
-        self.0.peek(py, |model| (model.columns(), model.targets()))
+        self.0.read_attached(py, |model| (model.columns(), model.targets()))
     }
 
     fn has_ids(&self, py: Python<'_>) -> bool {
-        self.0.peek(py, |model| model.naming() == Naming::Ids)
+        self.0.read_attached(py, |model| model.naming() == Naming::Ids)
     }
 
     /// Whether a table has just the model's columns. Any will do for one with sparse ids.
     fn takes(&self, py: Python<'_>, columns: usize, names: Option<Vec<PyBackedStr>>) -> bool {
-        self.0.peek(py, |model| match (model.naming(), &names) {
+        self.0.read_attached(py, |model| match (model.naming(), &names) {
             (Naming::Ids, _) => true,
             _ if columns != model.columns() => false,
             (Naming::Names, Some(names)) => {
@@ -118,22 +113,22 @@ impl Model {
     }
 
     fn column_names(&self, py: Python<'_>) -> Option<Vec<String>> {
-        self.0.peek(py, |model| {
+        self.0.read_attached(py, |model| {
             let names = (0..model.columns()).map(|column| model.column_name(column).into_owned());
             (model.naming() != Naming::Positions).then(|| names.collect())
         })
     }
 
     fn target_names(&self, py: Python<'_>) -> Vec<String> {
-        self.0.peek(py, |model| model.target_names().to_vec())
+        self.0.read_attached(py, |model| model.target_names().to_vec())
     }
 
     fn add_columns(&self, py: Python<'_>, names: Vec<String>) -> PyResult<()> {
-        self.0.poke(py, |model| model.add_columns(names)).map_err(raise)
+        self.0.write_attached(py, |model| model.add_columns(names)).map_err(raise)
     }
 
     fn grow(&self, py: Python<'_>, columns: usize) -> PyResult<()> {
-        self.0.poke(py, |model| model.grow(columns)).map_err(raise)
+        self.0.write_attached(py, |model| model.grow(columns)).map_err(raise)
     }
 
     /// The column of each sparse id; -1 for a new one, unless it is to be added.
@@ -144,7 +139,7 @@ impl Model {
         add: bool,
     ) -> PyResult<Bound<'py, PyArray1<i64>>> {
         let ids = ids.as_slice()?;
-        let columns: ksgd::Result<Vec<i64>> = self.0.poke(py, |model| {
+        let columns: ksgd::Result<Vec<i64>> = self.0.write_attached(py, |model| {
             let column = |&id: &u64| match add {
                 true => model.add_column(id).map(i64::from),
                 false => Ok(model.id_index(id).map_or(-1, i64::from)),
@@ -154,16 +149,19 @@ impl Model {
         Ok(PyArray1::from_vec(py, columns.map_err(raise)?))
     }
 
-    /// Whether every row of a chunk is plainly valid.
-    fn is_tame(
+    /// Raises what [`learn`](Self::learn) would for a bad value, and changes nothing.
+    fn check(
         &self,
         chunk: &Bound<'_, PyAny>,
         targets: PyReadonlyArray2<'_, f64>,
         weights: Option<PyReadonlyArray1<'_, f64>>,
-    ) -> PyResult<bool> {
-        let Some(largest) = self.0.peek(chunk.py(), trial::largest_tame) else { return Ok(false) };
-        let weights = weights.as_ref().map_or(Ok(&[][..]), PyReadonlyArray1::as_slice)?;
-        Ok(trial::is_tame(&Chunk::new(chunk)?, targets.as_slice()?, weights, largest))
+        first: usize,
+    ) -> PyResult<()> {
+        let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
+        let batch = chunk.batch(&targets, weights.as_ref())?;
+        py.detach(|| {
+            self.0.read(|model| model.check(batch).map_err(|e| raise_in_table(e, model, first)))
+        })
     }
 
     /// Learns a chunk that starts at row `first` of the user's table. `path` receives, for each
@@ -179,16 +177,16 @@ impl Model {
         mut path: Option<PyReadwriteArray2<'_, f64>>,
     ) -> PyResult<()> {
         let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
-        let mut batch = Batch::new(chunk.rows()?, targets.as_slice()?);
-        batch.weights = weights.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
+        let batch = chunk.batch(&targets, weights.as_ref())?;
         let mut predictions = predictions.as_mut().map(|out| out.as_slice_mut()).transpose()?;
         let mut path = path.as_mut().map(|out| out.as_slice_mut()).transpose()?;
-        let pace = self.0.peek(py, |model| match path {
-            None => Pace::of_learning(model, predictions.is_some()),
-            Some(_) => Pace::cautious(model.columns()),
+        let (rows, entries) = (batch.rows.len(), chunk.entries_per_row());
+        let part_rows = self.0.read_attached(py, |model| match path {
+            None => model.rows_per_call(entries, predictions.is_some()),
+            // Each row's coefficients may take a new solution.
+            Some(_) => model.rows_per_call(entries, true) / (model.columns() + 1) + 1,
         });
-        let rows = batch.rows.len();
-        pace.run(py, rows, |part| {
+        in_parts(py, rows, part_rows, |part| {
             let (start, batch) = (first + part.start, batch.slice(part.clone()));
             let predictions = predictions.as_deref_mut().map(|all| rows_of(all, rows, &part));
             let path = path.as_deref_mut().map(|all| rows_of(all, rows, &part));
@@ -200,6 +198,10 @@ impl Model {
                 .map_err(|error| raise_in_table(error, model, start))
             })
         })
+    }
+
+    fn begin_fit(&self, py: Python<'_>) {
+        self.0.write_attached(py, Regression::begin_fit);
     }
 
     fn end_pass(&self, py: Python<'_>) -> PyResult<bool> {
@@ -224,7 +226,7 @@ impl Model {
     fn learn_one(&self, x: &Bound<'_, PyAny>, y: f64, w: f64) -> PyResult<()> {
         contain(|| {
             let entries = Entries::new(x)?;
-            let learned = self.0.poke(x.py(), |model| {
+            let learned = self.0.write_attached(x.py(), |model| {
                 check_one_target(model)?;
                 model.learn_keyed(entries.keyed(model), y, w).map_err(raise_in_row)
             });
@@ -235,7 +237,7 @@ impl Model {
     fn predict_one(&self, x: &Bound<'_, PyAny>) -> PyResult<f64> {
         contain(|| {
             let entries = Entries::new(x)?;
-            self.0.peek(x.py(), |model| {
+            self.0.read_attached(x.py(), |model| {
                 check_one_target(model)?;
                 model.predict_keyed(entries.keyed(model)).map_err(raise_in_row)
             })
@@ -244,7 +246,7 @@ impl Model {
 
     /// The intercepts and the slopes.
     fn coefficients<'py>(&self, py: Python<'py>) -> PyResult<(Vector<'py>, Vector<'py>)> {
-        let fit = self.0.study(py, |model| {
+        let fit = self.0.read_detached(py, |model| {
             // Solving may run out of memory, which only a prediction can report.
             model.predict_into(SparseRows::new(&[0], &[], &[])?.into(), &mut [])?;
             Ok(model.coefficients())
@@ -254,13 +256,13 @@ impl Model {
 
     /// The text of the summary, and the fields of each target.
     fn summary<'py>(&self, py: Python<'py>) -> PyResult<(String, Vec<Bound<'py, PyDict>>)> {
-        let summary = self.0.study(py, Regression::summary)?;
+        let summary = self.0.read_detached(py, Regression::summary)?;
         let targets = summary.targets.iter().map(|target| statistics::target(py, &summary, target));
         Ok((summary.to_string(), targets.collect::<PyResult<_>>()?))
     }
 
     fn statistics<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Vector<'py>> {
-        Ok(statistics::slopes(py, &self.0.study(py, |model| model.statistics(level))?))
+        Ok(statistics::slopes(py, &self.0.read_detached(py, |model| model.statistics(level))?))
     }
 
     fn intervals<'py>(
@@ -280,12 +282,12 @@ impl Model {
     }
 
     fn stopped(&self, py: Python<'_>) -> bool {
-        self.0.peek(py, Regression::stopped)
+        self.0.read_attached(py, Regression::stopped)
     }
 
     /// Each target's running mean squared error; NaN where no row was measured.
     fn running_mse(&self, py: Python<'_>) -> Vec<f64> {
-        self.0.peek(py, |model| {
+        self.0.read_attached(py, |model| {
             let errors = (0..model.targets()).map(|target| model.running_error(target));
             errors.map(|error| error.map_or(f64::NAN, |error| error.mse)).collect()
         })
@@ -293,7 +295,7 @@ impl Model {
 
     fn merge(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
         // Holding both locks could deadlock, and `other` may be this model.
-        let other = other.0.study(py, |other| Ok(other.clone()))?;
+        let other = other.0.read_detached(py, |other| Ok(other.clone()))?;
         py.detach(|| self.0.write(|model| model.merge(&other).map_err(raise)))
     }
 

@@ -43,17 +43,17 @@ impl Shared {
     }
 
     /// A read that is too quick to give up the GIL for.
-    pub fn peek<T>(&self, py: Python<'_>, work: impl FnOnce(&Regression) -> T) -> T {
+    pub fn read_attached<T>(&self, py: Python<'_>, work: impl FnOnce(&Regression) -> T) -> T {
         work(&self.0.read_py_attached(py).unwrap_or_else(PoisonError::into_inner).model)
     }
 
-    /// A change that is as quick.
-    pub fn poke<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Regression) -> T) -> T {
+    /// A change that is too quick to give up the GIL for.
+    pub fn write_attached<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Regression) -> T) -> T {
         work(self.0.write_py_attached(py).unwrap_or_else(PoisonError::into_inner).change())
     }
 
-    /// A read that may take long.
-    pub fn study<T: Send>(
+    /// A read that may take long, and lets other threads run.
+    pub fn read_detached<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&Regression) -> ksgd::Result<T> + Send,

@@ -85,11 +85,6 @@ def test_only_models_travel(client):
     assert 0 < moved() - before < one_partition_of_y
 
 
-def test_a_partitions_model_holds_none_of_its_latest_rows():
-    (model,) = ksgd.dask._fit_partition(KSGDRegressor(), X[:200], y[:200])
-    assert len(pickle.dumps(model)) < 20 * X[0].nbytes + len(pickle.dumps(KSGDRegressor()))
-
-
 def test_fresh_and_half_trained_models_go_to_a_worker_and_back(client):
     X, y = plane(70, noise=0.1)
     for model in (KSGDRegressor(), KSGDRegressor().fit(X[:35], y[:35])):

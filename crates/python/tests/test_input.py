@@ -122,13 +122,6 @@ def test_an_arrow_table_keeps_its_names_and_refuses_another_order():
         KSGDRegressor().fit(table, y).predict(table.select(["b", "a"]))
 
 
-def test_targets_in_another_order_are_refused():
-    X, y = plane(35)
-    targets = pd.DataFrame({"u": y, "v": -y})
-    with pytest.raises(ValueError, match="the targets in y are"):
-        KSGDRegressor().fit(X, targets).partial_fit(X, targets[["v", "u"]])
-
-
 def changed(array, value):
     array = np.array(array, dtype=object if value is None else None)
     array[2] = value
@@ -195,6 +188,17 @@ def test_a_late_bad_row_leaves_the_model_as_it_was(form, rows):
     with pytest.raises(ValueError, match=f"row {rows}, column 2"):
         model.partial_fit(FORMS[form](X), y)
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("form", ["list", "fortran", "strided"])
+@pytest.mark.parametrize("method", ["reduced", "sketch", "sgd"])
+def test_a_value_too_large_for_single_precision_leaves_the_model_as_it_was(form, method):
+    X, y = plane(30)
+    model = KSGDRegressor(method=method, precision="f32").fit(X, y)
+    X[-1, 1] = 1e25
+    with pytest.raises(ValueError, match="row 30, column 2"):
+        model.partial_fit(FORMS[form](X), y)
+    assert model.n_samples_seen_ == 30
 
 
 def test_a_bad_row_is_numbered_across_chunks():

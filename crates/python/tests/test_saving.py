@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -98,3 +99,18 @@ def test_the_ids_of_an_svmlight_model_are_the_columns_of_a_matrix(tmp_path):
     assert_allclose([model.predict(wide), model.predict(sp.csr_array(wide))], [y, y], atol=1e-9)
     model.partial_fit(wide, y + 5 * wide[:, 11])
     assert model.predict_one({9: 4, 4: 1, 11: 1}) == pytest.approx(11)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_the_ids_of_an_svmlight_model_are_the_names_of_a_frame(tmp_path, library):
+    X, y = plane(35)
+    lines = [f"{target} {2**63 + 1}:{a} 4:{b}\n" for (a, b), target in zip(X, y, strict=True)]
+    (tmp_path / "rows.svm").write_text("".join(lines))
+    program("fit", tmp_path / "rows.svm", "-o", tmp_path / "model.ksgd")
+    model = ksgd.load(tmp_path / "model.ksgd")
+    frame = library.DataFrame({str(2**63 + 1): X[:, 0], "4": X[:, 1]})
+    for names in (list(model.feature_names_in_), list(model.feature_names_in_)[::-1]):
+        assert_allclose(model.partial_fit(frame[names], y).predict(frame[names]), y, atol=1e-9)
+    assert_allclose(model.predict(pd.DataFrame({4: X[:, 1], 2**63 + 1: X[:, 0]})), y, atol=1e-9)
+    with pytest.raises(ValueError, match="'rooms' is not named by one"):
+        model.predict(library.DataFrame({"rooms": X[:, 0]}))

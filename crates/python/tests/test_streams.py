@@ -3,6 +3,7 @@ import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
 
 import numpy as np
@@ -148,6 +149,30 @@ def test_threads_can_learn_and_predict_on_one_model():
     [thread.join() for thread in threads]
     assert_allclose(predictions, [6] * 60)
     assert model.n_samples_seen_ == 20_000 + 60 * 20_001
+
+
+@pytest.mark.parametrize("call", ["partial_fit", "predict_then_learn", "merge", "learn_one"])
+def test_threads_that_start_on_a_new_model_all_count(call):
+    X, y = plane(500)
+    model, together, first = KSGDRegressor(), threading.Barrier(4), threading.local()
+    shard = KSGDRegressor().fit(X, y)
+
+    def meet():
+        if not hasattr(first, "has_met"):
+            first.has_met = together.wait(60)
+
+    class Slow(float):
+        """A parameter that holds each thread, as it builds a first model, until all are there."""
+
+        def __float__(self):
+            meet()
+            return 1.0
+
+    model.set_params(forgetting=Slow(1))
+    arguments = {"merge": (shard,), "learn_one": ({"a": 1}, 2)}.get(call, (X, y))
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: getattr(model, call)(*arguments), range(8)))
+    assert model.n_samples_seen_ == (8 if call == "learn_one" else 8 * 500)
 
 
 def test_rows_learned_while_a_long_call_is_at_work_are_kept():

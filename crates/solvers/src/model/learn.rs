@@ -4,7 +4,7 @@ use super::Regression;
 use super::learners::{AnyLearner, choose};
 use crate::design::columns::Columns;
 use crate::learner::Shape;
-use crate::{Batch, Error, Method, Naming, Result, Rows, Solver};
+use crate::{Batch, Error, Method, Naming, Precision, Prior, Result, Rows, Solver};
 
 impl Regression {
     /// The error that learning `batch` would give for a wrong length or a bad value. Nothing
@@ -15,7 +15,14 @@ impl Regression {
     pub fn check(&self, batch: Batch<'_>) -> Result<()> {
         let (columns, sparse) = (self.width_for(batch.rows), matches!(batch.rows, Rows::Sparse(_)));
         let shape = Shape { columns, sparse, ..self.shape() };
+        if self.options.precision == Some(Precision::F32) {
+            batch.check_values::<f32>(columns, self.targets())?;
+        }
         match &self.learner {
+            // Whether a row swamps this prior depends on the rows before it.
+            _ if self.method() == Method::Sketch && self.options.prior == Some(Prior::Identity) => {
+                self.clone().learn_into(batch, None)
+            }
             Some(learner) if learner.columns() == columns => learner.check(batch),
             Some(learner) if learner.solves_on_read() => {
                 batch.check_values::<f64>(columns, self.targets())

@@ -1,6 +1,7 @@
 //! The model that most users want: any method, with names, growth and a summary.
 
 mod auto;
+mod cost;
 mod keyed;
 mod learn;
 mod learners;

@@ -89,8 +89,11 @@ impl<'a> Batch<'a> {
     /// Checks the lengths, and that a solver working in `T` can use every row.
     pub(crate) fn check_values<T: Real>(&self, columns: usize, targets: usize) -> Result<()> {
         self.plain().check_shape(columns, targets, None)?;
-        (0..self.rows.len()).try_for_each(|row| {
-            self.rows.check_row::<T>(row, columns, self.labels::<T>(row, targets)?.1)
+        // No row's squares exceed those of them all, which are far quicker to sum.
+        let all = self.rows.sum_of_squares(columns);
+        (0..self.rows.len()).try_for_each(|row| match self.labels::<T>(row, targets)?.1 {
+            weight if is_safe::<T>(all * weight.max(1.0)) => Ok(()),
+            weight => self.rows.check_row::<T>(row, columns, weight),
         })
     }
 
