@@ -1,5 +1,6 @@
 //! The commands and their options. The comments here are the program's help.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,7 +20,8 @@ use crate::model_options::ModelOptions;
   ksgd predict sales.ksgd new.csv --interval 0.95
   ksgd score sales.ksgd held-out.csv
 
-Data may be CSV, TSV, svmlight, Parquet or .npy, with gzip or zstd; - is standard input."
+Data may be CSV, TSV, svmlight, Parquet or .npy, with gzip or zstd, or a folder of such
+files; - is standard input."
 )]
 pub enum Command {
     /// Fit a model, and print its table
@@ -58,9 +60,12 @@ pub struct Fit {
     /// Save the model to this file, also on Ctrl-C
     #[arg(short, long, value_name = "MODEL")]
     pub output: Option<PathBuf>,
-    /// Go on from this model, passing over the rows that an unfinished run has learned
+    /// Go on from this model, passing over the rows of files that it has learned
     #[arg(long, value_name = "MODEL")]
     pub resume: Option<PathBuf>,
+    /// With --resume, take the rows for new ones even if an earlier fit has learned their file
+    #[arg(long, requires = "resume")]
+    pub again: bool,
     /// Also save after every N rows, or every 30s, 10m or 1h
     #[arg(long, value_name = "N", requires = "output", value_parser = period)]
     pub checkpoint_every: Option<Period>,
@@ -219,15 +224,30 @@ pub struct Reading {
     /// What separates the fields: one character, tab or space
     #[arg(long, value_name = "CHAR", value_parser = delimiter)]
     pub delimiter: Option<u8>,
-    /// The decimal mark
-    #[arg(long, value_name = "point|comma", value_parser = decimal)]
-    pub decimal: Option<Decimal>,
+    /// The decimal mark, of all columns or of one
+    #[arg(long, value_name = "[NAME=]point|comma", value_parser = decimal)]
+    pub decimal: Vec<(Option<String>, Decimal)>,
+    /// Further marks for a missing value, such as -9999,n.d. The model keeps them
+    #[arg(long, value_name = "A,B", value_delimiter = ',', allow_hyphen_values = true)]
+    pub na: Vec<String>,
+    /// Quotes enclose fields, even those whose lines look like rows
+    #[arg(long, conflicts_with = "no_quotes")]
+    pub quotes: bool,
+    /// Quotes are text like any other
+    #[arg(long)]
+    pub no_quotes: bool,
     /// The table has a header
     #[arg(long, conflicts_with = "no_header")]
     pub header: bool,
     /// The table has no header; its columns are named 1, 2, ...
     #[arg(long)]
     pub no_header: bool,
+    /// The header has this many rows: the names, and then units or the like
+    #[arg(long, value_name = "N", conflicts_with = "no_header")]
+    pub header_rows: Option<NonZeroUsize>,
+    /// Each row starts with a label that the header has no field for, as R writes it
+    #[arg(long)]
+    pub row_labels: bool,
     /// Pass over this many lines above the table
     #[arg(long, value_name = "N")]
     pub skip: Option<usize>,
@@ -299,10 +319,12 @@ fn delimiter(text: &str) -> Parsed<u8> {
     }
 }
 
-fn decimal(text: &str) -> Parsed<Decimal> {
-    match text {
-        "point" | "." => Ok(Decimal::Point),
-        "comma" | "," => Ok(Decimal::Comma),
-        _ => Err("give point or comma"),
+fn decimal(text: &str) -> Parsed<(Option<String>, Decimal)> {
+    let (name, mark) =
+        text.rsplit_once('=').map_or((None, text), |(x, mark)| (Some(x.into()), mark));
+    match mark {
+        "point" | "." => Ok((name, Decimal::Point)),
+        "comma" | "," => Ok((name, Decimal::Comma)),
+        _ => Err("give point or comma, or for one column NAME=comma"),
     }
 }

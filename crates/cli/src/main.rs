@@ -5,6 +5,7 @@ mod binding;
 mod commands;
 mod encode;
 mod failure;
+mod history;
 mod model_options;
 mod output;
 mod plot;
@@ -12,6 +13,7 @@ mod predictions;
 mod progress;
 mod recipe;
 mod report;
+mod signals;
 mod sources;
 mod spelling;
 mod text;
@@ -32,5 +34,7 @@ fn main() -> ExitCode {
         Command::Merge(args) => commands::merge::run(&args),
         Command::Compare(args) => commands::compare::run(&args),
     };
-    outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+    let status = outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS);
+    signals::pass_on();
+    status
 }

@@ -1,12 +1,18 @@
 //! Predictions as CSV.
 
+use std::io;
 use std::ops::Range;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use crate::output::Output;
+use crate::signals;
+
+/// How long after a signal the program waits for a reader that has stalled.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 type Writer = (SyncSender<Vec<f64>>, JoinHandle<Result<Output>>);
 
@@ -22,18 +28,20 @@ impl Predictions {
     /// Writes the header: each of `kinds` for each target.
     pub fn new(mut output: Output, targets: &[String], kinds: &[&str]) -> Result<Self> {
         // A name follows our own word, so that no spreadsheet can take it for a formula.
-        let field = |kind: &str, target: &String| match format!("{kind}_{target}") {
+        let field = |kind: &str, target: &String| match format!("{kind}_{}", escaped(target)) {
             _ if targets.len() == 1 => kind.to_owned(),
-            name if name.contains([',', '"', '\r', '\n']) => {
+            name if name.contains([',', '"']) => {
                 format!("\"{}\"", name.replace('"', "\"\""))
             }
             name => name,
         };
         let of_kind = |&kind| targets.iter().map(move |target| field(kind, target));
         let header: Vec<_> = kinds.iter().flat_map(of_kind).collect();
-        output.write((header.join(",") + "\n").as_bytes())?;
         let (fields, (sender, parts)) = (header.len(), sync_channel(2));
-        let thread = thread::Builder::new().spawn(move || write_lines(output, &parts, fields))?;
+        let thread = thread::Builder::new().spawn(move || {
+            output.write((header.join(",") + "\n").as_bytes())?;
+            write_lines(output, &parts, fields)
+        })?;
         Ok(Self { fields, writer: Some((sender, thread)) })
     }
 
@@ -47,10 +55,16 @@ impl Predictions {
                 lines[(row - range.start) * self.fields..][..self.fields].copy_from_slice(values);
             }
         }
-        match &self.writer {
-            Some((sender, _)) if sender.send(lines).is_ok() => Ok(()),
-            _ => self.join().map(drop),
-        }
+        let Some((sender, _)) = &self.writer else { return Ok(()) };
+        let mut unsent = Some(lines);
+        let sent = wait_for(|| match sender.try_send(unsent.take()?) {
+            Err(TrySendError::Full(lines)) => {
+                unsent = Some(lines);
+                None
+            }
+            sent => Some(sent.is_ok()),
+        });
+        if sent.inspect_err(|_| self.writer = None)? { Ok(()) } else { self.join().map(drop) }
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -60,6 +74,7 @@ impl Predictions {
     fn join(&mut self) -> Result<Option<Output>> {
         let Some((sender, thread)) = self.writer.take() else { return Ok(None) };
         drop(sender);
+        wait_for(|| thread.is_finished().then_some(()))?;
         thread.join().expect("writing does not panic").map(Some)
     }
 }
@@ -67,6 +82,26 @@ impl Predictions {
 impl Drop for Predictions {
     fn drop(&mut self) {
         let _ = self.join();
+    }
+}
+
+/// A name with nothing left in it that a terminal would act on.
+fn escaped(name: &str) -> String {
+    let shown = |x: char| if x.is_control() { x.escape_default().to_string() } else { x.into() };
+    name.chars().map(shown).collect()
+}
+
+/// Tries until there is an outcome. After a signal, a reader that has stalled counts as gone.
+fn wait_for<T>(mut attempt: impl FnMut() -> Option<T>) -> io::Result<T> {
+    let start = Instant::now();
+    loop {
+        if let Some(outcome) = attempt() {
+            return Ok(outcome);
+        }
+        if signals::received().is_some() && start.elapsed() > PATIENCE {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        thread::sleep((start.elapsed() / 4).min(PATIENCE / 20));
     }
 }
 

@@ -1,20 +1,24 @@
 //! The files of a call, opened one after another.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
-use ksgd_data::{Batch, Fault, Input, Kind, ReadOptions, Selection};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use ksgd::Regression;
+use ksgd_data::{Batch, Dataset, Fault, Input, Kind, Notation, ReadOptions, Selection};
 
 use crate::args::{Reading, Roles, Running};
-use crate::failure::{INTERRUPTED, wrong_call};
+use crate::failure::wrong_call;
+use crate::history::kept;
+use crate::output::check_standard_output;
 use crate::progress::Console;
 use crate::recipe::Recipe;
 
+const NOTATION_KEY: &str = "notation";
+
 pub struct Sources<'a> {
-    pub paths: &'a [PathBuf],
+    files: Dataset,
+    given: std::marker::PhantomData<&'a [PathBuf]>,
     pub options: ReadOptions,
     pub console: Console,
     /// Whether the files have been read once, so that nothing need be noted about them again.
@@ -23,6 +27,19 @@ pub struct Sources<'a> {
 
 pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+/// How the files that a model was fitted on were written.
+pub fn notation_of(model: &Regression) -> Result<Notation> {
+    let mut notation: Notation = kept(model, NOTATION_KEY)?;
+    notation.stored_times |=
+        model.metadata(NOTATION_KEY).is_none() && model.metadata("recipe").is_some();
+    Ok(notation)
+}
+
+pub fn store_notation(notation: &Notation, model: &mut Regression) -> Result<()> {
+    model.set_metadata(NOTATION_KEY, serde_json::to_string(notation)?);
+    Ok(())
 }
 
 impl<'a> Sources<'a> {
@@ -35,20 +52,17 @@ impl<'a> Sources<'a> {
         if paths.iter().filter(|path| is_standard_stream(path)).count() > 1 {
             return Err(wrong_call("standard input can be read only once"));
         }
-        let mut size = Some(0);
-        for path in paths {
-            let file = match std::fs::metadata(path) {
-                _ if is_standard_stream(path) => None,
-                Ok(metadata) => metadata.is_file().then_some(metadata.len()),
-                Err(error) => anyhow::bail!("cannot read {}: {error}", path.display()),
-            };
-            size = size.zip(file).map(|(sum, file)| sum + file);
-        }
+        let marks = || reading.decimal.iter().cloned();
         let given = roles.target.iter().chain(&roles.weight).chain(&roles.ignore);
         let options = ReadOptions {
             format: reading.format,
             delimiter: reading.delimiter,
-            decimal: reading.decimal,
+            decimal: marks().rfind(|(name, _)| name.is_none()).map(|(_, mark)| mark),
+            column_decimals: marks().filter_map(|(name, mark)| Some((name?, mark))).collect(),
+            notation: Notation { na: reading.na.clone(), ..Notation::default() },
+            quotes: (reading.quotes || reading.no_quotes).then_some(reading.quotes),
+            header_rows: reading.header_rows.map(usize::from),
+            row_labels: reading.row_labels,
             header: (reading.header || reading.no_header).then_some(reading.header),
             skip: reading.skip,
             encoding: reading.encoding.clone(),
@@ -56,7 +70,21 @@ impl<'a> Sources<'a> {
             threads: running.threads.unwrap_or(0),
             ..ReadOptions::default()
         };
-        Ok(Self { paths, options, console: Console::new(running.quiet, size), is_repeat: false })
+        let files = Dataset::new(paths, &options)?;
+        check_standard_output(files.paths())?;
+        let console = Console::new(running.quiet, files.size());
+        Ok(Self { files, given: std::marker::PhantomData, options, console, is_repeat: false })
+    }
+
+    /// The files, with each folder replaced by those in it.
+    pub fn paths(&self) -> &[PathBuf] {
+        self.files.paths()
+    }
+
+    /// Reads the files as those that `model` was fitted on were read.
+    pub fn follow(&mut self, model: &Regression) -> Result<()> {
+        self.options.notation.extend(&notation_of(model)?);
+        Ok(())
     }
 
     /// Lets a model's column names help to find the header.
@@ -79,21 +107,6 @@ impl<'a> Sources<'a> {
         Ok(())
     }
 
-    /// From now on, Ctrl-C ends the rows and not the program. A second one ends the program.
-    pub fn stop_on_interrupt(&self) -> Result<()> {
-        let is_second = Arc::new(AtomicBool::new(false));
-        signal_hook::flag::register_conditional_shutdown(
-            SIGINT,
-            INTERRUPTED.into(),
-            Arc::clone(&is_second),
-        )?;
-        signal_hook::flag::register(SIGINT, is_second)?;
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, Arc::clone(&self.options.stop))?;
-        }
-        Ok(())
-    }
-
     /// Ends the rows after those that have already been read.
     pub fn stop(&self) {
         self.options.stop.store(true, Relaxed);
@@ -106,11 +119,15 @@ impl<'a> Sources<'a> {
     /// Opens each file that is not empty, in order.
     pub fn for_each(&mut self, mut read: impl FnMut(&Self, Input) -> Result<()>) -> Result<()> {
         self.console.restart();
-        for path in self.paths.iter() {
+        for index in 0..self.paths().len() {
             if self.is_stopped() {
                 break;
             }
-            let input = Input::open(path, &self.options)?;
+            let input = match self.files.open(index, &mut self.options) {
+                // A pipe that is stopped early may have sent only a part of its header.
+                Err(_) if self.is_stopped() => break,
+                input => input?,
+            };
             let (name, size) = (input.name(), input.fingerprint().map_or(0, |(size, _)| size));
             match input.title_lines() {
                 0 => {}
@@ -135,10 +152,10 @@ impl<'a> Sources<'a> {
         selection: &Selection,
         mut take: impl FnMut(&Batch) -> Result<()>,
     ) -> Result<()> {
-        let (name, is_table) =
-            (input.name().to_owned(), input.format() == ksgd_data::Format::Table);
+        let (name, has_columns) =
+            (input.name().to_owned(), input.format() != ksgd_data::Format::Svmlight);
         let mut batches = input.read(selection)?;
-        while let Some(batch) = batches.next_batch().map_err(|error| advised(error, is_table))? {
+        while let Some(batch) = batches.next_batch().map_err(|error| advised(error, has_columns))? {
             take(batch)?;
             self.console.advance(batch.rows(), batch.position());
             if let Some(place) = batch.totals_row() {
@@ -148,7 +165,7 @@ impl<'a> Sources<'a> {
         Ok(())
     }
 
-    fn note_once(&self, note: String) {
+    pub fn note_once(&self, note: String) {
         if !self.is_repeat {
             self.console.note(note);
         }
@@ -160,9 +177,10 @@ pub fn has_no_values(input: &Input) -> bool {
     input.columns().iter().all(|column| column.kind == Kind::Empty)
 }
 
-fn advised(mut error: ksgd_data::Error, is_table: bool) -> ksgd_data::Error {
-    if is_table && error.fault == Fault::NotANumber {
-        error.reason += " (to fit a column as text, name it in --text)";
+fn advised(mut error: ksgd_data::Error, has_columns: bool) -> ksgd_data::Error {
+    if error.fault == Fault::NotANumber {
+        let as_text = if has_columns { "; to fit a column as text, name it in --text" } else { "" };
+        error.reason += &format!(" (if it marks a missing value, name it in --na{as_text})");
     }
     error
 }

@@ -6,7 +6,8 @@ use foldhash::HashMap;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::error::quoted;
-use crate::{Error, Place, Result, Selection};
+use crate::mark::Trail;
+use crate::{Error, Mark, Place, Result, Selection};
 
 /// Some consecutive rows, with the columns of a [`Selection`].
 #[derive(Clone, Debug, Default)]
@@ -24,13 +25,14 @@ pub struct Batch {
     pub(crate) rows_before: u64,
     pub(crate) totals_line: Option<u32>,
     pub(crate) position: u64,
+    pub(crate) trail: Trail,
 }
 
 /// The cells of a text column, each as an index into the batch's own list of levels.
 #[derive(Clone, Debug, Default)]
 pub struct Texts {
     codes: Vec<u32>,
-    levels: Vec<String>,
+    pub(crate) levels: Vec<String>,
     known: HashMap<Box<[u8]>, u32>,
 }
 
@@ -96,9 +98,28 @@ impl Batch {
         self.position
     }
 
+    /// Where the input has been read to, after the first `rows` of these rows. It needs
+    /// [`ReadOptions::marks`](crate::ReadOptions::marks).
+    pub fn mark(&self, rows: usize) -> Mark {
+        if self.lines.is_empty() && self.rows > 0 {
+            return self.trail.before.mark(self.earlier + rows as u64);
+        }
+        self.trail.mark(self.earlier, self.lines.get(rows).map(|line| line - 1))
+    }
+
+    /// How many of these rows come before `mark`.
+    pub fn rows_before_mark(&self, mark: &Mark) -> usize {
+        let within = mark.lines.saturating_sub(self.earlier);
+        match self.lines.is_empty() {
+            true => within.min(self.rows as u64) as usize,
+            false => self.lines.partition_point(|&line| u64::from(line) <= within),
+        }
+    }
+
     /// Empties the batch and keeps its memory. The old numbers stay for [`Self::slots`] to hand out.
     pub(crate) fn clear(&mut self, selection: &Selection) {
         (self.rows, self.covered, self.totals_line) = (0, 0, None);
+        self.trail.clear();
         self.incomplete.clear();
         self.lines.clear();
         self.entries.offsets.clear();
@@ -136,11 +157,19 @@ impl Batch {
     /// Counts the `rows` rows of a binary file, whose cells have all been added.
     pub(crate) fn end_rows(&mut self, rows: usize, width: usize) {
         (self.rows, self.covered) = (rows, rows as u64);
+        self.find_incomplete(width);
+    }
+
+    /// Lists the rows that have a missing number.
+    pub(crate) fn find_incomplete(&mut self, width: usize) {
         let has_gap = |values: &[f64]| values.iter().fold(false, |gap, x| gap | x.is_nan());
-        let numbers = &self.numbers[..rows * width];
-        if has_gap(numbers) {
-            let each = numbers.chunks(width).enumerate();
-            self.incomplete.extend(each.filter(|(_, row)| has_gap(row)).map(|(index, _)| index));
+        let Self { rows, numbers, entries, incomplete, .. } = self;
+        incomplete.clear();
+        if has_gap(&numbers[..*rows * width]) || has_gap(&entries.values) {
+            incomplete.extend((0..*rows).filter(|&row| {
+                has_gap(&numbers[row * width..][..width])
+                    || has_gap(&entries.values[entries.of_row(row)])
+            }));
         }
     }
 
@@ -163,6 +192,10 @@ impl Entries {
 }
 
 impl Texts {
+    pub(crate) fn constant(level: &str, rows: usize) -> Self {
+        Self { codes: vec![0; rows], levels: vec![level.into()], known: HashMap::default() }
+    }
+
     /// For each row, an index into [`levels`](Self::levels).
     pub fn codes(&self) -> &[u32] {
         &self.codes
@@ -185,7 +218,12 @@ impl Texts {
 
     /// Adds a number of a binary file as the text that a table would have for it.
     pub(crate) fn push_number(&mut self, value: f64) -> Result<()> {
-        if value.is_nan() { self.push(b"") } else { self.push(value.to_string().as_bytes()) }
+        self.push(level_of_number(value).as_bytes())
+    }
+
+    /// The same for a whole number, which may have more digits than a double.
+    pub(crate) fn push_whole(&mut self, value: Option<i128>) -> Result<()> {
+        self.push(value.map(|value| value.to_string()).unwrap_or_default().as_bytes())
     }
 
     #[cold]
@@ -197,13 +235,26 @@ impl Texts {
     }
 }
 
+/// The text that a table would have for a number, which may have been stored in single precision.
+pub fn level_of_number(value: f64) -> String {
+    match value as f32 {
+        single if single.is_nan() => String::new(),
+        single if f64::from(single) == value && single.fract() != 0.0 => single.to_string(),
+        _ => value.to_string(),
+    }
+}
+
 /// A name or a level in the one spelling that stands for all that look the same.
-pub(crate) fn normalised(cell: &[u8]) -> Result<String> {
+///
+/// # Errors
+/// If it is not UTF-8.
+pub fn normalised(cell: &[u8]) -> Result<String> {
     let text = std::str::from_utf8(cell).map_err(|_| {
         let advice = "name the file's encoding, as in --encoding windows-1252";
         Error::new(format!("{} is not UTF-8 text; {advice}", quoted(cell)))
     })?;
-    let text = text.trim_matches(|letter: char| letter.is_whitespace() || letter == '\0');
+    let text = text
+        .trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\0' | '\u{feff}'));
     if text.is_ascii() && !text.contains('\r') {
         return Ok(text.to_owned());
     }

@@ -1,16 +1,17 @@
-//! Columns, and how a sample of cells decides what one holds.
+//! The columns of an input.
 
-use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
 use hashbrown::HashTable;
 
+use crate::notation::Na;
 use crate::number::{is_missing, looks_numeric};
-use crate::{Error, MOST_COLUMNS, Result};
+use crate::tally::Tally;
+use crate::{Error, MOST_COLUMNS, ReadOptions, Result};
 
 /// A column of an input.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +38,7 @@ struct Indexed {
 pub enum Kind {
     /// Numbers, or true and false.
     Number,
-    /// Text with values that repeat.
+    /// Text with values that repeat, or codes such as `00501`.
     Text,
     /// Text that differs in nearly every row.
     Identifier,
@@ -62,6 +63,15 @@ pub struct Selection {
 }
 
 impl Kind {
+    /// What a column of text holds, going by a sample of its trimmed cells, which may be all of them.
+    pub fn of_cells<'a>(
+        cells: impl IntoIterator<Item = &'a [u8]>,
+        is_whole: bool,
+        options: &ReadOptions,
+    ) -> Self {
+        Tally::of(cells, &Na::new(options)).kind(is_whole)
+    }
+
     /// What a single cell holds: `Empty`, `Number` or `Text`.
     pub fn of_cell(cell: &str) -> Self {
         match cell.as_bytes() {
@@ -120,91 +130,4 @@ pub(crate) fn check_width(columns: u64) -> Result<usize> {
         Ok(columns) if columns <= MOST_COLUMNS => Ok(columns),
         _ => Err(Error::new(format!("a row has more than {MOST_COLUMNS} columns, the limit"))),
     }
-}
-
-/// Counts what the sampled cells of one column look like.
-#[derive(Clone, Default)]
-pub(crate) struct Tally<'a> {
-    pub numbers: usize,
-    texts: usize,
-    distinct: Option<Box<Distinct<'a>>>,
-}
-
-#[derive(Clone, Default)]
-struct Distinct<'a>(HashMap<Cow<'a, [u8]>, usize>);
-
-impl<'a> Tally<'a> {
-    pub fn add(&mut self, cell: Cow<'a, [u8]>) {
-        if let Some(count) = self.distinct.as_mut().and_then(|seen| seen.0.get_mut(&cell)) {
-            *count += 1;
-            self.texts += 1;
-        } else if is_missing(&cell) {
-        } else if looks_numeric(&cell) {
-            self.numbers += 1;
-        } else {
-            self.distinct.get_or_insert_default().0.insert(cell, 1);
-            self.texts += 1;
-        }
-    }
-
-    /// A column that is at least half numbers is numeric, so that a bad cell is reported and does
-    /// not turn it into text.
-    pub fn kind(&self, is_whole_input: bool) -> Kind {
-        let Some(Distinct(seen)) = self.distinct.as_deref().filter(|_| self.texts > self.numbers)
-        else {
-            return if self.numbers == 0 { Kind::Empty } else { Kind::Number };
-        };
-        let nearly_all = |part: usize| part * 10 >= self.texts * 9;
-        let dates = seen.iter().filter(|(cell, _)| is_date(cell)).map(|(_, count)| count).sum();
-        let all_differ = is_whole_input && self.texts >= 5 && seen.len() == self.texts;
-        if nearly_all(dates) {
-            Kind::Date
-        } else if are_measurements(seen.keys()) {
-            Kind::Number
-        } else if all_differ || (self.texts >= 20 && nearly_all(seen.len())) {
-            Kind::Identifier
-        } else {
-            Kind::Text
-        }
-    }
-}
-
-/// Whether the cells are numbers with one and the same unit. As levels they would be misread, so
-/// the column is taken for numeric and its first cell is reported.
-fn are_measurements<'a>(cells: impl ExactSizeIterator<Item = &'a Cow<'a, [u8]>>) -> bool {
-    let count = cells.len();
-    let unit = |cell: &'a Cow<'a, [u8]>| {
-        let length = cell.iter().take_while(|byte| b"0123456789.,-".contains(byte)).count();
-        cell[..length].iter().any(u8::is_ascii_digit).then(|| &cell[length..])
-    };
-    let Some(units) = cells.map(unit).collect::<Option<HashSet<_>>>() else { return false };
-    let is_spaced = units.iter().all(|unit| unit.starts_with(b" "));
-    units.len() == 1 && count > if is_spaced { 1 } else { 10 }
-}
-
-/// Whether the cell starts with a date such as `2024-01-31`, `31.1.24`, `2024-01` or `31 Jan 2024`.
-fn is_date(cell: &[u8]) -> bool {
-    const MONTHS: [&str; 12] =
-        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
-    let is_month = |word: &[u8]| {
-        word.len() >= 3
-            && MONTHS.iter().any(|month| word[..3].eq_ignore_ascii_case(month.as_bytes()))
-    };
-    let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_alphabetic());
-    // Each run of the cell becomes a letter: d for a day or month number, y a year, m a month name.
-    let shape: Vec<u8> = (cell.chunk_by(|a, b| class(a) == class(b)).take(5))
-        .map(|run| match (class(&run[0]), run) {
-            ((true, _), [_] | [_, _]) => b'd',
-            ((true, _), [b'1' | b'2', _, _, _]) => b'y',
-            ((_, true), _) if is_month(run) => b'm',
-            (_, b"-" | b"/" | b".") => b'-',
-            (_, b" " | b", " | b". ") => b' ',
-            _ => b'?',
-        })
-        .collect();
-    const SHAPES: [&str; 12] = [
-        "y-d-d", "d-d-y", "d-d-d", "y-d", "d-y", "d m y", "d-m-y", "d-m-d", "y-m-d", "m d y",
-        "m y", "m-y",
-    ];
-    SHAPES.iter().any(|known| known.as_bytes() == shape)
 }

@@ -49,12 +49,17 @@ impl Feed {
         Ok(Self::new(Source::File(reader), count, options))
     }
 
-    pub fn from_pipe(pipe: impl Read + Send + 'static, options: &ReadOptions) -> Result<Self> {
+    /// Opening a named pipe waits for its writer, so the thread does that too.
+    pub fn from_pipe<R: Read + Send + 'static>(
+        open: impl FnOnce() -> io::Result<R> + Send + 'static,
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let (count, encoding) = (Arc::default(), encoding(options)?);
-        let pipe = Counted(pipe, Arc::clone(&count));
+        let counted = Arc::clone(&count);
         let (sender, receiver) = sync_channel(16);
         std::thread::Builder::new().spawn(move || {
-            if let Err(error) = decoded(pipe, encoding).and_then(|reader| pump(reader, &sender)) {
+            let reader = open().and_then(|pipe| decoded(Counted(pipe, counted), encoding));
+            if let Err(error) = reader.and_then(|reader| pump(reader, &sender)) {
                 let _ = sender.send(Err(error));
             }
         })?;
@@ -93,6 +98,7 @@ impl Feed {
                 Source::Pipe(pipe) => {
                     let wait = if before == start { POLL } else { POLL.min(patience) };
                     match pipe.recv_timeout(wait) {
+                        Ok(Err(_)) if is_stopped_soon(&self.stop) => true,
                         Ok(bytes) => {
                             buffer.extend_from_slice(&bytes?);
                             waited = Duration::ZERO;
@@ -127,6 +133,14 @@ impl Feed {
             self.served = 0;
         }
     }
+}
+
+/// The signal that cut a compressed pipe short by ending its writer may reach us a moment later.
+fn is_stopped_soon(stop: &AtomicBool) -> bool {
+    if !stop.load(Relaxed) {
+        std::thread::sleep(POLL);
+    }
+    stop.load(Relaxed)
 }
 
 /// Whether the reader had enough to fill `buffer` up to `wanted` bytes.
@@ -178,8 +192,10 @@ fn decoded(
 ) -> io::Result<Reader> {
     const GZIP: &[u8] = b"\x1f\x8b";
     const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+    // pzstd starts with a frame that decoders skip.
+    const PZSTD: &[u8] = b"\x50\x2a\x4d\x18";
     const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
-    let plain: Reader = match signed(Box::new(stored), &[GZIP, ZSTD])? {
+    let plain: Reader = match signed(Box::new(stored), &[GZIP, ZSTD, PZSTD])? {
         (reader, Some(GZIP)) => Box::new(flate2::read::MultiGzDecoder::new(reader)),
         (reader, Some(_)) => Box::new(zstd::Decoder::new(reader)?),
         (reader, None) => reader,

@@ -3,33 +3,26 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::dataset::Partition;
 use crate::feed::{End, Feed};
+use crate::finish::Finish;
+use crate::format::format_of;
 use crate::lines::{longer, too_long};
+use crate::mark::{self, Digest};
+use crate::notation::Na;
 use crate::pipeline::Job;
 use crate::scan::{count_lines, whole_lines};
 use crate::{Batches, Columns, Error, Format, LONGEST_LINE, ReadOptions, Result, Selection};
-use crate::{npy, svmlight, table};
+use crate::{Kind, Mark, Notation, Signature, npy, svmlight, table};
 
 /// How much of a text decides its layout and the kinds of its columns.
 const SAMPLE_BYTES: usize = 1 << 20;
 const SAMPLE_LINES: u32 = 4;
 /// The pause after which a live pipe is judged by what it has sent so far.
 const LIVE_PATIENCE: Duration = Duration::from_millis(30);
-
-const JSON: &str = "JSON; save it as CSV or Parquet";
-const OTHER_FORMATS: [(&[u8], &str); 8] = [
-    (b"PK\x03\x04", "a zip archive (as .xlsx and .npz files are); unpack it, or save it as CSV"),
-    (b"\xd0\xcf\x11\xe0", "an Excel file; save it as CSV"),
-    (b"\xfd7zXZ\0", "compressed with xz; pipe it through xzcat"),
-    (b"BZh91AY", "compressed with bzip2; pipe it through bzcat"),
-    (b"{\"", JSON),
-    (b"[{", JSON),
-    (b"[\n ", JSON),
-    (b"ARROW1\0", "an Arrow file; save it as Parquet"),
-];
 
 /// A file or a pipe whose columns are known and whose rows are still to be read.
 pub struct Input {
@@ -38,6 +31,11 @@ pub struct Input {
     size: Option<u64>,
     checksum: u32,
     threads: usize,
+    signature: Option<Signature>,
+    /// They come before the file's own columns, whose last so stays the last.
+    partitions: Vec<Partition>,
+    columns: Columns,
+    finish: Finish,
 }
 
 /// What a format finds at the start of an input.
@@ -46,7 +44,18 @@ pub(crate) struct Opened {
     pub columns: Columns,
     pub has_names: bool,
     pub title_lines: u32,
+    pub notation: Notation,
+    /// That of the text above the first row.
+    pub digest: Digest,
     pub start: Start,
+}
+
+/// A file on disk, and those that will be read after it.
+#[derive(Clone, Copy)]
+struct Stored<'a> {
+    path: &'a Path,
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+    later: &'a [PathBuf],
 }
 
 type Start = Box<dyn FnOnce(Job, Columns) -> Result<Batches> + Send>;
@@ -58,20 +67,35 @@ impl Input {
     /// # Errors
     /// If the file cannot be opened, or its start shows that it cannot be read.
     pub fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
+        Self::open_before(path, &[], options)
+    }
+
+    /// A short Parquet file takes the kinds of its columns from the `later` ones too.
+    pub(crate) fn open_before(
+        path: &Path,
+        later: &[PathBuf],
+        options: &ReadOptions,
+    ) -> Result<Self> {
         if path == Path::new("-") {
             return Self::from_reader("standard input", std::io::stdin(), options);
         }
         let name = path.display().to_string();
         let open = || {
-            let file = File::open(path)?;
-            let metadata = file.metadata()?;
+            let metadata = path.metadata()?;
             if metadata.is_dir() {
-                return Err(Error::new("this is a folder; give the files that are in it"));
+                return Err(Error::new("this is a folder, which only a Dataset opens"));
             }
             if !metadata.is_file() {
-                return Self::new(&name, Feed::from_pipe(file, options)?, None, options);
+                let path = path.to_owned();
+                return Self::new(
+                    &name,
+                    Feed::from_pipe(|| File::open(path), options)?,
+                    None,
+                    options,
+                );
             }
-            let input = Self::new(&name, Feed::from_file(file, options)?, Some(path), options)?;
+            let feed = Feed::from_file(File::open(path)?, options)?;
+            let input = Self::new(&name, feed, Some(Stored { path, later }), options)?;
             Ok(Self { size: Some(metadata.len()), ..input })
         };
         open().map_err(|error| error.in_file(&name))
@@ -86,12 +110,17 @@ impl Input {
         reader: impl Read + Send + 'static,
         options: &ReadOptions,
     ) -> Result<Self> {
-        Feed::from_pipe(reader, options)
+        Feed::from_pipe(|| Ok(reader), options)
             .and_then(|feed| Self::new(name, feed, None, options))
             .map_err(|error| error.in_file(name))
     }
 
-    fn new(name: &str, mut feed: Feed, path: Option<&Path>, options: &ReadOptions) -> Result<Self> {
+    fn new(
+        name: &str,
+        mut feed: Feed,
+        file: Option<Stored<'_>>,
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let mut head = Vec::new();
         let format = loop {
             extend_head(&mut feed, &mut head, options)?;
@@ -104,17 +133,56 @@ impl Input {
             }
         };
         let checksum = crc32fast::hash(&head);
+        let path = file.map(|file| file.path);
+        let signature = path.filter(|_| options.marks).map(|x| Signature::new(x, format, &head));
+        let signature = signature.transpose()?;
         let opened = match format {
             Format::Table => table::open(feed, head, options)?,
-            Format::Svmlight => svmlight::open(feed, head),
+            Format::Svmlight => svmlight::open(feed, head, options),
             Format::Npy => npy::open(feed, head, path, options)?,
             #[cfg(feature = "parquet")]
-            Format::Parquet => std::panic::catch_unwind(|| crate::parquet::open(path, options))
-                .unwrap_or_else(|_| Err(Error::damaged()))?,
+            Format::Parquet => {
+                let later = file.map_or(&[][..], |file| file.later);
+                std::panic::catch_unwind(|| crate::parquet::open(path, later, options))
+                    .unwrap_or_else(|_| Err(Error::damaged()))?
+            }
             #[cfg(not(feature = "parquet"))]
             Format::Parquet => return Err(Error::new("this build leaves out the Parquet reader")),
         };
-        Ok(Self { name: name.to_owned(), opened, size: None, checksum, threads: options.threads })
+        Ok(Self {
+            name: name.to_owned(),
+            columns: opened.columns.clone(),
+            opened,
+            size: None,
+            checksum,
+            threads: options.threads,
+            signature,
+            partitions: Vec::new(),
+            finish: Finish::new(Na::new(options)),
+        })
+    }
+
+    /// Adds the partition columns that the file does not have itself.
+    pub(crate) fn with_partitions(mut self, partitions: &[Partition]) -> Result<Self> {
+        let own = &self.opened.columns;
+        self.partitions = partitions.to_vec();
+        self.partitions.retain(|x| !own.is_empty() && own.find(&x.column.name).is_none());
+        if self.partitions.is_empty() {
+            return Ok(self);
+        }
+        if self.format() == Format::Svmlight {
+            let reason = "svmlight rows cannot take partition columns; give the files themselves";
+            return Err(Error::new(reason).in_file(&self.name));
+        }
+        let is_empty = own.iter().all(|column| column.kind == Kind::Empty);
+        let added = self.partitions.iter().map(|Partition { column, .. }| {
+            (column.name.clone(), if is_empty { Kind::Empty } else { column.kind })
+        });
+        self.columns = Columns::new(added.chain(own.iter().map(|x| (x.name.clone(), x.kind))));
+        if let Some(signature) = &mut self.signature {
+            self.partitions.iter().for_each(|partition| signature.salt(&partition.value));
+        }
+        Ok(self)
     }
 
     /// The name that messages use.
@@ -129,7 +197,7 @@ impl Input {
 
     /// The columns; none if the input is empty. svmlight has just `target`, beside its entries.
     pub fn columns(&self) -> &Columns {
-        &self.opened.columns
+        &self.columns
     }
 
     /// Whether the input names its columns.
@@ -147,6 +215,27 @@ impl Input {
         self.size.map(|size| (size, self.checksum))
     }
 
+    /// What the input's start settles about how its values are written.
+    pub fn notation(&self) -> &Notation {
+        &self.opened.notation
+    }
+
+    /// What a file is known by after it has grown or changed. It needs [`ReadOptions::marks`], and
+    /// a pipe has none.
+    pub fn signature(&self) -> Option<&Signature> {
+        self.signature.as_ref()
+    }
+
+    /// Which of `marks` lies furthest into this file with every byte before it unchanged, and
+    /// whether text follows it. Any number of marks cost one reading at most.
+    ///
+    /// # Errors
+    /// If the file cannot be read.
+    pub fn furthest(&self, marks: &[Mark], options: &ReadOptions) -> Result<Option<(usize, bool)>> {
+        let Some(signature) = &self.signature else { return Ok(None) };
+        mark::furthest(signature, marks, options).map_err(|error| error.in_file(&self.name))
+    }
+
     /// Starts reading the selected columns in the background.
     ///
     /// # Errors
@@ -155,15 +244,19 @@ impl Input {
     /// # Panics
     /// If the selection names a column that does not exist.
     pub fn read(self, selection: &Selection) -> Result<Batches> {
-        let Opened { columns, start, .. } = self.opened;
+        let (Opened { columns: own, start, digest, .. }, columns) = (self.opened, self.columns);
         let mut selected = selection.numbers.iter().chain(&selection.texts).map(|&i| &columns[i]);
-        if let Some(column) = selected.find(|column| column.kind == crate::Kind::Unreadable) {
+        if let Some(column) = selected.find(|column| column.kind == Kind::Unreadable) {
             let error = Error::new("it holds neither numbers nor text").in_column(&column.name);
             return Err(error.in_file(&self.name));
         }
-        let selection = selection.clone();
-        let job = Job { file: self.name.clone(), selection, threads: self.threads };
-        start(job, columns).map_err(|error| error.in_file(&self.name))
+        let digest = self.signature.and_then(|signature| signature.binary).unwrap_or(digest);
+        let (mut finish, file) = (self.finish, self.name.clone());
+        (finish.take_partitions(&self.partitions, selection))
+            .and_then(|selection| {
+                start(Job { file, selection, threads: self.threads, finish, digest }, own)
+            })
+            .map_err(|error| error.in_file(&self.name))
     }
 }
 
@@ -183,33 +276,6 @@ fn extend_head(feed: &mut Feed, head: &mut Vec<u8>, options: &ReadOptions) -> Re
 fn has_a_row(format: Format, head: &[u8], options: &ReadOptions) -> bool {
     let lines = &head[..whole_lines(head)];
     !lines.is_empty() && (format == Format::Svmlight || table::has_a_row(lines, options))
-}
-
-fn format_of(name: &str, head: &[u8], options: &ReadOptions) -> Result<Format> {
-    if let Some(format) = options.format {
-        return Ok(format);
-    }
-    if let Some((_, what)) = OTHER_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
-        return Err(Error::new(format!("the file is {what}")));
-    }
-    let has_extension = |extension| name.to_lowercase().split('.').skip(1).any(|x| x == extension);
-    let zeros = head.iter().take(1024).filter(|&&byte| byte == 0).count();
-    Ok(match head {
-        [b'P', b'A', b'R', b'1', ..=0x1f, ..] if head[4] != b'\t' => Format::Parquet,
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Format::Npy,
-        _ if 4 * zeros > head.len().min(1024) => {
-            return Err(Error::new("the file is not text, or needs --encoding utf-16le"));
-        }
-        _ if options.delimiter.is_none() && svmlight::looks_like_vowpal_wabbit(head) => {
-            return Err(Error::new(
-                "the file is in Vowpal Wabbit's format; save it as svmlight (target id:value ...) \
-                 or as CSV. If it is a table, give --delimiter '|'",
-            ));
-        }
-        _ if svmlight::looks_like(head) => Format::Svmlight,
-        _ if ["svm", "svmlight", "libsvm"].into_iter().any(has_extension) => Format::Svmlight,
-        _ => Format::Table,
-    })
 }
 
 /// The part of `head` that a text's layout is judged by, ending with a line end.

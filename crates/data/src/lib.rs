@@ -2,7 +2,8 @@
 //!
 //! An [`Input`] looks at the start of a file or a pipe and says which columns it has. Reading it
 //! gives [`Batch`]es in file order, parsed on several threads in bounded memory. A file is cut into
-//! the same batches on any number of threads.
+//! the same batches on any number of threads. A [`Dataset`] opens the files of several paths and
+//! folders in turn.
 //!
 //! ```
 //! use ksgd_data::{Input, Kind, ReadOptions, Selection};
@@ -20,10 +21,15 @@
 
 mod batch;
 mod column;
+mod dataset;
 mod error;
 mod feed;
+mod finish;
+mod format;
 mod input;
 mod lines;
+mod mark;
+mod notation;
 mod npy;
 mod number;
 mod options;
@@ -34,10 +40,14 @@ mod positioned;
 mod scan;
 mod svmlight;
 mod table;
+mod tally;
 
-pub use batch::{Batch, Entries, Texts};
+pub use batch::{Batch, Entries, Texts, level_of_number, normalised};
 pub use column::{Column, Columns, Kind, Selection};
+pub use dataset::Dataset;
 pub use error::{Error, Fault, Place, Result};
 pub use input::Input;
+pub use mark::{Likeness, Mark, Signature};
+pub use notation::Notation;
 pub use options::{Decimal, Format, LONGEST_LINE, MOST_COLUMNS, ReadOptions};
 pub use pipeline::Batches;

@@ -15,6 +15,8 @@ const LONG_LINE_PATIENCE: Duration = Duration::from_millis(20);
 pub(crate) struct Text {
     pub bytes: Vec<u8>,
     pub is_last: bool,
+    /// Whether the `\n` of a `\r\n` that was cut in two has been taken from the start.
+    pub lost_newline: bool,
 }
 
 pub(crate) struct Lines<F> {
@@ -46,6 +48,7 @@ impl<F: Fn(&[u8]) -> usize + Send + 'static> Cut for Lines<F> {
     fn cut(&mut self, text: &mut Text) -> Result<Option<u64>> {
         let bytes = &mut text.bytes;
         bytes.clear();
+        text.lost_newline = false;
         let whole = loop {
             let (wanted, patience) = match bytes.len() {
                 length if length < self.size => (self.size, Duration::ZERO),
@@ -55,6 +58,7 @@ impl<F: Fn(&[u8]) -> usize + Send + 'static> Cut for Lines<F> {
             self.feed.fill(bytes, wanted, patience)?;
             if std::mem::take(&mut self.after_return) && bytes.starts_with(b"\n") {
                 bytes.remove(0);
+                text.lost_newline = true;
             }
             match (self.feed.end(), bytes.last()) {
                 (Some(End::Complete), Some(&last)) => {
@@ -89,5 +93,6 @@ pub(crate) fn longer(length: usize) -> usize {
 
 pub(crate) fn too_long() -> Error {
     let limit = LONGEST_LINE >> 20;
-    Error::new(format!("the row is longer than {limit} MiB, the limit; is a quote left open?"))
+    let advice = "if a quote is left open, give --no-quotes";
+    Error::new(format!("the row is longer than {limit} MiB, the limit; {advice}"))
 }

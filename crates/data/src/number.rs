@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::error::quoted;
+use crate::notation::Na;
 use crate::{Decimal, Error, Fault, Result};
 
 /// What stands for a missing number, in any letter case.
@@ -10,7 +11,8 @@ const MISSING: [&str; 16] = [
     "", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil", "\\n",
     "?", "-", ".",
 ];
-const CURRENCIES: [char; 4] = ['$', '€', '£', '¥'];
+const CURRENCIES: [char; 10] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺', '₪', '฿'];
+const MINUSES: [char; 3] = ['-', '−', '–'];
 const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
@@ -191,22 +193,62 @@ fn long_whole(cell: &[u8]) -> Option<u64> {
     std::str::from_utf8(cell).ok()?.parse().ok()
 }
 
-impl Decimal {
-    pub(crate) fn mark(self) -> u8 {
-        if self == Self::Comma { b',' } else { b'.' }
-    }
+/// How a column's numbers are read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Style {
+    Known(Decimal),
+    /// Nothing has shown the mark, and the file is of a kind that has points.
+    PresumedPoint,
+    /// Nothing has shown the mark, so each cell must have only one reading.
+    Unknown,
+}
 
-    /// Reads a number as a spreadsheet shows it: `$1,200.50`, `(35)`, `−2`, `2-`, `12%`.
+impl Style {
+    /// The mark for [`plain`]. No cell has a line end, so with that one only whole numbers pass.
+    pub fn mark(self) -> u8 {
+        match self {
+            Self::Known(Decimal::Comma) => b',',
+            Self::Known(Decimal::Point) | Self::PresumedPoint => b'.',
+            Self::Unknown => b'\n',
+        }
+    }
+}
+
+/// Whether a plain number is like `1.200`, whose point could group thousands.
+#[inline]
+pub(crate) fn may_be_thousands(cell: &[u8]) -> bool {
+    let [whole @ .., b'.', a, b, c] = cell else { return false };
+    let whole = whole.strip_prefix(b"-").unwrap_or(whole);
+    matches!(whole, [b'1'..=b'9', ..])
+        && whole.len() <= 3
+        && whole.iter().chain([a, b, c]).all(u8::is_ascii_digit)
+}
+
+fn without_currency(text: &str) -> Option<&str> {
+    text.strip_prefix(CURRENCIES).or_else(|| text.strip_suffix(CURRENCIES)).map(str::trim)
+}
+
+fn without_minus(text: &str) -> Option<&str> {
+    (text.strip_prefix('(').and_then(|text| text.strip_suffix(')')))
+        .or_else(|| text.strip_prefix(MINUSES).or_else(|| text.strip_suffix('-')))
+        .map(str::trim)
+}
+
+impl Decimal {
+    /// Reads a number as a spreadsheet shows it: `$1,200.50`, `$(35)`, `−2`, `2-`, `12%`, `$-`.
     fn formatted(self, cell: &[u8]) -> Option<f64> {
-        if cell.len() > LONGEST_FORMATTED {
+        if cell.len() > LONGEST_FORMATTED || cell.first().is_none_or(u8::is_ascii_alphabetic) {
             return None;
         }
         let text = std::str::from_utf8(cell).ok()?.trim();
-        let negated = (text.strip_prefix('(').and_then(|text| text.strip_suffix(')')))
-            .or_else(|| text.strip_prefix(['-', '−']).or_else(|| text.strip_suffix('-')));
-        let text = negated.unwrap_or(text);
-        let bare = text.strip_prefix(CURRENCIES).or_else(|| text.strip_suffix(CURRENCIES));
-        let text = bare.unwrap_or(text);
+        // The currency may stand outside the sign or inside it.
+        let outside = without_currency(text);
+        if outside.is_some_and(|rest| rest.strip_prefix(MINUSES) == Some("")) {
+            return Some(0.0);
+        }
+        let negated = without_minus(outside.unwrap_or(text));
+        let text = negated.or(outside).unwrap_or(text);
+        let text = without_currency(text).filter(|_| outside.is_none()).unwrap_or(text);
         let (text, exponent) = text.strip_suffix('%').map_or((text, ""), |text| (text, "e-2"));
         let (mark, spacer) = if self == Self::Comma { (',', '.') } else { ('.', ',') };
         let (whole, fraction) = text.trim().split_once(mark).unwrap_or((text.trim(), ""));
@@ -225,10 +267,12 @@ impl Decimal {
 
     /// The mark that a cell shows its file to use, if it has a reading with only one.
     pub(crate) fn shown_by(cell: &[u8]) -> Option<Self> {
+        if !cell.iter().any(|byte| b".,".contains(byte)) {
+            return None;
+        }
         match (Self::Point.formatted(cell), Self::Comma.formatted(cell)) {
             (Some(_), None) => Some(Self::Point),
-            // Addresses such as 192.168.100.200 must not count.
-            (None, Some(_)) if cell.contains(&b',') => Some(Self::Comma),
+            (None, Some(_)) => Some(Self::Comma),
             _ => None,
         }
     }
@@ -253,8 +297,7 @@ pub(crate) fn looks_numeric(cell: &[u8]) -> bool {
     let has_other_digits =
         || !cell.is_ascii() && std::str::from_utf8(cell).is_ok_and(|x| x.chars().all(is_numeral));
     let is_formatted = || {
-        !cell.first().is_some_and(u8::is_ascii_alphabetic)
-            && cell.iter().any(u8::is_ascii_digit)
+        cell.iter().any(|byte| byte.is_ascii_digit() || *byte == b'-' || !byte.is_ascii())
             && (Decimal::Point.formatted(cell).or_else(|| Decimal::Comma.formatted(cell))).is_some()
     };
     long_decimal(cell, b'.').or_else(|| truth(cell)).is_some()
@@ -263,27 +306,39 @@ pub(crate) fn looks_numeric(cell: &[u8]) -> bool {
         || has_other_digits()
 }
 
-/// Reads a trimmed cell; a missing value is NaN. Where the file's decimal mark is not known, a cell
-/// must be plain or have only one reading.
-pub(crate) fn read(cell: &[u8], decimal: Option<Decimal>) -> Result<f64> {
-    if is_missing(cell) {
+/// Reads a trimmed cell; a missing value is NaN.
+pub(crate) fn read(cell: &[u8], style: Style, na: &Na) -> Result<f64> {
+    use Decimal::{Comma, Point};
+    if na.is_missing(cell) {
         return Ok(f64::NAN);
     }
-    let mark = decimal.map_or(b'.', Decimal::mark);
-    if let Some(value) = truth(cell).or_else(|| long_decimal(cell, mark)) {
+    let plain = || match style {
+        Style::Unknown if may_be_thousands(cell) => None,
+        Style::Known(Comma) => long_decimal(cell, b','),
+        _ => long_decimal(cell, b'.'),
+    };
+    if let Some(value) = truth(cell).or_else(plain) {
         return Ok(value);
     }
-    let reading = |mark: Decimal| mark.formatted(cell);
-    let problem = match (decimal, reading(Decimal::Point), reading(Decimal::Comma)) {
-        (Some(Decimal::Point), Some(value), _) | (Some(Decimal::Comma), _, Some(value)) => {
+    let problem = match (style, Point.formatted(cell), Comma.formatted(cell)) {
+        (Style::Known(Point), Some(value), _) | (Style::Known(Comma), _, Some(value)) => {
             return Ok(value);
         }
-        (None, Some(one), Some(other)) if one != other && cell.contains(&b',') => {
+        (_, Some(one), Some(other))
+            if one != other && (style == Style::Unknown || cell.contains(&b',')) =>
+        {
             &format!("could be {one} or {other}; give --decimal point or --decimal comma")
         }
-        (None, Some(value), _) | (None, _, Some(value)) => return Ok(value),
-        (Some(Decimal::Point), _, Some(_)) => "is not a number with this file's decimal point",
-        (Some(Decimal::Comma), Some(_), _) => "is not a number with this file's decimal comma",
+        (Style::Unknown | Style::PresumedPoint, Some(value), _)
+        | (Style::Unknown, _, Some(value)) => return Ok(value),
+        (_, _, Some(_)) => {
+            "is not a number with this file's decimal point; give --decimal comma, or \
+             --decimal NAME=comma for one column"
+        }
+        (_, Some(_), _) => {
+            "is not a number with this file's decimal comma; give --decimal point, or \
+             --decimal NAME=point for one column"
+        }
         _ if is_infinite(cell) => "is not a finite number",
         _ => {
             let error = Error::new(format!("{} is not a number", quoted(cell)));

@@ -1,7 +1,12 @@
 //! How to read, and the limits on what is read.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Notation;
 
 /// The most bytes in one row of a text file.
 pub const LONGEST_LINE: usize = 64 << 20;
@@ -23,7 +28,8 @@ pub enum Format {
 }
 
 /// What separates a number's whole part from its fraction. The other mark may group thousands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Decimal {
     /// `1,234.5`
     Point,
@@ -40,8 +46,22 @@ pub struct ReadOptions {
     pub delimiter: Option<u8>,
     /// A table's decimal mark.
     pub decimal: Option<Decimal>,
+    /// The columns that have another decimal mark.
+    pub column_decimals: BTreeMap<String, Decimal>,
+    /// Whether quotes enclose fields. If this is not given they do, but a field that seems to have
+    /// swallowed whole rows is an error.
+    pub quotes: Option<bool>,
     /// Whether a table has a header.
     pub header: Option<bool>,
+    /// How many rows the header has. The first holds the names.
+    pub header_rows: Option<usize>,
+    /// Each row starts with a label that the header has no field for.
+    pub row_labels: bool,
+    /// What earlier files have settled, and further spellings of a missing value.
+    pub notation: Notation,
+    /// Keep the checksums that [`Batch::mark`](crate::Batch::mark) and
+    /// [`Input::signature`](crate::Input::signature) need.
+    pub marks: bool,
     /// How many lines come before a table and its header.
     pub skip: Option<usize>,
     /// The label of the text's encoding, such as `windows-1252`. A byte-order mark overrides it.

@@ -3,6 +3,8 @@
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 
+use crate::finish::Finish;
+use crate::mark::Digest;
 use crate::{Batch, Error, Result, Selection};
 
 /// More threads than this outrun any solver, and each needs memory.
@@ -45,12 +47,16 @@ pub(crate) struct Job {
     pub file: String,
     pub selection: Selection,
     pub threads: usize,
+    pub finish: Finish,
+    /// That of the text before the first piece, or of a whole binary file.
+    pub digest: Digest,
 }
 
 struct Shared<C, P> {
     cutter: Mutex<Option<(C, SyncSender<Receiver<Parsed>>)>>,
     parse: P,
     selection: Selection,
+    finish: Finish,
     spares: Spares,
 }
 
@@ -70,8 +76,9 @@ impl Job {
         let (sender, queue) = sync_channel(threads.max(4));
         let spares = Spares::default();
         let cutter = Mutex::new(Some((cutter, sender)));
-        let selection = self.selection;
-        let shared = Arc::new(Shared { cutter, parse, selection, spares: Arc::clone(&spares) });
+        let Self { selection, finish, .. } = self;
+        let shared =
+            Arc::new(Shared { cutter, parse, selection, finish, spares: Arc::clone(&spares) });
         for _ in 0..threads {
             let shared = Arc::clone(&shared);
             std::thread::Builder::new().spawn(move || {
@@ -79,7 +86,8 @@ impl Job {
                 while shared.work(&mut piece).is_some() {}
             })?;
         }
-        let current = Batch { earlier, ..Batch::default() };
+        let mut current = Batch { earlier, ..Batch::default() };
+        current.trail.before = self.digest;
         Ok(Batches { file: self.file, queue: Some(queue), spares, current, error: None })
     }
 }
@@ -107,6 +115,7 @@ impl<C: Cut, P: Fn(&mut C::Piece, &mut Batch) -> Result<()>> Shared<C, P> {
             (self.parse)(piece, &mut batch)
         });
         batch.drop_open_row(self.selection.numbers.len());
+        self.finish.apply(&mut batch, self.selection.numbers.len());
         sender.send((batch, outcome)).ok()
     }
 }
@@ -129,6 +138,7 @@ impl Batches {
                 slot.recv().unwrap_or_else(|_| (Batch::default(), Err(Error::damaged())));
             batch.earlier = self.current.earlier + self.current.covered;
             batch.rows_before = self.current.rows_before + self.current.rows as u64;
+            batch.trail.follow(&self.current.trail);
             self.error = outcome.err().map(|error| Error {
                 place: error.place.map(|place| place.after(batch.earlier)),
                 ..error

@@ -6,11 +6,15 @@ use crate::error::quoted;
 use crate::feed::Feed;
 use crate::input::Opened;
 use crate::lines::{Lines, Text};
-use crate::number::{self, plain, whole};
+use crate::mark::Digest;
+use crate::notation::Na;
+use crate::number::{self, Style, plain, whole};
 use crate::scan::{Separators, next_line, whole_lines};
-use crate::{Batch, Columns, Decimal, Entries, Error, Format, Kind, Place, Result};
+use crate::{Batch, Columns, Decimal, Entries, Error, Format, Kind, Notation, Place};
+use crate::{ReadOptions, Result};
 
 const TARGET: &str = "target";
+const STYLE: Style = Style::Known(Decimal::Point);
 
 /// Whether most of the first rows that have more than a target are `id:value` pairs.
 pub(crate) fn looks_like(head: &[u8]) -> bool {
@@ -66,7 +70,8 @@ fn starts_with_header(head: &[u8]) -> bool {
     })
 }
 
-pub(crate) fn open(mut feed: Feed, head: Vec<u8>) -> Opened {
+pub(crate) fn open(mut feed: Feed, head: Vec<u8>, options: &ReadOptions) -> Opened {
+    let (na, marks) = (Na::new(options), options.marks);
     feed.unread(&head);
     let lines = Lines::new(feed, whole_lines, &head, 0);
     Opened {
@@ -74,27 +79,38 @@ pub(crate) fn open(mut feed: Feed, head: Vec<u8>) -> Opened {
         columns: Columns::new([(TARGET.into(), Kind::Number)]),
         has_names: false,
         title_lines: 0,
-        start: Box::new(|job, _| {
+        notation: Notation::default(),
+        digest: Digest::default(),
+        start: Box::new(move |job, _| {
             let wants_target = !job.selection.numbers.is_empty();
             job.start(lines, 0, move |text: &mut Text, batch| {
-                parse(&text.bytes, wants_target, batch)
+                let outcome = parse(&text.bytes, wants_target, &na, batch);
+                if marks {
+                    batch.keep_text(text, &outcome);
+                }
+                outcome
             })
         }),
     }
 }
 
-fn parse(text: &[u8], wants_target: bool, batch: &mut Batch) -> Result<()> {
+fn parse(text: &[u8], wants_target: bool, na: &Na, batch: &mut Batch) -> Result<()> {
     let mut separators = Separators::new(text, [b' ', b'\t', b':']);
     let (mut start, mut line) = (0, 0);
     batch.numbers.clear();
     while start < text.len() {
         line += 1;
-        let row = read_row(text, start, &mut separators, &mut batch.entries)
-            .map_err(|error| error.at(Place::Line(line.into())))?;
+        let locate = |error: Error| error.at(Place::Line(line.into()));
+        let row = read_row(text, start, &mut separators, na, &mut batch.entries);
+        if !row.as_ref().is_ok_and(|row| !row.target.is_empty()) {
+            refuse_weighted_label(&text[start..next_line(text, start)], wants_target)
+                .map_err(locate)?;
+        }
+        let row = row.map_err(locate)?;
         if !row.is_blank {
             let mut is_complete = row.is_complete;
             if wants_target {
-                let target = read_target(text, row.target)
+                let target = read_target(text, row.target, na)
                     .map_err(|error| error.in_column(TARGET).at(Place::Line(line.into())))?;
                 batch.numbers.push(target);
                 is_complete &= !target.is_nan();
@@ -112,6 +128,25 @@ fn parse(text: &[u8], wants_target: bool, batch: &mut Batch) -> Result<()> {
     Ok(())
 }
 
+/// XGBoost's `label:weight` looks like the first pair of a row without a target. It is taken for
+/// such a pair only where no target is needed and the next id is larger.
+#[cold]
+fn refuse_weighted_label(line: &[u8], wants_target: bool) -> Result<()> {
+    let mut words = line.split(u8::is_ascii_whitespace);
+    let first = words.next().unwrap_or_default();
+    let key = |word: &[u8]| plain(word, 0..memchr::memchr(b':', word)?, b'.');
+    let Some(label) = key(first) else { return Ok(()) };
+    let is_id = label >= 0.0 && label.fract() == 0.0;
+    if !wants_target && is_id && words.find_map(key).is_none_or(|next| next > label) {
+        return Ok(());
+    }
+    Err(Error::new(format!(
+        "{} stands where the target should, and XGBoost's label:weight is not read; take the \
+         weights out, or start a row that has no target with a space",
+        quoted(first)
+    )))
+}
+
 struct Row {
     target: Range<usize>,
     is_blank: bool,
@@ -126,6 +161,7 @@ fn read_row(
     text: &[u8],
     mut start: usize,
     separators: &mut Separators<'_>,
+    na: &Na,
     entries: &mut Entries,
 ) -> Result<Row> {
     let first = entries.ids.len();
@@ -138,7 +174,7 @@ fn read_row(
             end = separators.next();
         }
         end = text[start..end].iter().position(|&byte| byte == b'#').map_or(end, |x| start + x);
-        if let Some((id, value)) = other_word(text, start..end, &mut row)? {
+        if let Some((id, value)) = other_word(text, start..end, na, &mut row)? {
             entries.ids.push(id);
             entries.values.push(value);
         }
@@ -179,7 +215,12 @@ fn plain_pairs(
 }
 
 /// Reads any word: the target, a `qid`, or a pair.
-fn other_word(text: &[u8], span: Range<usize>, row: &mut Row) -> Result<Option<(u64, f64)>> {
+fn other_word(
+    text: &[u8],
+    span: Range<usize>,
+    na: &Na,
+    row: &mut Row,
+) -> Result<Option<(u64, f64)>> {
     let word = &text[span.clone()];
     let is_first = row.is_blank;
     row.is_blank &= word.is_empty();
@@ -196,7 +237,7 @@ fn other_word(text: &[u8], span: Range<usize>, row: &mut Row) -> Result<Option<(
                 Error::new(format!("the id {id} is not a whole number from 0 to 2^64 - 1"))
             })?;
             let value = plain(text, span.start + colon + 1..span.end, b'.')
-                .map_or_else(|| number::read(&word[colon + 1..], Some(Decimal::Point)), Ok)
+                .map_or_else(|| number::read(&word[colon + 1..], STYLE, na), Ok)
                 .map_err(|error| error.in_column(&id.to_string()))?;
             row.is_complete &= !value.is_nan();
             return Ok(Some((id, value)));
@@ -205,14 +246,14 @@ fn other_word(text: &[u8], span: Range<usize>, row: &mut Row) -> Result<Option<(
     Ok(None)
 }
 
-fn read_target(text: &[u8], span: Range<usize>) -> Result<f64> {
+fn read_target(text: &[u8], span: Range<usize>, na: &Na) -> Result<f64> {
     match (plain(text, span.clone(), b'.'), &text[span]) {
         (Some(target), _) => Ok(target),
         (None, word) if word.contains(&b',') => Err(Error::new(format!(
             "{} is a list of class labels, and a regression needs one number",
             quoted(word)
         ))),
-        (None, word) => number::read(word, Some(Decimal::Point)),
+        (None, word) => number::read(word, STYLE, na),
     }
 }
 

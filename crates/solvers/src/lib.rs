@@ -57,6 +57,6 @@ pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior};
 pub use penalty::RidgePoint;
 pub use rows::{Batch, Element, Rows, SparseRows};
 #[cfg(feature = "save")]
-pub use save::Save;
+pub use save::{OutputFile, Save};
 pub use score::Score;
 pub use solver::Solver;

@@ -24,6 +24,7 @@ pub fn apply<State>(
 ) -> Result<()> {
     model.recipe.skipped = 0;
     model.recipe.columns.values_mut().for_each(|source| source.missing = 0);
+    sources.follow(&model.regression)?;
     sources.expect_columns_of(&model.recipe);
     let mut unknown = IndexMap::<Option<String>, u64>::new();
     sources.for_each(|sources, input| {

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::args;
 use crate::encode::Refusal;
 use crate::failure::wrong_call;
-use crate::output::{Output, check_outputs};
+use crate::output::{Content, Output, check_outputs};
 use crate::plot::{self, steady_curve};
 use crate::recipe::Model;
 use crate::sources::Sources;
@@ -41,7 +41,7 @@ struct Clock {
 
 pub fn run(args: &args::Compare) -> Result<()> {
     let mut sources = Sources::new(&args.data, &args.reading, &args.running, &args.features.roles)?;
-    check_outputs(&args.plot, &args.data)?;
+    check_outputs([(Content::Plot, args.plot.as_ref())], sources.paths())?;
     let entrants = args.methods.iter().map(|name| Entrant::new(name, args));
     let mut entrants: Vec<_> = entrants.collect::<Result<_>>()?;
     if let Some(ranged) = with_haar_ranges(&mut sources, &args.features, &entrants[0].options)? {

@@ -7,45 +7,52 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use ksgd::{Options, Regression, Solver};
-use ksgd_data::Input;
+use ksgd_data::{Batch, Input};
 
 use crate::args::{self, Period};
 use crate::failure::{Failure, is_closed_pipe, wrong_call};
+use crate::history::{History, Visit};
 use crate::model_options::flag;
-use crate::output::{Output, check_model_output, check_outputs};
+use crate::output::{Content, Output, check_outputs, is_standard_output};
 use crate::plot;
 use crate::predictions::Predictions;
-use crate::recipe::{FileBegun, Model};
+use crate::recipe::Model;
 use crate::report;
-use crate::sources::{Sources, is_standard_stream};
+use crate::signals;
+use crate::sources::{Sources, store_notation};
 use crate::spelling::Spellings;
 use crate::text::plural;
 use crate::trainer::{Trainer, check_rereading, model_for, require_rows, with_haar_ranges};
 
 pub fn run(args: &args::Fit) -> Result<()> {
     let mut sources = Sources::new(&args.data, &args.reading, &args.running, &args.features.roles)?;
-    check_model_output(args.output.as_ref(), &args.data)?;
-    let others = args.data.iter().chain(&args.resume).chain(&args.output);
-    check_outputs(args.predictions.iter().chain(&args.plot), others)?;
-    let takes_stdout = args.predictions.iter().chain(&args.plot).any(|x| is_standard_stream(x));
+    let outputs = [
+        (Content::Model, args.output.as_ref()),
+        (Content::Predictions, args.predictions.as_ref()),
+        (Content::Plot, args.plot.as_ref()),
+    ];
+    check_outputs(outputs, sources.paths())?;
+    let takes_stdout = args.predictions.iter().chain(&args.plot).any(|x| is_standard_output(x));
     if takes_stdout {
         sources.console.give_way_to_output();
     }
     sources.options.every_row = args.predictions.is_some();
     sources.options.live = args.predictions.is_some() || args.checkpoint_every.is_some();
+    sources.options.marks = args.output.is_some() || args.resume.is_some();
     let (model, options) = starting_point(args, &mut sources)?;
     // The program is about to end, and freeing a million names one by one takes long.
     let mut model = ManuallyDrop::new(model);
-    sources.stop_on_interrupt()?;
+    signals::catch(&sources.options.stop)?;
 
-    let mut run = Run::new(args);
+    let mut run = Run::new(args, model.as_mut().map(history_of).transpose()?.unwrap_or_default());
     let is_finished = run.learn_all(&mut model, &options, &mut sources)?;
     sources.console.finish();
     let mut model = match require_rows(model.take()) {
         Err(_) if !is_finished => bail!(Failure::Interrupted("stopped before any row".into())),
         model => ManuallyDrop::new(model?),
     };
-    args.output.iter().try_for_each(|path| model.save(path))?;
+    run.save(&mut model, &sources)?;
+    signals::release();
     note_look_alikes(&model, &sources);
     if let Some(error) = run.closed_pipe {
         return Err(error);
@@ -86,8 +93,20 @@ fn starting_point(args: &args::Fit, sources: &mut Sources<'_>) -> Result<(Option
         let (flag, path) = (flag(name), path.display());
         return Err(wrong_call(format!("--{flag} differs from what {path} was fitted with")));
     }
+    sources.follow(&model.regression)?;
     sources.expect_columns_of(&model.recipe);
     Ok((Some(model), saved))
+}
+
+/// A checkpoint of 0.1.0 has its files in the recipe.
+fn history_of(model: &mut Model) -> Result<History> {
+    let (pass, begun) = (model.recipe.pass, std::mem::take(&mut model.recipe.files_begun));
+    if model.regression.metadata("files").is_none() {
+        model
+            .regression
+            .set_metadata("files", serde_json::json!({"pass": pass, "begun": begun}).to_string());
+    }
+    History::of(&model.regression)
 }
 
 /// Among very many levels, such as ids, some look alike by chance.
@@ -118,16 +137,25 @@ struct Run<'a> {
     args: &'a args::Fit,
     predictions: Option<Predictions>,
     closed_pipe: Option<anyhow::Error>,
-    /// Which of the recipe's begun files this pass has come to.
-    files_seen: Vec<usize>,
+    history: History,
+    /// Whether any row was new to the model.
+    has_learned: bool,
     rows_unsaved: u64,
     last_save: Instant,
 }
 
 impl<'a> Run<'a> {
-    fn new(args: &'a args::Fit) -> Self {
-        let (files_seen, last_save) = (Vec::new(), Instant::now());
-        Self { args, predictions: None, closed_pipe: None, files_seen, rows_unsaved: 0, last_save }
+    fn new(args: &'a args::Fit, history: History) -> Self {
+        let (has_learned, last_save) = (history.is_unfinished(), Instant::now());
+        Self {
+            args,
+            predictions: None,
+            closed_pipe: None,
+            history,
+            has_learned,
+            rows_unsaved: 0,
+            last_save,
+        }
     }
 
     /// Goes over the files as often as the model asks, and says whether it came to the end.
@@ -138,7 +166,6 @@ impl<'a> Run<'a> {
         sources: &mut Sources<'_>,
     ) -> Result<bool> {
         loop {
-            self.files_seen.clear();
             sources.for_each(|sources, input| {
                 let model = model_for(model, &input, &self.args.features, options)?;
                 model.map_or(Ok(()), |model| self.learn(model, input, sources))
@@ -152,8 +179,8 @@ impl<'a> Run<'a> {
             } else if sources.is_stopped() {
                 return Ok(false);
             }
-            recipe.files_begun.clear();
-            recipe.pass = if regression.end_pass()? { recipe.pass + 1 } else { 0 };
+            self.history.end_pass(!(self.has_learned && regression.end_pass()?));
+            recipe.pass = self.history.pass;
             if recipe.pass == 0 {
                 return Ok(true);
             }
@@ -166,13 +193,17 @@ impl<'a> Run<'a> {
             model.regression.begin_fit();
         }
         model.regression.track_error(sources.console.is_live() || self.args.plot.is_some());
-        let begun = input.fingerprint().map(|fingerprint| self.begin_file(model, fingerprint));
-        let learned = begun.map_or(0, |file| model.recipe.files_begun[file].rows);
-        if learned > 0 {
-            let (file, rows) = (input.name(), plural(learned, "row"));
-            sources.console.note(format!("{file}: passing over {rows} that the model has learned"));
-        }
+        let mut visit = self.history.visit(&input, &sources.options, self.args.again)?;
         let mut trainer = Trainer::new(model, &input, &self.args.features, sources)?;
+        if let Some(visit) = visit.as_ref().filter(|visit| visit.rows_learned() > 0) {
+            let (file, rows) = (input.name(), plural(visit.rows_learned(), "row"));
+            let all = if visit.has_more() { "" } else { "all " };
+            sources
+                .note_once(format!("{file}: passing over {all}{rows} that the model has learned"));
+            if !visit.has_more() {
+                return Ok(());
+            }
+        }
         if let Some(path) =
             self.args.predictions.as_ref().filter(|_| trainer.model.recipe.pass == 0)
         {
@@ -183,39 +214,40 @@ impl<'a> Run<'a> {
                 self.predictions = Some(Predictions::new(output, targets, &["prediction"])?);
             }
         }
+        let is_file = input.fingerprint().is_some();
         sources.read(input, &trainer.encoder.selection().clone(), |batch| {
-            let mut start =
-                learned.saturating_sub(batch.rows_before()).min(batch.rows() as u64) as usize;
+            let first = visit.as_ref().map_or(0, |visit| visit.learned_of(batch));
+            let mut start = first;
             // What is left of a file can be read again, but a pipe's rows would be lost.
-            while start < batch.rows() && !(begun.is_some() && sources.is_stopped()) {
+            while start < batch.rows() && !(is_file && sources.is_stopped()) {
                 let end =
                     trainer.learn_part(batch, start..self.end_of_part(start, batch.rows()))?;
-                if let Some(file) = begun {
-                    trainer.model.recipe.files_begun[file].rows = batch.rows_before() + end as u64;
-                }
                 self.write_predictions(&trainer, sources)?;
-                self.save_if_due(trainer.model, end - start)?;
+                if self.is_save_due(end - start) {
+                    self.advance(&mut visit, batch, end);
+                    self.save(trainer.model, sources)?;
+                }
                 start = end;
+            }
+            if start > first {
+                self.advance(&mut visit, batch, start);
             }
             if trainer.model.regression.stopped() && self.predictions.is_none() {
                 sources.stop();
             }
             sources.console.show_losses(&trainer.model.regression);
             Ok(())
-        })
+        })?;
+        visit
+            .iter()
+            .filter(|_| !sources.is_stopped())
+            .for_each(|visit| self.history.end_file(visit));
+        Ok(())
     }
 
-    /// The recipe's record of this file: that of an unfinished run, or else a new one.
-    fn begin_file(&mut self, model: &mut Model, fingerprint: (u64, u32)) -> usize {
-        let files = &mut model.recipe.files_begun;
-        let is_it =
-            |x: &usize| files[*x].fingerprint == fingerprint && !self.files_seen.contains(x);
-        let file = (0..files.len()).find(is_it).unwrap_or(files.len());
-        if file == files.len() {
-            files.push(FileBegun { fingerprint, rows: 0 });
-        }
-        self.files_seen.push(file);
-        file
+    fn advance(&mut self, visit: &mut Option<Visit>, batch: &Batch, end: usize) {
+        self.has_learned = true;
+        visit.iter_mut().for_each(|visit| self.history.advance(visit, batch, end));
     }
 
     fn end_of_part(&self, start: usize, rows: usize) -> usize {
@@ -239,16 +271,20 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn save_if_due(&mut self, model: &mut Model, new_rows: usize) -> Result<()> {
+    fn is_save_due(&mut self, new_rows: usize) -> bool {
         self.rows_unsaved += new_rows as u64;
-        let is_due = self.args.checkpoint_every.is_some_and(|period| match period {
+        self.args.checkpoint_every.is_some_and(|period| match period {
             Period::Rows(every) => self.rows_unsaved >= every,
             Period::Time(every) => self.last_save.elapsed() >= every,
-        });
-        if let Some(path) = self.args.output.as_ref().filter(|_| is_due) {
-            model.save(path)?;
-            (self.rows_unsaved, self.last_save) = (0, Instant::now());
-        }
+        })
+    }
+
+    fn save(&mut self, model: &mut Model, sources: &Sources<'_>) -> Result<()> {
+        let Some(path) = &self.args.output else { return Ok(()) };
+        self.history.store(&mut model.regression)?;
+        store_notation(&sources.options.notation, &mut model.regression)?;
+        model.save(path)?;
+        (self.rows_unsaved, self.last_save) = (0, Instant::now());
         Ok(())
     }
 }

@@ -58,7 +58,7 @@ fn a_wrong_call_has_status_2_and_bad_data_has_1() {
         ("fit line.csv --checkpoint-every 5", 2, "--output"),
         ("fit line.csv --resume model --alpha 3", 2, "--alpha differs"),
         ("fit line.csv --resume model --ignore x", 2, "in the model, \"x\" is numeric"),
-        ("fit line.csv -o ./line.csv", 2, "named like a data file"),
+        ("fit line.csv -o ./line.csv", 2, "would replace another file"),
         ("fit line.csv --predictions line.csv", 2, "would replace another file"),
         ("predict model line.csv --interval 95", 2, "between 0 and 1"),
         ("fit absent.csv", 1, "cannot read absent.csv"),

@@ -4,6 +4,8 @@ mod calls;
 mod columns;
 mod corpus;
 mod faults;
+mod files;
+mod lost_work;
 mod manual;
 mod models;
 mod pipes;
@@ -68,6 +70,19 @@ impl Dir {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ksgd"));
         command.args(call.split_whitespace()).current_dir(&self.0);
         command
+    }
+
+    /// Runs a script in which `ksgd` is the program.
+    fn shell(&self, script: &str) -> std::process::Output {
+        let program = PathBuf::from(env!("CARGO_BIN_EXE_ksgd"));
+        let path =
+            format!("{}:{}", program.parent().unwrap().display(), std::env::var("PATH").unwrap());
+        Command::new("sh")
+            .args(["-c", script])
+            .env("PATH", path)
+            .current_dir(&self.0)
+            .output()
+            .unwrap()
     }
 
     /// Starts the program with pipes for all three streams.

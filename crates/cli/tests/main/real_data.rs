@@ -16,7 +16,7 @@ fn shared(what: &str) -> Option<Dir> {
 fn every_table_has_the_batch_fit() {
     let Some(dir) = shared("the program on real tables") else { return };
     for (file, options, rows, skipped, r2) in [
-        ("ames.csv.gz", "", 2274, 656, 0.938738209),
+        ("ames.csv.gz", "", 2274, 656, 0.939199455),
         ("appliances.csv.gz", "", 19735, 0, 0.164906309),
         ("beijing_pm25.csv.gz", "", 41757, 2067, 0.276035237),
         ("blogfeedback_train.csv.gz", "", 52397, 0, 0.364760323),

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -22,8 +23,8 @@ fn saved_rows(dir: &Dir) -> u64 {
     if dir.path("model").exists() { Regression::load(dir.path("model")).unwrap().rows() } else { 0 }
 }
 
-fn interrupt(child: &Child) {
-    let kill = Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status();
+fn signal(child: &Child, name: &str) {
+    let kill = Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status();
     assert!(kill.unwrap().success());
 }
 
@@ -50,11 +51,70 @@ fn ctrl_c_on_a_silent_pipe_saves_every_whole_row() {
     let mut input = child.stdin.take().unwrap();
     input.write_all((plane(1..=150, 0.1) + "4,1,6").as_bytes()).unwrap();
     wait_until(|| saved_rows(&dir) == 100);
-    interrupt(&child);
+    signal(&child, "INT");
     let output = child.wait_with_output().unwrap();
-    assert_eq!(output.status.code(), Some(130));
+    assert_eq!(output.status.signal(), Some(2));
     assert!(String::from_utf8_lossy(&output.stderr).contains("stopped after 150 rows"));
     assert_eq!(terms(&dir.json("fit rest --resume model")), terms(&dir.json("fit all")));
+}
+
+/// Whether the child has set its handlers, going by the last of them.
+fn catches(child: &Child, signal: u32) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    let mask = status.split_once("SigCgt:").unwrap().1.split_whitespace().next().unwrap();
+    u64::from_str_radix(mask, 16).unwrap() >> (signal - 1) & 1 == 1
+}
+
+#[test]
+fn each_signal_saves_a_compressed_pipe_whose_writer_dies_and_then_ends_the_program() {
+    for (name, number) in [("HUP", 1), ("INT", 2), ("TERM", 15)] {
+        let dir = Dir::with(&[]);
+        let mut child = dir.spawn("fit - -o model --checkpoint-every 100");
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packer.write_all(plane(1..=150, 0.1).as_bytes()).and_then(|()| packer.flush()).unwrap();
+        child.stdin.as_mut().unwrap().write_all(packer.get_ref()).unwrap();
+        wait_until(|| saved_rows(&dir) == 100);
+        // Under nohup, the tests' own children ignore a hangup too.
+        if catches(&child, number) {
+            signal(&child, name);
+            assert_eq!(child.wait().unwrap().signal(), Some(number as i32));
+            assert_eq!(saved_rows(&dir), 150);
+        } else {
+            assert_eq!((name, child.wait().unwrap().code()), ("HUP", Some(1)));
+        }
+    }
+}
+
+#[test]
+fn a_hangup_is_ignored_under_nohup() {
+    let dir = Dir::with(&[("line", LINE)]);
+    let script = "mkfifo pipe; nohup ksgd fit pipe -o model & exec 3>pipe; kill -HUP $!; cat line >&3; exec 3>&-; wait $!";
+    assert!(dir.shell(script).status.success());
+    assert_eq!(saved_rows(&dir), 5);
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_named_pipe() {
+    for (call, rows) in [("fit pipe -o model", 0), ("fit line -o model --predictions pipe", 5)] {
+        let dir = Dir::with(&[("line", LINE)]);
+        assert!(dir.shell("mkfifo pipe").status.success());
+        let mut child = dir.spawn(call);
+        wait_until(|| catches(&child, 15) && saved_rows(&dir) == rows);
+        signal(&child, "TERM");
+        wait_until(|| child.try_wait().unwrap().is_some());
+        assert_eq!(child.wait().unwrap().signal(), Some(15));
+    }
+}
+
+#[test]
+fn a_signal_saves_the_model_while_the_reader_of_predictions_has_stalled() {
+    let dir = Dir::with(&[("data", &plane(1..=100_000, 0.1))]);
+    let mut child = dir.spawn("fit data -o model --predictions - --checkpoint-every 5000");
+    wait_until(|| saved_rows(&dir) >= 10_000);
+    signal(&child, "TERM");
+    wait_until(|| child.try_wait().unwrap().is_some());
+    assert_eq!(child.wait().unwrap().signal(), Some(15));
+    assert_eq!(dir.json("fit data --resume model")["rows"], 100_000);
 }
 
 #[test]
@@ -62,7 +122,7 @@ fn a_fit_killed_in_a_later_file_and_pass_resumes_there() {
     let dir = Dir::with(&[("a", &plane(1..=10, 0.1)), ("b", &plane(11..=40, 0.1))]);
     let fit = "fit a b a --method reduced --passes 40";
     let mut child = dir.spawn(&format!("{fit} -o model --checkpoint-every 7"));
-    let is_later = |model: Regression| !model.metadata("recipe").unwrap().contains("\"pass\":0");
+    let is_later = |model: Regression| !model.metadata("files").unwrap().contains("\"pass\":0");
     wait_until(|| Regression::load(dir.path("model")).is_ok_and(is_later));
     child.kill().unwrap();
     // A fit that has ended has nothing to resume.

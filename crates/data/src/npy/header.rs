@@ -21,6 +21,8 @@ pub(super) struct Field {
     pub offset: usize,
     pub size: usize,
     pub convert: Option<Convert>,
+    /// Reads an integer that a double may not hold.
+    pub whole: Option<fn([u8; 8]) -> i128>,
 }
 
 /// The header and its length in bytes.
@@ -48,7 +50,7 @@ pub(super) fn read_header(feed: &mut Feed, head: &mut Vec<u8>) -> Result<(NpyHea
     if depths.any(|depth| depth > DEEPEST_HEADER) {
         return Err(Error::new("the array's records are nested too deeply"));
     }
-    let header = NpyHeader::from_reader(&head[..length]).map_err(|error| {
+    let header = NpyHeader::from_reader(&in_utf8(&head[..length])[..]).map_err(|error| {
         let reason = error.to_string();
         let reason = reason.lines().next().unwrap_or_default();
         Error::new(format!("the array's header cannot be read: {}", reason.escape_debug()))
@@ -56,13 +58,31 @@ pub(super) fn read_header(feed: &mut Feed, head: &mut Vec<u8>) -> Result<(NpyHea
     Ok((header, length))
 }
 
-/// The number of rows, the names of the columns (if any), and where they are in a row.
-pub(super) fn describe(header: &NpyHeader) -> Result<(u64, Vec<String>, Vec<Field>)> {
+/// The header as version 3 has it. The earlier ones are in Latin-1, which the parser does not read.
+fn in_utf8(header: &[u8]) -> Vec<u8> {
+    let text = match header[6] {
+        1 => &header[10..],
+        2 => &header[12..],
+        _ => return header.to_vec(),
+    };
+    let text = encoding_rs::mem::decode_latin1(text);
+    [b"\x93NUMPY\x03\0", &(text.len() as u32).to_le_bytes()[..], text.as_bytes()].concat()
+}
+
+pub(super) struct Description {
+    pub rows: u64,
+    pub row_bytes: usize,
+    /// None, unless the rows are records.
+    pub names: Vec<String>,
+    pub fields: Vec<Field>,
+}
+
+pub(super) fn describe(header: &NpyHeader) -> Result<Description> {
     if header.uses_pickled_array() {
         return Err(Error::new("the array holds pickled Python objects; save it as numbers"));
     }
     let dtype = header.dtype();
-    let (rows, names, types) = match (&dtype, header.shape()) {
+    let (rows, mut names, types) = match (&dtype, header.shape()) {
         (DType::Record(fields), &[rows]) => {
             let (names, types) = fields.iter().map(|x| (x.name.clone(), &x.dtype)).unzip();
             (rows, names, types)
@@ -79,9 +99,26 @@ pub(super) fn describe(header: &NpyHeader) -> Result<(u64, Vec<String>, Vec<Fiel
     let fields = types.into_iter().scan(0, |end, dtype: &DType| {
         let size = dtype.num_bytes().unwrap_or(usize::MAX).min(LONGEST_LINE + 1);
         *end += size;
-        Some(Field { offset: *end - size, size, convert: converter(dtype) })
+        Some(Field { offset: *end - size, size, convert: converter(dtype), whole: whole(dtype) })
     });
-    Ok((rows, names, fields.collect()))
+    let mut fields: Vec<_> = fields.collect();
+    let row_bytes = fields.last().map_or(0, |field| field.offset + field.size);
+    // The padding of aligned records is listed as fields without a name.
+    let mut is_named = names.iter().map(|name: &String| !name.is_empty());
+    fields.retain(|_| is_named.next().unwrap_or(true));
+    names.retain(|name| !name.is_empty());
+    Ok(Description { rows, row_bytes, names, fields })
+}
+
+fn whole(dtype: &DType) -> Option<fn([u8; 8]) -> i128> {
+    let DType::Plain(plain) = dtype else { return None };
+    Some(match (plain.type_char(), plain.size_field(), plain.endianness() == Endianness::Big) {
+        (TypeChar::Int, 8, false) => |x| i64::from_le_bytes(x).into(),
+        (TypeChar::Int, 8, true) => |x| i64::from_be_bytes(x).into(),
+        (TypeChar::Uint, 8, false) => |x| u64::from_le_bytes(x).into(),
+        (TypeChar::Uint, 8, true) => |x| u64::from_be_bytes(x).into(),
+        _ => return None,
+    })
 }
 
 /// Whether the array holds `f64` as this machine stores it.

@@ -2,6 +2,7 @@
 
 mod header;
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -11,12 +12,13 @@ use std::time::Duration;
 
 use npyz::Order;
 
-use self::header::{Field, describe, is_native, read_header};
+use self::header::{Description, Field, describe, is_native, read_header};
 use crate::feed::{End, Feed};
 use crate::input::Opened;
+use crate::mark::Digest;
 use crate::pipeline::{Cut, piece_rows};
 use crate::positioned::Positioned;
-use crate::{Batch, Columns, Error, Format, Kind, LONGEST_LINE, ReadOptions, Result};
+use crate::{Batch, Columns, Error, Format, Kind, LONGEST_LINE, Notation, ReadOptions, Result};
 
 /// In Fortran order each column of a piece is a read of its own, so wide pieces may be this large.
 const MOST_COLUMN_BYTES: usize = 8 << 20;
@@ -66,9 +68,8 @@ pub(crate) fn open(
 ) -> Result<Opened> {
     let (header, start) = read_header(&mut feed, &mut head)?;
     feed.unread(&head[start..]);
-    let (rows, names, fields) = describe(&header)?;
-    let row_bytes = fields.last().map_or(0, |field| field.offset + field.size);
-    if !(1..=LONGEST_LINE).contains(&row_bytes) {
+    let Description { rows, row_bytes, names, fields } = describe(&header)?;
+    if !(1..=LONGEST_LINE).contains(&row_bytes) || fields.is_empty() {
         return Err(Error::new(format!("rows of {row_bytes} bytes cannot be read")));
     }
     let by_column = header.order() == Order::Fortran && header.shape().len() == 2;
@@ -77,10 +78,12 @@ pub(crate) fn open(
         let reason = "an array in Fortran order must be an uncompressed file, not a stream";
         return Err(Error::new(reason));
     }
-    if let Some(file) = &file
-        && file.remaining()? < rows.saturating_mul(row_bytes as u64)
-    {
-        return Err(cut_short());
+    if let Some(file) = &file {
+        match file.remaining()?.cmp(&rows.saturating_mul(row_bytes as u64)) {
+            Ordering::Less => return Err(cut_short()),
+            Ordering::Greater => return Err(goes_on()),
+            Ordering::Equal => {}
+        }
     }
     let shape = Shape { rows, columns: fields.len(), row_bytes, by_column };
     let stop = Arc::clone(&options.stop);
@@ -93,6 +96,8 @@ pub(crate) fn open(
         columns: Columns::new(names.zip(fields.iter().map(kind))),
         has_names,
         title_lines: 0,
+        notation: Notation::default(),
+        digest: Digest::default(),
         start: Box::new(move |job, _| {
             let pick = |columns: &[usize]| columns.iter().map(|&column| fields[column]).collect();
             let (numbers, texts) = (pick(&job.selection.numbers), pick(&job.selection.texts));
@@ -116,6 +121,12 @@ fn cut_short() -> Error {
     std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into()
 }
 
+fn goes_on() -> Error {
+    Error::new(
+        "more data follows the array, as when several are saved into one file; save each to a file of its own",
+    )
+}
+
 impl Cut for Array {
     type Piece = Rows;
 
@@ -131,6 +142,13 @@ impl Cut for Array {
             None => {}
         }
         self.done += piece.count as u64;
+        if let Some(feed) = self.stream.as_mut().filter(|_| self.done == rows) {
+            let mut rest = Vec::new();
+            feed.fill(&mut rest, 1, Duration::MAX)?;
+            if !rest.is_empty() {
+                return Err(goes_on());
+            }
+        }
         let position = self.stream.as_ref().map_or(self.done * row_bytes as u64, Feed::position);
         Ok((piece.count > 0).then_some(position))
     }
@@ -161,6 +179,12 @@ impl Layout {
         let width = self.numbers.len();
         self.read_numbers(piece, batch.slots(piece.count, width))?;
         for (&field, texts) in self.texts.iter().zip(&mut batch.texts) {
+            if let Some(whole) = field.whole {
+                let (bytes, stride) = self.stored(piece, field)?;
+                let mut values = bytes.chunks(stride).filter_map(<[u8]>::first_chunk);
+                values.try_for_each(|&value| texts.push_whole(Some(whole(value))))?;
+                continue;
+            }
             let mut values = vec![0.0; piece.count];
             self.column(piece, field, &mut values, 1)?;
             values.into_iter().try_for_each(|value| texts.push_number(value))?;
@@ -197,15 +221,19 @@ impl Layout {
         step: usize,
     ) -> Result<()> {
         let Some(convert) = field.convert else { return Ok(()) };
-        match self.file.as_ref().filter(|_| self.shape.by_column) {
-            Some(file) => {
-                let start = field.offset as u64 * self.shape.rows + piece.first * field.size as u64;
-                piece.bytes.resize(piece.count * field.size, 0);
-                file.at(start).read_exact(&mut piece.bytes)?;
-                convert(&piece.bytes, field.size, numbers, step);
-            }
-            None => convert(&piece.bytes[field.offset..], self.shape.row_bytes, numbers, step),
-        }
+        let (bytes, stride) = self.stored(piece, field)?;
+        convert(bytes, stride, numbers, step);
         Ok(())
+    }
+
+    /// The bytes from a piece's first value of one field, and how far apart its values are.
+    fn stored<'a>(&self, piece: &'a mut Rows, field: Field) -> Result<(&'a [u8], usize)> {
+        let Some(file) = self.file.as_ref().filter(|_| self.shape.by_column) else {
+            return Ok((&piece.bytes[field.offset..], self.shape.row_bytes));
+        };
+        let start = field.offset as u64 * self.shape.rows + piece.first * field.size as u64;
+        piece.bytes.resize(piece.count * field.size, 0);
+        file.at(start).read_exact(&mut piece.bytes)?;
+        Ok((&piece.bytes, field.size))
     }
 }

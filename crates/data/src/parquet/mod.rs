@@ -1,30 +1,32 @@
 //! Parquet files, decoded a stretch of rows at a time.
 
+mod arrow;
 mod column;
 mod group;
+mod survey;
 
 use std::fs::File;
 use std::io::{BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parquet::data_type::ByteArray;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::FileMetaData;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
-use parquet::schema::types::ColumnDescriptor;
 
-use self::column::{Cells, Meaning, meaning, read};
+use self::column::{Cells, Meaning};
 use self::group::Group;
-use crate::column::{Tally, check_width};
+use self::survey::Survey;
 use crate::input::Opened;
+use crate::mark::Digest;
+use crate::notation::Na;
+use crate::number::{self, Style};
 use crate::pipeline::Cut;
 use crate::positioned::Positioned;
-use crate::{Batch, Columns, Error, Format, Kind, Place, ReadOptions, Result, Texts, number};
+use crate::{Batch, Error, Format, Place, ReadOptions, Result, Texts};
 
-const SAMPLE_ROWS: usize = 8192;
 /// Enough for the header of most pages.
 const HEADER_BYTES: usize = 256;
 /// So many rows of the batch stay in the first-level cache while each column is written to them.
@@ -74,37 +76,43 @@ impl ChunkReader for Positioned {
     }
 }
 
-pub(crate) fn open(path: Option<&Path>, options: &ReadOptions) -> Result<Opened> {
-    let path = path.ok_or_else(|| {
-        Error::new("Parquet keeps its index at the end, so it must be a file and not a pipe")
-    })?;
-    let file = Positioned::new(File::open(path)?);
-    let size = file.remaining()?;
-    let file = SerializedFileReader::new(file)?;
-    let schema = file.metadata().file_metadata().schema_descr_ptr();
-    check_width(schema.num_columns() as u64)?;
-    let meanings: Vec<_> = schema.columns().iter().map(|column| meaning(column)).collect();
-    let labels = pandas_index(file.metadata().file_metadata()).unwrap_or_default();
-    let describe = |(index, column): (usize, &Arc<ColumnDescriptor>)| {
-        let is_list = column.max_rep_level() > 0;
-        let name = if is_list { column.path().parts()[0].clone() } else { column.path().string() };
-        let is_labels = labels.contains(&name) || name.starts_with("__index_level_");
-        let kind = if is_labels { Kind::RowLabels } else { kind(&file, index, meanings[index])? };
-        Ok((name, kind))
+pub(crate) fn open(
+    path: Option<&Path>,
+    later: &[PathBuf],
+    options: &ReadOptions,
+) -> Result<Opened> {
+    let not_stored = || {
+        Error::new(
+            "Parquet keeps its index at the end, so it must be a file, and not a pipe or compressed as a whole",
+        )
     };
-    let columns: Result<Vec<_>> = schema.columns().iter().enumerate().map(describe).collect();
-    let stop = Arc::clone(&options.stop);
+    let stored = Positioned::new(File::open(path.ok_or_else(not_stored)?)?);
+    if stored.get_bytes(0, 4)? != b"PAR1"[..] {
+        return Err(not_stored());
+    }
+    let (size, file) = (stored.remaining()?, SerializedFileReader::new(stored.clone())?);
+    refuse_joined_files(&stored, &file)?;
+    let Survey { columns, meanings, styles, notation } = Survey::of(&file, later, options)?;
+    let (stop, na) = (Arc::clone(&options.stop), Na::new(options));
     Ok(Opened {
         format: Format::Parquet,
-        columns: Columns::new(columns?),
+        columns,
         has_names: true,
         title_lines: 0,
+        notation,
+        digest: Digest::default(),
         start: Box::new(move |job, columns| {
             let selected = [&job.selection.numbers[..], &job.selection.texts].concat();
+            let schema = file.metadata().file_metadata().schema_descr_ptr();
+            let decoding =
+                |(slot, &index): (usize, &usize)| match slot < job.selection.numbers.len() {
+                    true => (index, meanings[index]),
+                    false => (index, meanings[index].as_text(schema.column(index).physical_type())),
+                };
             let groups = Groups {
                 bytes_per_row: size as f64 / file.metadata().file_metadata().num_rows() as f64,
                 file,
-                selected: selected.iter().map(|&index| (index, meanings[index])).collect(),
+                selected: selected.iter().enumerate().map(decoding).collect(),
                 next: None,
                 groups_begun: 0,
                 rows_done: 0,
@@ -112,43 +120,24 @@ pub(crate) fn open(path: Option<&Path>, options: &ReadOptions) -> Result<Opened>
             };
             job.start(groups, 0, move |stretch: &mut Option<Stretch>, batch| {
                 let Some((group, index)) = stretch.take() else { return Ok(()) };
-                let names = selected.iter().map(|&column| columns[column].name.as_str());
-                fill(batch, names.zip(group.take(index)), group.rows_in(index))
+                let names = selected.iter().map(|&x| (columns[x].name.as_str(), styles[x]));
+                fill(batch, names.zip(group.take(index)), group.rows_in(index), &na)
             })
         }),
     })
 }
 
-/// The columns that were the index of a pandas frame.
-fn pandas_index(metadata: &FileMetaData) -> Option<Vec<String>> {
-    let note = metadata.key_value_metadata()?.iter().find(|note| note.key == "pandas")?;
-    let note: serde_json::Value = serde_json::from_str(note.value.as_ref()?).ok()?;
-    let names = note.get("index_columns")?.as_array()?.iter().filter_map(|name| name.as_str());
-    Some(names.map(String::from).collect())
-}
-
-fn kind(file: &SerializedFileReader<Positioned>, column: usize, meaning: Meaning) -> Result<Kind> {
-    let groups = file.metadata().row_groups();
-    let is_all_null = groups.iter().all(|group| {
-        let nulls = group.column(column).statistics().and_then(|known| known.null_count_opt());
-        nulls == u64::try_from(group.num_rows()).ok()
-    });
-    Ok(match meaning {
-        Meaning::Other => Kind::Unreadable,
-        _ if is_all_null => Kind::Empty,
-        Meaning::Time => Kind::Date,
-        Meaning::Text => {
-            let rows = usize::try_from(groups[0].num_rows()).unwrap_or(0).min(SAMPLE_ROWS);
-            let cells =
-                read(&mut file.get_row_group(0)?.get_column_reader(column)?, meaning, rows)?;
-            let mut tally = Tally::default();
-            if let Cells::Texts(texts) = &cells {
-                texts.iter().for_each(|text| tally.add(text.data().trim_ascii().into()));
-            }
-            tally.kind(groups.len() == 1 && rows < SAMPLE_ROWS)
-        }
-        _ => Kind::Number,
-    })
+/// Of files that `cat` has joined, the last one's index would be used on the first one's pages.
+fn refuse_joined_files(stored: &Positioned, file: &SerializedFileReader<Positioned>) -> Result<()> {
+    const SEARCHED: u64 = 1 << 20;
+    let chunks = file.metadata().row_groups().iter().flat_map(|group| group.columns());
+    let end = chunks.map(|chunk| chunk.byte_range()).map(|(start, length)| start + length).max();
+    let mut after = Vec::new();
+    stored.at(end.unwrap_or(0)).take(SEARCHED).read_to_end(&mut after)?;
+    match memchr::memmem::find(&after, b"\0PAR1PAR1") {
+        Some(_) => Err(Error::new("several Parquet files have been joined; give each by itself")),
+        None => Ok(()),
+    }
 }
 
 impl Cut for Groups {
@@ -180,15 +169,16 @@ impl Cut for Groups {
 /// Fills a batch from the named columns: first those that are read as numbers, then the texts.
 fn fill<'a>(
     batch: &mut Batch,
-    columns: impl ExactSizeIterator<Item = (&'a str, Result<Cells>)>,
+    columns: impl ExactSizeIterator<Item = ((&'a str, Style), Result<Cells>)>,
     rows: usize,
+    na: &Na,
 ) -> Result<()> {
     let width = columns.len() - batch.texts.len();
     let mut numbers = Vec::with_capacity(width);
-    for (slot, (name, cells)) in columns.enumerate() {
+    for (slot, ((name, style), cells)) in columns.enumerate() {
         let outcome = cells.and_then(|cells| match slot.checked_sub(width) {
             Some(text) => add_texts(cells, &mut batch.texts[text]),
-            None => as_numbers(cells).map(|column| numbers.push(column)),
+            None => as_numbers(cells, style, na).map(|column| numbers.push(column)),
         });
         outcome.map_err(|error| error.in_column(name))?;
     }
@@ -203,16 +193,18 @@ fn fill<'a>(
     Ok(())
 }
 
-fn as_numbers(cells: Cells) -> Result<Vec<f64>> {
+fn as_numbers(cells: Cells, style: Style, na: &Na) -> Result<Vec<f64>> {
     match cells {
         Cells::Numbers(values) => Ok(values),
-        Cells::Texts(cells) => each_text(&cells, |cell| number::read(cell, None)).collect(),
+        Cells::Texts(cells) => each_text(&cells, |cell| number::read(cell, style, na)).collect(),
+        Cells::Wholes(_) => unreachable!("only text is decoded to its digits"),
     }
 }
 
 fn add_texts(cells: Cells, texts: &mut Texts) -> Result<()> {
     match cells {
         Cells::Numbers(values) => values.into_iter().try_for_each(|value| texts.push_number(value)),
+        Cells::Wholes(values) => values.into_iter().try_for_each(|value| texts.push_whole(value)),
         Cells::Texts(cells) => each_text(&cells, |cell| texts.push(cell)).collect(),
     }
 }

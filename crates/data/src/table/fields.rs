@@ -14,11 +14,23 @@ use crate::{Error, MOST_COLUMNS, Result};
 /// As a delimiter, this stands for any run of spaces and tabs.
 pub(super) const SPACES: u8 = b' ';
 
+pub(super) const OPEN_QUOTE: &str =
+    "a quote is opened and not closed at the end of a field; if it is only text, give --no-quotes";
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// What separates and encloses fields.
+#[derive(Clone, Copy)]
+pub(super) struct Syntax {
+    pub delimiter: u8,
+    pub has_quotes: bool,
+}
+
 /// A position in a text that ends with a line end.
 #[derive(Clone)]
 pub(super) struct Fields<'a> {
     pub text: &'a [u8],
     delimiter: u8,
+    has_quotes: bool,
     separators: Separators<'a>,
     /// Where the next field starts, and on which line (from 1).
     pub start: usize,
@@ -26,10 +38,10 @@ pub(super) struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
-    pub fn new(text: &'a [u8], delimiter: u8) -> Self {
+    pub fn new(text: &'a [u8], Syntax { delimiter, has_quotes }: Syntax) -> Self {
         let other = if delimiter == SPACES { b'\t' } else { delimiter };
         let separators = Separators::new(text, [delimiter, other, other]);
-        Self { text, delimiter, separators, start: 0, line: 1 }
+        Self { text, delimiter, has_quotes, separators, start: 0, line: 1 }
     }
 
     pub fn seek(&mut self, start: usize, line: u32) {
@@ -40,6 +52,12 @@ impl<'a> Fields<'a> {
     /// Moves to the first field of the next row, and says whether there is one.
     #[inline(always)]
     pub fn begin_row(&mut self) -> bool {
+        // Each of several joined files may start with one.
+        if self.text.get(self.start) == Some(&0xef)
+            && self.text[self.start..].starts_with(BYTE_ORDER_MARK)
+        {
+            self.start += BYTE_ORDER_MARK.len();
+        }
         while self.delimiter == SPACES && self.text.get(self.start).is_some_and(|&x| is_blank(x)) {
             self.start = self.separators.next() + 1;
         }
@@ -94,6 +112,7 @@ impl<'a> Fields<'a> {
     #[inline(always)]
     fn simple_cell(&self, span: &Range<usize>) -> Option<&'a [u8]> {
         match self.text[span.clone()].trim_ascii() {
+            cell @ [b'"', ..] if !self.has_quotes => Some(cell),
             [b'"', inside @ .., b'"'] if inside.iter().all(|&byte| byte != b'"') => {
                 Some(inside.trim_ascii())
             }
@@ -104,8 +123,7 @@ impl<'a> Fields<'a> {
 
     fn quoted_cell(&mut self, span: &mut Range<usize>) -> Result<Cow<'a, [u8]>> {
         let open = span.end - self.text[span.clone()].trim_ascii_start().len();
-        let close = closing_quote(self.text, open)
-            .ok_or_else(|| Error::new("a quote is opened and never closed"))?;
+        let close = closing_quote(self.text, open).ok_or_else(|| Error::new(OPEN_QUOTE))?;
         let inside = &self.text[open + 1..close];
         let mut lines = 0;
         if close > span.end {
@@ -115,7 +133,7 @@ impl<'a> Fields<'a> {
         }
         if !self.text[close + 1..span.end].trim_ascii().is_empty() {
             if lines > 0 {
-                return Err(Error::new("a quote is opened and not closed at the end of a field"));
+                return Err(Error::new(OPEN_QUOTE));
             }
             return Ok(Cow::Borrowed(self.text[span.clone()].trim_ascii()));
         }
@@ -203,7 +221,7 @@ fn unescaped(inside: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// The length of the whole rows at the start of `text`, which a line end inside quotes does not end.
-pub(super) fn whole_rows(text: &[u8], delimiter: u8) -> usize {
+pub(super) fn whole_rows(text: &[u8], Syntax { delimiter, has_quotes }: Syntax) -> usize {
     let is_separator =
         |byte| byte == delimiter || is_line_end(byte) || (delimiter == SPACES && byte == b'\t');
     let opens_field = |quote: usize| {
@@ -212,7 +230,7 @@ pub(super) fn whole_rows(text: &[u8], delimiter: u8) -> usize {
             .find(|&byte| is_separator(byte) || !byte.is_ascii_whitespace())
             .is_none_or(is_separator)
     };
-    if memchr::memchr(b'"', text).is_none() {
+    if !has_quotes || memchr::memchr(b'"', text).is_none() {
         return whole_lines(text);
     }
     let mut marks = Separators::new(text, [b'"'; 3]);

@@ -8,10 +8,11 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
-use super::fields::{Fields, SPACES};
-use crate::number::{is_missing, looks_numeric, whole};
+use super::fields::{Fields, SPACES, Syntax};
+use crate::notation::Na;
+use crate::number::{looks_numeric, whole};
 use crate::scan::next_line;
-use crate::{ReadOptions, Result};
+use crate::{Error, Place, ReadOptions, Result};
 
 /// In order of preference.
 const DELIMITERS: [u8; 5] = [b'\t', b';', b'|', b',', SPACES];
@@ -24,9 +25,11 @@ const JUDGED_CELLS: usize = 2048;
 const LONGEST_NAME: usize = 1024;
 
 pub(super) struct Layout {
-    pub delimiter: u8,
+    pub syntax: Syntax,
     /// Where the header starts, and which of its fields are names.
     header: Option<(usize, Range<usize>)>,
+    /// The line of a first row that could as well be a header.
+    doubtful_line: Option<u32>,
     /// How many fields most rows have.
     pub width: usize,
     /// Where the first row starts, and how many lines come before it.
@@ -61,12 +64,22 @@ impl Layout {
     /// The names in the header of the sample that this layout was found in.
     pub fn header<'a>(&self, sample: &'a [u8]) -> Result<Option<Vec<Cow<'a, [u8]>>>> {
         let Some((start, names)) = &self.header else { return Ok(None) };
-        let mut fields = Fields::new(&sample[*start..], self.delimiter);
+        let mut fields = Fields::new(&sample[*start..], self.syntax);
         fields.begin_row();
         let mut cells = fields.rest_of_row()?;
         cells.truncate(names.end);
         cells.drain(..names.start);
         Ok(Some(cells))
+    }
+
+    /// The cells of each row of the header.
+    pub fn header_rows<'a>(&self, sample: &'a [u8]) -> Result<Vec<Vec<Cow<'a, [u8]>>>> {
+        let start = self.header.as_ref().map_or(self.start, |(start, _)| *start);
+        let (mut fields, mut rows) = (Fields::new(&sample[start..self.start], self.syntax), vec![]);
+        while fields.begin_row() {
+            rows.push(fields.rest_of_row()?);
+        }
+        Ok(rows)
     }
 }
 
@@ -91,19 +104,26 @@ pub(super) fn find(sample: &[u8], options: &ReadOptions) -> Result<Layout> {
     let names: HashSet<_> = options.names.iter().map(|name| name.to_lowercase()).collect();
     let mut best: Option<Layout> = None;
     for delimiter in delimiters {
-        let layout = with_delimiter(&records(text, delimiter)?, delimiter, &names, options);
+        let syntax = Syntax { delimiter, has_quotes: options.quotes != Some(false) };
+        let layout =
+            with_syntax(&records(text, syntax, &Na::new(options))?, syntax, &names, options);
         if best.as_ref().is_none_or(|best| layout.score > best.score) {
             best = Some(layout);
         }
     }
     let best = best.expect("a comma is always tried");
+    if let Some(line) = best.doubtful_line {
+        let reason = "the row counts from 0, as the header that pandas writes for columns without \
+                      names does; give --header or --no-header";
+        return Err(Error::new(reason).at(Place::Line((skipped + line).into())));
+    }
     let header = best.header.map(|(within, names)| (start + within, names));
     let (start, earlier_lines) = (start + best.start, skipped + best.earlier_lines);
     Ok(Layout { header, start, earlier_lines, ..best })
 }
 
-fn records(text: &[u8], delimiter: u8) -> Result<Vec<Record<'_>>> {
-    let mut fields = Fields::new(text, delimiter);
+fn records<'a>(text: &'a [u8], syntax: Syntax, na: &Na) -> Result<Vec<Record<'a>>> {
+    let mut fields = Fields::new(text, syntax);
     let (mut records, mut follows_blank) = (Vec::new(), false);
     while records.len() < MOST_RECORDS
         && (records.len() < FEWEST_RECORDS || fields.start < ENOUGH_BYTES)
@@ -123,7 +143,9 @@ fn records(text: &[u8], delimiter: u8) -> Result<Vec<Record<'_>>> {
             continue;
         }
         let look = |cell: &Cow<'_, [u8]>| match cell {
-            _ if is_missing(cell) => Look::Missing,
+            // A mark that the user names stands for a number, and speaks against a header as one does.
+            _ if !cell.is_empty() && na.names(cell) => Look::Number,
+            _ if na.is_missing(cell) => Look::Missing,
             _ if looks_numeric(cell) => Look::Number,
             _ => Look::Word,
         };
@@ -134,32 +156,36 @@ fn records(text: &[u8], delimiter: u8) -> Result<Vec<Record<'_>>> {
     Ok(records)
 }
 
-fn with_delimiter(
+fn with_syntax(
     records: &[Record<'_>],
-    delimiter: u8,
+    syntax: Syntax,
     names: &HashSet<String>,
     options: &ReadOptions,
 ) -> Layout {
     let width = usual_width(records);
     let table = Table { records, width, numeric: numeric_columns(records, width), names };
     let first_clean = records.iter().position(|x| table.is_clean_row(x)).unwrap_or(records.len());
-    let header = match (options.header, options.skip) {
+    let header = match (options.header.or(options.header_rows.map(|_| true)), options.skip) {
         (Some(false), _) => None,
         (Some(true), Some(_)) => (!records.is_empty()).then_some(0),
         (Some(true), None) => table.header(first_clean).or(table.first_of_full_width()),
         (None, Some(_)) => table.header(first_clean).map(|_| 0),
         (None, None) => table.header(first_clean),
     };
+    let header_rows = options.header_rows.unwrap_or(1).max(1);
+    let header = match header_rows {
+        1 => header,
+        rows => header.map(|found| found.min(first_clean.saturating_sub(rows))),
+    };
+    let is_doubtful =
+        header.is_none() && options.header.is_none() && table.may_be_positions(first_clean);
     let first = header.unwrap_or_else(|| match options.skip {
         Some(_) => 0,
         None => records[..first_clean].iter().take_while(|x| table.is_title(x)).count(),
     });
-    let rows = &records[first + usize::from(header.is_some())..];
-    let (start, earlier_lines) = match header {
-        Some(header) => records[header].end,
-        None if first == 0 => (0, 0),
-        None => records[first - 1].end,
-    };
+    let first_row = header.map_or(first, |x| x.saturating_add(header_rows).min(records.len()));
+    let rows = &records[first_row..];
+    let (start, earlier_lines) = first_row.checked_sub(1).map_or((0, 0), |last| records[last].end);
     let is_expected = header.is_some_and(|header| table.merit(&records[header]).0 > 0);
     let header = header.map(|header| (records[header].start.0, table.names_in(&records[header])));
     let fitting = || rows.iter().filter(|row| row.width == width);
@@ -178,8 +204,9 @@ fn with_delimiter(
         (false, _) => 0.0,
     };
     Layout {
-        delimiter,
+        syntax,
         header,
+        doubtful_line: is_doubtful.then(|| records[first_clean].start.1 + 1),
         width,
         start,
         earlier_lines,
@@ -193,7 +220,9 @@ fn with_delimiter(
 fn usual_width(records: &[Record<'_>]) -> usize {
     let mut votes = HashMap::<usize, f64>::default();
     for record in records {
-        let weight = 0.001 * record.width.min(3) as f64 + record.share_of_numbers().powi(3);
+        // A stray quote may have joined these lines.
+        let share = if record.end.1 > record.start.1 + 1 { 0.0 } else { record.share_of_numbers() };
+        let weight = 0.001 * record.width.min(3) as f64 + share.powi(3);
         *votes.entry(record.width).or_default() += weight;
     }
     let best = votes.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)));
@@ -224,6 +253,14 @@ impl Record<'_> {
 
     fn is_remark(&self) -> bool {
         self.cells[0].starts_with(b"#") || self.is_padded_title()
+    }
+
+    /// How many empty cells come first, if the others are 0, 1, 2 and so on.
+    fn positions_after(&self) -> Option<usize> {
+        let empty = self.cells.iter().position(|cell| !cell.is_empty())?;
+        let mut names =
+            self.cells[empty..].iter().take(JUDGED_CELLS.saturating_sub(empty)).enumerate();
+        names.all(|(index, name)| **name == *index.to_string().as_bytes()).then_some(empty)
     }
 
     /// The first value, if the numbers are three or more integers that count up by one.
@@ -334,12 +371,33 @@ impl<'a> Table<'_, 'a> {
 
     /// Whether a row is years, or the 0, 1, 2, ... that pandas writes for columns without names.
     fn has_numbers_for_names(&self, index: usize) -> bool {
-        let [record, next, ..] = &self.records[index..] else { return false };
+        let [record, rest @ ..] = &self.records[index..] else { return false };
+        let has_labels = |count: usize| {
+            let is_labelled =
+                |row: &Record<'_>| row.cells.iter().take(count).all(|x| !x.is_empty());
+            count > 0 && !rest.is_empty() && rest.iter().all(is_labelled)
+        };
+        if record.positions_after().is_some_and(|x| has_labels(x) || self.names.contains("0")) {
+            return true;
+        }
+        let Some(next) = rest.first() else { return false };
         let has_fractions = || next.cells.iter().any(|cell| cell.contains(&b'.'));
         next.counts_from().is_none()
             && match record.counts_from() {
                 Some(0) => self.width > 4 || has_fractions(),
                 first => first.is_some_and(|year| (1900..2100).contains(&year)),
             }
+    }
+
+    /// Whether a row could be such a header and could be data. Much data starts with `0,1`, so
+    /// that is in doubt only above a column in which every other row has a fraction.
+    fn may_be_positions(&self, index: usize) -> bool {
+        let [record, rest @ ..] = &self.records[index..] else { return false };
+        let has_fractions = |column: usize| {
+            rest.iter().all(|row| row.cells.get(column).is_some_and(|cell| cell.contains(&b'.')))
+        };
+        record.positions_after() == Some(0)
+            && !rest.is_empty()
+            && (self.width > 2 || (rest.len() > 2 && (0..self.width).any(has_fractions)))
     }
 }

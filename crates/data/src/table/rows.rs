@@ -1,10 +1,13 @@
 //! Parses the rows of a table into a batch.
 
-use super::fields::{Fields, SPACES};
+use std::borrow::Cow;
+
+use super::fields::{Fields, SPACES, Syntax};
 use crate::lines::Text;
-use crate::number::{self, plain};
+use crate::notation::Na;
+use crate::number::{self, Style, plain};
 use crate::scan::next_line;
-use crate::{Batch, Columns, Decimal, Error, Fault, Place, Result, Selection};
+use crate::{Batch, Columns, Error, Fault, Kind, Place, Result, Selection};
 
 /// Where a column's cells go.
 #[derive(Clone, Copy)]
@@ -13,6 +16,7 @@ enum Use {
     Number {
         slot: u32,
         run: u32,
+        mark: u8,
     },
     Text(u32),
     Skip,
@@ -20,10 +24,15 @@ enum Use {
 
 /// How a table is written.
 pub(super) struct Dialect {
-    pub delimiter: u8,
-    pub decimal: Option<Decimal>,
-    /// The header's cells, each on a line, to know it where joined files repeat it.
-    pub header: Option<Vec<u8>>,
+    pub syntax: Syntax,
+    /// Whether the user has said that quotes enclose fields.
+    pub trusts_quotes: bool,
+    pub styles: Vec<Style>,
+    pub na: Na,
+    /// The header's rows, as [`joined`] gives them, to know them where joined files repeat them.
+    pub header: Vec<Vec<u8>>,
+    /// Whether the first rows all have one field more than the header.
+    pub lacks_a_name: bool,
     pub may_have_totals: bool,
     pub every_row: bool,
 }
@@ -40,33 +49,46 @@ impl Parser {
         let mut uses = vec![Use::Skip; columns.len()];
         let mut run = 0;
         for (slot, &column) in selection.numbers.iter().enumerate().rev() {
-            let goes_on = selection.numbers.get(slot + 1) == Some(&(column + 1));
-            let has_delimiter = column + 1 < columns.len() && dialect.delimiter != SPACES;
+            let mark = dialect.styles[column].mark();
+            let goes_on = selection.numbers.get(slot + 1) == Some(&(column + 1))
+                && dialect.styles[column + 1].mark() == mark;
+            let has_delimiter = column + 1 < columns.len() && dialect.syntax.delimiter != SPACES;
             run = u32::from(has_delimiter) * (1 + if goes_on { run } else { 0 });
-            uses[column] = Use::Number { slot: slot as u32, run };
+            uses[column] = Use::Number { slot: slot as u32, run, mark };
         }
         (0..).zip(&selection.texts).for_each(|(slot, &column)| uses[column] = Use::Text(slot));
         Self { dialect, columns, uses, width: selection.numbers.len() }
     }
 
     pub fn parse(&self, text: &Text, batch: &mut Batch) -> Result<()> {
-        let Dialect { delimiter, may_have_totals, every_row, .. } = self.dialect;
-        let totals = super::totals_row(&text.bytes, delimiter);
+        let Dialect { syntax, may_have_totals, every_row, .. } = self.dialect;
+        let totals = super::totals_row(&text.bytes, syntax);
         let totals = totals.filter(|_| text.is_last && may_have_totals);
         let end = match text.bytes.iter().rposition(|byte| !b"\r\n ".contains(byte)) {
             // Blank lines at the very end are no rows, even in a table of one column.
             last if text.is_last => last.map_or(0, |last| next_line(&text.bytes, last)),
             _ => text.bytes.len(),
         };
-        let mut fields = Fields::new(&text.bytes[..totals.unwrap_or(end)], delimiter);
+        let mut fields = Fields::new(&text.bytes[..totals.unwrap_or(end)], syntax);
         while fields.begin_row() {
             let (start, line) = (fields.start, fields.line);
-            if may_be_blank(&fields.text[start..], delimiter)
+            if may_be_blank(&fields.text[start..], syntax.delimiter)
                 && self.skip_blank(&mut fields, batch)?
             {
                 continue;
             }
             match self.row(&mut fields, batch) {
+                Ok(_)
+                    if fields.line > line + 1
+                        && self.swallows_rows(&fields.text[start..fields.start]) =>
+                {
+                    let error = Error::new(format!(
+                        "a quoted field runs over {} lines that look like rows; give --no-quotes if \
+                         the quotes are only text, or else --quotes",
+                        fields.line - line
+                    ));
+                    return Err(error.at(Place::Line(line.into())));
+                }
                 Ok(is_complete) => batch.end_line(line, is_complete),
                 Err(error) => {
                     batch.drop_open_row(self.width);
@@ -86,7 +108,7 @@ impl Parser {
     /// Adds a row's cells, and says whether all its numbers are there.
     #[inline(always)]
     fn row(&self, fields: &mut Fields<'_>, batch: &mut Batch) -> Result<bool> {
-        let (text, mark) = (fields.text, self.dialect.decimal.map_or(b'.', Decimal::mark));
+        let text = fields.text;
         batch.slots(1, self.width);
         let numbers = &mut batch.numbers[batch.rows * self.width..];
         let (mut is_complete, mut has_ended) = (true, false);
@@ -95,17 +117,18 @@ impl Parser {
             if has_ended {
                 return Err(wrong_width(column, self.uses.len()));
             }
-            if let Use::Number { slot, run: run @ 2.. } = self.uses[column] {
+            if let Use::Number { slot, run: run @ 2.., mark } = self.uses[column] {
                 column += fields.plain_numbers(&mut numbers[slot as usize..][..run as usize], mark);
             }
             let mut span = fields.span();
             let locate = |error: Error| error.in_column(&self.columns[column].name);
             match self.uses[column] {
-                Use::Number { slot, .. } => {
+                Use::Number { slot, mark, .. } => {
                     numbers[slot as usize] = match plain(text, span.clone(), mark) {
                         Some(value) => value,
                         None => {
-                            let read = |cell: &[u8]| number::read(cell, self.dialect.decimal);
+                            let Dialect { styles, na, .. } = &self.dialect;
+                            let read = |cell: &[u8]| number::read(cell, styles[column], na);
                             let value = fields.with_cell(&mut span, read).map_err(locate)?;
                             is_complete &= !value.is_nan();
                             value
@@ -128,6 +151,32 @@ impl Parser {
             has_ended = is_last;
         }
         Ok(is_complete)
+    }
+
+    /// Whether most lines of a row that has several would be rows themselves, were there no quotes.
+    #[cold]
+    fn swallows_rows(&self, row: &[u8]) -> bool {
+        let Dialect { syntax, trusts_quotes, ref na, .. } = self.dialect;
+        let delimiters = || memchr::memchr_iter(syntax.delimiter, row).count();
+        if trusts_quotes || self.uses.len() < 2 || delimiters() < 2 * (self.uses.len() - 1) {
+            return false;
+        }
+        let is_row = |cells: &[Cow<'_, [u8]>]| {
+            let columns = cells.iter().zip(self.columns.iter());
+            let numeric = columns.filter(|(_, x)| x.kind == Kind::Number).map(|(cell, _)| cell);
+            let mut given = numeric.clone().filter(|cell| !na.is_missing(cell)).peekable();
+            cells.get(self.uses.len()..).is_some_and(|rest| rest.iter().all(|x| x.is_empty()))
+                && (given.peek().is_some() || numeric.count() == 0)
+                && given.all(|cell| number::looks_numeric(cell))
+        };
+        let mut fields = Fields::new(row, Syntax { has_quotes: false, ..syntax });
+        let (mut lines, mut rows) = (0, 0);
+        while fields.begin_row() {
+            let Ok(cells) = fields.rest_of_row() else { return false };
+            lines += usize::from(cells.iter().any(|cell| !cell.is_empty()));
+            rows += usize::from(is_row(&cells));
+        }
+        rows >= 2 && 2 * rows > lines
     }
 
     /// Moves past the row if it has nothing in it.
@@ -163,7 +212,7 @@ impl Parser {
         let (start, line) = (fields.start, fields.line);
         let Ok(mut cells) = fields.rest_of_row() else { return Err(error) };
         while cells.len() > self.uses.len() && cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        if self.dialect.header.as_ref().is_some_and(|header| *header == cells.join(&b'\n')) {
+        if self.dialect.header.contains(&joined(&cells)) {
             return Ok(());
         }
         let is_remark = matches!(fields.text[start..], [b'#', b' ', ..] | [b'`', b'`', b'`', ..]);
@@ -172,14 +221,34 @@ impl Parser {
             return Ok(());
         }
         if cells.len() != self.uses.len() {
-            return Err(wrong_width(cells.len(), self.uses.len()));
+            let mut error = wrong_width(cells.len(), self.uses.len());
+            if fields.line > line + 1 {
+                error.reason += "; if its quotes are only text, give --no-quotes";
+            } else if self.dialect.lacks_a_name {
+                error.reason +=
+                    "; if each row starts with a label, as R writes it, give --row-labels";
+            }
+            return Err(error);
         }
-        if self.width > 1 && !cells.iter().any(|cell| number::looks_numeric(cell)) {
-            let reason = error.reason + ", nor is any in its row; is that a row of units or names?";
+        let is_word =
+            |cell: &[u8]| !number::looks_numeric(cell) && !self.dialect.na.is_missing(cell);
+        let words = cells.iter().filter(|cell| is_word(cell)).count();
+        if error.fault == Fault::NotANumber
+            && (self.width > 1 || words > 1)
+            && !cells.iter().any(|cell| number::looks_numeric(cell))
+        {
+            let reason = error.reason
+                + ", nor is any in its row; for a row of units or names below the header give \
+                   --header-rows 2, and for a mark of missing values --na";
             return Err(Error { reason, fault: Fault::Other, ..error });
         }
         Err(error)
     }
+}
+
+/// A row's cells, each on a line, less the empty ones at its end.
+pub(super) fn joined(cells: &[Cow<'_, [u8]>]) -> Vec<u8> {
+    cells.join(&b'\n').trim_ascii_end().to_vec()
 }
 
 #[inline(always)]

@@ -61,6 +61,42 @@ fn records_have_names() {
 }
 
 #[test]
+fn records_may_have_padding_and_latin_1_names() {
+    let data = [&[7_u8, 0, 0, 0][..], &2.5_f32.to_le_bytes(), &[9, 0]].concat();
+    let descr = "[('gr?n', '|u1'), ('', '|V3'), ('x', '<f4'), ('y', '|u1'), ('', '|V1')]";
+    let mut array = npy(descr, "False", "1,", &data);
+    *array.iter_mut().skip(10).find(|byte| **byte == b'?').unwrap() = 0xfc;
+    let read = read(array).unwrap();
+    assert_eq!(read.names, ["grün", "x", "y"]);
+    assert_eq!(read.numbers, complete(&[[7.0, 2.5, 9.0]]));
+}
+
+#[test]
+fn a_second_array_in_a_file_is_refused() {
+    let (two, file) = (
+        npy("'<f8'", "False", "1, 2", &[0; 16]).repeat(2),
+        tempfile::NamedTempFile::new().unwrap(),
+    );
+    std::fs::write(&file, &two).unwrap();
+    let stored = Input::open(file.path(), &ReadOptions::default()).and_then(read_all).unwrap_err();
+    assert!(stored.reason.contains("several are saved into one file"));
+    assert!(refusal(two).contains("several are saved into one file"));
+}
+
+#[test]
+fn numbers_of_an_array_are_the_levels_that_a_table_has() {
+    let row = |id: u64| [&id.to_le_bytes()[..], &0.1_f32.to_le_bytes()].concat();
+    let array = npy(
+        "[('id', '<u8'), ('x', '<f4')]",
+        "False",
+        "2,",
+        &[row(u64::MAX), row(u64::MAX - 1)].concat(),
+    );
+    let texts = read_as_file(&array, &Selection { numbers: vec![], texts: vec![0, 1] }).texts;
+    assert_eq!(texts, [["18446744073709551615", "0.1"], ["18446744073709551614", "0.1"]]);
+}
+
+#[test]
 fn arrays_that_are_no_table_are_refused_with_the_reason() {
     let nested = format!("{}{}", "[".repeat(40), "]".repeat(40));
     for (descr, shape, reason) in [

@@ -1,8 +1,11 @@
 //! The tests of the readers, as one binary.
 
 mod binary;
+mod folders;
 mod fuzz;
+mod marks;
 mod numbers;
+mod people;
 mod sparse;
 mod streams;
 mod tables;

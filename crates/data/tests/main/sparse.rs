@@ -1,4 +1,6 @@
-use crate::{complete, read, refusal};
+use ksgd_data::{ReadOptions, Selection};
+
+use crate::{complete, open, read, read_selection, refusal};
 
 #[test]
 fn comments_qids_and_blank_lines_are_passed_over() {
@@ -19,7 +21,19 @@ fn unsorted_repeated_and_huge_ids_mean_what_they_say() {
 #[test]
 fn a_row_without_a_target_has_a_missing_one() {
     assert_eq!(read("1 1:2\n 1:3\nNA 1:4\n").unwrap().numbers, [[Some(1.0)], [None], [None]]);
-    assert_eq!(read("1:2 5:1\n1:3\n").unwrap().entries[1], [(1, 3.0)]);
+    assert_eq!(read(" 1:2 5:1\n 1:3\n").unwrap().entries[1], [(1, 3.0)]);
+    let input = open("1:2 5:1\n1:3\n", &ReadOptions::default()).unwrap();
+    assert_eq!(read_selection(input, &Selection::default()).unwrap().entries[1], [(1, 3.0)]);
+}
+
+#[test]
+fn a_label_with_a_weight_is_refused_by_name() {
+    assert!(refusal("1:0.5 3:1\n0:2 3:2\n").contains("line 1: \"1:0.5\" stands where the target"));
+    for line in ["3:0.5 1:1\n", "-1:2 1:1\n", "2.5:2 7:1\n"] {
+        let input = open(line, &ReadOptions::default()).unwrap();
+        let error = read_selection(input, &Selection::default()).unwrap_err();
+        assert!(error.reason.contains("XGBoost's label:weight"), "{error}");
+    }
 }
 
 #[test]

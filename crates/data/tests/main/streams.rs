@@ -25,7 +25,10 @@ fn compressed_files_read_like_plain_ones_and_are_refused_if_cut() {
     let table = long_table(5000);
     let (first, second) = table.as_bytes().split_at(1001);
     let zstd = |bytes| zstd::encode_all(bytes, 1).unwrap();
-    for packed in [[gzip(first), gzip(second)].concat(), [zstd(first), zstd(second)].concat()] {
+    let pzstd = [b"P*M\x18\x04\0\0\0size".into(), zstd(table.as_bytes())].concat();
+    for packed in
+        [[gzip(first), gzip(second)].concat(), [zstd(first), zstd(second)].concat(), pzstd]
+    {
         assert_eq!(read(&packed), read(&table));
         assert_eq!(refusal(&packed[..packed.len() - 9]), "data: the file is cut short");
     }
@@ -77,6 +80,19 @@ fn a_stopped_pipe_keeps_its_whole_rows_and_drops_a_part_of_one() {
 }
 
 #[test]
+fn a_stopped_pipe_that_is_compressed_keeps_its_rows_when_its_writer_dies() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    let mut packer = GzEncoder::new(writer, flate2::Compression::fast());
+    packer.write_all(b"a,b\n1,2\n3,4\n").and_then(|()| packer.flush()).unwrap();
+    let options = ReadOptions { live: true, ..ReadOptions::default() };
+    let mut batches = Input::from_reader("pipe", reader, &options).unwrap().read(&both()).unwrap();
+    assert_eq!(batches.next_batch().unwrap().unwrap().rows(), 2);
+    options.stop.store(true, Ordering::Relaxed);
+    drop(std::mem::replace(packer.get_mut(), std::io::pipe().unwrap().1));
+    assert!(batches.next_batch().unwrap().is_none());
+}
+
+#[test]
 fn the_rows_before_a_bad_one_are_handed_over() {
     let input = crate::open("a,b\n1,2\n3,x\n5,6\n", &ReadOptions::default()).unwrap();
     let mut batches = input.read(&both()).unwrap();
@@ -103,6 +119,10 @@ fn too_many_columns_are_refused() {
 fn files_of_other_kinds_are_named() {
     assert!(refusal(b"PK\x03\x04rest").contains(".xlsx"));
     assert!(refusal(b"BZh91AY&SY").contains("bzcat"));
+    assert!(refusal(b"BZh11AY&SY").contains("bzcat"));
+    assert!(refusal(b"\x04\x22\x4d\x18\x64").contains("lz4cat"));
+    assert!(refusal([&[b'a'; 257][..], b"ustar\0"].concat()).contains("tar archive"));
+    assert!(refusal((0..=250).rev().collect::<Vec<u8>>()).contains("not text"));
     assert!(refusal([0; 100]).contains("not text"));
     assert!(read("").unwrap().names.is_empty());
 }

@@ -123,11 +123,6 @@ fn a_row_of_another_width_is_reported_wherever_it_is() {
 }
 
 #[test]
-fn a_row_of_units_is_named_as_the_cause() {
-    assert!(refusal("a,b\nkg,m\n1,2\n3,4\n").ends_with("is that a row of units or names?"));
-}
-
-#[test]
 fn a_stray_quote_swallows_no_rows() {
     assert!(refusal("a,b\n\"x,1\ny,2\nz,3\n").contains("line 2"));
     assert!(refusal("a,b\nw,0\n\"x,1\ny,2\n\"z,3\n").contains("line 3"));

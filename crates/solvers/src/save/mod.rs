@@ -11,6 +11,7 @@ use std::path::Path;
 #[allow(unused_imports)]
 pub(crate) use self::document::Number;
 pub(crate) use self::document::{Document, Reader, Writer};
+pub use self::file::OutputFile;
 use crate::{Error, Result};
 
 /// Saving and resuming, for [`Regression`](crate::Regression) and every solver.
