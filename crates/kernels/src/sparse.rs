@@ -7,20 +7,12 @@ use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use crate::vector::prefetch_into;
 use crate::{Level, Real, Simd, Vector, WithSimd};
 
-/// Past the knee a row adds this share of its weight to the evidence.
-pub const LATE_EVIDENCE: f64 = 0.3;
-/// A square this many times its column's scale is wild.
-pub const WILD: f64 = 400.0;
-/// A scale that is wild against a square falls this many times as fast as it usually moves.
-const FALL: f64 = 32.0;
 /// No square counts as more than this many times the scale, which keeps the sums finite.
 const WILDEST: f64 = 1e30;
-/// A slope that a wild value leaves less than this share of is learned anew.
-pub const SHARP_CUT: f64 = 0.1;
 
 /// A column: its slope, its count (the weight of the rows that held it), its scale (the recent
 /// mean square of its non-zeros), and a word that [`scatter`] zeroes. Its precision is
-/// `scale · (evidence(count) + strength)`.
+/// `scale · (evidence(count) + strength) + penalty`.
 pub type Record = [f64; 4];
 
 /// A row, and what it does to its columns. All slices have one length, a multiple of 8.
@@ -35,7 +27,7 @@ pub struct Entries<'a> {
     pub kept: &'a mut [f64],
     /// `value / precision`.
     pub gains: &'a mut [f64],
-    /// The counts after the row. Under [`Rule::fades`] they first hold what to multiply the old ones by.
+    /// The counts after the row. Under [`Rule::forgets`] they first hold what to multiply the old ones by.
     pub counts: &'a mut [f64],
     /// The scales after the row.
     pub scales: &'a mut [f64],
@@ -54,14 +46,24 @@ pub struct Rule {
     pub least_share: f64,
     /// The prior precision over the scale.
     pub strength: f64,
-    /// The same, for how hard a rise of the prior pulls the slope to 0.
+    /// What every precision has besides. It must be above 0.
+    pub penalty: f64,
+    /// As `strength`, for how hard a rise of the prior pulls the slope to 0.
     pub pull: f64,
-    /// `evidence(count) = min(count, knee + LATE_EVIDENCE · count)`.
+    /// `evidence(count) = min(count, knee + late_share · count)`.
     pub knee: f64,
+    /// See [`knee`](Self::knee).
+    pub late_share: f64,
+    /// A square this many times its column's scale is wild.
+    pub wild: f64,
+    /// The least share that a square gets in a scale that is wild against it.
+    pub falling_share: f64,
+    /// A cut is sharp if a wild value leaves less than this share of the slope.
+    pub sharp_cut: f64,
     /// The most that is left of a count after a sharp cut.
     pub restart: f64,
     /// Whether the counts are behind with forgetting.
-    pub fades: bool,
+    pub forgets: bool,
     /// Whether to allow for wild values. Without that, the results hold only if there is none.
     pub is_careful: bool,
 }
@@ -126,13 +128,15 @@ impl<const CAREFUL: bool> WithSimd for Weigh<'_, '_, CAREFUL> {
             ($($value:expr),*) => { ($(Vector::<f64, S>::splat(simd, $value)),*) };
         }
         let (zero, half, one, tiny) = splat!(0.0, 0.5, 1.0, f64::TINY);
-        let (late, wild, tamest, sharp) = splat!(LATE_EVIDENCE, WILD, 1.0 / WILDEST, SHARP_CUT);
+        let (late, wild, tamest, sharp) =
+            splat!(rule.late_share, rule.wild, 1.0 / WILDEST, rule.sharp_cut);
         let (weight, counted, least_share) = splat!(rule.weight, rule.counted, rule.least_share);
         let (strength, pull, knee) = splat!(rule.strength, rule.pull, rule.knee);
-        let falling_share = Vector::splat(simd, FALL * rule.least_share);
+        let penalty = Vector::splat(simd, rule.penalty);
+        let falling_share = Vector::splat(simd, rule.falling_share);
         let (some_weight, restart) = splat!(rule.weight + f64::TINY, rule.restart);
         let [mut squares, mut fitted, mut after_cuts, mut size, mut wildness] = [zero; 5];
-        let fades = rule.fades;
+        let forgets = rule.forgets;
         for (at, (indices, ahead)) in
             indices.chunks_exact(lanes).zip(ahead.chunks_exact(lanes)).enumerate()
         {
@@ -140,7 +144,7 @@ impl<const CAREFUL: bool> WithSimd for Weigh<'_, '_, CAREFUL> {
                 prefetch_into::<_, 1>(records.as_ptr().wrapping_add(index as usize));
             }
             let [slope, mut count, old] = gather(simd, records, indices);
-            if fades {
+            if forgets {
                 let faded = count * Vector::load(simd, counts, at);
                 count = faded.if_greater(tiny, faded, zero);
             }
@@ -156,7 +160,7 @@ impl<const CAREFUL: bool> WithSimd for Weigh<'_, '_, CAREFUL> {
             // A wild value takes its row's whole residual, so that no other column suffers.
             let step_scale =
                 if CAREFUL { square.if_greater(limit, old.max(square * tamest), new) } else { new };
-            step_scale.mul_add(evidence + strength, tiny).store(gains, at);
+            step_scale.mul_add(evidence + strength, penalty).store(gains, at);
 
             // A rise of the prior is an observation that the slope is 0. What the scale moves by
             // only because it has a short memory is noise, unless that doubles it.
@@ -181,9 +185,9 @@ impl<const CAREFUL: bool> WithSimd for Weigh<'_, '_, CAREFUL> {
         // In one loop, the two divisions would make a chain too long for the processor to overlap.
         for at in 0..length / lanes {
             let (x, rise) = (Vector::load(simd, values, at), Vector::load(simd, kept, at));
-            let metric = one.quick_div(Vector::load(simd, gains, at));
-            let gain = (x * x).if_greater(tiny, x * metric, zero);
-            let mut left = rise.neg_mul_add(metric, one);
+            let covariance = one.quick_div(Vector::load(simd, gains, at));
+            let gain = (x * x).if_greater(tiny, x * covariance, zero);
+            let mut left = rise.neg_mul_add(covariance, one);
             if CAREFUL {
                 left = zero.if_greater(rise, zero - rise, left);
             }

@@ -97,8 +97,8 @@ fn vector_operations_match_plain_loops() {
 }
 
 dispatch! {
-    fn take_step<'a, T>(simd, window: Window<'a, T>, inverse: &'a [T], step: &'a [T], slopes: &'a mut [T]) {
-        fused::take_step(simd, window, inverse, step, slopes);
+    fn take_step<'a, T>(simd, window: Window<'a, T>, covariance: &'a [T], step: &'a [T], slopes: &'a mut [T]) {
+        fused::take_step(simd, window, covariance, step, slopes);
     }
 }
 
@@ -109,10 +109,10 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
     let (slot, seed) = ((p + 1) % rows, (100 * p + m) as u64);
     let mut ring = Numbers::<T>::padded(rows, p, -1.0..1.0, seed);
     let mut slopes = Numbers::<T>::padded(1, p, -1.0..1.0, seed + 1);
-    let mut inverse = Numbers::<T>::padded(1, p, 0.1..1.0, seed + 2);
+    let mut covariance = Numbers::<T>::padded(1, p, 0.1..1.0, seed + 2);
     let (x, step) =
         (Numbers::<T>::new(p, -1.0..1.0, seed + 3), Numbers::<T>::new(rows, -1.0..1.0, seed + 4));
-    let (old_ring, old_slopes, old_inverse) = (ring.wide(), slopes.wide(), inverse.wide());
+    let (old_ring, old_slopes, old_covariance) = (ring.wide(), slopes.wide(), covariance.wide());
     let (mut gram, mut carried) =
         (vec![f64::NAN; system::length(rows)], vec![T::ONE; fused::carried_length::<T>(rows)]);
     let mut stepped = slopes.to_vec();
@@ -126,14 +126,14 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
         take_step(
             level,
             Window::new(&ring, rows, stride, (slot + m) % rows),
-            &inverse,
+            &covariance,
             &step,
             &mut stepped,
         );
         let (stored, slot_row) = Stored::split(&mut ring, stride, slot);
         let state = State {
             slopes: &mut slopes,
-            inverse: &mut inverse,
+            covariance: &mut covariance,
             slot: slot_row,
             stored,
             means: None,
@@ -144,7 +144,7 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
             gain: T::ZERO,
             count: T::ONE,
             fold: T::from_f64(1.0 / gamma),
-            keep: T::ONE,
+            forgetting: T::ONE,
         };
         let row = NewRow { x: &x, scale: T::ONE, prior_per_square: T::ZERO, order };
         dot = fused::sweep(level, state, pending, row, &mut gram, &mut carried).dot;
@@ -153,21 +153,22 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
         let window = Window::new(&ring, rows, stride, slot);
         assert!(system::solve_last_clobber(level, &mut gram, &noise, &mut w, T::ZERO));
         shares.iter_mut().zip(&w).for_each(|(share, &w)| *share = T::from_f64(w));
-        take_step(level, window, &inverse, &shares, &mut direction);
-        denominator = two_loop::direction(level, window, &inverse, &noise, &mut vectors, &mut sums);
+        take_step(level, window, &covariance, &shares, &mut direction);
+        denominator =
+            two_loop::direction(level, window, &covariance, &noise, &mut vectors, &mut sums);
     });
     assert_eq!(allocations.count_total, 0);
     assert_eq!(*slopes, *stepped, "a step taken apart has the bits of one taken in the sweep");
 
     let before = |i: usize, j: usize| old_ring[(slot + i) % rows * stride + j];
     let u = |i: usize, j: usize| if i == m { x[j].to_f64() } else { before(i + 1, j) };
-    let (b, c) = (slopes.wide(), inverse.wide());
+    let (b, c) = (slopes.wide(), covariance.wide());
     for j in 0..p {
-        let terms = (0..rows).map(|i| old_inverse[j] * step[i].to_f64() * before(i, j));
+        let terms = (0..rows).map(|i| old_covariance[j] * step[i].to_f64() * before(i, j));
         assert_sum::<T>(b[j], terms.chain([old_slopes[j]]));
         assert_sum::<T>(
             1.0 / c[j],
-            [1.0 / old_inverse[j], before(0, j).powi(2) / gamma].into_iter(),
+            [1.0 / old_covariance[j], before(0, j).powi(2) / gamma].into_iter(),
         );
     }
     assert_sum::<T>(dot, (0..p).map(|j| u(m, j) * b[j]));
@@ -209,20 +210,27 @@ fn large_duplicate_rows_are_reported_as_having_lost_digits() {
     let (stride, noise) = (padded::<f64>(1), [1.0; 2]);
     let mut ring = vec![0.0; 2 * stride];
     (ring[0], ring[stride]) = (1e4, 1e4);
-    let (window, inverse) = (Window::new(&ring, 2, stride, 1), vec![1.0; stride]);
+    let (window, covariance) = (Window::new(&ring, 2, stride, 1), vec![1.0; stride]);
     for level in Level::all() {
         let mut gram = vec![0.0; system::length(2)];
         fused::gram(
             level,
             window,
-            &inverse,
+            &covariance,
             &mut gram,
             &mut vec![0.0; fused::carried_length::<f64>(2)],
         );
         assert!(!system::solve_last_clobber(level, &mut gram, &noise, &mut [0.0; 2], 0.0_f64));
         assert!(
-            two_loop::direction(level, window, &inverse, &noise, &mut ring.clone(), &mut [0.0; 4])
-                .is_none()
+            two_loop::direction(
+                level,
+                window,
+                &covariance,
+                &noise,
+                &mut ring.clone(),
+                &mut [0.0; 4]
+            )
+            .is_none()
         );
     }
 }

@@ -71,6 +71,8 @@ impl Lemma3 {
                 .for_each(|(sum, value)| *sum += share * value * value / gamma);
         }
         self.window.push_back(row.clone());
+        // A row is damped by the columns that had varied before it.
+        let varied_before = self.prior.iter().filter(|&&prior| prior > 0.0).count();
         let rise = self.raise_prior(&row);
 
         // A column with no prior is all zeros so far, so any diagonal gives it no step.
@@ -80,7 +82,7 @@ impl Lemma3 {
             |row: &Vec<f64>| row.iter().zip(&diagonal).map(|(x, d)| x * x / d / gamma).sum::<f64>();
         let conditioning = 1.0 + self.window.iter().map(size).fold(0.0, f64::max);
         let solve = self.solver(&diagonal, conditioning);
-        let eta = eta * self.damping(target, row.len());
+        let eta = eta * self.damping(target, varied_before);
         let gain = solve(&row).iter().map(|value| eta / gamma * value).collect();
         Step { row, target, gain, rise, diagonal, solve, conditioning }
     }
@@ -102,14 +104,14 @@ impl Lemma3 {
     }
 
     /// The share of the step that is left once the targets show that the rows are in order.
-    fn damping(&mut self, target: f64, columns: usize) -> f64 {
+    fn damping(&mut self, target: f64, varied: usize) -> f64 {
         self.targets.push(target);
         let lagged =
             |lag| self.targets.iter().zip(&self.targets[lag..]).map(|(a, b)| a * b).sum::<f64>();
         let correlation = lagged(1) / lagged(0);
         let damps = self.options.prior == Prior::Scaled && self.options.forgetting == 1.0;
         if damps && self.targets.len() > 100 && correlation > 0.5 {
-            ((1.0 - correlation) / (1.0 + correlation)).max(0.1).max(16.0 / columns as f64).min(1.0)
+            ((1.0 - correlation) / (1.0 + correlation)).max(0.1).max(16.0 / varied as f64).min(1.0)
         } else {
             1.0
         }
@@ -117,11 +119,13 @@ impl Lemma3 {
 
     fn raise_prior(&mut self, row: &[f64]) -> Vec<f64> {
         let mut rise = vec![0.0; row.len()];
+        let varied =
+            row.iter().zip(&self.prior).filter(|&(&x, &prior)| x != 0.0 || prior > 0.0).count();
         for (column, value) in
             row.iter().enumerate().filter(|_| self.options.prior == Prior::Scaled)
         {
             self.squares[column] += value * value;
-            let wanted = 3.0 * row.len() as f64 * self.squares[column] / self.count;
+            let wanted = 3.0 * varied as f64 * self.squares[column] / self.count;
             if wanted > (2.0 + 4e-11) * self.prior[column] {
                 rise[column] = wanted - self.prior[column];
                 self.prior[column] = wanted;

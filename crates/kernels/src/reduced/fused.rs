@@ -12,14 +12,14 @@
 //!
 //! // p = 3 and m = 1, before any row.
 //! let (rows, stride) = (2, padded::<f64>(3));
-//! let (mut slopes, mut inverse) = (vec![0.0; stride], vec![1.0; stride]);
+//! let (mut slopes, mut covariance) = (vec![0.0; stride], vec![1.0; stride]);
 //! let mut ring = vec![0.0; rows * stride];
 //! let mut gram = vec![0.0; system::length(rows)];
 //! let mut carried = vec![0.0; fused::carried_length::<f64>(rows)];
 //!
 //! let (stored, slot) = Stored::split(&mut ring, stride, 0);
-//! let state = State { slopes: &mut slopes, inverse: &mut inverse, slot, stored, means: None, spread: None };
-//! let pending = Pending { step: &[0.0; 2], gain: 0.0, count: 1.0, fold: 1.0, keep: 1.0 };
+//! let state = State { slopes: &mut slopes, covariance: &mut covariance, slot, stored, means: None, spread: None };
+//! let pending = Pending { step: &[0.0; 2], gain: 0.0, count: 1.0, fold: 1.0, forgetting: 1.0 };
 //! let row = NewRow { x: &[1.0, 2.0, 2.0], scale: 1.0, prior_per_square: 0.0, order: Order::Ascending };
 //! fused::sweep(Level::detect(), state, pending, row, &mut gram, &mut carried);
 //! assert_eq!(gram[system::stride(rows) + 1], 9.0); // x'C x
@@ -65,14 +65,14 @@ dispatch! {
         carried: &'a mut [T],
     ) -> Measured {
         let mut state = state;
-        let plain = state.means.is_none() && state.spread.is_none() && pending.keep == T::ONE;
+        let plain = state.means.is_none() && state.spread.is_none() && pending.forgetting == T::ONE;
         macro_rules! by_rows {
             ($($rows:literal)*) => {
                 match pending.step.len() {
                     $($rows if const { $rows <= most_untiled::<S>() } => if plain {
-                        sweep_untiled::<T, S, $rows, true, false>(simd, &mut state, pending, row, None, gram)
+                        sweep_untiled::<T, S, $rows, true, false>(simd, &mut state, pending, row, gram)
                     } else {
-                        sweep_untiled::<T, S, $rows, false, true>(simd, &mut state, pending, row, None, gram)
+                        sweep_untiled::<T, S, $rows, false, true>(simd, &mut state, pending, row, gram)
                     },)*
                     _ => sweep_tiled(simd, &mut state, pending, row, Some((gram, carried))),
                 }
@@ -89,14 +89,14 @@ dispatch! {
         sweep_tiled(simd, &mut { state }, pending, row, None)
     }
 
-    /// Only `U C U'`, over the padded length of `inverse`.
+    /// Only `U C U'`, over the padded length of `covariance`.
     ///
     /// # Panics
     /// As [`sweep`].
-    pub fn gram<'a, T>(simd, window: Window<'a, T>, inverse: &'a [T], gram: &'a mut [f64], carried: &'a mut [T]) {
-        for columns in chunks(inverse.len(), chunk_columns::<T>(window.rows())) {
-            let (start, gram) = (columns.start, (columns.end == inverse.len()).then_some(&mut *gram));
-            gram::accumulate(simd, Chunk { window, start, is_first: start == 0, inverse: &inverse[columns], carried, gram });
+    pub fn gram<'a, T>(simd, window: Window<'a, T>, covariance: &'a [T], gram: &'a mut [f64], carried: &'a mut [T]) {
+        for columns in chunks(covariance.len(), chunk_columns::<T>(window.rows())) {
+            let (start, gram) = (columns.start, (columns.end == covariance.len()).then_some(&mut *gram));
+            gram::accumulate(simd, Chunk { window, start, is_first: start == 0, covariance: &covariance[columns], carried, gram });
         }
     }
 }
@@ -107,23 +107,23 @@ fn chunks(length: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..length.max(1)).step_by(size).map(move |start| start..length.min(start + size))
 }
 
-/// Only `b += C U' step`, over the padded length of `inverse`, to inline into a kernel. It gives
+/// Only `b += C U' step`, over the padded length of `covariance`, to inline into a kernel. It gives
 /// the same bits as leaving the step to the next sweep.
 ///
 /// # Panics
-/// If `slopes` or the window's rows are shorter than `inverse`.
+/// If `slopes` or the window's rows are shorter than `covariance`.
 #[inline(always)]
 pub fn take_step<T: Real, S: Simd>(
     simd: S,
     window: Window<'_, T>,
-    inverse: &[T],
+    covariance: &[T],
     step: &[T],
     slopes: &mut [T],
 ) {
-    let mut columns = 0..inverse.len();
-    step_blocks::<T, S, 8>(simd, window, &mut columns, inverse, step, slopes);
-    step_blocks::<T, S, 2>(simd, window, &mut columns, inverse, step, slopes);
-    step_blocks::<T, S, 1>(simd, window, &mut columns, inverse, step, slopes);
+    let mut columns = 0..covariance.len();
+    step_blocks::<T, S, 8>(simd, window, &mut columns, covariance, step, slopes);
+    step_blocks::<T, S, 2>(simd, window, &mut columns, covariance, step, slopes);
+    step_blocks::<T, S, 1>(simd, window, &mut columns, covariance, step, slopes);
 }
 
 /// Steps blocks of `REGISTERS` registers from the start of `columns`, and leaves the rest in it.
@@ -132,7 +132,7 @@ fn step_blocks<T: Real, S: Simd, const REGISTERS: usize>(
     simd: S,
     window: Window<'_, T>,
     columns: &mut Range<usize>,
-    inverse: &[T],
+    covariance: &[T],
     step: &[T],
     slopes: &mut [T],
 ) {
@@ -147,10 +147,10 @@ fn step_blocks<T: Real, S: Simd, const REGISTERS: usize>(
                 *sum = share.mul_add(Vector::load(simd, row, register), *sum);
             }
         }
-        let (inverse, slopes) = (&inverse[start..][..width], &mut slopes[start..][..width]);
+        let (covariance, slopes) = (&covariance[start..][..width], &mut slopes[start..][..width]);
         for (register, sum) in sums.into_iter().enumerate() {
             let b = Vector::load(simd, slopes, register);
-            Vector::load(simd, inverse, register).mul_add(sum, b).store(slopes, register);
+            Vector::load(simd, covariance, register).mul_add(sum, b).store(slopes, register);
         }
         columns.start += width;
     }
@@ -170,14 +170,13 @@ fn sweep_tiled<T: Real, S: Simd>(
     for columns in chunks(length, chunk_columns::<T>(rows)) {
         let mut part = state.split_off(columns.len());
         let window = Window::starting_with(part.slot, part.stored, rows);
-        take_step(simd, window, part.inverse, pending.step, part.slopes);
+        take_step(simd, window, part.covariance, pending.step, part.slopes);
         let x = &row.x[columns.start..columns.end.min(row.x.len())];
         measured += sweep_untiled::<T, S, 0, false, true>(
             simd,
             &mut part,
             pending,
             NewRow { x, ..row },
-            None,
             &mut [],
         );
         if let Some((gram, carried)) = &mut sums {
@@ -186,7 +185,7 @@ fn sweep_tiled<T: Real, S: Simd>(
                 (columns.start == 0, (columns.end == length).then_some(&mut **gram));
             gram::accumulate(
                 simd,
-                Chunk { window, start: 0, is_first, inverse: part.inverse, carried, gram },
+                Chunk { window, start: 0, is_first, covariance: part.covariance, carried, gram },
             );
         }
     }
@@ -194,7 +193,7 @@ fn sweep_tiled<T: Real, S: Simd>(
 }
 
 /// `1/c` becomes `base/c + fold · row²`, with one division. Under forgetting `base/c` is
-/// `keep/c + (1 − keep) prior`.
+/// `forgetting/c + (1 − forgetting) prior`.
 #[inline(always)]
 fn with_row_folded<T: Real, S: Simd>(
     c: Vector<T, S>,
@@ -205,38 +204,28 @@ fn with_row_folded<T: Real, S: Simd>(
     c.quick_div((c * row).mul_add(fold * row, base))
 }
 
-/// Folds `row` into `inverse` as a sweep without forgetting would, for [`sweep_untiled`].
-///
-/// # Panics
-/// If `row` is shorter than `inverse`.
-#[inline(always)]
-pub fn fold_early<T: Real, S: Simd>(simd: S, row: &[T], fold: T, inverse: &mut [T]) {
-    let (one, fold) = (Vector::splat(simd, T::ONE), Vector::splat(simd, fold));
-    for register in 0..inverse.len() / Vector::<T, S>::LANES {
-        let (c, row) = (Vector::load(simd, inverse, register), Vector::load(simd, row, register));
-        with_row_folded(c, row, fold, one).store(inverse, register);
-    }
-}
-
 /// [`sweep`] for a window of `ROWS` rows, to inline into a loop over rows.
 ///
-/// `PLAIN` promises no means and no spread, and only with `FADES` may there be forgetting. With `ROWS = 0` the step and `U C U'`
+/// `PLAIN` promises no means and no spread, and only with `FORGETS` may there be forgetting. With `ROWS = 0` the step and `U C U'`
 /// are left to the caller.
-///
-/// A loop that holds the row and the state in registers gives `folded`, which is `C` after
-/// [`fold_early`] of the oldest row. Nothing is prefetched then.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, const FADES: bool>(
+pub fn sweep_untiled<
+    T: Real,
+    S: Simd,
+    const ROWS: usize,
+    const PLAIN: bool,
+    const FORGETS: bool,
+>(
     simd: S,
     state: &mut State<'_, T>,
     pending: Pending<'_, T>,
     row: NewRow<'_, T>,
-    folded: Option<&[T]>,
+
     gram: &mut [f64],
 ) -> Measured {
     let length = row.x.len().next_multiple_of(Vector::<T, S>::LANES);
-    let (slopes, inverse) = (&mut state.slopes[..length], &mut state.inverse[..length]);
+    let (slopes, covariance) = (&mut state.slopes[..length], &mut state.covariance[..length]);
     let slot = &mut state.slot[..length];
     let mut means =
         state.means.as_mut().map(|(origin, offset)| (&origin[..length], &mut offset[..length]));
@@ -254,8 +243,8 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, con
         }
     }
     let (one, fold) = (Vector::splat(simd, T::ONE), Vector::splat(simd, pending.fold));
-    let (keep, lost) =
-        (Vector::splat(simd, pending.keep), Vector::splat(simd, T::ONE - pending.keep));
+    let (forgetting, lost) =
+        (Vector::splat(simd, pending.forgetting), Vector::splat(simd, T::ONE - pending.forgetting));
     let (gain, count) = (Vector::splat(simd, pending.gain), Vector::splat(simd, pending.count));
     let (scale, prior_per_square) =
         (Vector::splat(simd, row.scale), Vector::splat(simd, row.prior_per_square));
@@ -272,15 +261,13 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, con
         row.x.len(),
         #[inline(always)]
         |at| {
-            if folded.is_none() {
-                at.prefetch(ahead);
-            }
+            at.prefetch(ahead);
             let at =
                 if in_turns && row.order == Order::Back { at.mirrored(row.x.len()) } else { at };
             let register = at.register();
             let oldest = Vector::load(simd, slot, register);
             let (mut b, mut c) =
-                (Vector::load(simd, slopes, register), Vector::load(simd, inverse, register));
+                (Vector::load(simd, slopes, register), Vector::load(simd, covariance, register));
             let mut window = [zero; ROWS];
             if ROWS > 0 {
                 let mut direction = step[0] * oldest;
@@ -311,18 +298,19 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const PLAIN: bool, con
             if !PLAIN && let Some((squares, prior)) = &mut spread {
                 let total =
                     (count * previous).mul_add(previous, Vector::load(simd, squares, register));
-                let total = if FADES { keep * total } else { total };
+                let total = if FORGETS { forgetting * total } else { total };
                 total.store(squares, register);
                 let prior = Vector::load(simd, prior, register);
                 shortfall = shortfall.max(prior::shortfall(prior_per_square, total, new, prior));
                 restored = lost * prior;
             }
-            c = match folded {
-                Some(folded) => Vector::load(simd, folded, register),
-                None if FADES => with_row_folded(c, oldest, fold, c.mul_add(restored, keep)),
-                None => with_row_folded(c, oldest, fold, one),
-            };
-            c.store(inverse, register);
+            c = with_row_folded(
+                c,
+                oldest,
+                fold,
+                if FORGETS { c.mul_add(restored, forgetting) } else { one },
+            );
+            c.store(covariance, register);
 
             if ROWS > 0 {
                 window[ROWS - 1] = new;

@@ -25,7 +25,7 @@ pub(super) struct Chunk<'a, T> {
     pub start: usize,
     pub is_first: bool,
     /// `C` in these columns.
-    pub inverse: &'a [T],
+    pub covariance: &'a [T],
     /// One register for each entry of the triangle, in the order of the tiles.
     pub carried: &'a mut [T],
     /// Where the last chunk leaves the upper triangle.
@@ -79,7 +79,7 @@ fn rows_from<'a, T: Real, const COUNT: usize>(
     chunk: &Chunk<'a, T>,
     first: usize,
 ) -> [&'a [T]; COUNT] {
-    let (mut rows, length) = ([chunk.inverse; COUNT], chunk.inverse.len());
+    let (mut rows, length) = ([chunk.covariance; COUNT], chunk.covariance.len());
     for (index, row) in rows.iter_mut().enumerate() {
         *row = &chunk.window.row(first + index, chunk.start..chunk.start + length)[..length];
     }
@@ -107,8 +107,8 @@ fn tile<T: Real, S: Simd, const HEIGHT: usize, const WIDTH: usize, const DIAGONA
             |i, j, entry| sums[i][j] = Vector::load(simd, carried, entry),
         );
     }
-    for register in 0..chunk.inverse.len() / lanes {
-        let mut scaled = [Vector::load(simd, chunk.inverse, register); HEIGHT];
+    for register in 0..chunk.covariance.len() / lanes {
+        let mut scaled = [Vector::load(simd, chunk.covariance, register); HEIGHT];
         for i in 0..HEIGHT {
             scaled[i] = scaled[i] * Vector::load(simd, band_rows[i], register);
         }

@@ -11,7 +11,7 @@ pub struct State<'a, T> {
     /// `b`.
     pub slopes: &'a mut [T],
     /// `C`, the inverse of the diagonal.
-    pub inverse: &'a mut [T],
+    pub covariance: &'a mut [T],
     /// The oldest row, which the sweep replaces with the new one.
     pub slot: &'a mut [T],
     /// The other `m` rows.
@@ -38,7 +38,7 @@ impl<'a, T: Real> State<'a, T> {
         self.stored = stored.skip_columns(columns);
         Self {
             slopes: take(&mut self.slopes),
-            inverse: take(&mut self.inverse),
+            covariance: take(&mut self.covariance),
             slot: take(&mut self.slot),
             stored,
             means: self.means.as_mut().map(|(origin, offset)| (share(origin), take(offset))),
@@ -59,7 +59,7 @@ pub struct Pending<'a, T> {
     /// The diagonal gains this multiple of the oldest row's square: `1/γ` in the paper's form.
     pub fold: T,
     /// The forgetting factor, for the sums of squares and the diagonal above its prior.
-    pub keep: T,
+    pub forgetting: T,
 }
 
 /// The row to measure.

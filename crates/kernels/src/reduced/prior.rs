@@ -5,17 +5,17 @@ use crate::blas::dot_in_line;
 use crate::{Real, Simd, Vector, dispatch};
 
 /// The prior and what depends on it, in padded slices.
-pub struct Belief<'a, T> {
+pub struct Diagonal<'a, T> {
     /// The sums of squares, without the window's newest row.
     pub squares: &'a [T],
     /// The prior's share of the diagonal.
     pub prior: &'a mut [T],
     /// `C`, which is 0 where the prior is.
-    pub inverse: &'a mut [T],
+    pub covariance: &'a mut [T],
     /// The slopes of each target in turn, each as long as `prior`.
     pub slopes: &'a mut [T],
     /// The slopes that the prior pulls towards, laid out alike. Empty stands for zeros.
-    pub start: &'a [T],
+    pub warm_start: &'a [T],
 }
 
 /// Positive where the prior is below `per_square` times the sum of squares with the `new` row.
@@ -41,27 +41,27 @@ const CHUNK: usize = 256;
 dispatch! {
     /// Where the prior is below `trigger` times the sum of squares, raises it to `wanted` times that.
     ///
-    /// The rise counts as an observation that the slope is at its start, which moves the slopes by
+    /// The rise counts as an observation that the slope is at its warm start, which moves the slopes by
     /// `z`. `sides` has a right-hand side for each target. From its entry for a stored row, that
     /// row times `z` is subtracted, and from the newest row's, that row times the moved slopes.
     ///
     /// # Panics
     /// If a slice or the window's rows are too short.
-    pub fn raise<'a, T>(simd, belief: Belief<'a, T>, window: Window<'a, T>, trigger: T, wanted: T, sides: &'a mut [f64]) {
-        let Belief { squares, prior, inverse, slopes, start } = belief;
+    pub fn raise<'a, T>(simd, diagonal: Diagonal<'a, T>, window: Window<'a, T>, trigger: T, wanted: T, sides: &'a mut [f64]) {
+        let Diagonal { squares, prior, covariance, slopes, warm_start } = diagonal;
         let (length, last) = (prior.len(), window.rows() - 1);
         let (mut kept, mut moves) = ([T::ZERO; CHUNK], [T::ZERO; CHUNK]);
         for first in (0..length).step_by(CHUNK) {
             let columns = first..length.min(first + CHUNK);
             let (newest, kept) = (window.row(last, columns.clone()), &mut kept[..columns.len()]);
-            let (prior, inverse) = (&mut prior[columns.clone()], &mut inverse[columns.clone()]);
-            let rose = raise_chunk(simd, [&squares[columns.clone()], newest], [prior, inverse, kept], [trigger, wanted]);
+            let (prior, covariance) = (&mut prior[columns.clone()], &mut covariance[columns.clone()]);
+            let rose = raise_chunk(simd, [&squares[columns.clone()], newest], [prior, covariance, kept], [trigger, wanted]);
             for (target, side) in sides.chunks_exact_mut(last + 1).enumerate() {
                 let place = target * length + columns.start..target * length + columns.end;
                 let slopes = &mut slopes[place.clone()];
                 if rose {
                     let moves = &mut moves[..columns.len()];
-                    pull(simd, kept, start.get(place), slopes, moves);
+                    pull(simd, kept, warm_start.get(place), slopes, moves);
                     for (row, side) in side[..last].iter_mut().enumerate() {
                         *side -= dot_in_line(simd, window.row(row, columns.clone()), moves).to_f64();
                     }
@@ -77,7 +77,7 @@ dispatch! {
 fn raise_chunk<T: Real, S: Simd>(
     simd: S,
     [squares, newest]: [&[T]; 2],
-    [prior, inverse, kept]: [&mut [T]; 3],
+    [prior, covariance, kept]: [&mut [T]; 3],
     [trigger, wanted]: [T; 2],
 ) -> bool {
     let (zero, one) = (Vector::zero(simd), Vector::splat(simd, T::ONE));
@@ -94,36 +94,37 @@ fn raise_chunk<T: Real, S: Simd>(
             one.store(kept, register);
             continue;
         }
-        let (c, raised) = (Vector::load(simd, inverse, register), wanted * new.mul_add(new, total));
+        let (c, raised) =
+            (Vector::load(simd, covariance, register), wanted * new.mul_add(new, total));
         let raised = raised.if_greater(most, most, raised);
         let before = old_prior.if_greater(zero, one / c, zero);
         let lowered = one / (before + (raised - old_prior));
         short.if_greater(tiny, raised, old_prior).store(prior, register);
-        short.if_greater(tiny, lowered, c).store(inverse, register);
+        short.if_greater(tiny, lowered, c).store(covariance, register);
         short.if_greater(tiny, before * lowered, one).store(kept, register);
         rose = true;
     }
     rose
 }
 
-/// Keeps a share of each slope's distance from its start, and writes how far it moved.
+/// Keeps a share of each slope's distance from its warm start, and writes how far it moved.
 #[inline(always)]
 fn pull<T: Real, S: Simd>(
     simd: S,
     kept: &[T],
-    start: Option<&[T]>,
+    warm_start: Option<&[T]>,
     slopes: &mut [T],
     moves: &mut [T],
 ) {
     let one = Vector::splat(simd, T::ONE);
     for register in 0..kept.len() / Vector::<T, S>::LANES {
-        let start = match start {
-            Some(start) => Vector::load(simd, start, register),
+        let warm_start = match warm_start {
+            Some(warm_start) => Vector::load(simd, warm_start, register),
             None => Vector::zero(simd),
         };
         let (kept, old) =
             (Vector::load(simd, kept, register), Vector::load(simd, slopes, register));
-        let pulled = one.if_greater(kept, (old - start).mul_add(kept, start), old);
+        let pulled = one.if_greater(kept, (old - warm_start).mul_add(kept, warm_start), old);
         pulled.store(slopes, register);
         (pulled - old).store(moves, register);
     }

@@ -12,7 +12,7 @@ dispatch! {
     /// Returns `s = γ + x'v` and leaves `v` in the last row of `vectors`; the step is `η r v / s`.
     /// Returns `None` if a denominator has lost too many digits to cancellation, or is not finite.
     ///
-    /// `inverse` is `C`, of a padded length, and `noise` is `γ` for each row of the window. `vectors`
+    /// `covariance` is `C`, of a padded length, and `noise` is `γ` for each row of the window. `vectors`
     /// is scratch for that many rows of that length, and `sums` for twice that many numbers.
     ///
     /// # Panics
@@ -20,16 +20,16 @@ dispatch! {
     pub fn direction<'a, T>(
         simd,
         window: Window<'a, T>,
-        inverse: &'a [T],
+        covariance: &'a [T],
         noise: &'a [f64],
         vectors: &'a mut [T],
         sums: &'a mut [f64],
     ) -> Option<f64> {
-        let (rows, length) = (window.rows(), inverse.len());
+        let (rows, length) = (window.rows(), covariance.len());
         let (dots, sizes) = sums[..2 * rows].split_at_mut(rows);
         for j in 0..rows {
             let (first, row) = (window.row(0, 0..length), window.row(j, 0..length));
-            [dots[j], sizes[j]] = start(simd, inverse, first, row, &mut vectors[j * length..][..length]);
+            [dots[j], sizes[j]] = start(simd, covariance, first, row, &mut vectors[j * length..][..length]);
         }
         let mut denominator = 0.0;
         for i in 0..rows {
@@ -55,15 +55,15 @@ dispatch! {
 #[inline(always)]
 fn start<T: Real, S: Simd>(
     simd: S,
-    inverse: &[T],
+    covariance: &[T],
     first: &[T],
     row: &[T],
     v: &mut [T],
 ) -> [f64; 2] {
     let (mut with_first, mut with_row) = (Vector::zero(simd), Vector::zero(simd));
-    for register in 0..inverse.len() / Vector::<T, S>::LANES {
+    for register in 0..covariance.len() / Vector::<T, S>::LANES {
         let u = Vector::load(simd, row, register);
-        let scaled = Vector::load(simd, inverse, register) * u;
+        let scaled = Vector::load(simd, covariance, register) * u;
         scaled.store(v, register);
         with_first = scaled.mul_add(Vector::load(simd, first, register), with_first);
         with_row = scaled.mul_add(u, with_row);

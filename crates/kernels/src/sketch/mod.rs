@@ -11,4 +11,4 @@ pub use factors::{Basis, eliminate, leading_basis};
 pub use products::{
     Rotation, STRIP_BYTES, Stack, TILE_ROWS, add_rows, add_squares, gram, rotate, weight_index,
 };
-pub use tallies::{NewRow, Tallies, note_moves, tally};
+pub use tallies::{NewRow, Tallies, TallyRule, note_moves, tally};

@@ -53,17 +53,17 @@ pub fn weight_index(inputs: usize, input: usize, output: usize) -> usize {
 }
 
 dispatch! {
-    /// Adds `Σₖ metric[k]·row_i[k]·row_j[k]` to the packed triangle `gram`, for `i` in `new` and
+    /// Adds `Σₖ covariance[k]·row_i[k]·row_j[k]` to the packed triangle `gram`, for `i` in `new` and
     /// `j ≤ i`.
     ///
     /// # Panics
     /// If `scratch` is shorter than [`TILE_ROWS`] strides, or another slice is too short.
     pub fn gram<'a, T>(
-        simd, rows: Stack<'a, T>, new: Range<usize>, metric: &'a [T], scratch: &'a mut [T],
+        simd, rows: Stack<'a, T>, new: Range<usize>, covariance: &'a [T], scratch: &'a mut [T],
         gram: &'a mut [f64], ahead: Ahead
     ) {
-        assert!(size_of_val(metric).is_multiple_of(STRIP_BYTES));
-        let mut job = Products { rows, metric, scratch, gram, ahead };
+        assert!(size_of_val(covariance).is_multiple_of(STRIP_BYTES));
+        let mut job = Products { rows, covariance, scratch, gram, ahead };
         if S::REGISTER_COUNT < 32 { job.add::<S, 3>(simd, new) } else { job.add::<S, TILE_ROWS>(simd, new) }
     }
 
@@ -153,7 +153,7 @@ pub(super) fn add_tile<T: Real, S: Simd, const R: usize, const SQUARES: bool>(
 /// The arguments of [`gram`].
 struct Products<'a, T> {
     rows: Stack<'a, T>,
-    metric: &'a [T],
+    covariance: &'a [T],
     scratch: &'a mut [T],
     gram: &'a mut [f64],
     ahead: Ahead,
@@ -185,7 +185,7 @@ impl<T: Real> Products<'_, T> {
     /// The products of up to `R` rows with themselves and all before them.
     #[inline(always)]
     fn add_tiles<S: Simd, const R: usize>(&mut self, simd: S, new: Range<usize>) {
-        let (rows, width, mut ahead) = (self.rows, self.metric.len(), self.ahead);
+        let (rows, width, mut ahead) = (self.rows, self.covariance.len(), self.ahead);
         let registers = width / Vector::<T, S>::LANES;
         // A tile that hangs over the edge repeats the last row.
         let row = |index: usize| rows.row(index.min(new.end - 1), width);
@@ -193,9 +193,9 @@ impl<T: Real> Products<'_, T> {
         let scaled = T::split_mut::<S>(self.scratch).0[..R * registers].as_chunks_mut::<R>().0;
         let left: [&[T]; R] = from_fn(|r| row(new.start + r));
         for (k, scaled) in scaled.iter_mut().enumerate() {
-            let metric = Vector::load(simd, self.metric, k);
+            let covariance = Vector::load(simd, self.covariance, k);
             for (r, left) in left.iter().enumerate() {
-                let product = Vector::load(simd, &left[..width], k) * metric;
+                let product = Vector::load(simd, &left[..width], k) * covariance;
                 product.store(bytemuck::cast_slice_mut(scaled), r);
             }
         }

@@ -25,26 +25,26 @@ fn products(
     level: Level,
     rows: Stack<'_, f64>,
     new: std::ops::Range<usize>,
-    metric: &[f64],
+    covariance: &[f64],
 ) -> Vec<f64> {
     let (mut gram, mut scratch) =
         (vec![0.0; packed_row(new.end)], vec![f64::NAN; TILE_ROWS * STRIDE]);
-    sketch::gram(level, rows, new, metric, &mut scratch, &mut gram, Ahead::default());
+    sketch::gram(level, rows, new, covariance, &mut scratch, &mut gram, Ahead::default());
     gram
 }
 
 #[test]
 fn gram_fills_in_just_the_new_rows() {
-    let (values, metric) = (whole(17 * STRIDE, 1), whole(WIDTH, 2));
+    let (values, covariance) = (whole(17 * STRIDE, 1), whole(WIDTH, 2));
     let rows = Stack { values: &values, stride: STRIDE };
     for (level, first) in Level::all().flat_map(|level| (0..=17).map(move |first| (level, first))) {
         let entry = |i: usize, j: usize| {
             let terms =
-                (0..WIDTH).map(|k| metric[k] * values[i * STRIDE + k] * values[j * STRIDE + k]);
+                (0..WIDTH).map(|k| covariance[k] * values[i * STRIDE + k] * values[j * STRIDE + k]);
             if i < first { 0.0 } else { terms.sum() }
         };
         let expected: Vec<f64> = (0..17).flat_map(|i| (0..=i).map(move |j| entry(i, j))).collect();
-        assert_eq!(products(level, rows, first..17, &metric), expected);
+        assert_eq!(products(level, rows, first..17, &covariance), expected);
     }
 }
 
@@ -116,7 +116,8 @@ fn tally_follows_two_rows() {
             [(&x, &mut u), (&y, &mut v)].map(|(x, u)| NewRow { x, u, scale: 2.0, gain: 0.25 });
         let (offset, squares, peaks) = (&mut offset[..], &mut squares[..], &mut peaks[..]);
         let tallies = Tallies { offset, squares, peaks, least: &mut least };
-        let norms = sketch::tally(level, rows, &origin, 0.5, tallies, 0);
+        let rule = sketch::TallyRule { forgetting: 0.5, rounding: 1e-15, influence: 1.0 };
+        let norms = sketch::tally(level, rows, &origin, rule, tallies, 0);
         assert_eq!(norms, [dot(&u, &u), dot(&v, &v)]);
         for j in 0..p {
             let (first, second) = (x[j] - origin[j], y[j] - (x[j] + origin[j]) / 2.0);

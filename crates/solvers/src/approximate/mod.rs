@@ -1,7 +1,12 @@
 //! The Kalman methods for wide rows, which keep a diagonal and a little more in place of the factor.
 
 pub(crate) mod order;
+mod prior;
 pub(crate) mod reduced;
+mod settings;
 pub(crate) mod sketch;
+#[cfg(feature = "save")]
+mod snapshot;
 pub(crate) mod sparse;
 pub(crate) mod watchdog;
+mod wild_targets;

@@ -13,6 +13,18 @@ pub(crate) struct Order {
 }
 
 impl Order {
+    /// The sums of the lagged products and of the squares.
+    #[cfg(feature = "save")]
+    pub fn sums(&self) -> [f64; 2] {
+        [self.products, self.squares]
+    }
+
+    /// Goes on from saved [`sums`](Self::sums).
+    #[cfg(feature = "save")]
+    pub fn resumed([products, squares]: [f64; 2]) -> Self {
+        Self { previous: 0.0, products, squares }
+    }
+
     /// Adds the centred, weighted `target` that follows `rows` others. If the rows are plainly in
     /// order, returns the share of its step that this one should take.
     ///

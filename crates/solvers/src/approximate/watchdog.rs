@@ -15,6 +15,18 @@ pub(crate) struct Watchdog {
 }
 
 impl Watchdog {
+    /// The largest target to within a factor of two, which a file may hold.
+    #[cfg(feature = "save")]
+    pub fn target_size(self) -> f64 {
+        super::snapshot::magnitude(self.largest_target)
+    }
+
+    /// Goes on from a saved [`target_size`](Self::target_size).
+    #[cfg(feature = "save")]
+    pub fn resumed(target_size: f64) -> Self {
+        Self { largest_target: target_size, strikes: 0 }
+    }
+
     /// The state after one more row, or `None` if the fit has diverged.
     #[inline(always)]
     pub fn after(self, prediction: f64, target: f64) -> Option<Self> {

@@ -4,4 +4,5 @@ pub(crate) mod aligned;
 pub(crate) mod centre;
 pub(crate) mod matrix;
 pub(crate) mod precision;
+pub(crate) mod rounding;
 pub(crate) mod threads;

@@ -3,7 +3,6 @@
 mod document;
 mod file;
 mod frame;
-pub(crate) mod numbers;
 pub(crate) mod v1;
 
 use std::path::Path;

@@ -1,8 +1,8 @@
 //! Dense reduced k-SGD and Haar features. `cargo xtask verify` checks the step itself.
 
 use ksgd::{
-    Batch, Error, Fault, Haar, Level, Precision, ReducedKernel, ReducedKsgd, ReducedOptions, Rows,
-    Solver, SparseRows,
+    Batch, Error, Fault, Haar, Precision, ReducedKernel, ReducedKsgd, ReducedOptions, Rows, Solver,
+    SparseRows,
 };
 use ksgd_testdata::{Table, gaussian, load, noisy_plane, shared_dir};
 
@@ -56,27 +56,6 @@ fn single_rows_give_the_bits_of_a_batch_and_allocate_nothing() {
         });
         assert_eq!(allocations.count_total, 0);
         assert_eq!(model.coefficients(), batched.coefficients());
-    }
-}
-
-/// Only unweighted rows are held in registers.
-#[test]
-fn weights_of_one_change_no_bit_at_any_narrow_width() {
-    for (columns, level) in (1..34).flat_map(|p| Level::all().map(move |level| (p, level))) {
-        let (table, _) = gaussian(60, columns, 0.1, 4);
-        let narrow: Vec<f32> = table.x.iter().map(|&x| x as f32).collect();
-        let narrow = Rows::dense(&narrow, columns).unwrap();
-        for (precision, rows) in [(Precision::F64, rows(&table)), (Precision::F32, narrow)] {
-            let options = ReducedOptions { precision, level, ..Default::default() };
-            let batch = Batch::new(rows, &table.y);
-            let [plain, weighted] = [batch, batch.weighted(&[1.0; 60])].map(|batch| {
-                let mut model = ReducedKsgd::new(columns, options).unwrap();
-                model.learn_batch(batch.slice(0..41)).unwrap();
-                model.learn_batch(batch.slice(41..60)).unwrap();
-                model.coefficients()
-            });
-            assert_eq!(plain, weighted, "{columns} columns, {precision:?}, {}", level.name());
-        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{Batch, Element, Fault, Result};
 /// Under forgetting, numbers that fade towards the subnormal range are zeroed this often.
 pub(super) const SCRUB_ROWS: u64 = 64;
 
-pub(super) struct Learner<'a, T: Element> {
+pub(super) struct RowLoop<'a, T: Element> {
     pub state: &'a mut State<T>,
     pub scratch: &'a mut Scratch<T>,
 }
@@ -35,8 +35,8 @@ dispatch! {
     /// Applies the scratch's step to one target, and clears it. The means move with the first target.
     fn catch_up<'a, T>(simd, state: &'a mut State<T>, scratch: &'a mut Scratch<T>, target: usize) where T: Element {
         if scratch.step.iter().any(|&share| share != T::ZERO) {
-            let (window, inverse, slopes) = state.step_parts();
-            fused::take_step(simd, window, inverse, &scratch.step, &mut slopes[target * scratch.stride..]);
+            let (window, covariance, slopes) = state.step_parts();
+            fused::take_step(simd, window, covariance, &scratch.step, &mut slopes[target * scratch.stride..]);
             scratch.step.fill(T::ZERO);
         }
         if target == 0 && scratch.gain != T::ZERO {
@@ -46,7 +46,7 @@ dispatch! {
     }
 }
 
-impl<T: Element> Learner<'_, T> {
+impl<T: Element> RowLoop<'_, T> {
     /// `converted` has room for one row that is not already a slice of `T`.
     pub fn learn(
         mut self,
@@ -54,16 +54,11 @@ impl<T: Element> Learner<'_, T> {
         converted: &mut [T],
         predictions: Option<&mut [f64]>,
     ) -> Result<()> {
-        batch.check_shape(
-            self.state.centre.columns,
-            self.state.options.targets,
-            predictions.as_deref(),
-        )?;
         let level = self.state.options.level;
         let outcome = batch.for_each_contiguous::<T>(level, predictions, |batch, predictions| {
             self.learn_rows(batch, converted, predictions)
         });
-        self.settle();
+        self.apply_pending();
         outcome
     }
 
@@ -127,8 +122,8 @@ impl<T: Element> Learner<'_, T> {
         for (target, out) in row.predictions.into_iter().flatten().enumerate() {
             *out = totals.target_mean(target) + scratch.targets[target].dot;
         }
-        for (history, miss) in state.histories.iter_mut().zip(&scratch.targets) {
-            *history = miss.history;
+        for (history, residual) in state.histories.iter_mut().zip(&scratch.targets) {
+            *history = residual.history;
         }
         totals.accept(row.y, increment);
         scratch.gain = T::from_f64(increment.gain);
@@ -158,14 +153,14 @@ impl<T: Element> Learner<'_, T> {
                 ),
             };
             let deviation = state.centre.totals.target_deviation(target, y);
-            match scratch.pace.miss::<T>(
+            match scratch.rule.residual::<T>(
                 state.histories[target],
                 state.centre.totals.rows,
                 dot,
                 deviation,
                 scale,
             ) {
-                Some(miss) => scratch.targets[target] = miss,
+                Some(residual) => scratch.targets[target] = residual,
                 None if self.is_usable(x) => return Err(Refusal::Diverged),
                 None => return Err(Refusal::Values),
             }
@@ -219,7 +214,7 @@ impl<T: Element> Learner<'_, T> {
     /// A row of weight 0, or the first row, which centred on itself is all zeros.
     #[cold]
     fn take_without_step(&mut self, row: Row<'_, T>) -> Result<(), Refusal> {
-        self.settle();
+        self.apply_pending();
         let (level, stride) = (self.state.options.level, self.scratch.stride);
         if !self.is_usable(row.x) {
             return Err(Refusal::Values);
@@ -254,13 +249,13 @@ impl<T: Element> Learner<'_, T> {
 
     /// Does what reads need of the waiting work. The next sweep would have given the same bits.
     #[inline(always)]
-    fn settle(&mut self) {
+    fn apply_pending(&mut self) {
         catch_up(self.state.options.level, self.state, self.scratch, 0);
     }
 
     #[cold]
     fn scrub(&mut self) {
-        self.settle();
+        self.apply_pending();
         let state = &mut *self.state;
         let tiny = T::from_f64(T::TINY);
         for vector in [&mut state.slopes, &mut state.squares, &mut state.centre.offset] {

@@ -1,9 +1,11 @@
 //! Reduced-memory k-SGD on dense rows.
 
 mod learn;
-mod miss;
 mod options;
+mod residual;
 mod slow_step;
+#[cfg(feature = "save")]
+mod snapshot;
 mod state;
 mod sweep;
 mod tight_loop;
@@ -13,15 +15,21 @@ pub use options::{ReducedKernel, ReducedOptions};
 pub(crate) use slow_step::factor;
 pub(crate) use wide_step::WideStep;
 
-use self::learn::Learner;
+use self::learn::RowLoop;
+use self::residual::StepRule;
 use self::state::{Scratch, State};
+#[cfg(feature = "save")]
+use crate::approximate::settings::Settings;
+use crate::approximate::wild_targets::{self, Guarded, WildTargets};
 use crate::error::check_growth;
-use crate::learner::{Shape, postcard_state};
+use crate::learner::{Learner, Shape};
 use crate::numeric::aligned::Aligned;
 use crate::numeric::precision::{ByPrecision, either_precision, in_precision, merge_in_precision};
 use crate::numeric::threads::Threads;
 use crate::predict::Predictor;
-use crate::{Batch, Coefficients, Element, Method, Options, Result, Rows, Solver};
+#[cfg(feature = "save")]
+use crate::save::{Reader, Writer};
+use crate::{Batch, Coefficients, Element, LinearModel, Method, Options, Result, Rows, Solver};
 
 /// Reduced-memory Kalman SGD (Wang and Patel, Algorithm 2), for dense rows.
 ///
@@ -50,38 +58,66 @@ use crate::{Batch, Coefficients, Element, Method, Options, Result, Rows, Solver}
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct ReducedKsgd(ByPrecision<Model<f64>, Model<f32>>);
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 struct Model<T: Element> {
     state: State<T>,
-    #[cfg_attr(feature = "save", serde(skip))]
     scratch: Scratch<T>,
     /// Room for one row that does not come as a slice of `T`.
-    #[cfg_attr(feature = "save", serde(skip))]
     converted: Aligned<T>,
+    wild_targets: WildTargets,
 }
 
 impl<T: Element> Model<T> {
     fn around(state: State<T>) -> Result<Self> {
-        let columns = state.centre.columns;
-        Ok(Self {
-            scratch: Scratch::new(&state.options, columns)?,
-            converted: Aligned::zeros(columns)?,
-            state,
-        })
+        let mut wild_targets = WildTargets::for_prior(state.options.prior, state.options.targets);
+        wild_targets.may_start_again = state.centre.totals.rows == 0 && state.warm_start.is_empty();
+        let converted = Aligned::zeros(state.centre.columns)?;
+        Ok(Self { scratch: Scratch::new(&state)?, converted, wild_targets, state })
     }
 
-    fn rearrange(&mut self, columns: usize, position: impl Fn(usize) -> usize) -> Result<()> {
+    fn remap(&mut self, columns: usize, position: impl Fn(usize) -> usize) -> Result<()> {
         check_growth(self.state.centre.columns, columns)?;
-        Self::around(self.state.rearranged(columns, position)?).map(|model| *self = model)
+        let model = Self::around(self.state.remapped(columns, position)?)?;
+        *self = Self { wild_targets: std::mem::take(&mut self.wild_targets), ..model };
+        Ok(())
     }
 
-    fn restore(&mut self) -> bool {
-        self.state.is_consistent()
-            && Self::around(self.state.clone()).map(|model| *self = model).is_ok()
+    /// Follows a change of the state that no row made.
+    fn refresh(&mut self) {
+        self.scratch.rule = StepRule::new(&self.state.options, self.state.varied);
+        self.wild_targets.may_start_again = false;
+    }
+
+    fn reset(&mut self) {
+        self.state.reset();
+        self.refresh();
+        self.wild_targets.reset();
+    }
+}
+
+impl<T: Element> Guarded for Model<T> {
+    #[inline(always)]
+    fn wild_targets(&mut self) -> &mut WildTargets {
+        &mut self.wild_targets
+    }
+
+    #[inline(always)]
+    fn learn_rows(
+        &mut self,
+        batch: Batch<'_>,
+        predictions: Option<&mut [f64]>,
+        _: f64,
+    ) -> Result<()> {
+        let rows = RowLoop { state: &mut self.state, scratch: &mut self.scratch };
+        rows.learn(&batch, &mut self.converted, predictions)
+    }
+
+    fn start_again(&mut self, row: Batch<'_>) -> Result<()> {
+        let rows = self.state.centre.totals.rows;
+        self.reset();
+        self.learn_rows(row, None, 1.0).map(|()| self.state.centre.totals.rows = rows)
     }
 }
 
@@ -118,10 +154,8 @@ impl Solver for ReducedKsgd {
     }
 
     fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
-        either_precision!(&mut self.0, model => {
-            let learner = Learner { state: &mut model.state, scratch: &mut model.scratch };
-            learner.learn(&batch, &mut model.converted, predictions)
-        })
+        batch.check_shape(self.columns(), self.targets(), predictions.as_deref())?;
+        either_precision!(&mut self.0, model => wild_targets::learn(model, batch, predictions))
     }
 
     fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
@@ -140,28 +174,33 @@ impl Solver for ReducedKsgd {
     }
 
     fn reset(&mut self) {
-        either_precision!(&mut self.0, model => model.state.reset());
+        either_precision!(&mut self.0, model => model.reset());
     }
 
     fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
-        either_precision!(&mut self.0, model => model.state.start_from(slopes))
+        either_precision!(&mut self.0, model => {
+            model.state.start_from(slopes)?;
+            model.wild_targets.reset();
+            model.refresh();
+        });
+        Ok(())
     }
 
     fn grow(&mut self, columns: usize) -> Result<()> {
         if columns == self.columns() {
             return Ok(());
         }
-        either_precision!(&mut self.0, model => model.rearrange(columns, |column| column))
+        either_precision!(&mut self.0, model => model.remap(columns, |column| column))
     }
 
     fn merge(&mut self, other: &Self) -> Result<()> {
         merge_in_precision!((&mut self.0, &other.0), (ours, theirs) => {
-            ours.state.merge(&theirs.state)
+            ours.state.merge(&theirs.state).map(|()| ours.refresh())
         })
     }
 }
 
-impl crate::learner::Learner for ReducedKsgd {
+impl Learner for ReducedKsgd {
     fn build(Shape { columns, targets, .. }: Shape, options: &Options) -> Result<Self> {
         Self::new(columns, ReducedOptions::from_options(targets, options)?)
     }
@@ -170,14 +209,37 @@ impl crate::learner::Learner for ReducedKsgd {
         either_precision!(&mut self.0, model => model.state.options.threads = threads.count());
     }
 
-    postcard_state!(solver => {
-        either_precision!(&mut solver.0, model => model.restore())
-    });
+    #[cfg(feature = "save")]
+    fn snapshot(&self, out: &mut Writer<'_>) {
+        either_precision!(&self.0, model => model.state.snapshot(out));
+    }
+
+    #[cfg(feature = "save")]
+    fn restore(state: Reader<'_>) -> Result<Self> {
+        let (settings, slopes) = Settings::read(state)?;
+        Ok(Self(in_precision!(
+            settings.precision,
+            Model::around(State::restore(settings, &slopes, state)?)?
+        )))
+    }
+
+    fn check(&self, batch: Batch<'_>) -> Result<()> {
+        match self.0 {
+            ByPrecision::F64(_) => batch.check_values::<f64>(self.columns(), self.targets()),
+            ByPrecision::F32(_) => batch.check_values::<f32>(self.columns(), self.targets()),
+        }
+    }
+
+    fn model(&self) -> Result<LinearModel> {
+        either_precision!(&self.0, model => {
+            LinearModel::through(&model.state.centre, &model.state.slopes, model.state.stride())
+        })
+    }
 
     fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         let mut copy = self.clone();
         let position = |column: usize| positions[column] as usize;
-        either_precision!(&mut copy.0, model => model.rearrange(columns, position))?;
+        either_precision!(&mut copy.0, model => model.remap(columns, position))?;
         Ok(copy)
     }
 }

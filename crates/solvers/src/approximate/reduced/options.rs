@@ -2,6 +2,7 @@
 
 use ksgd_kernels::Level;
 
+use crate::approximate::settings::Settings;
 use crate::{Error, Options, Precision, Prior, Result};
 
 const MOST_MEMORY: usize = 1024;
@@ -9,7 +10,6 @@ const SCALARS: std::ops::RangeInclusive<f64> = 1e-15..=1e30;
 
 /// How [`ReducedKsgd`](super::ReducedKsgd) computes its step. The two agree to rounding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub enum ReducedKernel {
     /// One sweep over the columns for each row.
     #[default]
@@ -23,7 +23,6 @@ pub enum ReducedKernel {
 /// By default there is an intercept and a scaled prior, so that predictions do not depend on the
 /// columns' units or offsets. [`paper`](Self::paper) gives the published algorithm.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct ReducedOptions {
     /// How many of the latest rows are kept whole: the paper's `m`, at most 1,024. Default 1.
     pub memory: usize,
@@ -47,7 +46,6 @@ pub struct ReducedOptions {
     /// 65,536 columns. The result is the same for any number.
     pub threads: usize,
     /// The instruction set. A loaded model uses the widest.
-    #[cfg_attr(feature = "save", serde(skip))]
     pub level: Level,
 }
 
@@ -65,6 +63,33 @@ impl Default for ReducedOptions {
             kernel: ReducedKernel::Fused,
             threads: 1,
             level: Level::detect(),
+        }
+    }
+}
+
+impl From<Settings> for ReducedOptions {
+    fn from(settings: Settings) -> Self {
+        let Settings {
+            memory,
+            gamma,
+            eta,
+            prior,
+            fit_intercept,
+            forgetting,
+            targets,
+            precision,
+            ..
+        } = settings;
+        Self {
+            memory,
+            gamma,
+            eta,
+            prior,
+            fit_intercept,
+            forgetting,
+            targets,
+            precision,
+            ..Self::default()
         }
     }
 }

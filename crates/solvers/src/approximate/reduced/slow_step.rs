@@ -4,11 +4,15 @@
 use ksgd_kernels::reduced::{Window, fused, prior, system, two_loop};
 use ksgd_kernels::{blas, dispatch};
 
-use super::learn::{Learner, Refusal};
+use super::learn::{Refusal, RowLoop};
+use super::residual::StepRule;
+use super::state::State;
 use crate::Element;
+use crate::numeric::rounding::rounding_squares;
 use crate::rows::is_safe;
 
-/// The scaled prior of a column is this many times its variance, times the number of columns.
+/// The scaled prior of a column is this many times its variance, times the number of columns that
+/// have varied. Those that have not must not count, or a late column would differ from one of zeros.
 const PRIOR_VARIANCES: f64 = 3.0;
 
 dispatch! {
@@ -18,43 +22,67 @@ dispatch! {
 }
 
 #[inline(always)]
-fn wanted_per_square(columns: usize, effective_rows: f64) -> f64 {
-    PRIOR_VARIANCES * columns as f64 / effective_rows
+fn wanted_per_square(varied: usize, effective_rows: f64) -> f64 {
+    PRIOR_VARIANCES * varied.max(1) as f64 / effective_rows
 }
 
 /// The prior rises where it is below this multiple of the sum of squares: half of what is wanted.
 #[inline(always)]
-pub(super) fn prior_trigger<T: Element>(columns: usize, effective_rows: f64) -> T {
+pub(super) fn prior_trigger<T: Element>(varied: usize, effective_rows: f64) -> T {
     // Whole-numbered columns can hit exactly half, where rounding, and so units, must not decide.
     let half = if size_of::<T>() == 4 { 0.5 - 1e-5 } else { 0.5 - 1e-11 };
-    T::from_f64(half * wanted_per_square(columns, effective_rows))
+    T::from_f64(half * wanted_per_square(varied, effective_rows))
 }
 
-impl<T: Element> Learner<'_, T> {
+impl<T: Element> State<T> {
+    /// Counts the columns that first vary in the newest row, and readies them for their prior.
+    ///
+    /// A column that varies only by rounding keeps its `C` of 0. It gets the prior that rounding
+    /// would call for, so that the sweep asks for no rise until it varies by more.
+    fn open_columns(&mut self, effective_rows: f64) {
+        let (columns, weight) = (self.centre.columns, self.centre.totals.weight);
+        let new = &self.ring[self.newest() * self.stride()..][..columns];
+        let (covariance, squares) = (&self.covariance[..columns], &self.squares[..columns]);
+        let origin = |j: usize| self.centre.origin.get(j).map_or(0.0, |origin| origin.to_f64());
+        let rounding = |j: usize| rounding_squares::<T>(origin(j), weight);
+        let varies =
+            |j: usize| squares[j].to_f64() + new[j].to_f64().powi(2) > rounding(j) + T::TINY;
+        let closed = (0..columns).filter(|&j| covariance[j] == T::ZERO);
+        self.varied = columns - closed.clone().filter(|&j| !varies(j)).count();
+        let wanted = wanted_per_square(self.varied, effective_rows);
+        for j in closed {
+            let level = if varies(j) { 0.0 } else { wanted * rounding(j) };
+            self.prior[j] = T::from_f64(level.min(T::HUGE));
+        }
+    }
+}
+
+impl<T: Element> RowLoop<'_, T> {
     /// Takes the step for the row just swept. `rising` gives the effective rows if the prior must rise.
     #[inline(never)]
     pub fn slow_step(&mut self, rising: Option<f64>) -> Result<(), Refusal> {
         let (level, rows) = (self.state.options.level, self.scratch.noise.len());
-        for (side, miss) in self.scratch.sides.chunks_exact_mut(rows).zip(&self.scratch.targets) {
+        for (side, residual) in self.scratch.sides.chunks_exact_mut(rows).zip(&self.scratch.targets)
+        {
             side.fill(0.0);
-            side[rows - 1] = miss.push;
+            side[rows - 1] = residual.push;
         }
         if let Some(effective_rows) = rising {
             self.raise_prior(effective_rows)?;
         }
         let scratch = &mut *self.scratch;
         let panel = &mut scratch.panels[0];
-        let (window, inverse, slopes) = self.state.step_parts();
-        fused::gram(level, window, inverse, &mut panel.gram, &mut panel.carried);
+        let (window, covariance, slopes) = self.state.step_parts();
+        fused::gram(level, window, covariance, &mut panel.gram, &mut panel.carried);
         if rising.is_none() && !is_safe::<T>(system::last_entry(&panel.gram, rows)) {
             return Err(Refusal::Values);
         }
         if !factor(level, &mut panel.gram, &scratch.noise, &mut scratch.solution, T::ZERO) {
-            scratch.wide.factor(window, inverse, &scratch.noise);
+            scratch.wide.factor(window, covariance, &scratch.noise);
             for (side, slopes) in
                 scratch.sides.chunks_exact(rows).zip(slopes.chunks_exact_mut(scratch.stride))
             {
-                scratch.wide.step(window, inverse, side, slopes);
+                scratch.wide.step(window, covariance, side, slopes);
             }
             scratch.step.fill(T::ZERO);
             return Ok(());
@@ -74,26 +102,30 @@ impl<T: Element> Learner<'_, T> {
     fn raise_prior(&mut self, effective_rows: f64) -> Result<(), Refusal> {
         let (state, scratch) = (&mut *self.state, &mut *self.scratch);
         let (level, rows, stride) = (state.options.level, scratch.noise.len(), scratch.stride);
-        let window = Window::new(&state.ring, rows, stride, state.newest());
-        let new = window.row(rows - 1, 0..stride);
+        let new = &state.ring[state.newest() * stride..][..stride];
         if !is_safe::<T>(blas::dot(level, new, new).to_f64()) {
             return Err(Refusal::Values);
         }
-        let trigger = prior_trigger::<T>(state.centre.columns, effective_rows);
-        let wanted = T::from_f64(wanted_per_square(state.centre.columns, effective_rows));
-        let belief = prior::Belief {
+        if state.varied < state.centre.columns {
+            state.open_columns(effective_rows);
+            scratch.rule = StepRule::new(&state.options, state.varied);
+        }
+        let window = Window::new(&state.ring, rows, stride, state.newest());
+        let trigger = prior_trigger::<T>(state.varied, effective_rows);
+        let wanted = T::from_f64(wanted_per_square(state.varied, effective_rows));
+        let diagonal = prior::Diagonal {
             squares: &state.squares,
             prior: &mut state.prior,
-            inverse: &mut state.inverse,
+            covariance: &mut state.covariance,
             slopes: &mut state.slopes,
-            start: &state.start,
+            warm_start: &state.warm_start,
         };
         // The new row's residual is taken afresh from the pulled slopes. Correcting the old one
         // would cancel, since a huge slope makes both terms huge.
-        for (side, miss) in scratch.sides.chunks_exact_mut(rows).zip(&scratch.targets) {
-            side[rows - 1] = (miss.push - miss.residual) + miss.target;
+        for (side, residual) in scratch.sides.chunks_exact_mut(rows).zip(&scratch.targets) {
+            side[rows - 1] = (residual.push - residual.value) + residual.target;
         }
-        prior::raise(level, belief, window, trigger, wanted, &mut scratch.sides);
+        prior::raise(level, diagonal, window, trigger, wanted, &mut scratch.sides);
         Ok(())
     }
 
@@ -102,11 +134,11 @@ impl<T: Element> Learner<'_, T> {
     #[inline(never)]
     pub fn two_loop_step(&mut self) -> bool {
         let (level, scratch) = (self.state.options.level, &mut *self.scratch);
-        let (window, inverse, slopes) = self.state.step_parts();
+        let (window, covariance, slopes) = self.state.step_parts();
         let found = two_loop::direction(
             level,
             window,
-            inverse,
+            covariance,
             &scratch.noise,
             &mut scratch.vectors,
             &mut scratch.sums,
@@ -114,13 +146,15 @@ impl<T: Element> Learner<'_, T> {
         let Some(denominator) = found.filter(|&denominator| is_safe::<T>(denominator)) else {
             return false;
         };
-        let direction = &scratch.vectors[scratch.vectors.len() - inverse.len()..];
-        for (miss, slopes) in scratch.targets.iter().zip(slopes.chunks_exact_mut(scratch.stride)) {
+        let direction = &scratch.vectors[scratch.vectors.len() - covariance.len()..];
+        for (residual, slopes) in
+            scratch.targets.iter().zip(slopes.chunks_exact_mut(scratch.stride))
+        {
             blas::axpy(
                 level,
-                T::from_f64(miss.push / denominator),
+                T::from_f64(residual.push / denominator),
                 direction,
-                &mut slopes[..inverse.len()],
+                &mut slopes[..covariance.len()],
             );
         }
         scratch.step.fill(T::ZERO);

@@ -1,13 +1,14 @@
-//! What reduced k-SGD keeps, and how it is built, rearranged and merged.
+//! What reduced k-SGD keeps, and how it is built, remapped and merged.
 
 use ksgd_kernels::reduced::{Window, fused, system};
 use ksgd_kernels::{LINE_BYTES, padded};
 
-use super::miss::{History, Miss, Pace};
+use super::residual::{History, Residual, StepRule};
 use super::wide_step::WideStep;
 use super::{ReducedKernel, ReducedOptions};
+use crate::approximate::prior::Pooling;
+use crate::approximate::settings::Settings;
 use crate::coefficients::check_start;
-use crate::error::check_mergeable;
 use crate::numeric::aligned::Aligned;
 use crate::numeric::centre::{Centre, Totals};
 use crate::numeric::threads::Threads;
@@ -17,31 +18,43 @@ use crate::{Element, Error, Result};
 /// do not depend on the number of threads, so neither does the result.
 pub(super) const PANEL_COLUMNS: usize = 1 << 13;
 
-/// All that is saved. Every vector of columns is padded to [`stride`].
+/// Every vector of columns is padded to [`stride`].
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct State<T: Element> {
     pub options: ReducedOptions,
     pub centre: Centre<T>,
     /// A vector for each target.
     pub slopes: Aligned<T>,
     /// The slopes that a rising prior pulls towards. Empty stands for zeros.
-    pub start: Aligned<T>,
+    pub warm_start: Aligned<T>,
     /// The paper's `C`. It is 0 where a scaled prior has not yet seen the column vary.
-    pub inverse: Aligned<T>,
+    pub covariance: Aligned<T>,
     /// The last `memory + 1` rows, centred and weighted.
     pub ring: Aligned<T>,
     /// The slot of the oldest row, which the next row will take.
     pub oldest: usize,
-    /// Whether the oldest row is yet to join `inverse`, and the newest `squares`. The next sweep
+    /// Whether the oldest row is yet to join `covariance`, and the newest `squares`. The next sweep
     /// does both on its way.
     pub owes_fold: bool,
     /// The columns' sums of squares and their prior. Empty under the identity prior.
     pub squares: Aligned<T>,
     pub prior: Aligned<T>,
+    /// How many columns have a `C` above 0.
+    pub varied: usize,
     /// The number of rows, after forgetting.
     pub effective_rows: f64,
     pub histories: Vec<History>,
+}
+
+/// One column once all the stored rows are folded.
+#[derive(Clone, Copy)]
+pub(super) struct ColumnTotals {
+    /// The prior precision, which is 0 until the column has varied.
+    pub prior: f64,
+    /// What the rows add to the precision.
+    pub folded: f64,
+    /// The sum of squares, under the scaled prior.
+    pub squares: f64,
 }
 
 /// Working memory, and constants that follow from the options.
@@ -49,14 +62,14 @@ pub(super) struct State<T: Element> {
 pub(super) struct Scratch<T: Element> {
     pub stride: usize,
     pub fold: T,
-    pub pace: Pace,
+    pub rule: StepRule,
     /// `γ` for each row of the window, larger for those that forgetting has faded.
     pub noise: Vec<f64>,
     /// The step that waits for the next sweep, and how far the means move with it.
     pub step: Vec<T>,
     pub gain: T,
     pub solution: Vec<f64>,
-    pub targets: Vec<Miss>,
+    pub targets: Vec<Residual>,
     /// A right-hand side for each target.
     pub sides: Vec<f64>,
     /// The first holds the window's `G` once the others are added to it.
@@ -81,7 +94,8 @@ pub(super) fn stride<T>(columns: usize) -> usize {
 }
 
 impl<T: Element> Scratch<T> {
-    pub fn new(options: &ReducedOptions, columns: usize) -> Result<Self> {
+    pub fn new(state: &State<T>) -> Result<Self> {
+        let (options, columns) = (&state.options, state.centre.columns);
         let rows = options.memory + 1;
         let faded = |age: usize| options.gamma / options.forgetting.powi(age as i32).max(1e-100);
         let panel = || {
@@ -95,12 +109,12 @@ impl<T: Element> Scratch<T> {
         Ok(Self {
             stride: stride::<T>(columns),
             fold: T::from_f64(options.fold()),
-            pace: Pace::new(options, columns),
+            rule: StepRule::new(options, state.varied),
             noise: (0..rows).rev().map(faded).collect(),
             step: vec![T::ZERO; rows],
             gain: T::ZERO,
             solution: vec![0.0; rows],
-            targets: vec![Miss::default(); options.targets],
+            targets: vec![Residual::default(); options.targets],
             sides: vec![0.0; options.targets * rows],
             panels: (0..columns.div_ceil(PANEL_COLUMNS).max(1))
                 .map(|_| panel())
@@ -129,12 +143,13 @@ impl<T: Element> State<T> {
             ring: vectors(options.memory + 1)?,
             slopes: vectors(options.targets)?,
             centre: Centre::new(columns, totals)?,
-            start: Aligned::default(),
-            inverse: vectors(1)?,
+            warm_start: Aligned::default(),
+            covariance: vectors(1)?,
             oldest: 0,
             owes_fold: false,
             squares: vectors(options.is_scaled().into())?,
             prior: vectors(options.is_scaled().into())?,
+            varied: 0,
             effective_rows: 0.0,
             histories: vec![History::default(); options.targets],
         };
@@ -142,12 +157,12 @@ impl<T: Element> State<T> {
         Ok(state)
     }
 
-    fn first_inverse(&self) -> T {
+    fn first_covariance(&self) -> T {
         if self.options.is_scaled() { T::ZERO } else { T::ONE }
     }
 
     pub fn stride(&self) -> usize {
-        self.inverse.len()
+        self.covariance.len()
     }
 
     pub fn newest(&self) -> usize {
@@ -158,43 +173,80 @@ impl<T: Element> State<T> {
     #[inline(always)]
     pub fn step_parts(&mut self) -> (Window<'_, T>, &[T], &mut [T]) {
         let window = Window::new(&self.ring, self.options.memory + 1, self.stride(), self.newest());
-        (window, &self.inverse[..padded::<T>(self.centre.columns)], &mut self.slopes)
+        (window, &self.covariance[..padded::<T>(self.centre.columns)], &mut self.slopes)
     }
 
     pub fn reset(&mut self) {
         for vectors in [&mut self.slopes, &mut self.ring, &mut self.squares, &mut self.prior] {
             vectors.fill(T::ZERO);
         }
-        let first_inverse = self.first_inverse();
-        self.inverse.fill(first_inverse);
-        self.start = Aligned::default();
+        let first_covariance = self.first_covariance();
+        self.covariance.fill(first_covariance);
+        self.warm_start = Aligned::default();
         self.centre.reset();
         self.histories.fill(History::default());
         (self.oldest, self.owes_fold, self.effective_rows) = (0, false, 0.0);
+        self.count_varied();
     }
 
-    pub fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
+    pub fn count_varied(&mut self) {
+        self.varied =
+            self.covariance[..self.centre.columns].iter().filter(|&&c| c > T::ZERO).count();
+    }
+
+    pub fn settings(&self) -> Settings {
+        let ReducedOptions {
+            memory,
+            gamma,
+            eta,
+            prior,
+            fit_intercept,
+            forgetting,
+            targets,
+            precision,
+            ..
+        } = self.options;
+        let columns = self.centre.columns;
+        Settings {
+            columns,
+            targets,
+            memory,
+            prior,
+            gamma,
+            eta,
+            fit_intercept,
+            forgetting,
+            precision,
+        }
+    }
+
+    /// `slopes` are laid out as in [`Coefficients`](crate::Coefficients).
+    pub fn set_slopes(&mut self, slopes: &[f64]) {
         let (columns, stride) = (self.centre.columns, self.stride());
-        check_start::<T>(slopes, columns * self.options.targets)?;
-        self.reset();
         for (index, &slope) in slopes.iter().enumerate() {
             self.slopes[index / columns * stride + index % columns] = T::from_f64(slope);
         }
+    }
+
+    pub fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
+        check_start::<T>(slopes, self.centre.columns * self.options.targets)?;
+        self.reset();
+        self.set_slopes(slopes);
         if self.options.is_scaled() {
-            self.start = self.slopes.clone();
+            self.warm_start = self.slopes.clone();
         }
         Ok(())
     }
 
     /// A copy with `columns` columns, in which column `j` has become column `position(j)`.
-    pub fn rearranged(&self, columns: usize, position: impl Fn(usize) -> usize) -> Result<Self> {
+    pub fn remapped(&self, columns: usize, position: impl Fn(usize) -> usize) -> Result<Self> {
         let mut new = Self::new(columns, self.options)?;
         let (old_stride, new_stride) = (self.stride(), new.stride());
-        new.start = Aligned::zeros(self.start.len() / old_stride * new_stride)?;
+        new.warm_start = Aligned::zeros(self.warm_start.len() / old_stride * new_stride)?;
         for (from, to) in [
             (&self.slopes, &mut new.slopes),
-            (&self.start, &mut new.start),
-            (&self.inverse, &mut new.inverse),
+            (&self.warm_start, &mut new.warm_start),
+            (&self.covariance, &mut new.covariance),
             (&self.ring, &mut new.ring),
             (&self.squares, &mut new.squares),
             (&self.prior, &mut new.prior),
@@ -207,6 +259,7 @@ impl<T: Element> State<T> {
         }
         new.centre.totals.clone_from(&self.centre.totals);
         new.histories.clone_from(&self.histories);
+        new.count_varied();
         Ok(Self {
             oldest: self.oldest,
             owes_fold: self.owes_fold,
@@ -215,30 +268,38 @@ impl<T: Element> State<T> {
         })
     }
 
-    /// One column's prior, what its rows add to the diagonal once all are folded, and its sum of squares.
-    fn column_totals(&self, column: usize) -> (f64, f64, f64) {
+    pub fn column_totals(&self, column: usize) -> ColumnTotals {
         let square = |slot: usize| self.ring[slot * self.stride() + column].to_f64().powi(2);
         let (prior, squares) = match self.prior.get(column) {
             Some(prior) => (prior.to_f64(), self.squares[column].to_f64()),
             None => (1.0, 0.0),
         };
-        let inverse = self.inverse[column].to_f64();
-        let folded = if inverse > 0.0 { (1.0 / inverse - prior).max(0.0) } else { 0.0 };
-        let waiting: f64 = (0..=self.options.memory).map(square).sum();
-        let uncounted = if self.owes_fold { square(self.newest()) } else { 0.0 };
-        (prior, folded + self.options.fold() * waiting, squares + uncounted)
+        let squares = squares + if self.owes_fold { square(self.newest()) } else { 0.0 };
+        let covariance = self.covariance[column].to_f64();
+        if covariance == 0.0 {
+            return ColumnTotals { prior: 0.0, folded: 0.0, squares };
+        }
+        let stored: f64 = (0..=self.options.memory).map(square).sum();
+        let folded = (1.0 / covariance - prior).max(0.0) + self.options.fold() * stored;
+        ColumnTotals { prior, folded, squares }
+    }
+
+    /// No stored row may hold the column afterwards.
+    pub fn set_column(
+        &mut self,
+        column: usize,
+        ColumnTotals { prior, folded, squares }: ColumnTotals,
+    ) {
+        self.covariance[column] =
+            T::from_f64(if prior > 0.0 { 1.0 / (prior + folded) } else { 0.0 });
+        if self.options.is_scaled() {
+            (self.prior[column], self.squares[column]) = (T::from_f64(prior), T::from_f64(squares));
+        }
     }
 
     /// Averages the slopes, each weighted by what its model has seen of the column.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
-        let unimportant = ReducedOptions {
-            threads: self.options.threads,
-            level: self.options.level,
-            kernel: self.options.kernel,
-            ..other.options
-        };
-        let shapes = [&*self, other].map(|state| (state.centre.columns, state.options.targets));
-        check_mergeable(shapes, self.options == unimportant)?;
+        self.settings().check_mergeable(other.settings())?;
         if other.centre.totals.rows == 0 {
             return Ok(());
         }
@@ -246,44 +307,23 @@ impl<T: Element> State<T> {
         let mut gap = vec![T::ZERO; columns];
         self.centre.merge(&other.centre, &mut gap, &mut vec![0.0; self.options.targets]);
         for (column, gap) in gap.iter().enumerate() {
-            let (our_prior, ours, our_squares) = self.column_totals(column);
-            let (their_prior, theirs, their_squares) = other.column_totals(column);
-            let share = T::from_f64(if theirs > 0.0 { theirs / (ours + theirs) } else { 0.0 });
+            let (ours, theirs) = (self.column_totals(column), other.column_totals(column));
+            let folded = ours.folded + theirs.folded;
+            let pooling = Pooling::new([ours.folded, theirs.folded], folded);
             for index in (column..self.slopes.len()).step_by(stride) {
-                self.slopes[index] =
-                    (T::ONE - share) * self.slopes[index] + share * other.slopes[index];
+                let slopes = [self.slopes[index], other.slopes[index]].map(T::to_f64);
+                self.slopes[index] = T::from_f64(pooling.mean(slopes));
             }
-            let prior = our_prior.max(their_prior);
-            self.inverse[column] =
-                T::from_f64(if prior > 0.0 { 1.0 / (prior + ours + theirs) } else { 0.0 });
-            if self.options.is_scaled() {
-                self.prior[column] = T::from_f64(prior);
-                self.squares[column] = T::from_f64(our_squares + their_squares) + *gap * *gap;
-            }
+            let squares = ours.squares + theirs.squares + gap.to_f64().powi(2);
+            self.set_column(
+                column,
+                ColumnTotals { prior: ours.prior.max(theirs.prior), folded, squares },
+            );
         }
         self.ring.fill(T::ZERO);
         self.owes_fold = false;
         self.effective_rows += other.effective_rows;
+        self.count_varied();
         Ok(())
-    }
-
-    /// Whether the lengths fit together, as they may not in a file.
-    pub fn is_consistent(&self) -> bool {
-        let (options, totals) = (&self.options, &self.centre.totals);
-        if options.check().is_err() || !self.centre.is_consistent() {
-            return false;
-        }
-        let holds = |vectors: &[T], count: usize| {
-            count.checked_mul(stride::<T>(self.centre.columns)) == Some(vectors.len())
-        };
-        (totals.targets(), totals.fit_intercept) == (options.targets, options.fit_intercept)
-            && self.histories.len() == options.targets
-            && self.oldest <= options.memory
-            && holds(&self.slopes, options.targets)
-            && (self.start.is_empty() || holds(&self.start, options.targets))
-            && holds(&self.inverse, 1)
-            && holds(&self.ring, options.memory + 1)
-            && holds(&self.squares, options.is_scaled().into())
-            && holds(&self.prior, options.is_scaled().into())
     }
 }

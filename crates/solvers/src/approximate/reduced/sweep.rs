@@ -4,7 +4,7 @@ use ksgd_kernels::padded;
 use ksgd_kernels::reduced::Stored;
 use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Order, Pending};
 
-use super::learn::Learner;
+use super::learn::RowLoop;
 use super::slow_step::prior_trigger;
 use super::state::{PANEL_COLUMNS, Panel};
 use super::{ReducedKernel, ReducedOptions};
@@ -14,7 +14,7 @@ use crate::numeric::threads::Threads;
 /// A narrower row is swept before another thread has woken.
 const THREADED_COLUMNS: usize = 1 << 16;
 
-impl<T: Element> Learner<'_, T> {
+impl<T: Element> RowLoop<'_, T> {
     /// Finishes the previous row and measures `x`. The first panel then holds `U C U'`.
     #[inline(always)]
     pub fn sweep(&mut self, x: &[T], scale: f64, effective_rows: f64) -> Measured {
@@ -23,7 +23,7 @@ impl<T: Element> Learner<'_, T> {
         let (stored, slot) = Stored::split(&mut state.ring, scratch.stride, state.oldest);
         let columns = fused::State {
             slopes: &mut state.slopes,
-            inverse: &mut state.inverse,
+            covariance: &mut state.covariance,
             slot,
             stored,
             means: options
@@ -31,17 +31,22 @@ impl<T: Element> Learner<'_, T> {
                 .then(|| (&*state.centre.origin, &mut *state.centre.offset)),
             spread: options.is_scaled().then(|| (&mut *state.squares, &*state.prior)),
         };
-        let (count, keep) = if state.owes_fold {
+        let (count, forgetting) = if state.owes_fold {
             (T::ONE, T::from_f64(options.forgetting))
         } else {
             (T::ZERO, T::ONE)
         };
-        let pending =
-            Pending { step: &scratch.step, gain: scratch.gain, count, fold: scratch.fold, keep };
+        let pending = Pending {
+            step: &scratch.step,
+            gain: scratch.gain,
+            count,
+            fold: scratch.fold,
+            forgetting,
+        };
         let row = NewRow {
             x,
             scale: T::from_f64(scale),
-            prior_per_square: prior_trigger(x.len(), effective_rows),
+            prior_per_square: prior_trigger(state.varied, effective_rows),
             order: Order::for_row::<T>(state.centre.totals.rows, x.len()),
         };
         match &mut scratch.panels[..] {

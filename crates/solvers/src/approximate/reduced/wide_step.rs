@@ -32,13 +32,13 @@ impl WideStep {
         Self { factors: vec![fx128::ZERO; packed(rows, 0)], vector: vec![fx128::ZERO; rows] }
     }
 
-    pub fn factor<T: Real>(&mut self, window: Window<'_, T>, inverse: &[T], noise: &[f64]) {
+    pub fn factor<T: Real>(&mut self, window: Window<'_, T>, covariance: &[T], noise: &[f64]) {
         let rows = window.rows();
-        let row_of = |index: usize| window.row(rows - 1 - index, 0..inverse.len());
+        let row_of = |index: usize| window.row(rows - 1 - index, 0..covariance.len());
         for i in 0..rows {
             for j in 0..=i {
                 let mut entry = if i == j { wide(noise[rows - 1 - i]) } else { fx128::ZERO };
-                for ((&a, &b), &c) in row_of(i).iter().zip(row_of(j)).zip(inverse) {
+                for ((&a, &b), &c) in row_of(i).iter().zip(row_of(j)).zip(covariance) {
                     if a != T::ZERO && b != T::ZERO {
                         entry += wide(a) * wide(c) * wide(b);
                     }
@@ -60,7 +60,7 @@ impl WideStep {
     pub fn step<T: Real>(
         &mut self,
         window: Window<'_, T>,
-        inverse: &[T],
+        covariance: &[T],
         side: &[f64],
         slopes: &mut [T],
     ) {
@@ -73,7 +73,7 @@ impl WideStep {
             let scaled = w[i] * self.factors[packed(i, i)];
             w[i] = (i + 1..rows).fold(scaled, |sum, k| sum - self.factors[packed(k, i)] * w[k]);
         }
-        for (column, (slope, &c)) in slopes.iter_mut().zip(inverse).enumerate() {
+        for (column, (slope, &c)) in slopes.iter_mut().zip(covariance).enumerate() {
             let terms =
                 (0..rows).map(|i| w[i] * wide(window.row(rows - 1 - i, column..column + 1)[0]));
             let direction = terms.fold(fx128::ZERO, |sum, term| sum + term);

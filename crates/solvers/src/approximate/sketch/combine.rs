@@ -1,13 +1,13 @@
-//! Sketches made from other models: merged, rearranged, or taken over from the exact method.
+//! Sketches made from other models: merged, remapped, or taken over from the exact method.
 
 use ksgd_kernels::blas;
 
-use super::belief::Wanted;
-use super::panel::running::{LEAST, METRIC, PEAKS};
-use super::panel::{Panel, Sheets, Workspace, reciprocal, totals};
+use super::panel::running::{COVARIANCE, LEAST, PEAKS};
+use super::panel::{ColumnState, Panel, Workspace, reciprocal, totals};
+use super::prior::PriorPrecision;
 use super::state::{Scratch, State};
 use super::tails::{Column, Tails};
-use crate::error::check_mergeable;
+use crate::approximate::prior::{BasePrior, Pooling};
 use crate::numeric::centre::Centre;
 use crate::{Element, Result};
 
@@ -23,20 +23,22 @@ impl<T: Element> State<T> {
             }
         }
         self.set_slopes(0, slopes);
-        self.belief.count = centre.totals.effective_rows();
+        self.wild_targets.may_start_again = false;
+        self.prior.count = centre.totals.effective_rows();
         let weight = centre.totals.weight.max(T::TINY);
-        self.sheets.totals.set_row(totals::SQUARES, |j| squares[j]);
-        self.sheets.running.set_row(PEAKS, |j| T::from_f64((squares[j] / weight).sqrt()));
+        self.matrices.totals.set_row(totals::SQUARES, |j| squares[j]);
+        self.matrices.running.set_row(PEAKS, |j| T::from_f64((squares[j] / weight).sqrt()));
         self.finish_block();
     }
 
     /// A copy `columns` wide in which column `j` has become column `positions[j]`.
-    pub fn rearranged(&self, columns: usize, positions: &[u32]) -> Result<Self> {
+    pub fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         let shape = self.shape_for(columns)?;
         let mut moved = Self {
             centre: Centre::new(columns, self.centre.totals.clone())?,
-            sheets: self.sheets.moved(shape, &self.belief, |j| positions[j] as usize)?,
+            matrices: self.matrices.moved(shape, &self.prior, |j| positions[j] as usize)?,
             window: self.window.clone(),
+            wild_targets: self.wild_targets.clone(),
             scratch: Scratch::new(self.scratch.level, shape, self.memory)?,
             ..*self
         };
@@ -52,7 +54,7 @@ impl<T: Element> State<T> {
     /// Adds the two precisions, and weighs each model's slopes by its own. The directions of both
     /// and the distance between their means are then compressed like any block.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
-        self.check_mergeable(other)?;
+        self.settings().check_mergeable(other.settings())?;
         if other.centre.totals.rows == 0 {
             return Ok(());
         }
@@ -61,63 +63,61 @@ impl<T: Element> State<T> {
             *self = other;
             return Ok(());
         }
-        self.finish_and_settle();
-        other.finish_and_settle();
+        self.wild_targets.may_start_again = false;
+        self.finish_and_apply();
+        other.finish_and_apply();
         let (mut gap, mut target_gaps) = (vec![T::ZERO; self.columns()], vec![0.0; self.targets()]);
         self.centre.merge(&other.centre, &mut gap, &mut target_gaps);
-        let wanted = self.merge_belief(&other);
+        let precision = self.merge_prior(&other);
         let (ours, weight) = (self.window.len(), self.centre.totals.weight);
         let stored = ours + other.window.len() + 1;
-        self.sheets.stack.deepen(stored);
-        self.scratch.sweeper.sum(self.threads, &mut self.sheets, 0..stored, |panel, work| {
+        self.matrices.stack.deepen(stored);
+        self.scratch.sweeper.sum(self.threads, &mut self.matrices, 0..stored, |panel, work| {
             let gap = &gap[panel.columns.clone()];
-            panel.stack_rows(ours, &other.sheets, gap, work);
-            panel.pool_diagonals(&other.sheets, gap, weight, wanted, work.targets);
+            panel.stack_rows(ours, &other.matrices, gap, work);
+            panel.pool_diagonals(&other.matrices, gap, weight, precision, work.targets);
             panel.add_predictions(stored, work);
             panel.trial.values.copy_from_slice(panel.running.values);
             panel.add_products(0..stored, work);
         });
-        let misses = &mut self.scratch.sweeper.sums().dots_of(stored - 1)[1..];
-        misses.iter_mut().zip(target_gaps).for_each(|(miss, gap)| *miss -= gap);
+        let errors = &mut self.scratch.sweeper.sums().dots_of(stored - 1)[1..];
+        errors.iter_mut().zip(target_gaps).for_each(|(error, gap)| *error -= gap);
         self.refill_window(stored);
         self.finish_block();
         Ok(())
     }
 
-    fn check_mergeable(&self, other: &Self) -> Result<()> {
-        let settings = |state: &Self| {
-            let (belief, totals) = (state.belief, &state.centre.totals);
-            (state.memory, belief.prior, belief.gamma, totals.fit_intercept, totals.forgetting)
-        };
-        let shapes = [self, other].map(|state| (state.columns(), state.targets()));
-        check_mergeable(shapes, settings(self) == settings(other))
-    }
-
     /// Leaves only directions on the stack, and the current slopes in the panels.
-    fn finish_and_settle(&mut self) {
+    fn finish_and_apply(&mut self) {
         self.finish_block();
         let shares = self.window.shares(&mut self.scratch.shares);
-        self.scratch.sweeper.each(&mut self.sheets, |panel, work| panel.settle(shares, work));
+        self.scratch
+            .sweeper
+            .each(&mut self.matrices, |panel, work| panel.apply_steps(shares, work));
     }
 
-    fn merge_belief(&mut self, other: &Self) -> Wanted {
-        let (ours, theirs) = (&mut self.belief, &other.belief);
+    fn merge_prior(&mut self, other: &Self) -> PriorPrecision {
+        let (ours, theirs) = (&mut self.prior, &other.prior);
         ours.count += theirs.count;
-        ours.pass = ours.pass.max(theirs.pass);
         ours.strongest = ours.strongest.max(theirs.strongest);
-        if self.centre.columns > self.memory {
-            // Shards repeat each other in the directions that neither kept. More prior allows for it.
-            ours.shards += theirs.shards;
-        }
+        // Shards repeat each other only in the directions that neither kept.
+        let shards = if self.centre.columns > self.memory { theirs.base.shards } else { 0.0 };
+        ours.base.merge(&BasePrior { shards, ..theirs.base });
         let totals = &self.centre.totals;
-        ours.wanted(totals.weight, Tails::new(totals.rows, ours.mean_weight(totals.weight)))
+        ours.precision(totals.weight, Tails::new(totals.rows, ours.mean_weight(totals.weight)))
     }
 }
 
 impl<T: Element> Panel<'_, T> {
     /// Stacks the directions of `other` and then `gap` under `ours` rows. Takes from the dots of
     /// each direction what its own model predicts for it.
-    fn stack_rows(&mut self, ours: usize, other: &Sheets<T>, gap: &[T], work: &mut Workspace<T>) {
+    fn stack_rows(
+        &mut self,
+        ours: usize,
+        other: &ColumnState<T>,
+        gap: &[T],
+        work: &mut Workspace<T>,
+    ) {
         let (level, width, stride) = (work.level, self.width(), self.stack.stride());
         let theirs = (0..other.stack.rows).map(|row| other.stack.part(row, &self.columns));
         for (row, values) in (ours..).zip(theirs.chain([gap])) {
@@ -147,20 +147,21 @@ impl<T: Element> Panel<'_, T> {
     /// Merges the columns as if there were no stored rows.
     fn pool_diagonals(
         &mut self,
-        other: &Sheets<T>,
+        other: &ColumnState<T>,
         gap: &[T],
         weight: f64,
-        wanted: Wanted,
+        precision: PriorPrecision,
         targets: usize,
     ) {
-        let [their_metric, their_peaks, their_least] =
-            [METRIC, PEAKS, LEAST].map(|row| other.running.part(row, &self.columns));
+        let [their_covariance, their_peaks, their_least] =
+            [COVARIANCE, PEAKS, LEAST].map(|row| other.running.part(row, &self.columns));
         let [their_squares, their_priors] =
             [totals::SQUARES, totals::PRIOR].map(|row| other.totals.part(row, &self.columns));
-        let ([metric, _, peaks, least], [squares, priors]) =
+        let ([covariance, _, peaks, least], [squares, priors]) =
             (self.running.rows_mut(), self.totals.rows_mut());
         for (j, gap) in gap.iter().map(|gap| gap.to_f64().powi(2)).enumerate() {
-            let diagonals = [metric[j], their_metric[j]].map(|c| reciprocal::<f64>(c.to_f64()));
+            let diagonals =
+                [covariance[j], their_covariance[j]].map(|c| reciprocal::<f64>(c.to_f64()));
             let folded = (diagonals[0] - priors[j] + diagonals[1] - their_priors[j]).max(0.0);
             let peak = peaks[j].to_f64().max(their_peaks[j].to_f64()).max((gap / weight).sqrt());
             peaks[j] = T::from_f64(peak);
@@ -168,17 +169,17 @@ impl<T: Element> Panel<'_, T> {
             squares[j] += their_squares[j] + gap;
             let before = priors[j].max(their_priors[j]);
             let renewed =
-                wanted.renew(Column::new(squares[j], peaks[j], least[j]), before, T::TINY);
+                precision.renew(Column::new(squares[j], peaks[j], least[j]), before, T::TINY);
             priors[j] = renewed.max(before);
-            metric[j] = reciprocal(if priors[j] > 0.0 { folded + priors[j] } else { 0.0 });
-            let shares = diagonals.map(|diagonal| diagonal * metric[j].to_f64());
+            covariance[j] = reciprocal(if priors[j] > 0.0 { folded + priors[j] } else { 0.0 });
+            let pooling = Pooling::new(diagonals, reciprocal(covariance[j].to_f64()));
             for target in 0..targets {
-                let anchor =
-                    if self.anchored { self.slopes.row(targets + target)[j] } else { T::ZERO };
+                let warm_start =
+                    if self.is_warm { self.slopes.row(targets + target)[j] } else { T::ZERO };
                 let theirs = other.slopes.part(target, &self.columns)[j];
                 let ours = &mut self.slopes.row_mut(target)[j];
-                let moves = [*ours, theirs].map(|slope| slope.to_f64() - anchor.to_f64());
-                *ours = T::from_f64(anchor.to_f64() + shares[0] * moves[0] + shares[1] * moves[1]);
+                let moves = [*ours, theirs].map(|slope| slope.to_f64() - warm_start.to_f64());
+                *ours = T::from_f64(warm_start.to_f64() + pooling.mean(moves));
             }
         }
     }

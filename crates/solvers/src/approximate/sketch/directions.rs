@@ -36,22 +36,25 @@ impl<T: Real> Directions<T> {
         })
     }
 
-    /// At most `most` mixtures, in which a row counts `decay / noise` times; or `None` if the rows
+    /// At most `most` mixtures, in which a row counts `block_forgetting / noise` times; or `None` if the rows
     /// can stay as they are.
     pub fn choose(
         &mut self,
         level: Level,
         window: &Window,
-        decay: f64,
+        block_forgetting: f64,
         most: usize,
     ) -> Option<Rotation<'_, T>> {
         let Self { weights, order, vectors, scales, scratch } = self;
         let (n, negligible) = (window.len(), T::EPSILON * T::EPSILON);
-        if n <= most && decay == 1.0 {
+        if n <= most && block_forgetting == 1.0 {
             return None;
         }
         let scales = &mut scales[..n];
-        scales.iter_mut().zip(&window.noise).for_each(|(to, noise)| *to = (decay / noise).sqrt());
+        scales
+            .iter_mut()
+            .zip(&window.noise)
+            .for_each(|(to, noise)| *to = (block_forgetting / noise).sqrt());
         let (gram, limits) = (&window.gram[..packed_row(n)], [DEPENDENT * T::EPSILON, negligible]);
         let basis = Basis { vectors, order, scratch };
         let outputs = sketch::leading_basis(level, gram, scales, most, limits, basis);

@@ -2,22 +2,23 @@
 
 use ksgd_kernels::triangle::packed_row;
 
-use super::belief::Wanted;
 use super::panel::running::{LATEST, LEAST};
+use super::prior::PriorPrecision;
 use super::renew::Renewal;
 use super::stage::Arrivals;
 use super::state::{Scratch, State};
+use crate::approximate::wild_targets::{self, Guarded, WildTargets};
 use crate::rows::is_safe;
-use crate::{Batch, Element, Fault, Prior, Result, Rows};
+use crate::{Batch, Element, Fault, Result, Rows};
 
 /// Within a block the prior is forgotten with the rows, so a block ends once that has halved it.
-const LEAST_DECAY: f64 = 0.5;
+const LEAST_BLOCK_FORGETTING: f64 = 0.5;
 
 /// What staging showed of a row.
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
     Sound,
-    /// It is far larger than the metric allows for.
+    /// It is far larger than the covariance allows for.
     Surprising,
     /// It outweighs the identity prior by more than the precision can hold.
     Swamping,
@@ -27,23 +28,57 @@ enum Verdict {
 /// A block that has ended, and that the next sweep compresses.
 #[derive(Clone, Copy)]
 struct Ended {
-    decay: f64,
-    wanted: Wanted,
+    block_forgetting: f64,
+    precision: PriorPrecision,
 }
 
-impl<T: Element> State<T> {
-    pub fn learn(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
-        batch.check_shape(self.columns(), self.targets(), predictions.as_deref())?;
-        self.sheets.stack.deepen(self.window.len() + batch.rows.len());
-        let outcome = self.learn_rows(batch, predictions);
+impl<T: Element> Guarded for State<T> {
+    fn wild_targets(&mut self) -> &mut WildTargets {
+        &mut self.wild_targets
+    }
+
+    fn learn_rows(
+        &mut self,
+        batch: Batch<'_>,
+        predictions: Option<&mut [f64]>,
+        influence: f64,
+    ) -> Result<()> {
+        self.matrices.stack.deepen(self.window.len() + batch.rows.len());
+        self.scratch.influence = influence;
+        let outcome = self.learn_blocks(batch, predictions);
         if self.room == 0 {
             self.finish_block();
         }
         outcome
     }
 
+    fn start_again(&mut self, row: Batch<'_>) -> Result<()> {
+        let rows = self.centre.totals.rows;
+        self.reset();
+        self.learn_rows(row, None, 1.0).map(|()| self.centre.totals.rows = rows)
+    }
+}
+
+impl<T: Element> State<T> {
+    pub fn learn(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
+        batch.check_shape(self.columns(), self.targets(), predictions.as_deref())?;
+        wild_targets::learn(self, batch, predictions)
+    }
+
+    pub fn check(&self, batch: Batch<'_>) -> Result<()> {
+        if self.prior.base.is_scaled() {
+            return batch.check_values::<T>(self.columns(), self.targets());
+        }
+        // Whether a row swamps the prior depends on the rows before it.
+        self.clone().learn(batch, None)
+    }
+
     /// A full block waits for the rows after it, so that one sweep over the panels serves both.
-    fn learn_rows(&mut self, batch: Batch<'_>, mut predictions: Option<&mut [f64]>) -> Result<()> {
+    fn learn_blocks(
+        &mut self,
+        batch: Batch<'_>,
+        mut predictions: Option<&mut [f64]>,
+    ) -> Result<()> {
         let (mut done, mut next) = (0, Verdict::Sound);
         while done < batch.rows.len() {
             let out = predictions.as_deref_mut().map(|out| &mut out[done * self.targets()..]);
@@ -115,18 +150,19 @@ impl<T: Element> State<T> {
             return;
         }
         let (stored, most) = (self.window.len(), self.directions());
-        let Scratch { level, sweeper, directions, increments, shares, .. } = &mut self.scratch;
-        let renewal = ended.map(|Ended { decay, wanted }| {
-            let rotation = directions.choose(*level, &self.window, decay, most);
+        let Scratch { level, sweeper, directions, increments, shares, influence, .. } =
+            &mut self.scratch;
+        let renewal = ended.map(|Ended { block_forgetting, precision }| {
+            let rotation = directions.choose(*level, &self.window, block_forgetting, most);
             let kept = rotation.map_or(stored, |rotation| rotation.outputs);
-            Renewal { shares: self.window.shares(shares), kept, rotation, wanted }
+            Renewal { shares: self.window.shares(shares), kept, rotation, precision }
         });
         let first = renewal.as_ref().map_or(stored, |renewal| renewal.kept);
         let (increments, centre, opening) =
-            (&increments[..count], &self.centre, self.belief.opening());
-        let arrivals = Arrivals { rows, increments, first, centre, opening };
+            (&increments[..count], &self.centre, self.prior.opening());
+        let arrivals = Arrivals { rows, increments, first, centre, opening, influence: *influence };
         let changed = if ended.is_some() { 0 } else { first }..first + count;
-        sweeper.sum(self.threads, &mut self.sheets, changed.clone(), |panel, work| {
+        sweeper.sum(self.threads, &mut self.matrices, changed.clone(), |panel, work| {
             if let Some(renewal) = &renewal {
                 panel.renew(renewal, arrivals.ahead(&panel.columns), work);
             }
@@ -145,7 +181,7 @@ impl<T: Element> State<T> {
             let (size, dots) = (sums.gram[packed_row(row) + row], sums.dots_of(row));
             let unweighted = dots[0] / increment.scale.powi(2).clamp(T::TINY, 1.0);
             let finite = is_safe::<T>(unweighted) && dots.iter().all(|dot| dot.is_finite());
-            if finite && self.belief.is_surprised_by(size) {
+            if finite && self.prior.is_surprised_by(size) {
                 return (row - first, Verdict::Surprising);
             }
             if !finite || !is_safe::<T>(size) {
@@ -153,7 +189,7 @@ impl<T: Element> State<T> {
             }
             // A row of ordinary values is harmless at any width.
             if size > 1.0 / T::EPSILON + 4.0 * self.centre.columns as f64
-                && self.belief.prior == Prior::Identity
+                && !self.prior.base.is_scaled()
             {
                 return (row - first, Verdict::Swamping);
             }
@@ -165,11 +201,11 @@ impl<T: Element> State<T> {
     fn commit(&mut self, batch: Batch<'_>, mut predictions: Option<&mut [f64]>) {
         let (count, targets) = (batch.rows.len(), self.targets());
         let Scratch { sweeper, increments, residuals, view, .. } = &mut self.scratch;
-        std::mem::swap(&mut self.sheets.running, &mut sweeper.trial);
+        std::mem::swap(&mut self.matrices.running, &mut sweeper.trial);
         if self.centre.totals.fit_intercept {
             std::mem::swap(&mut self.centre.offset, &mut sweeper.trial_offset);
         }
-        self.sheets.stack.rows += count;
+        self.matrices.stack.rows += count;
         self.room -= count;
         view.expire();
         let (sums, totals) = (&*sweeper.sums(), &mut self.centre.totals);
@@ -179,9 +215,9 @@ impl<T: Element> State<T> {
             for (target, residual) in residuals.iter_mut().enumerate() {
                 *residual = scale * totals.target_deviation(target, y[target]) - settled[target];
             }
-            self.decay *= totals.forgetting;
-            self.belief.count = self.belief.count * totals.forgetting + 1.0;
-            self.window.push(&sums.gram, self.decay, residuals);
+            self.block_forgetting *= totals.forgetting;
+            self.prior.count = self.prior.count * totals.forgetting + 1.0;
+            self.window.push(&sums.gram, self.block_forgetting, residuals);
             let out = predictions.iter_mut().flat_map(|out| &mut out[row * targets..][..targets]);
             for (target, out) in out.enumerate() {
                 let deviation =
@@ -216,18 +252,18 @@ impl<T: Element> State<T> {
     }
 
     fn note_origin(&mut self, x: &[T]) {
-        self.belief.count = 1.0;
-        self.sheets.running.set_row(LEAST, |j| {
+        self.prior.count = 1.0;
+        self.matrices.running.set_row(LEAST, |j| {
             let size = x[j].to_f64().abs();
             T::from_f64(if size > 0.0 { size.min(1.0) } else { 1.0 })
         });
         if self.centre.totals.forgetting < 1.0 {
-            self.sheets.running.set_row(LATEST, |j| x[j]);
+            self.matrices.running.set_row(LATEST, |j| x[j]);
         }
     }
 
     /// Settles the slopes, keeps the strongest directions of the stored rows, moves the rest to the
-    /// diagonal, and begins a block under the new metric.
+    /// diagonal, and begins a block under the new covariance.
     pub fn finish_block(&mut self) {
         let ended = self.end_block(false);
         self.sweep(Some(ended), Rows::from(&[0.0; 0]), 0);
@@ -235,11 +271,13 @@ impl<T: Element> State<T> {
 
     /// With `staged`, the prior also allows for the one row that is staged.
     fn end_block(&mut self, staged: bool) -> Ended {
-        let ended = Ended { decay: self.decay, wanted: self.survey(staged) };
+        let ended =
+            Ended { block_forgetting: self.block_forgetting, precision: self.survey(staged) };
         // The first blocks are short, since the columns' scales are not known yet.
         let early = usize::try_from(self.centre.totals.rows / 2).unwrap_or(usize::MAX);
-        let halving = (LEAST_DECAY.ln() / self.centre.totals.forgetting.ln()).abs() as usize;
-        (self.room, self.decay) = (self.block().min(early).min(halving).max(1), 1.0);
+        let halving =
+            (LEAST_BLOCK_FORGETTING.ln() / self.centre.totals.forgetting.ln()).abs() as usize;
+        (self.room, self.block_forgetting) = (self.block().min(early).min(halving).max(1), 1.0);
         ended
     }
 
@@ -250,10 +288,10 @@ impl<T: Element> State<T> {
         let sums = sweeper.sums();
         view.expire();
         self.window.clear();
-        self.sheets.stack.rows = stored;
+        self.matrices.stack.rows = stored;
         for row in 0..stored {
-            let misses = &sums.dots_of(row)[1..];
-            residuals.iter_mut().zip(misses).for_each(|(residual, miss)| *residual = -miss);
+            let errors = &sums.dots_of(row)[1..];
+            residuals.iter_mut().zip(errors).for_each(|(residual, error)| *residual = -error);
             self.window.push(&sums.gram, 1.0, residuals);
         }
     }

@@ -1,12 +1,14 @@
 //! The `sketch` method: a diagonal plus the strongest directions.
 
-mod belief;
 mod combine;
 mod directions;
 mod learn;
+mod matrix;
 mod panel;
+mod prior;
 mod renew;
-mod sheet;
+#[cfg(feature = "save")]
+mod snapshot;
 mod stage;
 mod state;
 mod survey;
@@ -15,11 +17,17 @@ mod view;
 mod window;
 
 use self::state::State;
-use crate::learner::{Learner, Shape, postcard_state};
+use crate::approximate::settings::Settings;
+use crate::learner::{Learner, Shape};
 use crate::numeric::centre::Centre;
 use crate::numeric::precision::{ByPrecision, either_precision, in_precision, merge_in_precision};
 use crate::numeric::threads::Threads;
-use crate::{Batch, Coefficients, Level, Method, Options, Precision, Prior, Result, Rows, Solver};
+#[cfg(feature = "save")]
+use crate::save::{Reader, Writer};
+use crate::{
+    Batch, Coefficients, Level, LinearModel, Method, Options, Precision, Prior, Result, Rows,
+    Solver,
+};
 
 /// The options of [`SketchedKsgd`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,6 +68,24 @@ impl Default for SketchOptions {
     }
 }
 
+impl From<Settings> for SketchOptions {
+    fn from(settings: Settings) -> Self {
+        let Settings {
+            memory, prior, gamma, fit_intercept, forgetting, targets, precision, ..
+        } = settings;
+        Self {
+            memory,
+            prior,
+            gamma,
+            fit_intercept,
+            forgetting,
+            targets,
+            precision,
+            ..Self::default()
+        }
+    }
+}
+
 /// Kalman-based SGD for wide dense rows. Its precision matrix is a diagonal plus the `memory`
 /// strongest directions of the rows so far; with `memory` at least the number of columns, it is
 /// ridge regression.
@@ -82,7 +108,6 @@ impl Default for SketchOptions {
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct SketchedKsgd(ByPrecision<State<f64>, State<f32>>);
 
 impl SketchedKsgd {
@@ -156,7 +181,7 @@ impl Solver for SketchedKsgd {
 
     fn next_pass(&mut self) -> Result<()> {
         either_precision!(&mut self.0, state => {
-            state.belief.pass += 1.0;
+            state.prior.base.pass += 1.0;
             state.finish_block();
         });
         Ok(())
@@ -184,14 +209,29 @@ impl Learner for SketchedKsgd {
         Self::new(columns, options)
     }
 
-    postcard_state!(solver => {
-        either_precision!(&mut solver.0, state => state.restore().is_some())
-    });
+    #[cfg(feature = "save")]
+    fn snapshot(&self, out: &mut Writer<'_>) {
+        either_precision!(&self.0, state => state.snapshot(out));
+    }
+
+    #[cfg(feature = "save")]
+    fn restore(state: Reader<'_>) -> Result<Self> {
+        let (settings, slopes) = Settings::read(state)?;
+        Ok(Self(in_precision!(settings.precision, State::restore(settings, &slopes, state)?)))
+    }
+
+    fn check(&self, batch: Batch<'_>) -> Result<()> {
+        either_precision!(&self.0, state => state.check(batch))
+    }
+
+    fn model(&self) -> Result<LinearModel> {
+        either_precision!(&self.0, state => state.model())
+    }
 
     fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         Ok(Self(match &self.0 {
-            ByPrecision::F64(state) => ByPrecision::F64(state.rearranged(columns, positions)?),
-            ByPrecision::F32(state) => ByPrecision::F32(state.rearranged(columns, positions)?),
+            ByPrecision::F64(state) => ByPrecision::F64(state.remapped(columns, positions)?),
+            ByPrecision::F32(state) => ByPrecision::F32(state.remapped(columns, positions)?),
         }))
     }
 

@@ -6,8 +6,8 @@ use ksgd_kernels::sketch::{STRIP_BYTES, TILE_ROWS};
 use ksgd_kernels::triangle::packed_row;
 use ksgd_kernels::{Level, blas};
 
-use super::belief::Belief;
-use super::sheet::{Sheet, Span, ranges, stride, widest, width};
+use super::matrix::{PanelMatrix, Span, ranges, stride, widest, width};
+use super::prior::PriorState;
 use crate::numeric::aligned::{Aligned, padded};
 use crate::numeric::threads::Threads;
 use crate::{Element, Result};
@@ -21,10 +21,10 @@ const FEWEST_SHARED_PRODUCTS: usize = 1024;
 /// Rows of another layout are rewritten this many at a time.
 pub(super) const CONVERTED_ROWS: usize = 8;
 
-/// The rows of [`Sheets::running`].
+/// The rows of [`ColumnState::running`].
 pub(super) mod running {
     /// `C`. Within a block it changes only from 0, when a column first varies.
-    pub const METRIC: usize = 0;
+    pub const COVARIANCE: usize = 0;
     /// The sums of squares of the unfinished block.
     pub const SQUARES: usize = 1;
     /// The largest deviations from the mean, with no weights.
@@ -37,7 +37,7 @@ pub(super) mod running {
     pub const MOVES: usize = 5;
 }
 
-/// The rows of [`Sheets::totals`].
+/// The rows of [`ColumnState::totals`].
 pub(super) mod totals {
     /// The sums of squares of the finished blocks.
     pub const SQUARES: usize = 0;
@@ -62,58 +62,57 @@ impl Shape {
 }
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Sheets<T: Element> {
+pub(super) struct ColumnState<T: Element> {
     /// What every row changes.
-    pub running: Sheet<T>,
+    pub running: PanelMatrix<T>,
     /// What every block changes. A long stream would stall these sums in `f32`.
-    pub totals: Sheet<f64, T>,
+    pub totals: PanelMatrix<f64, T>,
     /// The settled slopes of each target. If a start was given, as many rows more hold it.
-    pub slopes: Sheet<T>,
+    pub slopes: PanelMatrix<T>,
     /// The kept directions, then the rows of the unfinished block.
-    pub stack: Sheet<T>,
+    pub stack: PanelMatrix<T>,
 }
 
-impl<T: Element> Sheets<T> {
+impl<T: Element> ColumnState<T> {
     /// Columns that have been 0 so far.
-    pub fn new(shape: Shape, stored: usize, slope_rows: usize, belief: &Belief) -> Result<Self> {
+    pub fn new(shape: Shape, stored: usize, slope_rows: usize, prior: &PriorState) -> Result<Self> {
         let (columns, running) = (shape.columns, shape.running_rows());
-        let mut sheets = Self {
-            running: Sheet::new(columns, running, running)?,
-            totals: Sheet::new(columns, 2, 2)?,
-            slopes: Sheet::new(columns, slope_rows, 2 * shape.targets)?,
-            stack: Sheet::new(columns, stored, shape.capacity)?,
+        let mut matrices = Self {
+            running: PanelMatrix::new(columns, running, running)?,
+            totals: PanelMatrix::new(columns, 2, 2)?,
+            slopes: PanelMatrix::new(columns, slope_rows, 2 * shape.targets)?,
+            stack: PanelMatrix::new(columns, stored, shape.capacity)?,
         };
-        sheets.begin(0..columns, belief);
-        Ok(sheets)
+        matrices.begin(0..columns, prior);
+        Ok(matrices)
     }
 
     /// Gives columns of zeros the values with which they start.
-    fn begin(&mut self, columns: Range<usize>, belief: &Belief) {
-        let prior = belief.fixed();
+    fn begin(&mut self, columns: Range<usize>, prior: &PriorState) {
+        let prior = prior.fixed();
         self.running.fill(running::LEAST, columns.clone(), T::ONE);
         if prior > 0.0 {
-            self.running.fill(running::METRIC, columns.clone(), reciprocal(prior));
+            self.running.fill(running::COVARIANCE, columns.clone(), reciprocal(prior));
             self.totals.fill(totals::PRIOR, columns, prior);
         }
     }
 
-    pub fn reset(&mut self, targets: usize, belief: &Belief) {
+    pub fn reset(&mut self, targets: usize, prior: &PriorState) {
         self.running.span().values.fill(T::ZERO);
         self.totals.span().values.fill(0.0);
         self.slopes.span().values.fill(T::ZERO);
         (self.slopes.rows, self.stack.rows) = (targets, 0);
-        self.begin(0..self.stack.shape()[1], belief);
+        self.begin(0..self.stack.shape()[1], prior);
     }
 
     /// A copy of this shape, in which column `j` has become column `positions(j)`.
     pub fn moved(
         &self,
         shape: Shape,
-        belief: &Belief,
+        prior: &PriorState,
         positions: impl Fn(usize) -> usize,
     ) -> Result<Self> {
-        let mut moved = Self::new(shape, self.stack.rows, self.slopes.rows, belief)?;
+        let mut moved = Self::new(shape, self.stack.rows, self.slopes.rows, prior)?;
         moved.running.copy_from(&self.running, &positions);
         moved.totals.copy_from(&self.totals, &positions);
         moved.slopes.copy_from(&self.slopes, &positions);
@@ -121,31 +120,22 @@ impl<T: Element> Sheets<T> {
         Ok(moved)
     }
 
-    pub fn grow(&mut self, shape: Shape, belief: &Belief) -> Result<()> {
+    pub fn grow(&mut self, shape: Shape, prior: &PriorState) -> Result<()> {
         let [_, before] = self.stack.shape();
         if width::<T>(shape.columns) != width::<T>(before) {
-            *self = self.moved(shape, belief, |column| column)?;
+            *self = self.moved(shape, prior, |column| column)?;
             return Ok(());
         }
         self.totals.widen_in_place(shape.columns);
-        for sheet in [&mut self.running, &mut self.slopes, &mut self.stack] {
-            sheet.widen_in_place(shape.columns);
+        for matrix in [&mut self.running, &mut self.slopes, &mut self.stack] {
+            matrix.widen_in_place(shape.columns);
         }
-        self.begin(before..shape.columns, belief);
+        self.begin(before..shape.columns, prior);
         Ok(())
-    }
-
-    /// Whether the sheets of a file fit a model of this shape with so many `stored` rows.
-    pub fn is_consistent(&self, shape: Shape, stored: usize) -> bool {
-        let Shape { columns, targets, .. } = shape;
-        self.running.shape() == [shape.running_rows(), columns]
-            && self.totals.shape() == [2, columns]
-            && [[targets, columns], [2 * targets, columns]].contains(&self.slopes.shape())
-            && self.stack.shape() == [stored, columns]
     }
 }
 
-/// The metric for a precision: 0 for a column that has none yet.
+/// The covariance for a precision: 0 for a column that has none yet.
 #[inline(always)]
 pub(super) fn reciprocal<T: Element>(precision: f64) -> T {
     T::from_f64(if precision > 0.0 { 1.0 / precision.max(T::TINY) } else { 0.0 })
@@ -161,7 +151,7 @@ pub(super) struct Panel<'a, T: Element> {
     pub trial: Span<'a, T>,
     pub trial_offset: &'a mut [T],
     /// Whether the slopes are followed by the prior's mean, which is otherwise 0.
-    pub anchored: bool,
+    pub is_warm: bool,
     /// Whether the same thread goes on to the next panel.
     pub followed: bool,
 }
@@ -180,7 +170,7 @@ impl<T: Element> Panel<'_, T> {
                 stack: self.stack.take(count),
                 trial: self.trial.take(count),
                 trial_offset: self.trial_offset.split_off_mut(..count).expect("a whole row"),
-                anchored: self.anchored,
+                is_warm: self.is_warm,
                 followed: start + count < end || self.followed,
             }
         })
@@ -209,11 +199,11 @@ impl<T: Element> Workspace<T> {
     }
 }
 
-/// What a sweep needs besides the sheets.
+/// What a sweep needs besides the matrices.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sweeper<T: Element> {
-    /// [`Sheets::running`] and the mean's offset, as they would be after the staged rows.
-    pub trial: Sheet<T>,
+    /// [`ColumnState::running`] and the mean's offset, as they would be after the staged rows.
+    pub trial: PanelMatrix<T>,
     pub trial_offset: Aligned<T>,
     workspaces: Vec<Workspace<T>>,
 }
@@ -230,7 +220,7 @@ impl<T: Element> Sweeper<T> {
             scratch: Aligned::zeros(tile.max(capacity * STRIP_BYTES / size_of::<T>()))?,
         };
         Ok(Self {
-            trial: Sheet::new(columns, shape.running_rows(), shape.running_rows())?,
+            trial: PanelMatrix::new(columns, shape.running_rows(), shape.running_rows())?,
             trial_offset: Aligned::zeros(padded::<T>(columns))?,
             workspaces: vec![workspace; columns.div_ceil(task_columns::<T>(columns)).max(1)],
         })
@@ -244,10 +234,10 @@ impl<T: Element> Sweeper<T> {
     /// Calls `work` on each panel in turn, for what is too light to share.
     pub fn each(
         &mut self,
-        sheets: &mut Sheets<T>,
+        matrices: &mut ColumnState<T>,
         mut work: impl FnMut(&mut Panel<'_, T>, &mut Workspace<T>),
     ) {
-        let (whole, workspaces) = self.whole(sheets);
+        let (whole, workspaces) = self.whole(matrices);
         whole.split(widest::<T>()).for_each(|mut panel| work(&mut panel, &mut workspaces[0]));
     }
 
@@ -256,11 +246,11 @@ impl<T: Element> Sweeper<T> {
     pub fn sum(
         &mut self,
         threads: Threads,
-        sheets: &mut Sheets<T>,
+        matrices: &mut ColumnState<T>,
         rows: Range<usize>,
         work: impl Fn(&mut Panel<'_, T>, &mut Workspace<T>) + Sync,
     ) {
-        let (whole, workspaces) = self.whole(sheets);
+        let (whole, workspaces) = self.whole(matrices);
         let (columns, per_row) = (whole.columns.len(), 1 + workspaces[0].targets);
         let gram = packed_row(rows.start)..packed_row(rows.end);
         let dots = rows.start * per_row..rows.end * per_row;
@@ -288,18 +278,18 @@ impl<T: Element> Sweeper<T> {
 
     fn whole<'a>(
         &'a mut self,
-        sheets: &'a mut Sheets<T>,
+        matrices: &'a mut ColumnState<T>,
     ) -> (Panel<'a, T>, &'a mut [Workspace<T>]) {
-        let [slope_rows, columns] = sheets.slopes.shape();
+        let [slope_rows, columns] = matrices.slopes.shape();
         let whole = Panel {
             columns: 0..columns,
-            running: sheets.running.span(),
-            totals: sheets.totals.span(),
-            slopes: sheets.slopes.span(),
-            stack: sheets.stack.span(),
+            running: matrices.running.span(),
+            totals: matrices.totals.span(),
+            slopes: matrices.slopes.span(),
+            stack: matrices.stack.span(),
             trial: self.trial.span(),
             trial_offset: &mut self.trial_offset,
-            anchored: slope_rows > self.workspaces[0].targets,
+            is_warm: slope_rows > self.workspaces[0].targets,
             followed: false,
         };
         (whole, &mut self.workspaces)

@@ -4,12 +4,13 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use faer::MatRef;
-use ksgd_kernels::sketch::{self, Ahead, NewRow, Tallies};
+use ksgd_kernels::sketch::{self, Ahead, NewRow, Tallies, TallyRule};
 use ksgd_kernels::{Level, blas};
 
-use super::panel::running::{METRIC, MOVES, PEAKS};
+use super::panel::running::{COVARIANCE, MOVES, PEAKS};
 use super::panel::{CONVERTED_ROWS, Panel, Workspace};
 use crate::numeric::centre::{Centre, Increment};
+use crate::numeric::rounding::rounding_level;
 use crate::rows::layout::rewrite;
 use crate::{Element, Rows};
 
@@ -22,6 +23,8 @@ pub(super) struct Arrivals<'a, T: Element> {
     pub centre: &'a Centre<T>,
     /// The prior of a column that first varies, over the weighted square of that value.
     pub opening: f64,
+    /// The root of what a wild target has multiplied the weight by. Such a row comes alone.
+    pub influence: f64,
 }
 
 impl<T: Element> Arrivals<'_, T> {
@@ -46,16 +49,21 @@ struct Group<'a, T> {
     increments: &'a [Increment],
     first: usize,
     origin: &'a [T],
-    forgetting: f64,
+    rule: TallyRule,
     /// How far each row lies from its like in the next group.
     ahead: isize,
 }
 
 impl<T: Element> Panel<'_, T> {
     /// Centres the rows onto the stack, and adds their dots to `work`. Nothing that counts changes
-    /// until the trial's sheets are swapped in.
+    /// until the trial's matrices are swapped in.
     pub fn stage(&mut self, arrivals: &Arrivals<'_, T>, work: &mut Workspace<T>) {
-        let Arrivals { rows, increments, first, centre, opening } = *arrivals;
+        let Arrivals { rows, increments, first, centre, opening, influence } = *arrivals;
+        let rule = TallyRule {
+            forgetting: centre.totals.forgetting,
+            rounding: rounding_level::<T>(),
+            influence,
+        };
         let Workspace { level, targets, dots, scratch, .. } = work;
         let (columns, count) = (self.columns.clone(), increments.len());
         let (converted, zeros) = scratch.split_at_mut(CONVERTED_ROWS * self.width());
@@ -72,8 +80,8 @@ impl<T: Element> Panel<'_, T> {
             let x = parts_of_rows(*level, rows.slice(start..end), &columns, converted);
             let lies_ready = end < count && rows.borrow::<T>(0).is_some();
             let ahead = if lies_ready { x.row_stride() * CONVERTED_ROWS as isize } else { 0 };
-            let (increments, forgetting) = (&increments[start..end], centre.totals.forgetting);
-            let group = Group { x, increments, first: first + start, origin, forgetting, ahead };
+            let increments = &increments[start..end];
+            let group = Group { x, increments, first: first + start, origin, rule, ahead };
             let dots = &mut dots[group.first * (1 + *targets)..];
             let fours = increments.len() / 4 * 4;
             for row in (0..fours).step_by(4) {
@@ -83,7 +91,7 @@ impl<T: Element> Panel<'_, T> {
                 self.stage_rows::<1>(*level, &group, row, dots, *targets);
             }
         }
-        self.open(first..first + count, opening);
+        self.open(first..first + count, opening / influence.powi(2));
     }
 
     /// Stages `R` rows of a group from `start` on. `dots` begins with those of the group.
@@ -107,47 +115,48 @@ impl<T: Element> Panel<'_, T> {
         });
         let [_, squares, peaks, least] = self.trial.rows_mut();
         let tallies = Tallies { offset: self.trial_offset, squares, peaks, least };
-        let norms =
-            sketch::tally(level, rows, group.origin, group.forgetting, tallies, group.ahead);
+        let norms = sketch::tally(level, rows, group.origin, group.rule, tallies, group.ahead);
         for (r, dots) in dots.chunks_exact_mut(1 + targets).skip(start).take(R).enumerate() {
             dots[0] += norms[r].to_f64();
             for (target, dot) in dots[1..].iter_mut().enumerate() {
                 *dot +=
                     blas::dot(level, self.stack.row(first + r), self.slopes.row(target)).to_f64();
             }
-            if group.forgetting < 1.0 {
+            if group.rule.forgetting < 1.0 {
                 let [.., latest, moves] = self.trial.rows_mut::<{ MOVES + 1 }>();
-                sketch::note_moves(level, x[r], latest, moves);
+                sketch::note_moves(level, x[r], latest, moves, group.rule.rounding);
             }
         }
     }
 
-    /// Gives a metric to the columns that first vary in the staged `rows`. Values too small for
+    /// Gives a covariance to the columns that first vary in the staged `rows`. Values too small for
     /// that become 0.
     fn open(&mut self, rows: Range<usize>, opening: f64) {
-        let waits = |metric: T, peak: T| (metric == T::ZERO) & (peak != T::ZERO);
-        let pairs = self.trial.row(METRIC).iter().zip(self.trial.row(PEAKS));
-        if !pairs.fold(false, |any, (&metric, &peak)| any | waits(metric, peak)) {
+        let waits = |covariance: T, peak: T| (covariance == T::ZERO) & (peak != T::ZERO);
+        let pairs = self.trial.row(COVARIANCE).iter().zip(self.trial.row(PEAKS));
+        if !pairs.fold(false, |any, (&covariance, &peak)| any | waits(covariance, peak)) {
             return;
         }
-        let [metric, ..] = self.trial.rows_mut::<1>();
+        let [covariance, ..] = self.trial.rows_mut::<1>();
         for row in rows {
-            for (value, metric) in self.stack.row_mut(row).iter_mut().zip(metric.iter_mut()) {
+            for (value, covariance) in self.stack.row_mut(row).iter_mut().zip(covariance.iter_mut())
+            {
                 let prior = opening * value.to_f64().powi(2);
-                let (closed, large) = (*metric == T::ZERO, prior > T::TINY);
-                *metric = if closed & large { T::from_f64(1.0 / prior) } else { *metric };
+                let (closed, large) = (*covariance == T::ZERO, prior > T::TINY);
+                *covariance = if closed & large { T::from_f64(1.0 / prior) } else { *covariance };
                 *value = if closed & !large { T::ZERO } else { *value };
             }
         }
     }
 
     /// Adds to `work` the products of these `rows` with themselves and all before them, under the
-    /// trial's metric.
+    /// trial's covariance.
     pub fn add_products(&self, rows: Range<usize>, work: &mut Workspace<T>) {
-        let (stack, metric) = (self.stack.stack(), self.trial.stack().row(METRIC, self.width()));
+        let (stack, covariance) =
+            (self.stack.stack(), self.trial.stack().row(COVARIANCE, self.width()));
         let (next_panel, length) = (stack.values.as_ptr_range().end, rows.end * stack.stride);
         let ahead = Ahead::new(next_panel, usize::from(self.followed), length, 0);
-        sketch::gram(work.level, stack, rows, metric, &mut work.scratch, &mut work.gram, ahead);
+        sketch::gram(work.level, stack, rows, covariance, &mut work.scratch, &mut work.gram, ahead);
     }
 }
 

@@ -3,11 +3,13 @@
 use ksgd_kernels::Level;
 
 use super::SketchOptions;
-use super::belief::Belief;
 use super::directions::Directions;
-use super::panel::{Shape, Sheets, Sweeper};
+use super::panel::{ColumnState, Shape, Sweeper};
+use super::prior::PriorState;
 use super::view::View;
 use super::window::Window;
+use crate::approximate::settings::{Settings, precision_of};
+use crate::approximate::wild_targets::WildTargets;
 use crate::coefficients::check_start;
 use crate::error::check_positive;
 use crate::numeric::aligned::Aligned;
@@ -22,19 +24,20 @@ const MOST_BYTES: usize = 1 << 35;
 const SHORTEST_BLOCK: usize = 16;
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct State<T: Element> {
     pub memory: usize,
     pub threads: Threads,
-    pub belief: Belief,
+    pub prior: PriorState,
     pub centre: Centre<T>,
-    pub sheets: Sheets<T>,
+    pub matrices: ColumnState<T>,
     pub window: Window,
     /// How many more rows the unfinished block takes. Between calls it is never 0.
     pub room: usize,
     /// What forgetting has multiplied the weights by since the block began.
-    pub decay: f64,
-    #[cfg_attr(feature = "save", serde(skip, default = "Default::default"))]
+    pub block_forgetting: f64,
+    /// How many columns had varied when the block began.
+    pub varied: usize,
+    pub wild_targets: WildTargets,
     pub scratch: Scratch<T>,
 }
 
@@ -44,6 +47,8 @@ pub(super) struct Scratch<T: Element> {
     pub sweeper: Sweeper<T>,
     pub directions: Directions<T>,
     pub increments: Vec<Increment>,
+    /// The share of their deviations that the rows being learned add to the peaks.
+    pub influence: f64,
     pub shares: Vec<f64>,
     pub residuals: Vec<f64>,
     /// Two whole rows.
@@ -58,6 +63,7 @@ impl<T: Element> Scratch<T> {
             sweeper: Sweeper::new(level, shape)?,
             directions: Directions::new(shape.capacity, memory.min(shape.columns))?,
             increments: vec![Increment { scale: 1.0, gain: 0.0, weight: 1.0 }; shape.capacity],
+            influence: 1.0,
             shares: vec![0.0; shape.targets * shape.capacity],
             residuals: vec![0.0; shape.targets],
             rows: Aligned::zeros(2 * shape.columns)?,
@@ -91,16 +97,18 @@ impl<T: Element> State<T> {
         }
         let totals = Totals::new(targets, options.fit_intercept, options.forgetting)?;
         let shape = checked_shape::<T>(columns, memory, &totals)?;
-        let belief = Belief::new(options.prior, options.gamma);
+        let prior = PriorState::new(options.prior, options.gamma);
         Ok(Self {
             memory,
             threads: Threads::new(options.threads)?,
-            belief,
+            prior,
             centre: Centre::new(columns, totals)?,
-            sheets: Sheets::new(shape, 0, targets, &belief)?,
+            matrices: ColumnState::new(shape, 0, targets, &prior)?,
             window: Window::new::<T>(level, shape.capacity, targets)?,
             room: 1,
-            decay: 1.0,
+            block_forgetting: 1.0,
+            varied: 0,
+            wild_targets: WildTargets::for_prior(options.prior, targets),
             scratch: Scratch::new(level, shape, memory)?,
         })
     }
@@ -113,14 +121,29 @@ impl<T: Element> State<T> {
         self.centre.totals.targets()
     }
 
+    pub fn settings(&self) -> Settings {
+        let Totals { fit_intercept, forgetting, .. } = self.centre.totals;
+        Settings {
+            columns: self.columns(),
+            targets: self.targets(),
+            memory: self.memory,
+            prior: self.prior.base.kind,
+            gamma: self.prior.base.gamma,
+            eta: 1.0,
+            fit_intercept,
+            forgetting,
+            precision: precision_of::<T>(),
+        }
+    }
+
     /// The most directions that are kept.
     pub fn directions(&self) -> usize {
         self.memory.min(self.columns())
     }
 
-    /// The rows in a whole block.
+    /// The rows in a whole block. Columns of zeros do not count, so that a late column acts like one.
     pub fn block(&self) -> usize {
-        self.directions().max(SHORTEST_BLOCK)
+        self.memory.min(self.varied).max(SHORTEST_BLOCK)
     }
 
     /// The shape that this model would have with so many columns.
@@ -131,52 +154,37 @@ impl<T: Element> State<T> {
     pub fn grow(&mut self, columns: usize) -> Result<()> {
         let (shape, centre) = (self.shape_for(columns)?, self.centre.widened(columns)?);
         let scratch = Scratch::new(self.scratch.level, shape, self.memory)?;
-        self.sheets.grow(shape, &self.belief)?;
+        self.matrices.grow(shape, &self.prior)?;
         (self.centre, self.scratch) = (centre, scratch);
         Ok(())
     }
 
     pub fn reset(&mut self) {
-        self.belief = Belief::new(self.belief.prior, self.belief.gamma);
+        self.prior = PriorState::new(self.prior.base.kind, self.prior.base.gamma);
         self.centre.reset();
-        self.sheets.reset(self.targets(), &self.belief);
+        self.matrices.reset(self.targets(), &self.prior);
         self.window.clear();
+        self.wild_targets.reset();
         self.scratch.view.expire();
-        (self.room, self.decay) = (1, 1.0);
+        (self.room, self.block_forgetting) = (1, 1.0);
     }
 
     pub fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
         let targets = self.targets();
         check_start::<T>(slopes, targets * self.columns())?;
-        self.sheets.slopes.deepen(2 * targets);
+        self.matrices.slopes.deepen(2 * targets);
         self.reset();
-        self.sheets.slopes.rows = 2 * targets;
+        self.wild_targets.may_start_again = false;
+        self.matrices.slopes.rows = 2 * targets;
         self.set_slopes(0, slopes);
         self.set_slopes(targets, slopes);
         Ok(())
     }
 
-    /// Writes `slopes` to the rows of their sheet from `first` on.
+    /// Writes `slopes` to the rows of their matrix from `first` on.
     pub fn set_slopes(&mut self, first: usize, slopes: &[f64]) {
         for (target, given) in slopes.chunks_exact(self.columns().max(1)).enumerate() {
-            self.sheets.slopes.set_row(first + target, |column| T::from_f64(given[column]));
+            self.matrices.slopes.set_row(first + target, |column| T::from_f64(given[column]));
         }
-    }
-
-    pub fn restore(&mut self) -> Option<()> {
-        (self.memory <= MOST_MEMORY && self.centre.is_consistent()).then_some(())?;
-        let (shape, level) = (self.shape_for(self.columns()).ok()?, self.scratch.level);
-        let fits = (1..shape.capacity).contains(&self.room)
-            && self.window.len() + self.room < shape.capacity
-            && self.sheets.is_consistent(shape, self.window.len())
-            // Only forgetting fades a block.
-            && (shape.forgets || self.decay == 1.0)
-            && self.centre.totals.forgetting <= 1.0;
-        fits.then_some(())?;
-        self.window = self.window.restored::<T>(level, shape.capacity, shape.targets)?;
-        self.sheets.stack.reserve(shape.capacity).ok()?;
-        self.sheets.slopes.reserve(2 * shape.targets).ok()?;
-        self.scratch = Scratch::new(level, shape, self.memory).ok()?;
-        Some(())
     }
 }

@@ -3,10 +3,10 @@
 use ksgd_kernels::triangle::two_sum;
 use ksgd_kernels::{Real, dispatch};
 
-use super::belief::Wanted;
+use super::matrix::{ranges, widest};
 use super::panel::running::{LATEST, LEAST, MOVES, PEAKS, SQUARES};
 use super::panel::{Panel, totals};
-use super::sheet::{ranges, widest};
+use super::prior::PriorPrecision;
 use super::state::State;
 use super::tails::{Column, Counts, Tails};
 use crate::Element;
@@ -21,17 +21,17 @@ struct Census {
 
 impl<T: Element> State<T> {
     /// With `staged`, the prior also allows for the one row that is staged.
-    pub fn survey(&mut self, staged: bool) -> Wanted {
-        let (decay, so_far) = (self.decay, self.centre.totals.weight);
+    pub fn survey(&mut self, staged: bool) -> PriorPrecision {
+        let (block_forgetting, so_far) = (self.block_forgetting, self.centre.totals.weight);
         // Before any row has counted, a staged one is all there is to go by.
         let weight = if so_far > 0.0 { so_far } else { self.scratch.increments[0].weight };
-        let (mean_weight, stored) = (self.belief.mean_weight(weight), self.sheets.stack.rows);
+        let (mean_weight, stored) = (self.prior.mean_weight(weight), self.matrices.stack.rows);
         let rows = self.centre.totals.rows + u64::from(staged);
         let mut tails = Tails::new(rows, mean_weight);
         let mut census = Census { activity: [0.0; _], counts: Counts::default() };
-        self.scratch.sweeper.each(&mut self.sheets, |panel, work| {
-            if decay < 1.0 {
-                panel.fade(&mut self.centre, decay, mean_weight, stored);
+        self.scratch.sweeper.each(&mut self.matrices, |panel, work| {
+            if block_forgetting < 1.0 {
+                panel.forget(&mut self.centre, block_forgetting, mean_weight, stored);
             }
             if staged {
                 for row in [PEAKS, LEAST] {
@@ -42,6 +42,7 @@ impl<T: Element> State<T> {
                 (panel.running.rows_mut(), panel.totals.rows_mut());
             absorb(work.level, block, [&*peaks, &*least], squares, tails, &mut census);
         });
+        self.varied = census.counts.varied;
         let places = &census.activity[..self.columns().min(widest::<T>())];
         let mut activity: f64 = places.iter().sum();
         if census.counts.show_tails(self.columns()) {
@@ -50,14 +51,15 @@ impl<T: Element> State<T> {
             activity =
                 columns.map(|column| peaks_in::<T>(column.squares, tails.peak_of(column))).sum();
         }
-        self.belief.activity = (activity / so_far).max(1.0);
-        self.belief.wanted(weight, tails)
+        self.prior.activity = (activity / so_far).max(1.0);
+        self.prior.precision(weight, tails)
     }
 
     fn columns_so_far(&self) -> impl Iterator<Item = Column> {
         ranges::<T>(self.columns()).flat_map(|columns| {
-            let [peaks, least] = [PEAKS, LEAST].map(|row| self.sheets.running.part(row, &columns));
-            let squares = self.sheets.totals.part(totals::SQUARES, &columns);
+            let [peaks, least] =
+                [PEAKS, LEAST].map(|row| self.matrices.running.part(row, &columns));
+            let squares = self.matrices.totals.part(totals::SQUARES, &columns);
             (0..columns.len()).map(move |j| Column::new(squares[j], peaks[j], least[j]))
         })
     }
@@ -89,21 +91,27 @@ dispatch! {
 }
 
 impl<T: Element> Panel<'_, T> {
-    /// Forgetting, for a block that has multiplied the weights by `decay`.
+    /// Forgetting, for a block that has multiplied the weights by `block_forgetting`.
     ///
     /// A peak fades with the row that set it, but only while its column moves: a quiet column has
     /// nothing to set a new one with, and would wind up.
-    fn fade(&mut self, centre: &mut Centre<T>, decay: f64, mean_weight: f64, stored: usize) {
+    fn forget(
+        &mut self,
+        centre: &mut Centre<T>,
+        block_forgetting: f64,
+        mean_weight: f64,
+        stored: usize,
+    ) {
         let (weight, centred) = (centre.totals.weight, centre.totals.fit_intercept);
         let running = self.running.rows_mut::<{ MOVES + 1 }>();
         let [squares, priors] = self.totals.rows_mut();
         for (j, at) in self.columns.clone().enumerate() {
-            squares[j] *= decay;
+            squares[j] *= block_forgetting;
             let block = running[SQUARES][j].to_f64();
             let total = squares[j] + block;
             if std::mem::take(&mut running[MOVES][j]) > T::ZERO || (!centred && block > 0.0) {
                 let peak = running[PEAKS][j].to_f64().powi(2);
-                let faded = (peak * decay).min(total / mean_weight).max(total / weight);
+                let faded = (peak * block_forgetting).min(total / mean_weight).max(total / weight);
                 running[PEAKS][j] = T::from_f64(faded.min(peak).sqrt());
                 if centred {
                     // A wild first row, kept as the origin, would cost every later one its digits.

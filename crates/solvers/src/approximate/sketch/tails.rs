@@ -3,6 +3,9 @@
 //! Such a column is the tail of a function with no units: it stays within ±1, and its values span
 //! many powers of ten, so the next may be as many above its peak. Where there are many tails, they
 //! and the columns that have not yet shown otherwise all take the largest peak among them.
+//!
+//! Without this, the first row near a narrow bump gets a prediction many powers of ten too large.
+//! The `bumps` problems of `cargo xtask accuracy` show it.
 
 use ksgd_kernels::Real;
 
@@ -36,7 +39,7 @@ impl Column {
 /// How many columns there are of each kind.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
-    varied: usize,
+    pub varied: usize,
     /// Those that have varied within ±1.
     small: usize,
     tails: usize,

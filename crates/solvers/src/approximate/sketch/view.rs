@@ -3,14 +3,14 @@
 
 use std::sync::{PoisonError, RwLock};
 
+use super::matrix::ranges;
 use super::panel::Shape;
-use super::panel::running::METRIC;
+use super::panel::running::COVARIANCE;
 use super::renew::current_slopes;
-use super::sheet::ranges;
 use super::state::State;
 use crate::numeric::aligned::Aligned;
 use crate::predict::Predictor;
-use crate::{Coefficients, Element, Result, Rows};
+use crate::{Coefficients, Element, LinearModel, Result, Rows};
 
 #[derive(Debug, Default)]
 pub(super) struct View<T: Element>(RwLock<Slopes<T>>);
@@ -54,13 +54,15 @@ impl<T: Element> State<T> {
         if std::mem::replace(fresh, true) {
             return;
         }
-        let (shares, stored, sheets) =
-            (self.window.shares(shares), self.window.len(), &self.sheets);
+        let (shares, stored, matrices) =
+            (self.window.shares(shares), self.window.len(), &self.matrices);
         for columns in ranges::<T>(self.columns()) {
-            let stack = sheets.stack.panel(columns.start);
+            let stack = matrices.stack.panel(columns.start);
             for (target, out) in values.chunks_exact_mut(self.columns()).enumerate() {
-                let vectors =
-                    [sheets.slopes.part(target, &columns), sheets.running.part(METRIC, &columns)];
+                let vectors = [
+                    matrices.slopes.part(target, &columns),
+                    matrices.running.part(COVARIANCE, &columns),
+                ];
                 let shares = &shares[target * stored..][..stored];
                 current_slopes(
                     self.scratch.level,
@@ -89,6 +91,10 @@ impl<T: Element> State<T> {
                 *out = self.centre.predict(self.scratch.level, x, target, slopes);
             }
         });
+    }
+
+    pub fn model(&self) -> Result<LinearModel> {
+        self.with_slopes(|slopes| LinearModel::through(&self.centre, slopes, self.columns()))
     }
 
     pub fn coefficients(&self) -> Coefficients {

@@ -1,6 +1,6 @@
 //! The Kalman filter in the coordinates of the stored rows.
 //!
-//! With `W` the stored rows, `C` the diagonal metric and `r` the residuals under the settled slopes,
+//! With `W` the stored rows, `C` the diagonal covariance and `r` the residuals under the settled slopes,
 //! the current slopes are the settled ones plus `C W' (noise + W C W')⁻¹ r`. The factors `L D L'` of
 //! that small matrix gain a row for each new row, and yield its prediction on the way.
 
@@ -16,7 +16,6 @@ use crate::numeric::aligned::{Aligned, padded};
 const NOISE_FLOOR: f64 = 128.0;
 
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Window {
     /// Each row's noise variance: 1, but for forgetting.
     pub noise: Vec<f64>,
@@ -24,7 +23,6 @@ pub(super) struct Window {
     pub gram: Vec<f64>,
     /// `r`, with the targets of one row together.
     residuals: Vec<f64>,
-    #[cfg_attr(feature = "save", serde(skip))]
     factors: Factors,
 }
 
@@ -66,19 +64,6 @@ impl Window {
         })
     }
 
-    /// The window of a file with its factors, if its lengths fit together.
-    pub fn restored<T: Real>(&self, level: Level, capacity: usize, targets: usize) -> Option<Self> {
-        let fits = self.len() < capacity
-            && [self.gram.len(), self.residuals.len()]
-                == [packed_row(self.len()), self.len() * targets];
-        let mut window = fits.then(|| Self::new::<T>(level, capacity, targets))?.ok()?;
-        for (&noise, residuals) in self.noise.iter().zip(self.residuals.clone().chunks_mut(targets))
-        {
-            window.push(&self.gram, noise, residuals);
-        }
-        Some(window)
-    }
-
     pub fn len(&self) -> usize {
         self.noise.len()
     }
@@ -88,7 +73,7 @@ impl Window {
     }
 
     /// Adds a row, given the packed `gram` that holds its products. Each of `residuals` becomes the
-    /// part of it that the earlier rows foretold.
+    /// part of it that the earlier rows predicted.
     pub fn push(&mut self, gram: &[f64], noise: f64, residuals: &mut [f64]) {
         let n = self.len();
         let products = &gram[packed_row(n)..][..=n];
@@ -112,8 +97,8 @@ impl Window {
         let unexplained = products[n] - blas::dot(level, row, solved);
         reciprocals[n] = 1.0 / (noise.max(floor * products[n]) + unexplained.max(0.0));
         for (innovations, residual) in innovations.chunks_exact_mut(stride).zip(residuals) {
-            let foretold = blas::dot(level, row, &innovations[..n]);
-            innovations[n] = std::mem::replace(residual, foretold) - foretold;
+            let predicted = blas::dot(level, row, &innovations[..n]);
+            innovations[n] = std::mem::replace(residual, predicted) - predicted;
         }
     }
 

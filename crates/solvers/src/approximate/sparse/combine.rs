@@ -1,4 +1,4 @@
-//! Sparse models made from others: merged, rearranged, or taken over from the exact method.
+//! Sparse models made from others: merged, remapped, or taken over from the exact method.
 
 use std::collections::HashMap;
 
@@ -6,10 +6,10 @@ use super::SparseReducedKsgd;
 use super::common::{Common, RARE_SHARE};
 use super::diagonal::{Column, Diagonal};
 use super::window::Link;
-use crate::error::check_mergeable;
+use crate::approximate::prior::Pooling;
 use crate::learner::{Learner, Shape};
 use crate::numeric::centre::Centre;
-use crate::{Error, Options, Prior, Result, Solver};
+use crate::{Error, Options, Result, Solver};
 
 impl SparseReducedKsgd {
     /// Goes on from an exact fit: its means, its slopes (target after target) and each column's
@@ -23,6 +23,7 @@ impl SparseReducedKsgd {
         let (columns, totals) = (centre.columns, &centre.totals);
         let mut model = Self::build(Shape::dense(columns, totals.targets()), options)?;
         model.totals = totals.clone();
+        model.wild_targets.may_start_again = false;
         for (target, [origin, _]) in totals.target_means.iter().enumerate() {
             let slopes = &slopes[target * columns..][..columns];
             let intercept = centre.intercept(target, slopes) - origin;
@@ -31,8 +32,8 @@ impl SparseReducedKsgd {
             }
         }
         let usual_weight = totals.weight / totals.effective_rows().max(1.0);
-        model.belief.weight = usual_weight * totals.rows as f64;
-        model.diagonal.stiffness = model.belief.stiffness(totals.rows);
+        model.prior.weight = usual_weight * totals.rows as f64;
+        model.diagonal.prior = model.prior.precision(totals.rows);
         model.diagonal.columns[0].count = totals.weight;
         for (j, &squares) in squares.iter().enumerate() {
             model.inherit(j + 1, centre.column_mean(j), squares, usual_weight);
@@ -44,7 +45,7 @@ impl SparseReducedKsgd {
     fn inherit(&mut self, column: usize, mean: f64, squares: f64, usual_weight: f64) {
         let (weight, record) = (self.totals.weight, &mut self.diagonal.columns[column]);
         let raw_squares = squares + weight * mean * mean;
-        if self.belief.prior == Prior::Identity || raw_squares == 0.0 {
+        if !self.prior.base.is_scaled() || raw_squares == 0.0 {
             record.count = raw_squares;
             return;
         }
@@ -65,25 +66,27 @@ impl SparseReducedKsgd {
         let (targets, forgetting) = (self.targets(), self.totals.forgetting);
         let mut moved = Self {
             totals: self.totals.clone(),
-            diagonal: Diagonal::new(columns, targets, &self.belief, forgetting)?,
+            diagonal: Diagonal::new(columns, targets, &self.prior, forgetting)?,
             window: self.window.clone(),
             commons: self.commons.clone(),
-            anchor: vec![0.0; if self.anchor.is_empty() { 0 } else { (columns + 1) * targets }],
+            warm_start: vec![
+                0.0;
+                if self.warm_start.is_empty() { 0 } else { (columns + 1) * targets }
+            ],
             scratch: self.scratch.clone(),
+            wild_targets: self.wild_targets.clone(),
             ..*self
         };
-        moved.diagonal.stiffness = self.diagonal.stiffness;
+        moved.diagonal.prior = self.diagonal.prior;
         let place = |from: usize| from.checked_sub(1).map_or(0, |j| positions[j] as usize + 1);
         for (from, &column) in self.diagonal.columns.iter().enumerate() {
-            let fading = &self.diagonal.fading;
-            let count =
-                if fading.is_on() { fading.faded(from, column.count) } else { column.count };
+            let count = self.diagonal.count(from);
             moved.diagonal.columns[place(from)] =
                 Column { count, mark: 0, newest: Link::NONE, ..column };
             for target in 0..targets {
                 *moved.diagonal.slope_mut(place(from), target) = self.diagonal.slope(from, target);
-                if let Some(&anchor) = self.anchor.get(from * targets + target) {
-                    moved.anchor[place(from) * targets + target] = anchor;
+                if let Some(&warm_start) = self.warm_start.get(from * targets + target) {
+                    moved.warm_start[place(from) * targets + target] = warm_start;
                 }
             }
         }
@@ -91,15 +94,13 @@ impl SparseReducedKsgd {
         for entry in moved.window.slots.iter_mut().flat_map(|slot| &mut slot.entries) {
             entry.column = place(entry.column as usize) as u32;
         }
-        let linked = moved.window.relink(&mut moved.diagonal, targets);
+        let linked = moved.window.relink(&mut moved.diagonal);
         linked.map(|()| moved).ok_or_else(|| Error::Incompatible("columns coincide".into()))
     }
 
-    /// Weighs each model's slope by its diagonal precision. The merged prior is √shards times a
-    /// shard's: between counting it once, which suits shards that learn unrelated things, and
-    /// once for each, which suits shards that learn the same.
+    /// Weighs each model's slope by its diagonal precision.
     pub(super) fn pool(&mut self, other: &Self) -> Result<()> {
-        self.check_mergeable(other)?;
+        self.settings().check_mergeable(other.settings())?;
         if other.totals.rows == 0 {
             return Ok(());
         }
@@ -108,14 +109,15 @@ impl SparseReducedKsgd {
             *self = other;
             return Ok(());
         }
+        self.wild_targets.may_start_again = false;
         self.fold_everything();
         other.fold_everything();
         self.share_centres(&mut other);
-        other.measure_from(&self.anchor);
-        let strengths = [self.diagonal.stiffness.strength, other.diagonal.stiffness.strength];
+        other.measure_from(&self.warm_start);
+        let strengths = [self.diagonal.prior.strength, other.diagonal.prior.strength];
         self.pool_totals(&mut other);
         let diagonal = &mut self.diagonal;
-        diagonal.stiffness = self.belief.stiffness(self.totals.rows);
+        diagonal.prior = self.prior.precision(self.totals.rows);
         for (j, theirs) in other.diagonal.columns.iter().enumerate() {
             let ours = diagonal.columns[j];
             let count = ours.count + theirs.count;
@@ -124,16 +126,18 @@ impl SparseReducedKsgd {
             }
             let scale = ours.count / count * ours.scale + theirs.count / count * theirs.scale;
             diagonal.columns[j] = Column { count, scale, ..ours };
-            let pooled = diagonal.columns[j].precision(j, count, diagonal.stiffness.strength);
-            let shares =
-                [(&ours, strengths[0]), (theirs, strengths[1])].map(|(column, strength)| {
-                    // A column's own scale may be only a guess, if it comes from an exact fit.
-                    (column.count * column.scale + diagonal.columns[j].precision(j, 0.0, strength))
-                        / pooled
-                });
+            let pooled = diagonal.columns[j].precision(j, count, diagonal.prior.strength);
+            // A column's own scale may be only a guess, if it comes from an exact fit.
+            let precision = |column: &Column, strength| {
+                column.count * column.scale + diagonal.columns[j].precision(j, 0.0, strength)
+            };
+            let pooling = Pooling::new(
+                [precision(&ours, strengths[0]), precision(theirs, strengths[1])],
+                pooled,
+            );
             for target in 0..diagonal.targets() {
                 let slope = diagonal.slope_mut(j, target);
-                *slope = shares[0] * *slope + shares[1] * other.diagonal.slope(j, target);
+                *slope = pooling.mean([*slope, other.diagonal.slope(j, target)]);
             }
         }
         Ok(())
@@ -157,15 +161,17 @@ impl SparseReducedKsgd {
         }
     }
 
-    /// Makes the diagonal's slopes distances from another model's `anchor`, as merging needs.
-    fn measure_from(&mut self, anchor: &[f64]) {
+    /// Makes the diagonal's slopes distances from another model's `warm_start`, as merging needs.
+    fn measure_from(&mut self, warm_start: &[f64]) {
         let targets = self.targets();
-        let of = |anchor: &[f64], index: usize| anchor.get(index).copied().unwrap_or(0.0);
-        for index in
-            0..anchor.len().max(self.anchor.len()).min(self.diagonal.columns.len() * targets)
+        let of = |warm_start: &[f64], index: usize| warm_start.get(index).copied().unwrap_or(0.0);
+        for index in 0..warm_start
+            .len()
+            .max(self.warm_start.len())
+            .min(self.diagonal.columns.len() * targets)
         {
             *self.diagonal.slope_mut(index / targets, index % targets) +=
-                of(&self.anchor, index) - of(anchor, index);
+                of(&self.warm_start, index) - of(warm_start, index);
         }
     }
 
@@ -177,27 +183,13 @@ impl SparseReducedKsgd {
         }
         self.totals.rows += other.totals.rows;
         self.totals.weight += other.totals.weight;
-        let (ours, theirs) = (&mut self.belief, other.belief);
-        ours.pass = ours.pass.max(theirs.pass);
-        ours.shards += theirs.shards;
-        ours.non_zeros += theirs.non_zeros;
-        ours.reviewed += theirs.reviewed;
-        ours.weight += theirs.weight;
-    }
-
-    fn check_mergeable(&self, other: &Self) -> Result<()> {
-        let settings = |model: &Self| {
-            let (belief, totals, slots) = (model.belief, &model.totals, model.window.slots.len());
-            (slots, model.eta, belief.prior, belief.gamma, totals.fit_intercept, totals.forgetting)
-        };
-        let shapes = [self, other].map(|model| (model.columns(), model.targets()));
-        check_mergeable(shapes, settings(self) == settings(other))
+        self.prior.merge(&other.prior);
     }
 
     /// Empties the window, and brings every column up to date with forgetting.
     fn fold_everything(&mut self) {
         self.empty_window();
-        if self.diagonal.fading.is_on() {
+        if self.diagonal.forgetting.is_on() {
             (0..self.diagonal.columns.len()).for_each(|column| self.diagonal.age(column));
         }
     }

@@ -5,29 +5,27 @@
 //! up for it, so the centres change how the model learns and never what it predicts.
 
 use ksgd_kernels::Real;
-use ksgd_kernels::sparse::{Entries, WILD};
+use ksgd_kernels::sparse::Entries;
 
 use super::SparseReducedKsgd;
+use super::prior::WILD;
+use crate::numeric::rounding::rounding_level;
 
 /// A column becomes common once this share of the rows has held it, and rare again below the second.
 const COMMON_SHARE: f64 = 0.75;
 pub(super) const RARE_SHARE: f64 = 0.65;
 pub(super) const MOST_COMMON: usize = 1 << 16;
 /// A centre moves this many times as fast as a mean, so a wild first value fades as `rows⁻³`.
-const HASTE: f64 = 3.0;
-/// A deviation below this share of the centre is rounding.
-const ROUNDING: f64 = 4.0 * f64::EPSILON;
+const CENTRE_RATE: f64 = 3.0;
 
 /// A centred column. Its count and scale in the diagonal are those of its deviations.
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Common {
     /// Its place in the diagonal.
     pub column: usize,
     pub centre: f64,
     /// The weight of the rows that held it.
     pub present: f64,
-    #[cfg_attr(feature = "save", serde(skip))]
     sighting: Sighting,
 }
 
@@ -61,7 +59,7 @@ impl SparseReducedKsgd {
             length += usize::from(marked >= given);
             let value = values[position];
             let deviation = value - common.centre;
-            let is_rounding = deviation.abs() <= ROUNDING * common.centre.abs();
+            let is_rounding = deviation.abs() <= rounding_level::<f64>() * common.centre.abs();
             let deviation = if is_rounding { 0.0 } else { deviation };
             values[position] = deviation;
             let is_wild = column.scale > 0.0 && deviation * deviation > WILD * column.scale;
@@ -74,7 +72,7 @@ impl SparseReducedKsgd {
     /// Moves the centres towards the row just learned.
     #[inline(always)]
     pub(super) fn follow_row(&mut self, weight: f64) {
-        let share = HASTE * weight / (self.totals.weight + (HASTE - 1.0) * weight);
+        let share = CENTRE_RATE * weight / (self.totals.weight + (CENTRE_RATE - 1.0) * weight);
         for common in &mut self.commons {
             let Sighting { is_present, deviation, .. } = &mut common.sighting;
             common.present =
@@ -151,6 +149,7 @@ impl SparseReducedKsgd {
     }
 
     /// Whether the common columns are distinct features, as they may not be in a file.
+    #[cfg(feature = "save")]
     pub(super) fn commons_are_consistent(&self) -> bool {
         let mut columns: Vec<usize> = self.commons.iter().map(|common| common.column).collect();
         columns.sort_unstable();

@@ -3,11 +3,11 @@
 use bytemuck_derive::{Pod, Zeroable};
 use ksgd_kernels::Real;
 
-use super::belief::{Belief, Stiffness};
-use super::fading::Fading;
+use super::forgetting::Forgetting;
+use super::prior::{PriorPrecision, PriorState};
 use super::window::Link;
 use crate::numeric::aligned::ask_for_huge_pages;
-use crate::{Error, Prior, Result};
+use crate::{Error, Result};
 
 /// The numbers kept for all columns may take this many bytes: 268 million columns of one target.
 const MOST_BYTES: usize = 1 << 33;
@@ -16,7 +16,6 @@ const INTERCEPT_PRIOR: f64 = 1e-3;
 
 /// All that a non-zero touches, within one cache line. It is laid out as the kernels' `Record`.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 #[repr(C, align(32))]
 pub(super) struct Column {
     /// The first target's slope, less its start and the steps that wait with the stored rows.
@@ -27,10 +26,8 @@ pub(super) struct Column {
     /// The recent mean square of the non-zeros, or 1 under the identity prior.
     pub scale: f64,
     /// The serial number of the latest entry that was read in this column.
-    #[cfg_attr(feature = "save", serde(skip))]
     pub mark: u32,
     /// The latest stored entry in this column.
-    #[cfg_attr(feature = "save", serde(skip))]
     pub newest: Link,
 }
 
@@ -45,40 +42,43 @@ impl Column {
 
 /// The intercept's column, then those of the features.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Diagonal {
     pub columns: Vec<Column>,
     /// The slopes of the targets after the first, those of one column together.
     more_slopes: Vec<f64>,
     more_targets: usize,
     pub is_scaled: bool,
-    pub stiffness: Stiffness,
-    pub fading: Fading,
+    pub prior: PriorPrecision,
+    pub forgetting: Forgetting,
     /// No mark is above this.
-    #[cfg_attr(feature = "save", serde(skip))]
     serial: u32,
 }
 
 impl Diagonal {
     /// The intercept's column and `features` more.
-    pub fn new(features: usize, targets: usize, belief: &Belief, forgetting: f64) -> Result<Self> {
+    pub fn new(
+        features: usize,
+        targets: usize,
+        prior: &PriorState,
+        forgetting: f64,
+    ) -> Result<Self> {
         let mut diagonal = Self {
             columns: Vec::new(),
             more_slopes: Vec::new(),
             more_targets: targets - 1,
-            is_scaled: belief.prior == Prior::Scaled,
-            stiffness: belief.stiffness(0),
-            fading: Fading::default(),
+            is_scaled: prior.base.is_scaled(),
+            prior: prior.precision(0),
+            forgetting: Forgetting::new(prior.base.kind, forgetting),
             serial: 0,
         };
-        diagonal.fading.prepare(belief.prior, forgetting);
+
         diagonal.extend(features)?;
         diagonal.columns[0].scale = 1.0;
         Ok(diagonal)
     }
 
     pub fn reserve(&mut self, features: usize) -> Result<()> {
-        let (length, epochs) = (features.saturating_add(1), usize::from(self.fading.is_on()));
+        let (length, epochs) = (features.saturating_add(1), usize::from(self.forgetting.is_on()));
         let each = size_of::<Column>() + size_of::<f64>() * self.more_targets + 4 * epochs;
         let bytes = length.saturating_mul(each);
         let too_large = |problem: &str| {
@@ -92,7 +92,7 @@ impl Diagonal {
         self.columns
             .try_reserve(added)
             .and_then(|()| self.more_slopes.try_reserve(added * self.more_targets))
-            .and_then(|()| self.fading.epochs.try_reserve(added * epochs))
+            .and_then(|()| self.forgetting.epochs.try_reserve(added * epochs))
             .map_err(|_| too_large("which could not be had"))?;
         if self.columns.capacity() > room {
             ask_for_huge_pages(&mut self.columns);
@@ -106,7 +106,7 @@ impl Diagonal {
         let length = features + 1;
         self.columns.resize(length, self.blank());
         self.more_slopes.resize(length * self.more_targets, 0.0);
-        self.fading.epochs.resize(length * usize::from(self.fading.is_on()), 0);
+        self.forgetting.epochs.resize(length * usize::from(self.forgetting.is_on()), 0);
         Ok(())
     }
 
@@ -114,13 +114,13 @@ impl Diagonal {
         Column { scale: f64::from(!self.is_scaled), ..Column::default() }
     }
 
-    pub fn reset(&mut self, belief: &Belief) {
+    pub fn reset(&mut self, prior: &PriorState) {
         let blank = self.blank();
         self.columns.fill(blank);
         self.columns[0].scale = 1.0;
         self.more_slopes.fill(0.0);
-        self.fading.epochs.fill(0);
-        (self.fading.epoch, self.stiffness) = (0, belief.stiffness(0));
+        self.forgetting.epochs.fill(0);
+        (self.forgetting.epoch, self.prior) = (0, prior.precision(0));
     }
 
     #[inline(always)]
@@ -141,20 +141,22 @@ impl Diagonal {
 
     /// `C`.
     #[inline(always)]
-    pub fn metric(&self, index: usize) -> f64 {
+    pub fn covariance(&self, index: usize) -> f64 {
         let column = &self.columns[index];
-        1.0 / column.precision(
-            index,
-            self.stiffness.evidence(column.count),
-            self.stiffness.strength,
-        )
+        1.0 / column.precision(index, self.prior.evidence(column.count), self.prior.strength)
+    }
+
+    /// A column's count, up to date with forgetting.
+    pub fn count(&self, column: usize) -> f64 {
+        let count = self.columns[column].count;
+        if self.forgetting.is_on() { self.forgetting.faded(column, count) } else { count }
     }
 
     /// Brings a column up to date with forgetting, which must be on.
     #[inline(always)]
     pub fn age(&mut self, column: usize) {
-        self.columns[column].count = self.fading.faded(column, self.columns[column].count);
-        self.fading.epochs[column] = self.fading.epoch;
+        self.columns[column].count = self.forgetting.faded(column, self.columns[column].count);
+        self.forgetting.epochs[column] = self.forgetting.epoch;
     }
 
     #[inline(always)]
@@ -171,15 +173,5 @@ impl Diagonal {
             0 => &mut self.columns[column].slope,
             _ => &mut self.more_slopes[column * self.more_targets + target - 1],
         }
-    }
-
-    /// Works out what a file leaves out, and says whether the parts fit together.
-    pub fn restore(&mut self, targets: usize, belief: &Belief, forgetting: f64) -> bool {
-        self.fading.prepare(belief.prior, forgetting);
-        !self.columns.is_empty()
-            && self.is_scaled == (belief.prior == Prior::Scaled)
-            && self.more_targets.checked_add(1) == Some(targets)
-            && self.more_slopes.len() == self.columns.len() * self.more_targets
-            && self.fading.epochs.len() == self.columns.len() * usize::from(self.fading.is_on())
     }
 }

@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use ksgd_kernels::sparse::{self, Entries, Sums};
 
 use super::SparseReducedKsgd;
-use super::belief::Belief;
+use super::prior::PriorState;
 use super::row::{self, Row};
 use super::step::Step;
 use crate::approximate::watchdog::larger;
@@ -13,7 +13,7 @@ use crate::rows::is_safe;
 use crate::{Batch, Fault, Level, Result, Rows};
 
 /// Slopes are spared their cuts if those would multiply the row's residual by more than this.
-const VINDICATION: f64 = 10.0;
+const MOST_CUT_COST: f64 = 10.0;
 /// Over the smallest value that moves a slope, this is still finite.
 const LARGEST_RESIDUAL: f64 = 1e150;
 
@@ -22,31 +22,31 @@ pub(super) struct Scratch {
     pub level: Level,
     pub row: Row,
     /// One for each target.
-    pub misses: Vec<Miss>,
+    pub residuals: Vec<Residual>,
     pub step: Step,
     /// The positions in the row of the columns that stored rows hold.
     pub overlaps: Vec<u32>,
 }
 
-/// How the row's prediction missed one target.
+/// The row's residual for one target.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Miss {
+pub(super) struct Residual {
     /// The prediction, less the target's origin.
     fitted: f64,
     /// Whether the slopes are cut where their prior rises, and the residual after that.
     pub cuts: bool,
-    pub residual: f64,
+    pub value: f64,
 }
 
 impl Scratch {
     pub fn new(level: Level, slots: usize, targets: usize) -> Self {
-        let misses = vec![Miss::default(); targets];
-        Self { level, misses, step: Step::new(slots), ..Self::default() }
+        let residuals = vec![Residual::default(); targets];
+        Self { level, residuals, step: Step::new(slots), ..Self::default() }
     }
 }
 
 impl SparseReducedKsgd {
-    pub(super) fn learn_rows(
+    pub(super) fn learn_each(
         &mut self,
         batch: Batch<'_>,
         mut predictions: Option<&mut [f64]>,
@@ -59,11 +59,12 @@ impl SparseReducedKsgd {
                 self.centre_row();
             }
             let sums = self.weigh_row(&batch.rows, row, weight);
-            self.judge(&batch.rows, row, y, weight, sums)?;
+            self.check_row(&batch.rows, row, y, weight, sums)?;
             if let Some(out) = predictions.as_deref_mut() {
-                let misses = self.scratch.misses.iter().zip(&self.totals.target_means);
-                for (out, (miss, [origin, _])) in out[row * targets..].iter_mut().zip(misses) {
-                    *out = origin + miss.fitted;
+                let residuals = self.scratch.residuals.iter().zip(&self.totals.target_means);
+                for (out, (residual, [origin, _])) in out[row * targets..].iter_mut().zip(residuals)
+                {
+                    *out = origin + residual.fitted;
                 }
             }
             if weight > 0.0 {
@@ -85,14 +86,14 @@ impl SparseReducedKsgd {
         if !self.diagonal.is_scaled {
             return self.weigh_under_identity(rows, number);
         }
-        if self.belief.reviewed == 0.0 && weight > 0.0 {
+        if self.prior.reviewed == 0.0 && weight > 0.0 {
             // Until a row has been learned, the prior takes its units from each candidate.
-            let belief = Belief { weight: self.belief.weight + weight, ..self.belief };
-            let belief = belief.with_reviewed(self.scratch.row.values());
-            self.diagonal.stiffness = belief.stiffness(self.totals.rows + 1);
+            let prior = PriorState { weight: self.prior.weight + weight, ..self.prior };
+            let prior = prior.with_reviewed(self.scratch.row.values());
+            self.diagonal.prior = prior.precision(self.totals.rows + 1);
         }
-        let mut rule = self.diagonal.stiffness.rule(weight);
-        rule.fades = self.diagonal.fading.is_on();
+        let mut rule = self.diagonal.prior.rule(weight);
+        rule.forgets = self.diagonal.forgetting.is_on();
         if self.stores_rows() {
             (rule.counted, rule.is_careful) = (0.0, true);
             self.find_overlaps();
@@ -103,10 +104,10 @@ impl SparseReducedKsgd {
         let length = entries.indices.len();
         let ahead = row::ahead(rows, number, length);
         loop {
-            if rule.fades {
+            if rule.forgets {
                 let owed = entries.counts.iter_mut().zip(&*entries.indices);
                 owed.for_each(|(owed, &index)| {
-                    *owed = self.diagonal.fading.owed(index as usize + 1)
+                    *owed = self.diagonal.forgetting.owed(index as usize + 1)
                 });
             }
             let features = cast_slice(&self.diagonal.columns[1..]);
@@ -120,7 +121,7 @@ impl SparseReducedKsgd {
 
     /// Predicts the row and checks it. It is the last step that can refuse the row.
     #[inline(always)]
-    fn judge(
+    fn check_row(
         &mut self,
         rows: &Rows<'_>,
         row: usize,
@@ -129,8 +130,8 @@ impl SparseReducedKsgd {
         sums: Sums,
     ) -> Result<()> {
         let mut is_sound = sums.size.is_finite()
-            && is_safe::<f64>(sums.squares * weight.max(1.0) / self.belief.gamma.min(1.0));
-        let is_plain = !self.stores_rows() && self.anchor.is_empty();
+            && is_safe::<f64>(sums.squares * weight.max(1.0) / self.prior.base.gamma.min(1.0));
+        let is_plain = !self.stores_rows() && self.warm_start.is_empty();
         let (mut largest_fit, mut largest_target) = (0.0, 0.0);
         for (target, y) in y.iter().enumerate() {
             let [fitted, after_cuts] = match target {
@@ -142,15 +143,18 @@ impl SparseReducedKsgd {
                 if self.totals.needs_origin() { *y } else { self.totals.target_means[target][0] };
             let deviation = y - origin;
             let [uncut, cut] = [fitted, after_cuts].map(|sum| (deviation - intercept) - sum);
-            let cuts = cut.abs() <= VINDICATION * uncut.abs();
-            let miss =
-                Miss { fitted: intercept + fitted, cuts, residual: if cuts { cut } else { uncut } };
-            is_sound &= miss.fitted.is_finite()
+            let cuts = cut.abs() <= MOST_CUT_COST * uncut.abs();
+            let residual = Residual {
+                fitted: intercept + fitted,
+                cuts,
+                value: if cuts { cut } else { uncut },
+            };
+            is_sound &= residual.fitted.is_finite()
                 && cut.is_finite()
-                && miss.residual.abs() < LARGEST_RESIDUAL;
-            largest_fit = larger(largest_fit, miss.fitted.abs());
+                && residual.value.abs() < LARGEST_RESIDUAL;
+            largest_fit = larger(largest_fit, residual.fitted.abs());
             largest_target = larger(largest_target, deviation.abs());
-            self.scratch.misses[target] = miss;
+            self.scratch.residuals[target] = residual;
         }
         if !is_sound {
             return Err(rows.blame(row));
@@ -178,20 +182,20 @@ impl SparseReducedKsgd {
         for i in overlaps.iter().map(|&i| i as usize) {
             add(i, self.window.waiting(&self.diagonal, column(i), target), kept[i]);
         }
-        if !self.anchor.is_empty() {
-            let start = |i| self.anchor.get(column(i) * self.diagonal.targets() + target);
+        if !self.warm_start.is_empty() {
+            let start = |i| self.warm_start.get(column(i) * self.diagonal.targets() + target);
             (0..values.len()).for_each(|i| add(i, start(i).copied().unwrap_or(0.0), 1.0));
         }
         sums
     }
 
-    /// Learns the row that has been judged.
+    /// Learns the row that has been checked.
     #[inline(always)]
     fn accept(&mut self, y: &[f64], weight: f64, sums: Sums) {
         let (number, total) =
             (self.totals.rows, self.totals.weight * self.totals.forgetting + weight);
         self.totals.accept(y, Increment { scale: 0.0, gain: 0.0, weight: total });
-        self.belief.weight += weight;
+        self.prior.weight += weight;
         if self.stores_rows() {
             self.step_with_window(weight, sums.is_wild);
         } else {
@@ -200,10 +204,10 @@ impl SparseReducedKsgd {
         if !self.commons.is_empty() {
             self.follow_row(weight);
         }
-        if self.belief.reviews(number) {
+        if self.prior.reviews(number) {
             self.review();
         }
-        if self.diagonal.fading.is_due(self.totals.rows) {
+        if self.diagonal.forgetting.is_due(self.totals.rows) {
             self.forget();
         }
     }
@@ -211,22 +215,23 @@ impl SparseReducedKsgd {
     /// With no stored rows, the small system is one division.
     #[inline(always)]
     fn step_alone(&mut self, weight: f64, size: f64) {
-        let (diagonal, Scratch { level, row, misses, .. }) =
+        let (diagonal, Scratch { level, row, residuals, .. }) =
             (&mut self.diagonal, &mut self.scratch);
-        let intercept_gain = if self.totals.fit_intercept { diagonal.metric(0) } else { 0.0 };
-        let pace = self.eta * weight / (1.0 + weight * (size + intercept_gain));
-        for (target, miss) in misses.iter().enumerate().skip(1) {
-            let (step, Entries { indices, kept, gains, .. }) = (pace * miss.residual, row.parts());
+        let intercept_gain = if self.totals.fit_intercept { diagonal.covariance(0) } else { 0.0 };
+        let step_size = self.eta * weight / (1.0 + weight * (size + intercept_gain));
+        for (target, residual) in residuals.iter().enumerate().skip(1) {
+            let (step, Entries { indices, kept, gains, .. }) =
+                (step_size * residual.value, row.parts());
             for (i, &index) in indices.iter().enumerate() {
                 let slope = diagonal.slope_mut(index as usize + 1, target);
-                *slope = *slope * if miss.cuts { kept[i] } else { 1.0 } + step * gains[i];
+                *slope = *slope * if residual.cuts { kept[i] } else { 1.0 } + step * gains[i];
             }
             *diagonal.slope_mut(0, target) += step * intercept_gain;
         }
-        if !misses[0].cuts {
+        if !residuals[0].cuts {
             row.parts().kept.fill(1.0);
         }
-        let step = pace * misses[0].residual;
+        let step = step_size * residuals[0].value;
         sparse::scatter(
             *level,
             cast_slice_mut(&mut diagonal.columns[1..]),
@@ -235,36 +240,37 @@ impl SparseReducedKsgd {
         );
         diagonal.columns[0].slope += step * intercept_gain;
         diagonal.columns[0].count += weight;
-        if diagonal.fading.is_on() {
-            row.entries()
-                .for_each(|(column, _)| diagonal.fading.epochs[column] = diagonal.fading.epoch);
+        if diagonal.forgetting.is_on() {
+            row.entries().for_each(|(column, _)| {
+                diagonal.forgetting.epochs[column] = diagonal.forgetting.epoch
+            });
         }
     }
 
-    /// Lets the row just learned speak for those around it: how many non-zeros they have, and which
-    /// columns are common.
+    /// Takes the row just learned as a sample of how many non-zeros a row has, and of which columns
+    /// are common.
     #[inline(never)]
     fn review(&mut self) {
-        self.belief = self.belief.with_reviewed(self.scratch.row.values());
+        self.prior = self.prior.with_reviewed(self.scratch.row.values());
         if self.totals.fit_intercept {
             self.review_commons();
         }
-        self.renew_stiffness();
+        self.renew_prior();
     }
 
-    pub(super) fn renew_stiffness(&mut self) {
-        self.window.settle(&mut self.diagonal);
-        self.diagonal.stiffness = self.belief.stiffness(self.totals.rows);
+    pub(super) fn renew_prior(&mut self) {
+        self.window.apply_steps(&mut self.diagonal);
+        self.diagonal.prior = self.prior.precision(self.totals.rows);
         self.window.rebuild(&self.diagonal);
     }
 
     /// One step of forgetting. Columns that no stored row holds wait their turn.
     #[inline(never)]
     fn forget(&mut self) {
-        self.window.settle(&mut self.diagonal);
-        let fading = &mut self.diagonal.fading;
-        fading.epoch = fading.epoch.wrapping_add(1);
-        let factor = fading.factor(1);
+        self.window.apply_steps(&mut self.diagonal);
+        let forgetting = &mut self.diagonal.forgetting;
+        forgetting.epoch = forgetting.epoch.wrapping_add(1);
+        let factor = forgetting.factor(1);
         self.diagonal.age(0);
         for slot in &mut self.window.slots {
             slot.weight *= factor;

@@ -1,32 +1,38 @@
 //! The `reduced` method on sparse rows.
 
-mod belief;
 mod combine;
 mod common;
 mod diagonal;
-mod fading;
+mod forgetting;
 mod learn;
+mod prior;
 mod row;
+#[cfg(feature = "save")]
+mod snapshot;
 mod step;
 mod stored;
 mod window;
 
-use self::belief::Belief;
 use self::common::Common;
 use self::diagonal::Diagonal;
 use self::learn::Scratch;
-use self::row::for_each_non_zero;
+use self::prior::PriorState;
+use self::row::{MOST_ENTRIES, for_each_non_zero};
 use self::window::Window;
+use crate::approximate::settings::Settings;
 use crate::approximate::watchdog::Watchdog;
+use crate::approximate::wild_targets::{self, Guarded, WildTargets};
 use crate::coefficients::check_start;
 use crate::error::check_growth;
-use crate::learner::{Learner, Shape, postcard_state};
+use crate::learner::{Learner, Shape};
 use crate::numeric::centre::Totals;
 use crate::numeric::threads::Threads;
 use crate::predict::predict_in_parts;
+#[cfg(feature = "save")]
+use crate::save::{Reader, Writer};
 use crate::{
-    Batch, Coefficients, Error, Level, Method, Options, Precision, Prior, ReducedKernel,
-    ReducedOptions, Result, Rows, Solver,
+    Batch, Coefficients, Error, Fault, LinearModel, Method, Options, Precision, Prior,
+    ReducedKernel, ReducedOptions, Result, Rows, Solver,
 };
 
 /// Reduced-memory k-SGD for sparse rows: a diagonal plus the last `memory` rows.
@@ -50,20 +56,19 @@ use crate::{
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct SparseReducedKsgd {
     eta: f64,
     threads: Threads,
-    belief: Belief,
+    prior: PriorState,
     /// Only each target's origin is used of the means.
     totals: Totals,
     diagonal: Diagonal,
     window: Window,
     commons: Vec<Common>,
     /// The prior's mean for the first columns, the targets of one column together; else 0.
-    anchor: Vec<f64>,
+    warm_start: Vec<f64>,
     watchdog: Watchdog,
-    #[cfg_attr(feature = "save", serde(skip))]
+    wild_targets: WildTargets,
     scratch: Scratch,
 }
 
@@ -83,17 +88,18 @@ impl SparseReducedKsgd {
         }
         let targets = options.targets;
         let totals = Totals::new(targets, options.fit_intercept, options.forgetting)?;
-        let belief = Belief::new(options.prior, options.gamma);
+        let prior = PriorState::new(options.prior, options.gamma);
         Ok(Self {
             eta: options.eta,
             threads: Threads::new(options.threads)?,
-            belief,
+            prior,
             totals,
-            diagonal: Diagonal::new(columns, targets, &belief, options.forgetting)?,
+            diagonal: Diagonal::new(columns, targets, &prior, options.forgetting)?,
             window: Window::new(options.memory, targets),
             commons: Vec::new(),
-            anchor: Vec::new(),
+            warm_start: Vec::new(),
             watchdog: Watchdog::default(),
+            wild_targets: WildTargets::for_prior(options.prior, targets),
             scratch: Scratch::new(options.level, options.memory + 1, targets),
         })
     }
@@ -102,18 +108,50 @@ impl SparseReducedKsgd {
     #[inline(always)]
     fn slope(&self, column: usize, target: usize) -> f64 {
         let learned = self.window.slope(&self.diagonal, column, target);
-        let start = self.anchor.get(column * self.diagonal.targets() + target);
+        let start = self.warm_start.get(column * self.diagonal.targets() + target);
         start.map_or(learned, |start| start + learned)
     }
 
+    fn settings(&self) -> Settings {
+        let Totals { fit_intercept, forgetting, .. } = self.totals;
+        Settings {
+            columns: self.columns(),
+            targets: self.targets(),
+            memory: self.window.slots.len() - 1,
+            prior: self.prior.base.kind,
+            gamma: self.prior.base.gamma,
+            eta: self.eta,
+            fit_intercept,
+            forgetting,
+            precision: Precision::F64,
+        }
+    }
+
+    /// The prediction where the common columns are at their centres, and the others are 0.
+    fn at_centres(&self, target: usize) -> f64 {
+        self.totals.target_means[target][0] + self.slope(0, target)
+    }
+
     fn intercept(&self, target: usize) -> f64 {
-        let at_centres = self.totals.target_means[target][0] + self.slope(0, target);
-        at_centres - self.sum_over_commons(target, |common| common.centre)
+        self.at_centres(target) - self.sum_over_commons(target, |common| common.centre)
+    }
+
+    /// `slopes` are laid out as in [`Coefficients`]. No row may be stored.
+    fn set_fit(&mut self, at_centres: &[f64], slopes: &[f64]) {
+        let (columns, targets) = (self.columns(), self.targets());
+        for (target, &at_centres) in at_centres.iter().enumerate() {
+            self.totals.target_means[target] = [at_centres, 0.0];
+            *self.diagonal.slope_mut(0, target) = 0.0;
+            for (j, slope) in (1..).zip(&slopes[target * columns..][..columns]) {
+                let start = self.warm_start.get(j * targets + target).unwrap_or(&0.0);
+                *self.diagonal.slope_mut(j, target) = slope - start;
+            }
+        }
     }
 
     fn predict_part(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
         let (targets, features) = (self.targets(), &self.diagonal.columns[1..]);
-        let is_settled = self.window.slots.len() == 1 && self.anchor.is_empty();
+        let is_settled = self.window.slots.len() == 1 && self.warm_start.is_empty();
         for target in 0..targets {
             let intercept = self.intercept(target);
             for (row, out) in predictions.iter_mut().skip(target).step_by(targets).enumerate() {
@@ -137,6 +175,28 @@ impl SparseReducedKsgd {
     }
 }
 
+impl Guarded for SparseReducedKsgd {
+    #[inline(always)]
+    fn wild_targets(&mut self) -> &mut WildTargets {
+        &mut self.wild_targets
+    }
+
+    fn learn_rows(
+        &mut self,
+        batch: Batch<'_>,
+        predictions: Option<&mut [f64]>,
+        _: f64,
+    ) -> Result<()> {
+        self.learn_each(batch, predictions)
+    }
+
+    fn start_again(&mut self, row: Batch<'_>) -> Result<()> {
+        let (rows, weight) = (self.totals.rows, self.prior.weight);
+        self.reset();
+        self.learn_each(row, None).map(|()| (self.totals.rows, self.prior.weight) = (rows, weight))
+    }
+}
+
 impl Solver for SparseReducedKsgd {
     fn method(&self) -> Method {
         Method::Reduced
@@ -156,7 +216,7 @@ impl Solver for SparseReducedKsgd {
 
     fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
         batch.check_shape(self.columns(), self.targets(), predictions.as_deref())?;
-        self.learn_rows(batch, predictions)
+        wild_targets::learn(self, batch, predictions)
     }
 
     fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
@@ -175,23 +235,25 @@ impl Solver for SparseReducedKsgd {
     }
 
     fn reset(&mut self) {
-        self.belief = Belief::new(self.belief.prior, self.belief.gamma);
+        self.prior = PriorState::new(self.prior.base.kind, self.prior.base.gamma);
         self.totals.reset();
-        self.diagonal.reset(&self.belief);
+        self.diagonal.reset(&self.prior);
         self.commons.clear();
         self.window = Window::new(self.window.slots.len() - 1, self.targets());
-        self.anchor.clear();
+        self.warm_start.clear();
         self.watchdog = Watchdog::default();
+        self.wild_targets.reset();
     }
 
     fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
         let (columns, targets) = (self.columns(), self.targets());
         check_start::<f64>(slopes, columns * targets)?;
         self.reset();
-        self.anchor.resize((columns + 1) * targets, 0.0);
+        self.wild_targets.may_start_again = false;
+        self.warm_start.resize((columns + 1) * targets, 0.0);
         for (index, &slope) in slopes.iter().enumerate() {
             let (column, target) = (index % columns + 1, index / columns);
-            self.anchor[column * targets + target] = slope;
+            self.warm_start[column * targets + target] = slope;
         }
         Ok(())
     }
@@ -206,8 +268,8 @@ impl Solver for SparseReducedKsgd {
     }
 
     fn next_pass(&mut self) -> Result<()> {
-        self.belief.pass += 1.0;
-        self.renew_stiffness();
+        self.prior.base.pass += 1.0;
+        self.renew_prior();
         Ok(())
     }
 
@@ -226,16 +288,34 @@ impl Learner for SparseReducedKsgd {
         Self::new(columns, chosen)
     }
 
-    postcard_state!(solver => {
-        let targets = solver.targets();
-        let fits = solver.diagonal.restore(targets, &solver.belief, solver.totals.forgetting)
-            && solver.commons_are_consistent()
-            && solver.window.relink(&mut solver.diagonal, targets).is_some();
-        if fits {
-            solver.scratch = Scratch::new(Level::detect(), solver.window.slots.len(), targets);
-        }
-        fits
-    });
+    #[cfg(feature = "save")]
+    fn snapshot(&self, out: &mut Writer<'_>) {
+        self.write(out);
+    }
+
+    #[cfg(feature = "save")]
+    fn restore(state: Reader<'_>) -> Result<Self> {
+        Self::read(state)
+    }
+
+    fn check(&self, batch: Batch<'_>) -> Result<()> {
+        batch.check_values::<f64>(self.columns(), self.targets())?;
+        let length = |row| match batch.rows {
+            Rows::Sparse(sparse) => sparse.row(row).0.len(),
+            _ if self.columns() <= MOST_ENTRIES => 0,
+            dense => row::count_non_zeros(dense, row),
+        };
+        let long = (0..batch.rows.len()).find(|&row| length(row) > MOST_ENTRIES);
+        long.map_or(Ok(()), |row| Err(Fault::TooManyEntries(MOST_ENTRIES).at(row)))
+    }
+
+    fn model(&self) -> Result<LinearModel> {
+        let mut origin = vec![0.0; self.columns()];
+        self.commons.iter().for_each(|common| origin[common.column - 1] = common.centre);
+        let at_origin: Vec<f64> =
+            (0..self.targets()).map(|target| self.at_centres(target)).collect();
+        LinearModel::new(&origin, &at_origin, &self.coefficients().slopes)
+    }
 
     fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         self.moved(columns, positions)

@@ -129,8 +129,7 @@ impl Row {
         spare: usize,
         diagonal: &mut Diagonal,
     ) -> Result<()> {
-        let mut length = 0;
-        for_each_non_zero(*rows, row, |_, _| length += 1);
+        let length = count_non_zeros(*rows, row);
         self.resize(length, spare, row)?;
         self.first_mark = diagonal.fresh_marks(length as u32);
         let mut position = 0;
@@ -187,6 +186,12 @@ pub(super) fn dot(
         sum += value * features.get(index as usize)?.slope;
     }
     Some(sum)
+}
+
+pub(super) fn count_non_zeros(rows: Rows<'_>, row: usize) -> usize {
+    let mut count = 0;
+    for_each_non_zero(rows, row, |_, _| count += 1);
+    count
 }
 
 /// Calls `visit` with the index and value of each entry of a row that is not 0.

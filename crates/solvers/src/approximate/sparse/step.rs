@@ -18,7 +18,7 @@ pub(super) struct Step {
     noise: Vec<f64>,
     solution: Vec<f64>,
     wide: WideStep,
-    /// The stored rows, the metric and a step, over just the columns that those rows hold.
+    /// The stored rows, the covariance and a step, over just the columns that those rows hold.
     compact: Vec<f64>,
 }
 
@@ -70,7 +70,7 @@ impl Step {
         diagonal: &mut Diagonal,
         pushes: impl Iterator<Item = f64>,
     ) {
-        window.settle(diagonal);
+        window.apply_steps(diagonal);
         // Each column has one oldest entry.
         let entries = window.slots.iter().flat_map(|slot| &slot.entries);
         let held =
@@ -79,19 +79,19 @@ impl Step {
         self.compact.clear();
         self.compact.resize((n + 2) * width, 0.0);
         let (rows, rest) = self.compact.split_at_mut(n * width);
-        let (metric, step) = rest.split_at_mut(width);
+        let (covariance, step) = rest.split_at_mut(width);
         for (k, column) in held.clone().enumerate() {
-            metric[k] = diagonal.metric(column);
+            covariance[k] = diagonal.covariance(column);
             window
                 .chain(diagonal.columns[column].newest)
                 .for_each(|(slot, x)| rows[slot * width + k] = x);
         }
         let rows = reduced::Window::new(rows, n, width, window.next);
-        self.wide.factor(rows, metric, &self.noise);
+        self.wide.factor(rows, covariance, &self.noise);
         for (target, push) in pushes.enumerate() {
             self.solution.fill(0.0);
             self.solution[n - 1] = push;
-            self.wide.step(rows, metric, &self.solution, step);
+            self.wide.step(rows, covariance, &self.solution, step);
             for (column, step) in held.clone().zip(step.iter_mut()) {
                 *diagonal.slope_mut(column, target) += std::mem::take(step);
             }

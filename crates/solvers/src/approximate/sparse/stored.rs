@@ -1,10 +1,11 @@
 //! A row's step when earlier rows are stored.
 
-use ksgd_kernels::sparse::{Entries, SHARP_CUT, Sums};
+use ksgd_kernels::sparse::{Entries, Sums};
 use ksgd_kernels::{Real, prefetch};
 
 use super::SparseReducedKsgd;
 use super::learn::Scratch;
+use super::prior::SHARP_CUT;
 use super::row;
 use super::window::Link;
 use crate::Rows;
@@ -30,7 +31,7 @@ impl SparseReducedKsgd {
         let (Entries { indices, values, kept, gains, .. }, diagonal) =
             (row.parts(), &self.diagonal);
         let ahead = row::ahead(rows, number, indices.len()).unwrap_or(indices);
-        let (features, fading) = (&diagonal.columns[1..], &diagonal.fading);
+        let (features, forgetting) = (&diagonal.columns[1..], &diagonal.forgetting);
         let (mut squares, mut fitted, mut found) = (0.0, 0.0, 0);
         kept.fill(1.0);
         overlaps.resize(indices.len(), 0);
@@ -38,9 +39,12 @@ impl SparseReducedKsgd {
         for (i, (&index, &value)) in indices.iter().zip(&*values).enumerate() {
             prefetch(features.as_ptr().wrapping_add(ahead[i] as usize));
             let (column, place) = (&features[index as usize], index as usize + 1);
-            let count =
-                if fading.is_on() { fading.faded(place, column.count) } else { column.count };
-            gains[i] = value / column.precision(place, count, diagonal.stiffness.strength);
+            let count = if forgetting.is_on() {
+                forgetting.faded(place, column.count)
+            } else {
+                column.count
+            };
+            gains[i] = value / column.precision(place, count, diagonal.prior.strength);
             (squares, fitted) = (squares + value * value, fitted + value * column.slope);
             overlapping[found] = i as u32;
             found += usize::from(column.newest != Link::NONE);
@@ -51,7 +55,7 @@ impl SparseReducedKsgd {
 
     #[inline(never)]
     pub(super) fn step_with_window(&mut self, weight: f64, is_wild: bool) {
-        if self.diagonal.fading.is_on() {
+        if self.diagonal.forgetting.is_on() {
             self.scratch.row.entries().for_each(|(column, _)| self.diagonal.age(column));
         }
         if self.diagonal.is_scaled {
@@ -60,8 +64,8 @@ impl SparseReducedKsgd {
         let row = self.scratch.row.parts();
         let least = if self.diagonal.is_scaled { f64::TINY.sqrt() } else { 0.0 };
         self.window.push(&mut self.diagonal, &row, least, self.totals.fit_intercept, weight);
-        let Scratch { level, step, misses, .. } = &mut self.scratch;
-        let pushes = misses.iter().map(|miss| self.eta * miss.residual);
+        let Scratch { level, step, residuals, .. } = &mut self.scratch;
+        let pushes = residuals.iter().map(|residual| self.eta * residual.value);
         step.take(*level, &mut self.window, &mut self.diagonal, pushes);
         if is_wild {
             self.catch_up_with_wild_values();
@@ -72,14 +76,14 @@ impl SparseReducedKsgd {
     /// Cuts the slopes, and gives the row's columns their scales for its step.
     fn raise_priors(&mut self, is_wild: bool) {
         let (diagonal, window) = (&mut self.diagonal, &mut self.window);
-        let Scratch { row, misses, overlaps, .. } = &mut self.scratch;
+        let Scratch { row, residuals, overlaps, .. } = &mut self.scratch;
         let Entries { indices, kept, step_scales, .. } = row.parts();
         let overlaps = overlaps.iter().map(|&i| (i as usize, indices[i as usize] as usize + 1));
         if is_wild && overlaps.clone().any(|(i, _)| kept[i] < SHARP_CUT) {
             // The two parts of a huge slope would cancel, and leave their rounding behind.
-            window.settle(diagonal);
+            window.apply_steps(diagonal);
         }
-        for (target, _) in misses.iter().enumerate().filter(|(_, miss)| miss.cuts) {
+        for (target, _) in residuals.iter().enumerate().filter(|(_, residual)| residual.cuts) {
             for (&index, kept) in indices.iter().zip(&*kept) {
                 *diagonal.slope_mut(index as usize + 1, target) *= kept;
             }

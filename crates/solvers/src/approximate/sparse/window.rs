@@ -45,40 +45,42 @@ impl Link {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Entry {
     pub value: f64,
     pub column: u32,
     /// The entry before this one in the same column.
-    #[cfg_attr(feature = "save", serde(skip))]
     pub older: Link,
 }
 
 /// The place of one stored row. An empty slot is all zeros.
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Slot {
     pub entries: Vec<Entry>,
     pub weight: f64,
     /// The row's `u'Cu` when it was last summed afresh.
     size: f64,
     /// The positions of the entries whose columns later rows hold.
-    #[cfg_attr(feature = "save", serde(skip))]
     shared: Vec<u32>,
 }
 
 impl Slot {
+    /// What an entry of this row adds to its column's count.
+    #[inline(always)]
+    pub fn counted(&self, value: f64, is_scaled: bool) -> f64 {
+        self.weight * if is_scaled { 1.0 } else { value * value }
+    }
+
     /// Gives the columns the row's weight and the first target's waiting step, and cuts their chains.
     #[inline(never)]
     fn fold(&self, share: f64, diagonal: &mut Diagonal) {
-        let (stiffness, is_scaled, columns) =
-            (diagonal.stiffness, diagonal.is_scaled, &mut diagonal.columns[..]);
+        let (prior, is_scaled, columns) =
+            (diagonal.prior, diagonal.is_scaled, &mut diagonal.columns[..]);
         for &Entry { value, column: index, .. } in &self.entries {
             let column = &mut columns[index as usize];
-            let evidence = stiffness.evidence(column.count);
+            let evidence = prior.evidence(column.count);
             column.slope +=
-                value * share / column.precision(index as usize, evidence, stiffness.strength);
-            column.count += self.weight * if is_scaled { 1.0 } else { value * value };
+                value * share / column.precision(index as usize, evidence, prior.strength);
+            column.count += self.counted(value, is_scaled);
             column.newest = Link::NONE;
         }
     }
@@ -86,7 +88,6 @@ impl Slot {
 
 /// A ring of `memory + 1` slots, one of which is empty between rows.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Window {
     pub slots: Vec<Slot>,
     /// The slot of the next row.
@@ -96,10 +97,8 @@ pub(super) struct Window {
     /// Each slot's share of the steps so far, target after target.
     pub shares: Vec<f64>,
     /// Scratch: the columns that the leaving row shares with later ones, as they were before it left.
-    #[cfg_attr(feature = "save", serde(skip))]
     shared: Vec<(usize, Link, f64)>,
     /// Scratch: the positions and gains of the new row's entries whose columns stored rows hold.
-    #[cfg_attr(feature = "save", serde(skip))]
     overlaps: Vec<(usize, f64)>,
 }
 
@@ -138,7 +137,7 @@ impl Window {
     pub fn waiting(&self, diagonal: &Diagonal, column: usize, target: usize) -> f64 {
         let shares = &self.shares[target * self.slots.len()..];
         let entries = self.chain(diagonal.columns[column].newest);
-        diagonal.metric(column) * entries.map(|(slot, value)| shares[slot] * value).sum::<f64>()
+        diagonal.covariance(column) * entries.map(|(slot, value)| shares[slot] * value).sum::<f64>()
     }
 
     /// Stores a row in the empty slot, with its products with the others. It leaves out values no
@@ -155,7 +154,7 @@ impl Window {
         let mut stored = std::mem::take(&mut self.slots[slot].entries);
         stored.resize(row.indices.len() + 1, Entry::default());
         self.overlaps.resize(stored.len(), (0, 0.0));
-        let (mut length, mut overlaps, of_intercept) = (0, 0, diagonal.metric(0));
+        let (mut length, mut overlaps, of_intercept) = (0, 0, diagonal.covariance(0));
         let mut link = |column: u32, value: f64, gain: f64| {
             let newest = &mut diagonal.columns[column as usize].newest;
             let older = std::mem::replace(newest, Link::to(slot, length));
@@ -194,16 +193,16 @@ impl Window {
     pub fn alter(&mut self, diagonal: &mut Diagonal, column: usize, count: f64, scale: f64) {
         let record = diagonal.columns[column];
         if (record.count, record.scale) != (count, scale) {
-            let before = diagonal.metric(column);
+            let before = diagonal.covariance(column);
             (diagonal.columns[column].count, diagonal.columns[column].scale) = (count, scale);
             self.reweigh(diagonal, column, before);
         }
     }
 
-    /// Allows for a column whose metric was `before`: corrects `G`, and keeps its true slopes.
+    /// Allows for a column whose covariance was `before`: corrects `G`, and keeps its true slopes.
     #[inline(always)]
     fn reweigh(&mut self, diagonal: &mut Diagonal, column: usize, before: f64) {
-        let (n, change) = (self.slots.len(), diagonal.metric(column) - before);
+        let (n, change) = (self.slots.len(), diagonal.covariance(column) - before);
         let mut link = diagonal.columns[column].newest;
         while link != Link::NONE {
             let (slot, entry) = (link.slot(), self.slots[link.slot()].entries[link.position()]);
@@ -220,12 +219,12 @@ impl Window {
         }
     }
 
-    /// Moves the waiting steps into the diagonal's slopes, so that the metric can change freely.
-    pub fn settle(&mut self, diagonal: &mut Diagonal) {
+    /// Moves the waiting steps into the diagonal's slopes, so that the covariance can change freely.
+    pub fn apply_steps(&mut self, diagonal: &mut Diagonal) {
         for (target, shares) in self.shares.chunks_exact_mut(self.slots.len()).enumerate() {
             for (slot, share) in self.slots.iter().zip(shares) {
                 for &Entry { value, column, .. } in &slot.entries {
-                    let step = diagonal.metric(column as usize) * value * *share;
+                    let step = diagonal.covariance(column as usize) * value * *share;
                     *diagonal.slope_mut(column as usize, target) += step;
                 }
                 *share = 0.0;
@@ -239,7 +238,7 @@ impl Window {
         self.gram.fill(0.0);
         for slot in 0..n {
             for entry in &self.slots[slot].entries {
-                let scaled = diagonal.metric(entry.column as usize) * entry.value;
+                let scaled = diagonal.covariance(entry.column as usize) * entry.value;
                 self.gram[slot * n + slot] += scaled * entry.value;
                 for (other, value) in chain(&self.slots, entry.older) {
                     self.gram[slot * n + other] += scaled * value;
@@ -269,12 +268,12 @@ impl Window {
         shared.clear();
         shared.extend(row.shared.iter().map(|&position| {
             let column = row.entries[position as usize].column as usize;
-            (column, diagonal.columns[column].newest, diagonal.metric(column))
+            (column, diagonal.columns[column].newest, diagonal.covariance(column))
         }));
         for target in 1..diagonal.targets() {
             for &Entry { value, column, .. } in &row.entries {
                 let step =
-                    diagonal.metric(column as usize) * value * self.shares[target * n + slot];
+                    diagonal.covariance(column as usize) * value * self.shares[target * n + slot];
                 *diagonal.slope_mut(column as usize, target) += step;
             }
         }
@@ -305,15 +304,10 @@ impl Window {
         self.shares[self.next..].chunks_mut(n).for_each(|shares| shares[0] = 0.0);
     }
 
-    /// Forges the chains, oldest row first, in a diagonal that has none. Fails if the parts of the
-    /// window do not fit together, as they may not in a file.
-    pub fn relink(&mut self, diagonal: &mut Diagonal, targets: usize) -> Option<()> {
+    /// Links the chains, oldest row first, in a diagonal that has none. Fails if a row holds a
+    /// column twice.
+    pub fn relink(&mut self, diagonal: &mut Diagonal) -> Option<()> {
         let n = self.slots.len();
-        let fits = n < 1 << SLOT_BITS
-            && self.slots.get(self.next)?.entries.is_empty()
-            && (self.gram.len(), self.shares.len()) == (n * n, n * targets)
-            && self.slots.iter().all(|slot| slot.entries.len() <= MOST_STORED);
-        fits.then_some(())?;
         self.slots.iter_mut().for_each(|slot| slot.shared.clear());
         for slot in (self.next..n).chain(0..self.next) {
             for position in 0..self.slots[slot].entries.len() {

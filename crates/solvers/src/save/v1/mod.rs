@@ -4,7 +4,11 @@
 //! here mirror those of that release, and must never change.
 
 mod exact;
+mod reduced;
 mod regression;
+mod sketch;
+mod sparse;
+mod wide;
 
 pub(crate) use regression::FirstRows;
 use serde::Deserialize;
@@ -69,9 +73,9 @@ impl<'a> Solver<'a> {
         match self.kind {
             "full" => exact::convert(self.state, out),
 
-            "reduced" => pass_through(self.state, out),
-            "sparse-reduced" => pass_through(self.state, out),
-            "sketch" => pass_through(self.state, out),
+            "reduced" => reduced::convert(self.state, out),
+            "sparse-reduced" => sparse::convert(self.state, out),
+            "sketch" => sketch::convert(self.state, out),
 
             _ => pass_through(self.state, out),
         }

@@ -21,6 +21,15 @@ fn reloaded<S: Save>(model: &S) -> S {
     S::from_bytes(&model.to_bytes()).unwrap()
 }
 
+/// These fold their stored rows as they are saved.
+fn is_kalman(method: Method) -> bool {
+    matches!(method, Method::Reduced | Method::Sketch)
+}
+
+fn loss(model: &Regression, table: &ksgd_testdata::Table) -> f64 {
+    table.mse(&model.predict_batch(batch(table).rows).unwrap())
+}
+
 fn refusal(bytes: &[u8]) -> String {
     match Regression::from_bytes(bytes) {
         Err(Error::BadModel(message)) => message,
@@ -43,6 +52,9 @@ fn a_resumed_model_equals_an_unbroken_run() {
             });
             if resumed.method() == Method::Full {
                 assert_close(&ours.unwrap(), &theirs.unwrap(), 1e-11);
+            } else if is_kalman(mode.options.method) {
+                let [ours, theirs] = [&resumed, &unbroken].map(|model| loss(model, &table));
+                assert!(ours <= 1.1 * theirs, "a loss of {ours} against {theirs}");
             } else {
                 assert_eq!(ours.unwrap(), theirs.unwrap());
             }
@@ -53,6 +65,9 @@ fn a_resumed_model_equals_an_unbroken_run() {
                 &unbroken.coefficients().slopes,
                 1e-11,
             );
+        }
+        if is_kalman(mode.options.method) {
+            return assert_eq!(resumed.rows(), unbroken.rows());
         }
         let summaries =
             [&reloaded(&resumed), &unbroken].map(|m| format!("{:?}", m.summary().unwrap()));
@@ -77,7 +92,13 @@ fn a_model_resumes_within_a_later_pass() {
                 }
             }
         };
-        assert_eq!(fit(true), fit(false));
+        let (resumed, unbroken) = (fit(true), fit(false));
+        assert_close(
+            &resumed.0,
+            &unbroken.0,
+            if is_kalman(mode.options.method) { 1e-6 } else { 0.0 },
+        );
+        assert_eq!(resumed.1, unbroken.1);
     });
 }
 

@@ -3,6 +3,7 @@
 mod sketch;
 mod sketch_prior;
 mod sparse;
+mod untidy;
 
 use ksgd::Solver;
 

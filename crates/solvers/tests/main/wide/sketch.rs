@@ -94,16 +94,34 @@ fn threads_change_no_bit() {
 
 #[cfg(feature = "save")]
 #[test]
-fn a_model_saved_within_a_block_resumes_to_the_bit() {
+fn a_model_saved_within_a_block_predicts_the_same_and_goes_on_as_well() {
     use ksgd::Save;
 
     let table = latent(70, WIDE);
     for (options, cut) in variants().into_iter().zip([45, 1, 33, 50]) {
-        let bytes = fitted(&table.select(0..cut), options).to_bytes();
-        let mut resumed = SketchedKsgd::from_bytes(&bytes).unwrap();
+        let saved = fitted(&table.select(0..cut), options);
+        let mut resumed = SketchedKsgd::from_bytes(&saved.to_bytes()).unwrap();
+        let rounding = if options.precision == Precision::F32 { 1e-5 } else { 1e-12 };
+        assert_close(&predictions(&resumed, &table), &predictions(&saved, &table), rounding);
         resumed.learn_batch(batch(&table).slice(cut..70)).unwrap();
-        assert!(resumed.to_bytes() == fitted(&table, options).to_bytes());
+        let [found, unbroken] = [&resumed, &fitted(&table, options)]
+            .map(|model| unexplained(&predictions(model, &table), &table.y));
+        assert!(found < unbroken + 0.005, "{found} against {unbroken}");
     }
+}
+
+#[cfg(feature = "save")]
+#[test]
+fn where_nothing_is_lost_a_resumed_model_equals_an_unbroken_one() {
+    use ksgd::Save;
+
+    let (table, options) = (latent(150, 8), SketchOptions { prior: Prior::Identity, ..small() });
+    let mut resumed = SketchedKsgd::new(8, options).unwrap();
+    for rows in [0..1, 1..5, 5..41, 41..150] {
+        resumed.learn_batch(batch(&table).slice(rows)).unwrap();
+        resumed = SketchedKsgd::from_bytes(&resumed.to_bytes()).unwrap();
+    }
+    assert_close(&fit(&resumed), &fit(&fitted(&table, options)), 1e-10);
 }
 
 #[test]

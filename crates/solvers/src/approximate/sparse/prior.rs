@@ -1,8 +1,10 @@
 //! How strong the sparse method's prior is.
 
-use ksgd_kernels::sparse::{LATE_EVIDENCE, Rule};
+use ksgd_kernels::Real;
+use ksgd_kernels::sparse::Rule;
 
 use crate::Prior;
+use crate::approximate::prior::BasePrior;
 
 /// The scaled prior of a column is this many times its scale, for each non-zero of a usual row.
 const STRENGTH: f64 = 0.65;
@@ -11,6 +13,14 @@ const PASS_POWER: f64 = 2.5;
 /// A column's rows count in full until they weigh this many times its prior. A diagonal overrates
 /// what is known of columns that are correlated, and later rows must still be able to move them.
 const FULL_EVIDENCE: f64 = 10.0;
+/// From then on a row adds this share of its weight to the evidence.
+const LATE_EVIDENCE: f64 = 0.3;
+/// A square this many times its column's scale is wild.
+pub(super) const WILD: f64 = 400.0;
+/// A scale that is wild against a square falls this many times as fast as it usually moves.
+const FALL: f64 = 32.0;
+/// A slope that a wild value leaves less than this share of is learned anew.
+pub(super) const SHARP_CUT: f64 = 0.1;
 /// A scale remembers about this many of its column's values.
 const SCALE_ROWS: f64 = 1024.0;
 /// A column that is learned anew keeps the weight of this many rows.
@@ -19,13 +29,8 @@ const RESTART_ROWS: f64 = 64.0;
 const SAMPLING: u64 = 61;
 
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Belief {
-    pub prior: Prior,
-    pub gamma: f64,
-    pub pass: f64,
-    /// How many separately fitted models have been merged into this one.
-    pub shards: f64,
+pub(super) struct PriorState {
+    pub base: BasePrior,
     /// The non-zeros of the reviewed rows, and how many those rows are.
     pub non_zeros: f64,
     pub reviewed: f64,
@@ -33,10 +38,9 @@ pub(super) struct Belief {
     pub weight: f64,
 }
 
-/// What a [`Belief`] comes to between two reviews.
+/// What a [`PriorState`] comes to between two reviews.
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Stiffness {
+pub(super) struct PriorPrecision {
     /// A column's prior precision over its scale, and the same as in the first pass.
     pub strength: f64,
     pull: f64,
@@ -45,16 +49,16 @@ pub(super) struct Stiffness {
     recent: f64,
 }
 
-impl Belief {
-    pub fn new(prior: Prior, gamma: f64) -> Self {
-        Self { prior, gamma, pass: 1.0, shards: 1.0, non_zeros: 0.0, reviewed: 0.0, weight: 0.0 }
+impl PriorState {
+    pub fn new(kind: Prior, gamma: f64) -> Self {
+        Self { base: BasePrior::new(kind, gamma), non_zeros: 0.0, reviewed: 0.0, weight: 0.0 }
     }
 
     /// Whether row number `row` is reviewed.
     #[inline(always)]
     pub fn reviews(&self, row: u64) -> bool {
         let is_due = row < SAMPLING || row.is_multiple_of(SAMPLING) || self.reviewed == 0.0;
-        is_due && self.prior == Prior::Scaled
+        is_due && self.base.is_scaled()
     }
 
     #[must_use]
@@ -63,17 +67,24 @@ impl Belief {
         Self { non_zeros: self.non_zeros + non_zeros, reviewed: self.reviewed + 1.0, ..self }
     }
 
-    /// The stiffness after this many rows.
-    pub fn stiffness(&self, rows: u64) -> Stiffness {
-        let once = self.gamma * self.shards.sqrt();
-        if self.prior == Prior::Identity || rows == 0 {
-            return Stiffness { strength: once, pull: once, knee: f64::MAX, recent: f64::MAX };
+    pub fn merge(&mut self, other: &Self) {
+        self.base.merge(&other.base);
+        self.non_zeros += other.non_zeros;
+        self.reviewed += other.reviewed;
+        self.weight += other.weight;
+    }
+
+    /// The precision after this many rows.
+    pub fn precision(&self, rows: u64) -> PriorPrecision {
+        let once = self.base.multiple();
+        if !self.base.is_scaled() || rows == 0 {
+            return PriorPrecision { strength: once, pull: once, knee: f64::MAX, recent: f64::MAX };
         }
         let usual_weight = self.weight / rows as f64;
         let activity = (self.non_zeros / self.reviewed.max(1.0)).max(1.0);
         let pull = once * STRENGTH * activity * usual_weight;
-        Stiffness {
-            strength: pull * self.pass.powf(PASS_POWER),
+        PriorPrecision {
+            strength: pull * self.base.pass.powf(PASS_POWER),
             pull,
             knee: (1.0 - LATE_EVIDENCE) * FULL_EVIDENCE * pull,
             recent: SCALE_ROWS * usual_weight,
@@ -81,7 +92,7 @@ impl Belief {
     }
 }
 
-impl Stiffness {
+impl PriorPrecision {
     /// What rows of this total weight tell of their column.
     #[inline(always)]
     pub fn evidence(&self, count: f64) -> f64 {
@@ -99,10 +110,15 @@ impl Stiffness {
             counted: weight,
             least_share,
             strength,
+            penalty: f64::TINY,
             pull,
             knee,
+            late_share: LATE_EVIDENCE,
+            wild: WILD,
+            falling_share: FALL * least_share,
+            sharp_cut: SHARP_CUT,
             restart: recent * (RESTART_ROWS / SCALE_ROWS),
-            fades: false,
+            forgets: false,
             is_careful: false,
         }
     }

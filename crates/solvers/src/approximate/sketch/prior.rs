@@ -7,22 +7,17 @@
 
 use super::tails::{Column, Tails};
 use crate::Prior;
+use crate::approximate::prior::BasePrior;
 
 const STRENGTH: f64 = 0.1;
-/// A row whose `u'Cu` is this many times what the prior expects shows that the metric is stale.
+/// A row whose `u'Cu` is this many times what the prior expects shows that the covariance is stale.
 const SURPRISE: f64 = 1e3;
 /// A prior falls only once its peak has shrunk this much, since every rise pulls at the slope.
 const SLACK: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Belief {
-    pub prior: Prior,
-    pub gamma: f64,
-    /// Rows that are learned again must not weaken the prior, so it counts once for each pass.
-    pub pass: f64,
-    /// How many separately fitted models have been merged into this one.
-    pub shards: f64,
+pub(super) struct PriorState {
+    pub base: BasePrior,
     /// The number of rows, after forgetting.
     pub count: f64,
     /// `Σ variance / peak²`: about how many columns are active in a row.
@@ -31,18 +26,18 @@ pub(super) struct Belief {
     pub strongest: f64,
 }
 
-impl Belief {
-    pub fn new(prior: Prior, gamma: f64) -> Self {
-        Self { prior, gamma, pass: 1.0, shards: 1.0, count: 0.0, activity: 1.0, strongest: 0.0 }
+impl PriorState {
+    pub fn new(kind: Prior, gamma: f64) -> Self {
+        Self { base: BasePrior::new(kind, gamma), count: 0.0, activity: 1.0, strongest: 0.0 }
     }
 
     fn repeats(&self) -> f64 {
-        self.gamma * self.pass * self.shards.sqrt()
+        self.base.multiple() * self.base.pass
     }
 
     /// The part of the prior precision that does not depend on the column.
     pub fn fixed(&self) -> f64 {
-        if self.prior == Prior::Identity { self.repeats() } else { 0.0 }
+        if self.base.is_scaled() { 0.0 } else { self.repeats() }
     }
 
     /// The scaled prior of a column that first varies, over the weighted square of that value.
@@ -51,11 +46,11 @@ impl Belief {
     }
 
     /// The prior for rows that have this `weight` in all.
-    pub fn wanted(&mut self, weight: f64, tails: Tails) -> Wanted {
-        let scaled = f64::from(self.prior == Prior::Scaled);
+    pub fn precision(&mut self, weight: f64, tails: Tails) -> PriorPrecision {
+        let scaled = f64::from(self.base.is_scaled());
         let multiple = scaled * self.opening() * self.mean_weight(weight);
         self.strongest = self.strongest.max(multiple);
-        Wanted { fixed: self.fixed(), multiple, strongest: self.strongest, tails }
+        PriorPrecision { fixed: self.fixed(), multiple, strongest: self.strongest, tails }
     }
 
     pub fn mean_weight(&self, weight: f64) -> f64 {
@@ -65,20 +60,20 @@ impl Belief {
     /// Whether the prior must rise before a row with this `u'Cu` is learned.
     pub fn is_surprised_by(&self, size: f64) -> bool {
         let expected = (1.0 + self.activity) / self.opening();
-        self.prior == Prior::Scaled && !(..SURPRISE * expected).contains(&size)
+        self.base.is_scaled() && !(..SURPRISE * expected).contains(&size)
     }
 }
 
 /// The prior as of the end of a block.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted {
+pub(super) struct PriorPrecision {
     fixed: f64,
     multiple: f64,
     strongest: f64,
     tails: Tails,
 }
 
-impl Wanted {
+impl PriorPrecision {
     /// The prior precision of a column that had this `prior` so far.
     #[inline(always)]
     pub fn renew(&self, column: Column, prior: f64, tiny: f64) -> f64 {

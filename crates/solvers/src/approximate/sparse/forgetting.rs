@@ -9,32 +9,29 @@ const STEP: f64 = 0.97;
 const TABLED_EPOCHS: u32 = 512;
 
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Fading {
+pub(super) struct Forgetting {
     /// How many steps of forgetting there have been, and how many each column has had, modulo 2³².
     pub epoch: u32,
     pub epochs: Vec<u32>,
     /// How many rows there are from one step to the next; 0 without forgetting.
-    #[cfg_attr(feature = "save", serde(skip))]
     rows: u64,
     /// One step multiplies the weights by `exp(−rate)`.
-    #[cfg_attr(feature = "save", serde(skip))]
     rate: f64,
-    #[cfg_attr(feature = "save", serde(skip))]
     factors: Vec<f64>,
 }
 
-impl Fading {
-    /// Works out what a file leaves out.
-    pub fn prepare(&mut self, prior: Prior, forgetting: f64) {
+impl Forgetting {
+    pub fn new(prior: Prior, forgetting: f64) -> Self {
+        let mut steps = Self::default();
         if forgetting < 1.0 {
-            self.rows = match prior {
+            steps.rows = match prior {
                 Prior::Identity => 1,
                 Prior::Scaled => (((1.0 - STEP) / (1.0 - forgetting)) as u64).max(1),
             };
-            self.rate = -forgetting.ln() * self.rows as f64;
-            self.factors = (0..TABLED_EPOCHS).map(|missed| self.factor(missed)).collect();
+            steps.rate = -forgetting.ln() * steps.rows as f64;
+            steps.factors = (0..TABLED_EPOCHS).map(|missed| steps.factor(missed)).collect();
         }
+        steps
     }
 
     #[inline(always)]

@@ -41,10 +41,10 @@ fn row_length<T>(columns: usize) -> usize {
 
 /// Rows of `N`, cut into the panels of a model that works in `T`.
 #[derive(Debug, Default)]
-pub(super) struct Sheet<N, T = N> {
+pub(super) struct PanelMatrix<N, T = N> {
     values: Aligned<N>,
     columns: usize,
-    /// The rows that count. Any further ones are scratch, and are not saved.
+    /// The rows that count. Any further ones are scratch.
     pub rows: usize,
     /// The rows that each panel has so far. Memory for the rest of `capacity` is not touched yet.
     depth: usize,
@@ -52,27 +52,19 @@ pub(super) struct Sheet<N, T = N> {
     element: PhantomData<T>,
 }
 
-impl<N: Real, T> Sheet<N, T> {
+impl<N: Real, T> PanelMatrix<N, T> {
     /// `rows` rows of zeros, with room for `capacity`.
     pub fn new(columns: usize, rows: usize, capacity: usize) -> Result<Self> {
         let values = Aligned::with_room(capacity.saturating_mul(row_length::<T>(columns)))?;
-        let mut sheet = Self { values, columns, rows: 0, depth: 0, capacity, element: PhantomData };
-        sheet.deepen(rows);
-        sheet.rows = rows;
-        Ok(sheet)
+        let mut matrix =
+            Self { values, columns, rows: 0, depth: 0, capacity, element: PhantomData };
+        matrix.deepen(rows);
+        matrix.rows = rows;
+        Ok(matrix)
     }
 
     pub fn shape(&self) -> [usize; 2] {
         [self.rows, self.columns]
-    }
-
-    /// Makes room for `capacity` rows, which is at least as many as there are.
-    pub fn reserve(&mut self, capacity: usize) -> Result<()> {
-        let mut values = Aligned::with_room(capacity * row_length::<T>(self.columns))?;
-        values.resize(self.values.len());
-        values.copy_from_slice(&self.values);
-        (self.values, self.capacity) = (values, capacity);
-        Ok(())
     }
 
     /// Makes `rows` rows usable, or as many as there is room for.
@@ -116,6 +108,12 @@ impl<N: Real, T> Sheet<N, T> {
         Span { values: &mut self.values, columns, depth, element: PhantomData }
     }
 
+    /// A whole row.
+    pub fn to_vec(&self, row: usize) -> Vec<f64> {
+        let parts = ranges::<T>(self.columns).flat_map(|columns| self.part(row, &columns));
+        parts.map(|value| value.to_f64()).collect()
+    }
+
     /// Sets a whole row.
     pub fn set_row(&mut self, row: usize, mut value: impl FnMut(usize) -> N) {
         for columns in ranges::<T>(self.columns) {
@@ -153,14 +151,14 @@ impl<N: Real, T> Sheet<N, T> {
     }
 }
 
-impl<N: Real, T> Clone for Sheet<N, T> {
+impl<N: Real, T> Clone for PanelMatrix<N, T> {
     fn clone(&self) -> Self {
         let room = self.capacity * row_length::<T>(self.columns);
         Self { values: Aligned::copy_with_room(&self.values, room), ..*self }
     }
 }
 
-/// Some whole panels of a sheet. Its rows can be used once it is down to one.
+/// Some whole panels of a matrix. Its rows can be used once it is down to one.
 pub(super) struct Span<'a, N, T = N> {
     pub values: &'a mut [N],
     columns: usize,
@@ -198,50 +196,5 @@ impl<N, T> Span<'_, N, T> {
         let (columns, stride) = (self.columns, self.stride());
         let mut rows = self.values.chunks_exact_mut(stride);
         from_fn(|_| &mut rows.next().expect("enough rows")[..columns])
-    }
-}
-
-/// A file holds plain rows, so it does not depend on the panels.
-#[cfg(feature = "save")]
-mod file {
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    use super::{Real, Sheet, ranges};
-    use crate::save::numbers::{Numbers, copy_numbers};
-
-    struct Row<'a, N, T>(&'a Sheet<N, T>, usize);
-
-    impl<N: Real, T> Serialize for Row<'_, N, T> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            let parts = ranges::<T>(self.0.columns).map(|columns| self.0.part(self.1, &columns));
-            Numbers(&parts.collect::<Vec<_>>().concat()).serialize(serializer)
-        }
-    }
-
-    impl<N: Real, T> Serialize for Sheet<N, T> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            let rows: Vec<_> = (0..self.rows).map(|row| Row(self, row)).collect();
-            (self.columns, rows).serialize(serializer)
-        }
-    }
-
-    impl<'de, N: Real, T> Deserialize<'de> for Sheet<N, T> {
-        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-            let (columns, rows) = <(u32, Vec<&[u8]>)>::deserialize(deserializer)?;
-            let (columns, size) = (columns as usize, size_of::<N>());
-            if rows.iter().any(|row| row.len() != columns.saturating_mul(size)) {
-                return Err(Error::custom("a row has the wrong length"));
-            }
-            let mut sheet = Self::new(columns, rows.len(), rows.len()).map_err(Error::custom)?;
-            for (row, bytes) in rows.into_iter().enumerate() {
-                for part in ranges::<T>(columns) {
-                    let start = sheet.index(row, part.start);
-                    let bytes = &bytes[size * part.start..size * part.end];
-                    copy_numbers(bytes, &mut sheet.values[start..][..part.len()]);
-                }
-            }
-            Ok(sheet)
-        }
     }
 }
