@@ -8,8 +8,8 @@ const TOLERANCE: f64 = 1e-9;
 /// A weighted least-squares fit with an intercept. Dependent columns have a slope of 0.
 #[derive(Clone, Debug)]
 pub struct BatchFit {
-    /// The weighted mean of each column, and then of the target.
-    pub means: Vec<f64>,
+    /// The weighted mean of each column and then of the target, in two parts that add up.
+    means: Vec<[f64; 2]>,
     /// One for each column.
     pub slopes: Vec<f64>,
     /// How many columns are independent of each other and of the intercept.
@@ -37,7 +37,7 @@ impl BatchFit {
             column.iter_mut().zip(&weights).for_each(|(x, w)| *x = w.sqrt() * (*x - shift));
             let (length, rounding) = (dot(&column, &column).sqrt(), 1e-15 * origin * total.sqrt());
             lengths.push(if length > rounding.abs() { length } else { f64::INFINITY });
-            means.push(origin + shift);
+            means.push([origin, shift]);
             columns.push(column);
         }
 
@@ -67,6 +67,8 @@ impl BatchFit {
     /// The fitted value at a row.
     pub fn predict(&self, row: &[f64]) -> f64 {
         let terms = row.iter().zip(&self.means).zip(&self.slopes);
-        self.means[row.len()] + terms.map(|((x, mean), slope)| (x - mean) * slope).sum::<f64>()
+        let rise: f64 =
+            terms.map(|((x, [origin, shift]), slope)| ((x - origin) - shift) * slope).sum();
+        self.means[row.len()].iter().sum::<f64>() + rise
     }
 }

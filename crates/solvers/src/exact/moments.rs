@@ -206,10 +206,10 @@ impl Moments {
 
     /// Moves the means to where `column` is 0, along the `slopes` of the other columns on it, given
     /// its own `squares`. For an indicator this takes its rows out.
-    pub fn project_out(&mut self, column: usize, slopes: &[f64], squares: f64) {
+    pub fn project_out(&mut self, column: usize, slopes: &[f64], squares: f64, tolerance: f64) {
         let mean = self.origin()[column];
         let of_mean = self.weight * mean * mean;
-        if of_mean > f64::TINY {
+        if of_mean > tolerance {
             self.weight *= squares / (squares + of_mean);
         }
         let [origin, offset] = self.table.first_rows_mut();

@@ -132,23 +132,25 @@ impl Sums {
     /// Takes out each feature that has [`FADED`], with all that it explains of the other columns.
     /// Only zeroing it would leave its rows to break a dependency, such as that of indicators.
     pub(super) fn forget_faded(&mut self, settings: &Settings) {
-        let mut scratch = None;
+        let has_faded = |recency: &f64| (f64::MIN_POSITIVE..FADED).contains(recency);
+        if !self.moments.recency().iter().any(has_faded) {
+            return;
+        }
+        let [mut slopes, mut tolerances] = [(); 2].map(|()| self.factor.blank_row());
+        self.moments.write_tolerances(settings.tolerance(), &mut tolerances);
         for column in 0..self.columns() {
-            if !(f64::MIN_POSITIVE..FADED).contains(&self.moments.recency()[column]) {
+            if !has_faded(&self.moments.recency()[column]) {
                 continue;
             }
-            let [slopes, tolerances] =
-                scratch.get_or_insert_with(|| [(); 2].map(|()| self.factor.blank_row()));
-            if !self.moments.varies(column) {
-                // It points nowhere, so nothing may be taken out along it.
-                self.factor.drop_pivot(settings.level, column, tolerances, slopes);
+            if self.moments.squares()[column] <= tolerances[column] {
+                // Only rounding is left of it, which could point anywhere.
+                self.factor.drop_pivot(settings.level, column, &tolerances, &mut slopes);
                 (0..column).for_each(|i| self.factor.upper.row_mut(i)[column] = 0.0);
             }
-            let squares = self.factor.project_out(column, slopes);
-            self.moments.project_out(column, slopes, squares);
+            let squares = self.factor.project_out(column, &mut slopes);
+            self.moments.project_out(column, &slopes, squares, tolerances[column]);
             self.factor.write_squares(self.moments.squares_mut());
-            self.moments.write_tolerances(settings.tolerance(), tolerances);
-            self.factor.drop_negligible(settings.level, tolerances, slopes);
+            self.factor.drop_negligible(settings.level, &tolerances, &mut slopes);
         }
     }
 

@@ -47,7 +47,7 @@ fn check(seed: u64, options: FullOptions) {
     let (reference, total) = (BatchFit::new(table, &weights), weights.iter().sum::<f64>());
     let largest = table.y.iter().fold(0.0, |largest, y| y.abs().max(largest));
     for (path, model) in by_every_path(&stream, &options) {
-        let context = format!("seed {seed}, {path}, {options:?}, {:?}", stream.kinds);
+        let context = format!("seed {seed}, {path}, forgetting {}", options.forgetting);
         let found = model.predict_batch(rows(table)).unwrap();
         let gaps = (0..table.rows())
             .map(|row| weights[row] * (found[row] - reference.predict(table.row(row))).powi(2));
