@@ -1,4 +1,4 @@
-//! Line charts as SVG.
+//! Line charts, scatter plots and intervals as SVG.
 //!
 //! ```
 //! use ksgd_chart::{Axis, Chart, Series};
@@ -14,10 +14,12 @@
 //! ```
 
 mod axis;
+mod intervals;
 
 use std::io;
 
 pub use axis::Axis;
+pub use intervals::{Estimate, IntervalChart};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
@@ -40,18 +42,26 @@ pub struct Series {
     pub points: Vec<(f64, f64)>,
     /// Whether it is a reference to compare with, drawn dashed.
     pub dashed: bool,
+    /// Whether the points are drawn as dots, with no line.
+    pub dots: bool,
 }
 
 impl Series {
     /// A solid line.
     pub fn new(name: impl Into<String>, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        Self { name: name.into(), points: points.into_iter().collect(), dashed: false }
+        Self { name: name.into(), points: points.into_iter().collect(), dashed: false, dots: false }
     }
 
     /// The same line, dashed.
     #[must_use]
     pub fn dashed(self) -> Self {
         Self { dashed: true, ..self }
+    }
+
+    /// The same points as dots.
+    #[must_use]
+    pub fn dots(self) -> Self {
+        Self { dots: true, ..self }
     }
 }
 
@@ -111,7 +121,10 @@ impl Chart {
             let y = LEGEND_TOP + LEGEND_LINE * index as i32;
             let pieces: &[_] =
                 if series.dashed { &[(0, 7), (11, 18), (22, 28)] } else { &[(0, 28)] };
-            for &(from, to) in pieces {
+            if series.dots {
+                legend.draw(&Circle::new((14, y), 2, dot(index)))?;
+            }
+            for &(from, to) in pieces.iter().filter(|_| !series.dots) {
                 legend.draw(&PathElement::new([(from, y), (to, y)], stroke(index)))?;
             }
             legend.draw(&Text::new(printable(&series.name), (36, y - 5), (FONT, 15)))?;
@@ -144,6 +157,9 @@ impl Chart {
         for (index, line) in lines.iter().enumerate() {
             for piece in y.visible_pieces(line) {
                 match piece[..] {
+                    _ if self.series[index].dots => {
+                        chart.draw_series(piece.iter().map(|&at| Circle::new(at, 2, dot(index))))
+                    }
                     [only] => chart.draw_series([Circle::new(only, 3, stroke(index).filled())]),
                     _ if self.series[index].dashed => {
                         chart.draw_series(DashedLineSeries::new(piece, 7, 4, stroke(index)))
@@ -159,6 +175,10 @@ impl Chart {
 fn stroke(index: usize) -> ShapeStyle {
     let [_, red, green, blue] = COLOURS[index % COLOURS.len()].to_be_bytes();
     RGBColor(red, green, blue).stroke_width(2)
+}
+
+fn dot(index: usize) -> ShapeStyle {
+    stroke(index).color.mix(0.4).filled()
 }
 
 /// The backend escapes markup, but XML has no way to write these characters at all.

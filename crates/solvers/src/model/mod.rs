@@ -1,6 +1,8 @@
 //! The model that most users want: any method, with names, growth and a summary.
 
 mod auto;
+#[cfg(feature = "save")]
+mod cache;
 mod cost;
 mod keyed;
 mod learn;
@@ -64,6 +66,8 @@ pub struct Regression {
     /// The fit that a file held, which saves solving for it until there are more rows.
     loaded: Option<LinearModel>,
     progress: Progress,
+    #[cfg(feature = "save")]
+    cache: cache::Cache,
     tracker: Tracker,
     metadata: BTreeMap<String, String>,
     /// Whether rows can go straight to the learner and the tracker.
@@ -104,6 +108,8 @@ impl Regression {
             start: Vec::new(),
             loaded: None,
             progress: Progress::default(),
+            #[cfg(feature = "save")]
+            cache: cache::Cache::default(),
             tracker: Tracker::default(),
             metadata: BTreeMap::new(),
             is_direct: false,
@@ -267,6 +273,10 @@ impl Solver for Regression {
 
     #[inline]
     fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
+        #[cfg(feature = "save")]
+        if self.cache.is_on() {
+            return self.learn_and_keep(batch, predictions);
+        }
         match &mut self.learner {
             Some(learner) if self.is_direct => self.tracker.learn(learner, batch, predictions),
             _ => self.prepare_and_learn(batch, predictions),
@@ -294,6 +304,8 @@ impl Solver for Regression {
         (self.learner, self.start, self.loaded, self.progress) = Default::default();
         (self.is_direct, self.reserved) = (false, 0);
         self.tracker.reset();
+        #[cfg(feature = "save")]
+        drop(std::mem::take(&mut self.cache));
     }
 
     fn start_from(&mut self, slopes: &[f64]) -> Result<()> {

@@ -76,6 +76,8 @@ impl Regression {
                 self.progress = Progress { sparse: self.progress.sparse, ..Progress::default() };
                 self.progress.set_rows(rows, self.learner.as_ref().map_or(0, |x| x.rows()));
                 self.is_direct = false;
+                #[cfg(feature = "save")]
+                drop(std::mem::take(&mut self.cache));
             }
         }
         Ok(self.progress.pass > 0)

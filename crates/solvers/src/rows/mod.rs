@@ -3,6 +3,8 @@
 mod batch;
 mod buffer;
 pub(crate) mod layout;
+#[cfg(feature = "save")]
+pub(crate) mod replay;
 
 use std::ops::Range;
 

@@ -6,5 +6,7 @@ mod full;
 mod gradient;
 mod layer;
 mod reduced;
+#[cfg(feature = "save")]
+mod replay;
 mod tables;
 mod wide;

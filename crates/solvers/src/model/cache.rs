@@ -1,0 +1,113 @@
+//! Keeping the rows of the first pass, for a caller who cannot give them again or would rather not.
+
+use super::Regression;
+use crate::learner::Shape;
+use crate::rows::replay::Replay;
+use crate::{Batch, Error, Result, Rows, Solver};
+
+/// A clone, like a saved model, has no rows.
+#[derive(Debug, Default)]
+pub(super) struct Cache(Option<Box<Kept>>);
+
+#[derive(Debug)]
+struct Kept {
+    rows: Replay,
+    /// Whether the caller could give the rows again.
+    is_optional: bool,
+    has_begun: bool,
+}
+
+impl Clone for Cache {
+    fn clone(&self) -> Self {
+        Self(None)
+    }
+}
+
+impl Cache {
+    #[inline]
+    pub fn is_on(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl Regression {
+    /// Keeps the rows that follow for [`replay`](Self::replay), if the first of them show that a
+    /// further pass will be needed. They take up to 64 MiB of memory, and then a temporary file.
+    ///
+    /// After [`begin_fit`](Self::begin_fit) this only saves reading them again. Without it, the
+    /// model counts on no further pass unless it keeps the rows.
+    ///
+    /// ```
+    /// use ksgd::{Method, Options, Regression, Solver};
+    ///
+    /// let options = Options { method: Method::Sgd, passes: Some(3), ..Options::default() };
+    /// let mut model = Regression::new(options)?;
+    /// model.cache_rows();
+    /// for x in 0..100 {
+    ///     model.learn(&[f64::from(x % 7)], f64::from(x % 7 * 2))?;
+    /// }
+    /// while model.end_pass()? && model.replay()? {}
+    /// # Ok::<(), ksgd::Error>(())
+    /// ```
+    pub fn cache_rows(&mut self) {
+        let kept =
+            Kept { rows: Replay::default(), is_optional: self.progress.is_fit, has_begun: false };
+        self.cache = Cache((self.progress.pass == 0).then(|| kept.into()));
+    }
+
+    /// Learns the [cached](Self::cache_rows) rows again, as the pass that
+    /// [`end_pass`](Self::end_pass) has asked for. Returns `false` if they were not kept, and the
+    /// caller must give them.
+    ///
+    /// # Errors
+    /// As [`learn_into`](Solver::learn_into), or if the temporary file cannot be read.
+    pub fn replay(&mut self) -> Result<bool> {
+        let Some(mut kept) = self.cache.0.take_if(|_| self.progress.pass > 0) else {
+            return Ok(false);
+        };
+        kept.rows.for_each(self.columns(), |batch| self.learn_into(batch, None))?;
+        self.cache.0 = Some(kept);
+        Ok(true)
+    }
+
+    #[inline(never)]
+    pub(super) fn learn_and_keep(
+        &mut self,
+        batch: Batch<'_>,
+        predictions: Option<&mut [f64]>,
+    ) -> Result<()> {
+        let mut kept = self.cache.0.take().expect("the cache is on");
+        let mut is_wanted = self.progress.pass == 0;
+        if is_wanted && !kept.has_begun && !batch.rows.is_empty() {
+            is_wanted = self.would_replay(batch.rows);
+            kept.has_begun = true;
+            if is_wanted {
+                self.begin_fit();
+            }
+        }
+        let learned = self.learn_into(batch, predictions);
+        let rows = match learned {
+            Ok(()) => batch.rows.len(),
+            Err(Error::Row { row, .. }) => row,
+            Err(_) => 0,
+        };
+        let stored =
+            if is_wanted && rows > 0 { kept.rows.push(batch.slice(0..rows)) } else { Ok(()) };
+        match stored {
+            Ok(()) => self.cache.0 = is_wanted.then_some(kept),
+            Err(error) if !kept.is_optional => return Err(error),
+            Err(_) => {}
+        }
+        learned
+    }
+
+    /// Whether a fit that starts with such rows, and may ask for them again, is known to do so.
+    fn would_replay(&self, rows: Rows<'_>) -> bool {
+        let (columns, sparse) = (self.width_for(rows), matches!(rows, Rows::Sparse(_)));
+        let shape = Shape { columns, sparse, replayable: true, ..self.shape() };
+        // `auto` may yet leave the method that needs one pass.
+        self.options.passes.is_some_and(|passes| passes > 1)
+            || self.needs_replay()
+            || self.new_learner(shape).is_ok_and(|learner| learner.needs_replay())
+    }
+}
