@@ -31,8 +31,8 @@ impl Cache {
 }
 
 impl Regression {
-    /// Keeps the rows that follow for [`replay`](Self::replay), if the first of them show that a
-    /// further pass will be needed. They take up to 64 MiB of memory, and then a temporary file.
+    /// Keeps the rows that follow for [`replay`](Self::replay), for as long as a further pass may
+    /// be needed. They take up to 64 MiB of memory, and then up to 32 GiB in a temporary file.
     ///
     /// After [`begin_fit`](Self::begin_fit) this only saves reading them again. Without it, the
     /// model counts on no further pass unless it keeps the rows.
@@ -77,13 +77,12 @@ impl Regression {
         predictions: Option<&mut [f64]>,
     ) -> Result<()> {
         let mut kept = self.cache.0.take().expect("the cache is on");
-        let mut is_wanted = self.progress.pass == 0;
-        if is_wanted && !kept.has_begun && !batch.rows.is_empty() {
-            is_wanted = self.would_replay(batch.rows);
-            kept.has_begun = true;
-            if is_wanted {
-                self.begin_fit();
+        if self.progress.pass == 0 && !kept.has_begun && !batch.rows.is_empty() {
+            if !kept.is_optional && !self.would_replay(batch.rows) {
+                return self.learn_into(batch, predictions);
             }
+            kept.has_begun = true;
+            self.begin_fit();
         }
         let learned = self.learn_into(batch, predictions);
         let rows = match learned {
@@ -91,23 +90,31 @@ impl Regression {
             Err(Error::Row { row, .. }) => row,
             Err(_) => 0,
         };
+        let is_wanted = self.progress.pass == 0 && (rows == 0 || self.may_replay());
         let stored =
             if is_wanted && rows > 0 { kept.rows.push(batch.slice(0..rows)) } else { Ok(()) };
-        match stored {
-            Ok(()) => self.cache.0 = is_wanted.then_some(kept),
-            Err(error) if !kept.is_optional => return Err(error),
-            Err(_) => {}
+        if is_wanted && stored.is_ok() {
+            self.cache.0 = Some(kept);
+        } else if !kept.is_optional && self.progress.pass == 0 {
+            // A learner that can do without a further pass then does.
+            self.progress.is_fit = false;
+            self.prepare()?;
+            if self.needs_replay() {
+                stored?;
+            }
         }
         learned
+    }
+
+    /// `auto` may yet leave the method that needs only one pass.
+    fn may_replay(&self) -> bool {
+        self.needs_replay() || self.options.passes.is_some_and(|passes| passes > 1)
     }
 
     /// Whether a fit that starts with such rows, and may ask for them again, is known to do so.
     fn would_replay(&self, rows: Rows<'_>) -> bool {
         let (columns, sparse) = (self.width_for(rows), matches!(rows, Rows::Sparse(_)));
         let shape = Shape { columns, sparse, replayable: true, ..self.shape() };
-        // `auto` may yet leave the method that needs one pass.
-        self.options.passes.is_some_and(|passes| passes > 1)
-            || self.needs_replay()
-            || self.new_learner(shape).is_ok_and(|learner| learner.needs_replay())
+        self.may_replay() || self.new_learner(shape).is_ok_and(|learner| learner.needs_replay())
     }
 }

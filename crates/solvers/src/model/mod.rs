@@ -181,6 +181,12 @@ impl Regression {
         self.learning_curve(target).last().map(|point| point.so_far)
     }
 
+    /// The [running error](Self::running_error) on the rows since the model was loaded, which shows
+    /// a drift that its whole history would hide.
+    pub fn running_error_since_load(&self, target: usize) -> Option<RunningError> {
+        self.tracker.since_load(target, self.targets()).filter(|_| target < self.targets())
+    }
+
     /// The [running error](Self::running_error) after 1, 2, 4, 8, ... rows, and now.
     pub fn learning_curve(&self, target: usize) -> Vec<CurvePoint> {
         if target >= self.targets() {

@@ -79,6 +79,8 @@ pub(super) struct Tracker {
     pub is_on: bool,
     /// Stretch `k` holds the rows from `2^(k−1) + 1` to `2^k`, with one entry for each target.
     stretches: Vec<Errors>,
+    /// The same for the rows that a loaded or merged model had learned.
+    earlier: Vec<Errors>,
     sampling: Sampling,
     predictions: Vec<f64>,
 }
@@ -93,6 +95,8 @@ struct Sampling {
     next_run: u64,
     /// How many rows each one of the present run stands for.
     share: f64,
+    /// The count of rows at which sampling began, from which the doublings are counted.
+    origin: Option<u64>,
 }
 
 impl Sampling {
@@ -102,10 +106,11 @@ impl Sampling {
         let row_cost = width * width;
         // The copy must first fold in its pending rows, which costs O(p³) at most.
         let copy_cost = row_cost * (4.0 + width.min(position as f64));
+        let position = position.saturating_sub(*self.origin.get_or_insert(position));
         if position >= self.next_run {
             let spacing = CLOSEST_RUNS.max(1 << position.max(1).ilog2().saturating_sub(RUNS_LOG));
-            self.credit +=
-                RUN_OPERATIONS + if position == 0 { FIRST_RUN_ROWS * row_cost } else { 0.0 };
+            self.credit += RUN_OPERATIONS
+                + if position == 0 { copy_cost + FIRST_RUN_ROWS * row_cost } else { 0.0 };
             self.next_run = (position / spacing + 1).saturating_mul(spacing);
             let length =
                 (((self.credit - copy_cost) / row_cost) as u64).min(self.next_run - position);
@@ -230,9 +235,23 @@ impl Tracker {
         result
     }
 
+    /// The stretches of all the rows, the earlier ones included.
+    fn all(&self) -> Vec<Errors> {
+        let mut all = self.stretches.clone();
+        add_each(&mut all, &self.earlier);
+        all
+    }
+
+    pub fn since_load(&self, target: usize, targets: usize) -> Option<RunningError> {
+        let mut total = Errors::default();
+        self.stretches.iter().skip(target).step_by(targets).for_each(|&errors| total.add(errors));
+        total.error()
+    }
+
     pub fn curve(&self, target: usize, targets: usize, rows: u64) -> Vec<CurvePoint> {
         let mut total = Errors::default();
-        let stretches = self.stretches.iter().skip(target).step_by(targets);
+        let all = self.all();
+        let stretches = all.iter().skip(target).step_by(targets);
         let point = |(stretch, &errors): (u32, &Errors)| {
             total.add(errors);
             let rows = 2_u64.saturating_pow(stretch).min(rows);
@@ -242,16 +261,12 @@ impl Tracker {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        let length = self.stretches.len().max(other.stretches.len());
-        self.stretches.resize(length, Errors::default());
-        self.stretches
-            .iter_mut()
-            .zip(&other.stretches)
-            .for_each(|(ours, &theirs)| ours.add(theirs));
+        add_each(&mut self.earlier, &other.all());
     }
 
     pub fn reset(&mut self) {
         self.stretches.clear();
+        self.earlier.clear();
         self.sampling = Sampling::default();
     }
 
@@ -260,7 +275,8 @@ impl Tracker {
         let finite = |x: f64| x.min(f64::MAX);
         let row = |x: &Errors| [x.rows as f64, x.weight, x.squares, x.absolutes].map(finite);
         out.value("is_on", self.is_on);
-        out.rows("stretches", &[self.stretches.len(), 4], self.stretches.iter().map(row));
+        let all = self.all();
+        out.rows("stretches", &[all.len(), 4], all.iter().map(row));
     }
 
     #[cfg(feature = "save")]
@@ -273,9 +289,14 @@ impl Tracker {
             squares,
             absolutes,
         };
-        let stretches = numbers.as_chunks().0.iter().map(errors).collect();
-        Ok(Self { is_on: state.value("is_on")?, stretches, ..Self::default() })
+        let earlier = numbers.as_chunks().0.iter().map(errors).collect();
+        Ok(Self { is_on: state.value("is_on")?, earlier, ..Self::default() })
     }
+}
+
+fn add_each(sums: &mut Vec<Errors>, more: &[Errors]) {
+    sums.resize(sums.len().max(more.len()), Errors::default());
+    sums.iter_mut().zip(more).for_each(|(sum, &errors)| sum.add(errors));
 }
 
 /// The stretch of the row that has `position` rows before it.

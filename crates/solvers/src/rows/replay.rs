@@ -10,6 +10,7 @@ use super::{Batch, Element, Rows, SparseRows};
 use crate::{Error, Result};
 
 const MEMORY_BYTES: usize = 64 << 20;
+const FILE_BYTES: u64 = 32 << 30;
 
 /// Each batch is a record of words: its form, then its arrays, each after its length in bytes.
 #[derive(Debug, Default)]
@@ -18,6 +19,7 @@ pub(crate) struct Replay {
     /// It has no name, so nothing is left behind however the process ends.
     file: Option<BufWriter<File>>,
     records_in_file: u64,
+    bytes_in_file: u64,
     record: Vec<u64>,
 }
 
@@ -71,6 +73,11 @@ impl Replay {
             self.memory.push(length);
             self.memory.extend_from_slice(&self.record);
             return Ok(());
+        }
+        self.bytes_in_file += 8 * (length + 1);
+        if self.bytes_in_file > FILE_BYTES {
+            let reason = format!("they take more than {} GiB, the limit", FILE_BYTES >> 30);
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
         }
         let file = match &mut self.file {
             Some(file) => file,
