@@ -16,13 +16,17 @@ pub struct LinearModel {
     centre: Centre<f64>,
     /// Each target's slopes, padded to whole lines.
     slopes: Vec<f64>,
+    /// Each target's value at 0, from which a sparse row costs only its non-zeros.
+    intercepts: Vec<f64>,
 }
 
 impl LinearModel {
     /// The function that is 0 everywhere.
     pub(crate) fn zeros(columns: usize, targets: usize) -> Result<Self> {
         let centre = Centre::new(columns, Totals::new(targets, true, 1.0)?)?;
-        Ok(Self { centre, slopes: vec![0.0; targets * padded::<f64>(columns)] })
+        let (slopes, intercepts) =
+            (vec![0.0; targets * padded::<f64>(columns)], vec![0.0; targets]);
+        Ok(Self { centre, slopes, intercepts })
     }
 
     /// `slopes` are laid out as in [`Coefficients`].
@@ -33,11 +37,13 @@ impl LinearModel {
             model.centre.totals.target_means[target][0] = y;
             model.padded_slopes_mut(target)[..columns]
                 .copy_from_slice(&slopes[target * columns..][..columns]);
+            model.intercepts[target] = model.centre.intercept(target, model.slopes_of(target));
         }
         Ok(model)
     }
 
-    /// One target's slopes, followed by zeros up to a whole line.
+    /// One target's slopes, followed by zeros up to a whole line. After changing them, call
+    /// [`pass_through`](Self::pass_through).
     pub(crate) fn padded_slopes_mut(&mut self, target: usize) -> &mut [f64] {
         let stride = padded::<f64>(self.columns());
         &mut self.slopes[target * stride..][..stride]
@@ -52,6 +58,7 @@ impl LinearModel {
                 low.iter().zip(self.slopes_of(target)).map(|(x, slope)| x * slope).sum();
             let at_origin = high[columns + target] + (low[columns + target] - rise);
             self.centre.totals.target_means[target][0] = at_origin;
+            self.intercepts[target] = self.centre.intercept(target, self.slopes_of(target));
         }
     }
 
@@ -60,11 +67,10 @@ impl LinearModel {
     }
 
     pub(crate) fn intercept(&self, target: usize) -> f64 {
-        self.centre.intercept(target, self.slopes_of(target))
+        self.intercepts[target]
     }
 
     /// The function with these slopes, `stride` apart, that passes through the means.
-    #[allow(dead_code)]
     pub(crate) fn through<T: Element>(
         centre: &Centre<T>,
         slopes: &[T],
@@ -133,7 +139,11 @@ impl LinearModel {
         out: &mut [f64],
     ) -> Result<()> {
         let (centre, slopes, stride) = (&self.centre, &self.slopes, padded::<f64>(self.columns()));
-        Predictor { level, threads, centre, slopes, stride }.predict_into(rows, out)
+        Predictor { level, threads, centre, slopes, stride }.predict_given(
+            &self.intercepts,
+            rows,
+            out,
+        )
     }
 
     /// The same function of more columns, whose slopes are 0.
@@ -150,7 +160,8 @@ impl LinearModel {
     pub(crate) fn write(&self, out: &mut Writer<'_>) {
         out.array("origin", &[self.columns()], self.origin());
         out.array("at_origin", &[self.targets()], &self.at_origin());
-        out.array("slopes", &[self.targets(), self.columns()], &self.coefficients().slopes);
+        let slopes = (0..self.targets()).map(|target| self.slopes_of(target));
+        out.rows("slopes", &[self.targets(), self.columns()], slopes);
     }
 
     #[cfg(feature = "save")]

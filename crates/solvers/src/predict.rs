@@ -7,7 +7,7 @@ use ksgd_kernels::{Level, dispatch};
 use crate::error::check_length;
 use crate::numeric::centre::Centre;
 use crate::numeric::threads::Threads;
-use crate::{Element, Result, Rows};
+use crate::{Element, Result, Rows, SparseRows};
 
 /// About how many numbers one task reads: enough to pay for waking a thread.
 const TASK_NUMBERS: usize = 1 << 17;
@@ -24,9 +24,23 @@ pub(crate) struct Predictor<'a, T: Element> {
 
 impl<T: Element> Predictor<'_, T> {
     pub fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        let targets =
+            if matches!(rows, Rows::Sparse(_)) { self.centre.totals.targets() } else { 0 };
+        let intercept = |target| self.centre.intercept(target, self.slopes_of(target));
+        self.predict_given(&(0..targets).map(intercept).collect::<Vec<_>>(), rows, predictions)
+    }
+
+    /// Sparse rows need each target's intercept, which costs O(p) to work out.
+    #[inline]
+    pub fn predict_given(
+        &self,
+        intercepts: &[f64],
+        rows: Rows<'_>,
+        predictions: &mut [f64],
+    ) -> Result<()> {
         let shape = (self.centre.columns, self.centre.totals.targets());
         predict_in_parts(self.threads, shape, rows, predictions, |rows, out| {
-            self.predict_part(rows, out)
+            self.predict_part(rows, intercepts, out)
         })
     }
 
@@ -34,21 +48,13 @@ impl<T: Element> Predictor<'_, T> {
         &self.slopes[target * self.stride..][..self.centre.columns]
     }
 
-    fn predict_part(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+    fn predict_part(
+        &self,
+        rows: Rows<'_>,
+        intercepts: &[f64],
+        predictions: &mut [f64],
+    ) -> Result<()> {
         let (columns, targets) = (self.centre.columns, self.centre.totals.targets());
-        if let Rows::Sparse(sparse) = rows {
-            for target in 0..targets {
-                let slopes = self.slopes_of(target);
-                let intercept = self.centre.intercept(target, slopes);
-                for row in 0..rows.len() {
-                    let (indices, values) = sparse.checked_row(row, columns)?;
-                    let products =
-                        indices.iter().zip(values).map(|(&j, x)| x * slopes[j as usize].to_f64());
-                    predictions[row * targets + target] = intercept + products.sum::<f64>();
-                }
-            }
-            return Ok(());
-        }
         match rows {
             Rows::F64(matrix) if Self::lies_by_columns(matrix) => {
                 self.predict_by_columns(matrix, predictions)
@@ -56,10 +62,29 @@ impl<T: Element> Predictor<'_, T> {
             Rows::F32(matrix) if Self::lies_by_columns(matrix) => {
                 self.predict_by_columns(matrix, predictions)
             }
+            Rows::Sparse(rows) => self.predict_sparse(rows, intercepts, predictions)?,
             _ => rows.for_each_contiguous::<T>(self.level, |first, rows| {
                 let out = &mut predictions[first * targets..][..rows.len() * targets];
                 predict_dense(self.level, self, &rows, &mut rows.scratch::<T>(columns), out)
             })?,
+        }
+        Ok(())
+    }
+
+    fn predict_sparse(
+        &self,
+        rows: SparseRows<'_>,
+        intercepts: &[f64],
+        predictions: &mut [f64],
+    ) -> Result<()> {
+        for (row, out) in predictions.chunks_exact_mut(intercepts.len()).enumerate() {
+            let (indices, values) = rows.checked_row(row, self.centre.columns)?;
+            for (target, (out, intercept)) in out.iter_mut().zip(intercepts).enumerate() {
+                let slopes = self.slopes_of(target);
+                let products =
+                    indices.iter().zip(values).map(|(&j, x)| x * slopes[j as usize].to_f64());
+                *out = intercept + products.sum::<f64>();
+            }
         }
         Ok(())
     }
