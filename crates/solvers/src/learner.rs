@@ -129,24 +129,3 @@ pub(crate) trait Learner: Solver + Any {
         Error::Unsupported { method: self.method().name(), what }
     }
 }
-
-/// Saves a solver's fields as they lie. `$relink` rebuilds the rest, and says whether all fits.
-macro_rules! postcard_state {
-    ($solver:ident => $relink:expr) => {
-        #[cfg(feature = "save")]
-        fn snapshot(&self, out: &mut $crate::save::Writer<'_>) {
-            let bytes = postcard::to_stdvec(self).expect("sequences of known length");
-            out.array("postcard", &[bytes.len()], &bytes);
-        }
-
-        #[cfg(feature = "save")]
-        fn restore(state: $crate::save::Reader<'_>) -> $crate::Result<Self> {
-            let bytes = state.array::<u8>("postcard", &state.shape::<1>("postcard")?)?;
-            let damaged = $crate::save::damaged;
-            let (mut owned, rest) = postcard::take_from_bytes::<Self>(&bytes).or(Err(damaged()))?;
-            let $solver = &mut owned;
-            if rest.is_empty() && $relink { Ok(owned) } else { Err(damaged()) }
-        }
-    };
-}
-pub(crate) use postcard_state;

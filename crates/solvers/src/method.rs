@@ -81,7 +81,7 @@ impl FromStr for Method {
     }
 }
 
-/// Files hold a method's name, so that the table can be reordered.
+/// By name, so that the table can be reordered.
 #[cfg(feature = "save")]
 impl serde::Serialize for Method {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -6,7 +6,7 @@ pub(crate) mod reduced;
 mod settings;
 pub(crate) mod sketch;
 #[cfg(feature = "save")]
-mod snapshot;
+pub(crate) mod snapshot;
 pub(crate) mod sparse;
 pub(crate) mod watchdog;
 mod wild_targets;

@@ -5,7 +5,6 @@ const ROWS_TO_JUDGE: u64 = 100;
 
 /// The last centred target, and the sums whose ratio is the correlation.
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Order {
     previous: f64,
     products: f64,

@@ -78,8 +78,7 @@ pub(super) fn size(state: Reader<'_>, name: &str) -> Result<f64> {
 
 /// A vector of numbers that are not negative.
 pub(super) fn sizes(state: Reader<'_>, name: &str, length: usize) -> Result<Vec<f64>> {
-    let sizes = state.array(name, &[length])?;
-    if sizes.iter().all(|&size| size >= 0.0) { Ok(sizes) } else { Err(damaged()) }
+    state.sizes(name, &[length])
 }
 
 pub(super) fn write_vector(out: &mut Writer<'_>, name: &str, values: impl Iterator<Item = f64>) {
@@ -104,21 +103,28 @@ pub(super) fn read_counts(state: Reader<'_>, totals: &mut Totals) -> Result<()> 
 
 /// Each mean is a pair: the nearest number, and what that leaves out. The origin in memory is the
 /// first row, which must not be saved.
-pub(super) fn write_centre<T: Element>(out: &mut Writer<'_>, centre: &Centre<T>) {
-    write_counts(out, &centre.totals);
-    let targets =
-        centre.totals.target_means.iter().map(|&[origin, offset]| two_sum(origin, offset));
-    out.rows("target_means", &[centre.totals.targets(), 2], targets);
+pub(crate) fn write_totals(out: &mut Writer<'_>, totals: &Totals) {
+    write_counts(out, totals);
+    let targets = totals.target_means.iter().map(|&[origin, offset]| two_sum(origin, offset));
+    out.rows("target_means", &[totals.targets(), 2], targets);
+}
+
+pub(crate) fn read_totals(state: Reader<'_>, totals: &mut Totals) -> Result<()> {
+    let targets = state.array("target_means", &[totals.targets(), 2])?;
+    totals.target_means.as_flattened_mut().copy_from_slice(&targets);
+    read_counts(state, totals)
+}
+
+pub(crate) fn write_centre<T: Element>(out: &mut Writer<'_>, centre: &Centre<T>) {
+    write_totals(out, &centre.totals);
     if centre.totals.fit_intercept {
         let mean = |j: usize| two_sum(centre.origin[j].to_f64(), centre.offset[j].to_f64());
         out.rows("means", &[centre.columns, 2], (0..centre.columns).map(mean));
     }
 }
 
-pub(super) fn read_centre<T: Element>(state: Reader<'_>, centre: &mut Centre<T>) -> Result<()> {
-    read_counts(state, &mut centre.totals)?;
-    let targets = state.array("target_means", &[centre.totals.targets(), 2])?;
-    centre.totals.target_means.as_flattened_mut().copy_from_slice(&targets);
+pub(crate) fn read_centre<T: Element>(state: Reader<'_>, centre: &mut Centre<T>) -> Result<()> {
+    read_totals(state, &mut centre.totals)?;
     if centre.totals.fit_intercept {
         for (j, mean) in state.array::<f64>("means", &[centre.columns, 2])?.chunks(2).enumerate() {
             centre.origin[j] = T::from_f64(mean[0]);

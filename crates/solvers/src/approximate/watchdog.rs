@@ -8,7 +8,6 @@ const MOST_STRIKES: u32 = 16;
 /// Watches the size of the predictions. Feed it deviations from the target's mean where there is
 /// an intercept, and keep the value it returns once the row is accepted.
 #[derive(Clone, Copy, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Watchdog {
     largest_target: f64,
     strikes: u32,

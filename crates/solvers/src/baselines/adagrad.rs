@@ -7,7 +7,7 @@ use super::{Schedule, StepOptions};
 use crate::numeric::precision::{ByPrecision, either_precision, in_precision};
 use crate::{Options, Result};
 
-/// The default step, in the units of [`Pace::adaptive_step`](super::pace::Pace::adaptive_step).
+/// The default step, in the units of [`StepSizes::adaptive_step`](super::step_sizes::StepSizes::adaptive_step).
 pub(super) const SHARE: f64 = 0.5;
 
 /// Diagonal AdaGrad (Duchi, Hazan and Singer): `b −= eta · g / √(Σ g²)`, column by column.
@@ -23,7 +23,6 @@ pub(super) const SHARE: f64 = 0.5;
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct AdaGrad(ByPrecision<Descent<f64, FirstOrder<true>>, Descent<f32, FirstOrder<true>>>);
 
 impl AdaGrad {

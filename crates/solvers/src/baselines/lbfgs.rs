@@ -4,9 +4,9 @@ use std::fmt::Debug;
 
 use ksgd_kernels::{Level, Real, blas};
 
-use super::frame::Frame;
 use super::quasi_newton::MiniBatch;
-use super::stack::Stack;
+use super::state::State;
+use crate::numeric::matrix::Matrix;
 use crate::{Element, Method, Result};
 
 /// A pair is kept only if `s'u / s's` is at least this much of the mean of `|z|²`.
@@ -19,24 +19,22 @@ const HESSIAN_BATCHES: u32 = 6;
 
 /// The newest displacements `s` and their products `u` with the Hessian.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Pairs<T: Real> {
     /// A ring with one spare slot, in which the next pair is formed.
-    moves: Stack<T>,
-    products: Stack<T>,
+    pub displacements: Matrix<T>,
+    pub products: Matrix<T>,
     /// `[s'u, u'u]` for each slot.
     dots: Vec<[f64; 2]>,
     /// How many pairs have ever been kept.
     kept: u64,
-    #[cfg_attr(feature = "save", serde(skip))]
     shares: Vec<f64>,
 }
 
 impl<T: Element> Pairs<T> {
     pub fn new(memory: usize, columns: usize) -> Result<Self> {
         Ok(Self {
-            moves: Stack::zeros(memory + 1, columns)?,
-            products: Stack::zeros(memory + 1, columns)?,
+            displacements: Matrix::limited(memory + 1, columns)?,
+            products: Matrix::limited(memory + 1, columns)?,
             dots: vec![[0.0; 2]; memory + 1],
             kept: 0,
             shares: vec![0.0; memory + 1],
@@ -44,26 +42,26 @@ impl<T: Element> Pairs<T> {
     }
 
     /// The slots in use, oldest first.
-    fn slots(&self) -> impl DoubleEndedIterator<Item = usize> + Clone + use<T> {
+    pub fn slots(&self) -> impl DoubleEndedIterator<Item = usize> + Clone + use<T> {
         let ring = self.dots.len() as u64;
         (self.kept.saturating_sub(ring - 1)..self.kept).map(move |pair| (pair % ring) as usize)
     }
 
-    fn spare_slot(&self) -> usize {
+    pub fn spare_slot(&self) -> usize {
         (self.kept % self.dots.len() as u64) as usize
     }
 
     /// The `s` and `u` of the next pair.
     fn next(&mut self) -> (&mut [T], &mut [T]) {
         let slot = self.spare_slot();
-        (self.moves.get_mut(slot), self.products.get_mut(slot))
+        (self.displacements.row_mut(slot), self.products.row_mut(slot))
     }
 
     /// Keeps the next pair if it shows curvature. A zero gradient gives one that does not.
-    fn offer(&mut self, frame: &Frame<T>) {
-        let (level, mean_norm) = (frame.level, frame.pace.mean_norm());
+    fn offer(&mut self, state: &State<T>) {
+        let (level, mean_norm) = (state.level, state.step_sizes.mean_norm());
         let (s, u) = self.next();
-        if frame.pace.eta.is_none() {
+        if state.step_sizes.eta.is_none() {
             blas::axpy(level, T::from_f64(DAMPING * mean_norm), s, u);
         }
         let [ss, su, uu] =
@@ -76,17 +74,31 @@ impl<T: Element> Pairs<T> {
         }
     }
 
+    /// Keeps the next pair as it is.
+    #[cfg(feature = "save")]
+    pub fn keep_next(&mut self, level: Level) {
+        let (slot, (s, u)) = (self.spare_slot(), self.next());
+        self.dots[slot] = [blas::dot(level, s, u), blas::dot(level, u, u)].map(T::to_f64);
+        self.kept += 1;
+    }
+
     /// `q = H q` by the two-loop recursion, from `H₀ = initial · I`.
     pub fn apply(&mut self, level: Level, initial: f64, q: &mut [T]) {
         for slot in self.slots().rev() {
-            let share = blas::dot(level, self.moves.get(slot), q).to_f64() / self.dots[slot][0];
-            blas::axpy(level, T::from_f64(-share), self.products.get(slot), q);
+            let share =
+                blas::dot(level, self.displacements.row(slot), q).to_f64() / self.dots[slot][0];
+            blas::axpy(level, T::from_f64(-share), self.products.row(slot), q);
             self.shares[slot] = share;
         }
         blas::scale(level, T::from_f64(initial), q);
         for slot in self.slots() {
-            let back = blas::dot(level, self.products.get(slot), q).to_f64() / self.dots[slot][0];
-            blas::axpy(level, T::from_f64(self.shares[slot] - back), self.moves.get(slot), q);
+            let back = blas::dot(level, self.products.row(slot), q).to_f64() / self.dots[slot][0];
+            blas::axpy(
+                level,
+                T::from_f64(self.shares[slot] - back),
+                self.displacements.row(slot),
+                q,
+            );
         }
     }
 
@@ -96,7 +108,7 @@ impl<T: Element> Pairs<T> {
     }
 
     pub fn reset(&mut self) {
-        self.moves.clear();
+        self.displacements.clear();
         self.products.clear();
         self.dots.fill([0.0; 2]);
         self.kept = 0;
@@ -104,18 +116,12 @@ impl<T: Element> Pairs<T> {
 
     pub fn widened(&self, columns: usize) -> Result<Self> {
         Ok(Self {
-            moves: self.moves.enlarged(self.dots.len(), columns)?,
+            displacements: self.displacements.enlarged(self.dots.len(), columns)?,
             products: self.products.enlarged(self.dots.len(), columns)?,
             dots: self.dots.clone(),
             kept: self.kept,
             shares: self.shares.clone(),
         })
-    }
-
-    pub fn restore(&mut self, columns: usize) -> bool {
-        let ring = self.dots.len();
-        self.shares = vec![0.0; ring];
-        ring > 1 && self.moves.has_shape(ring, columns) && self.products.has_shape(ring, columns)
     }
 }
 
@@ -133,7 +139,7 @@ pub(super) trait Curvature<T: Element>: Sized + Debug + Send + Sync {
     /// Sees the move `s`, which is `step` times the direction, before it is made.
     fn observe(
         &mut self,
-        frame: &Frame<T>,
+        state: &State<T>,
         batch: &mut MiniBatch<T>,
         s: &[T],
         step: f64,
@@ -142,12 +148,10 @@ pub(super) trait Curvature<T: Element>: Sized + Debug + Send + Sync {
 
     fn reset(&mut self);
     fn widened(&self, columns: usize) -> Result<Self>;
-    fn is_consistent(&self, columns: usize) -> bool;
 }
 
 /// Online L-BFGS: every step is a pair.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct FromSteps;
 
 impl<T: Element> Curvature<T> for FromSteps {
@@ -165,7 +169,7 @@ impl<T: Element> Curvature<T> for FromSteps {
 
     fn observe(
         &mut self,
-        frame: &Frame<T>,
+        state: &State<T>,
         batch: &mut MiniBatch<T>,
         s: &[T],
         step: f64,
@@ -175,8 +179,8 @@ impl<T: Element> Curvature<T> for FromSteps {
         next_s.copy_from_slice(s);
         u.fill(T::ZERO);
         // Subtracting two gradients instead would lose a small step to rounding.
-        batch.add_hessian_product(frame.level, step, u);
-        pairs.offer(frame);
+        batch.add_hessian_product(state.level, step, u);
+        pairs.offer(state);
     }
 
     fn reset(&mut self) {}
@@ -184,20 +188,15 @@ impl<T: Element> Curvature<T> for FromSteps {
     fn widened(&self, _: usize) -> Result<Self> {
         Ok(Self)
     }
-
-    fn is_consistent(&self, _: usize) -> bool {
-        true
-    }
 }
 
 /// SQN: the change between two mean iterates, with the Hessian of the rows that follow.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct FromAverages<T: Real> {
     /// The mean being gathered, and the one before it.
-    means: Stack<T>,
+    pub means: Matrix<T>,
     /// How many mini-batches have been seen.
-    batches: u64,
+    pub batches: u64,
 }
 
 impl<T: Element> Curvature<T> for FromAverages<T> {
@@ -205,7 +204,7 @@ impl<T: Element> Curvature<T> for FromAverages<T> {
     const NEEDS_PRODUCTS: bool = false;
 
     fn new(columns: usize) -> Result<Self> {
-        Ok(Self { means: Stack::zeros(2, columns)?, batches: 0 })
+        Ok(Self { means: Matrix::limited(2, columns)?, batches: 0 })
     }
 
     fn initial_scale(pairs: &Pairs<T>) -> Option<f64> {
@@ -214,13 +213,13 @@ impl<T: Element> Curvature<T> for FromAverages<T> {
 
     fn observe(
         &mut self,
-        frame: &Frame<T>,
+        state: &State<T>,
         batch: &mut MiniBatch<T>,
         _: &[T],
         _: f64,
         pairs: &mut Pairs<T>,
     ) {
-        let (level, period) = (frame.level, u64::from(AVERAGED_BATCHES));
+        let (level, period) = (state.level, u64::from(AVERAGED_BATCHES));
         let (round, place) = (self.batches / period, (self.batches % period) as u32 + 1);
         self.batches += 1;
         if round >= 2 && place <= HESSIAN_BATCHES {
@@ -228,18 +227,18 @@ impl<T: Element> Curvature<T> for FromAverages<T> {
             batch.multiply(level, s);
             batch.add_hessian_product(level, 1.0 / f64::from(HESSIAN_BATCHES), u);
             if place == HESSIAN_BATCHES {
-                pairs.offer(frame);
+                pairs.offer(state);
             }
         }
         let (newer, older) = ((round % 2) as usize, ((round + 1) % 2) as usize);
         let share = T::from_f64(1.0 / f64::from(AVERAGED_BATCHES));
-        blas::axpy(level, share, &frame.iterate, self.means.get_mut(newer));
+        blas::axpy(level, share, &state.iterate, self.means.row_mut(newer));
         if place == AVERAGED_BATCHES {
             let (s, u) = pairs.next();
-            s.copy_from_slice(self.means.get(newer));
-            blas::axpy(level, -T::ONE, self.means.get(older), s);
+            s.copy_from_slice(self.means.row(newer));
+            blas::axpy(level, -T::ONE, self.means.row(older), s);
             u.fill(T::ZERO);
-            self.means.get_mut(older).fill(T::ZERO);
+            self.means.row_mut(older).fill(T::ZERO);
         }
     }
 
@@ -250,9 +249,5 @@ impl<T: Element> Curvature<T> for FromAverages<T> {
 
     fn widened(&self, columns: usize) -> Result<Self> {
         Ok(Self { means: self.means.enlarged(2, columns)?, batches: self.batches })
-    }
-
-    fn is_consistent(&self, columns: usize) -> bool {
-        self.means.has_shape(2, columns)
     }
 }

@@ -4,9 +4,9 @@
 use ksgd_kernels::{Real, blas};
 
 use super::descent::{Descent, Rule};
-use super::frame::{Frame, Stepper};
-use super::metrics::{Metric, Projected, Sketched, Whole};
-use super::pace::Measured;
+use super::preconditioners::{Preconditioner, Projected, Sketched, Whole};
+use super::state::{State, Stepper};
+use super::step_sizes::Measured;
 use super::wrapper::{gradient_method, in_double};
 use super::{Schedule, StepOptions, adagrad, sgd};
 use crate::numeric::aligned::{Aligned, padded};
@@ -47,7 +47,6 @@ pub(super) fn from_options(options: &Options) -> Result<LowRankOptions> {
 
 /// ADA-FULL: `b −= eta · G^−½ g`, where `G = Σ g g'`. A row costs O(p³), for at most 1,024 columns.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct AdaFull(Descent<f64, Adaptive<Whole>>);
 
 impl AdaFull {
@@ -65,7 +64,6 @@ gradient_method!(AdaFull, in_double, AdaFull, adagrad::from_options);
 /// ADA-LR: [`AdaFull`] with a randomised rank-τ decomposition of `G`. A row costs O(τ p²), for at
 /// most 4,096 columns.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct AdaLr(Descent<f64, Adaptive<Projected>>);
 
 impl AdaLr {
@@ -74,8 +72,8 @@ impl AdaLr {
     /// # Errors
     /// If an option is out of range, or there are too many columns.
     pub fn new(columns: usize, options: LowRankOptions) -> Result<Self> {
-        let metric = Projected::new(columns, options.memory, options.seed)?;
-        Adaptive::start(columns, &options.step, options.correction, metric).map(Self)
+        let preconditioner = Projected::new(columns, options.memory, options.seed)?;
+        Adaptive::start(columns, &options.step, options.correction, preconditioner).map(Self)
     }
 }
 
@@ -95,7 +93,6 @@ gradient_method!(AdaLr, in_double, AdaLr, from_options);
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct RadaGrad(pub(super) Descent<f64, Adaptive<Sketched>>);
 
 impl RadaGrad {
@@ -104,40 +101,37 @@ impl RadaGrad {
     /// # Errors
     /// If an option is out of range, or the sketch would pass 2 GiB.
     pub fn new(columns: usize, options: LowRankOptions) -> Result<Self> {
-        let metric = Sketched::new(columns, options.memory, options.seed)?;
-        Adaptive::start(columns, &options.step, options.correction, metric).map(Self)
+        let preconditioner = Sketched::new(columns, options.memory, options.seed)?;
+        Adaptive::start(columns, &options.step, options.correction, preconditioner).map(Self)
     }
 }
 
 gradient_method!(RadaGrad, in_double, RadaGrad, from_options);
 
-/// The step under a [`Metric`].
+/// The step under a [`Preconditioner`].
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Adaptive<M> {
-    metric: M,
+    pub preconditioner: M,
     pub correction: Option<f64>,
     /// The two parts of the latest direction.
-    #[cfg_attr(feature = "save", serde(skip))]
     pub adapted: Aligned<f64>,
-    #[cfg_attr(feature = "save", serde(skip))]
     pub rest: Aligned<f64>,
 }
 
-impl<M: Metric> Adaptive<M> {
+impl<M: Preconditioner> Adaptive<M> {
     fn start(
         columns: usize,
         options: &StepOptions,
         correction: Option<f64>,
-        metric: M,
+        preconditioner: M,
     ) -> Result<Descent<f64, Self>> {
         if options.precision != Precision::F64 {
             return Err(Error::Unsupported { method: M::METHOD.name(), what: "single precision" });
         }
-        Descent::new(columns, options, Self::new(columns, correction, metric)?)
+        Descent::new(columns, options, Self::new(columns, correction, preconditioner)?)
     }
 
-    fn new(columns: usize, correction: Option<f64>, metric: M) -> Result<Self> {
+    pub fn new(columns: usize, correction: Option<f64>, preconditioner: M) -> Result<Self> {
         if let Some(step) = correction.filter(|step| !(0.0..=LARGEST_CORRECTION).contains(step)) {
             return Err(Error::option(
                 "correction",
@@ -145,56 +139,53 @@ impl<M: Metric> Adaptive<M> {
             ));
         }
         let part = || Aligned::zeros(padded::<f64>(columns));
-        Ok(Self { metric, correction, adapted: part()?, rest: part()? })
+        Ok(Self { preconditioner, correction, adapted: part()?, rest: part()? })
     }
 
-    /// Splits the direction of descent in `frame.z`, unless it is too small to square.
-    pub fn split(&mut self, frame: &Frame<f64>) -> bool {
-        let worthwhile = blas::dot(frame.level, &frame.z, &frame.z) > f64::TINY;
+    /// Splits the direction of descent in `state.z`, unless it is too small to square.
+    pub fn split(&mut self, state: &State<f64>) -> bool {
+        let worthwhile = blas::dot(state.level, &state.z, &state.z) > f64::TINY;
         if worthwhile {
-            self.metric.split(frame.level, &frame.z, &mut self.adapted, &mut self.rest);
-            frame.scales.hold_unvaried(&mut self.adapted);
-            frame.scales.hold_unvaried(&mut self.rest);
+            self.preconditioner.split(state.level, &state.z, &mut self.adapted, &mut self.rest);
+            state.scales.mask_constant(&mut self.adapted);
+            state.scales.mask_constant(&mut self.rest);
         }
         worthwhile
     }
 }
 
-impl<M: Metric> Stepper<f64> for Adaptive<M> {
-    fn step(&mut self, frame: &mut Frame<f64>, x: &[f64], scale: f64, row: Measured) -> f64 {
-        let (level, pace, residual) = (frame.level, frame.pace, row.residual());
-        frame.standardise(x, scale * residual);
-        if self.split(frame) {
-            let reach = blas::dot(level, &frame.z, &self.adapted) / residual / residual;
+impl<M: Preconditioner> Stepper<f64> for Adaptive<M> {
+    fn step(&mut self, state: &mut State<f64>, x: &[f64], scale: f64, row: Measured) -> f64 {
+        let (level, step_sizes, residual) = (state.level, state.step_sizes, row.residual());
+        state.standardise(x, scale * residual);
+        if self.split(state) {
+            let reach = blas::dot(level, &state.z, &self.adapted) / residual / residual;
             let correction = match self.correction {
-                Some(step) => step * pace.decay(),
-                None => pace.safe_step(sgd::SHARE * sgd::SCHEDULE.after(pace.rows - 1), row.norm),
+                Some(step) => step * step_sizes.decay(),
+                None => step_sizes
+                    .safe_step(sgd::SHARE * sgd::SCHEDULE.after(step_sizes.rows - 1), row.norm),
             };
             blas::axpy(
                 level,
-                pace.adaptive_step(adagrad::SHARE, reach),
+                step_sizes.adaptive_step(adagrad::SHARE, reach),
                 &self.adapted,
-                &mut frame.iterate,
+                &mut state.iterate,
             );
-            blas::axpy(level, correction, &self.rest, &mut frame.iterate);
+            blas::axpy(level, correction, &self.rest, &mut state.iterate);
         }
         0.0
     }
 }
 
-impl<M: Metric> Rule<f64> for Adaptive<M> {
+impl<M: Preconditioner> Rule<f64> for Adaptive<M> {
     const METHOD: Method = M::METHOD;
     const SCHEDULE: Schedule = Schedule::CONSTANT;
 
     fn reset(&mut self) {
-        self.metric.reset();
+        self.preconditioner.reset();
     }
 
     fn widened(&self, wider: usize) -> Result<Self> {
-        Self::new(wider, self.correction, self.metric.widened(wider)?)
-    }
-
-    fn restore(&mut self, columns: usize) -> bool {
-        self.metric.restore(columns) && self.widened(columns).map(|whole| *self = whole).is_ok()
+        Self::new(wider, self.correction, self.preconditioner.widened(wider)?)
     }
 }

@@ -1,25 +1,27 @@
 //! The gradient methods: SGD, the AdaGrad family and the stochastic quasi-Newton methods.
 //!
-//! The dense ones share a [`frame::Frame`], which checks, centres and scales each row, and differ
+//! The dense ones share a [`state::State`], which checks, centres and scales each row, and differ
 //! only in their [`descent::Rule`].
 
 mod adagrad;
 mod descent;
 mod first_order;
-mod frame;
 mod lbfgs;
 mod matrix_ada;
-mod metrics;
 mod options;
-mod pace;
+mod preconditioners;
 mod quasi_newton;
 mod rada_vr;
 mod scales;
 mod sgd;
 mod sketch;
+#[cfg(feature = "save")]
+mod snapshot;
 mod sparse;
 mod spectrum;
-mod stack;
+mod state;
+mod step_sizes;
+mod vectors;
 mod wrapper;
 
 pub use adagrad::AdaGrad;

@@ -9,7 +9,6 @@ use crate::{Error, Options, Precision, Result};
 ///
 /// With `k = t + 1`, a delay of 1 gives the classical `a / k^power`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct Schedule {
     /// From 0, for a constant step, to 1.
     pub power: f64,

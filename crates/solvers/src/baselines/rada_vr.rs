@@ -4,13 +4,15 @@ use ksgd_kernels::blas;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::stack::Stack;
 use super::wrapper::check_one_target;
 use super::{LowRankOptions, RadaGrad, adagrad, matrix_ada, sgd};
 use crate::error::check_length;
-use crate::learner::{Learner, Shape, postcard_state};
+use crate::learner::{Learner, Shape};
+use crate::numeric::matrix::Matrix;
 use crate::rows::is_safe;
-use crate::{Batch, Coefficients, Error, Fault, Method, Options, Result, Rows, Solver};
+use crate::{
+    Batch, Coefficients, Error, Fault, LinearModel, Method, Options, Result, Rows, Solver,
+};
 
 /// The passes that make one step count: the first, a gradient, the steps, and their check.
 const FEWEST_PASSES: usize = 4;
@@ -41,23 +43,20 @@ const NEXT_DESCENT: usize = 2;
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct RadaVr {
     /// Its iterate is the anchor, and after the first pass its means and scales stay fixed.
-    inner: RadaGrad,
+    pub(super) inner: RadaGrad,
     seed: u64,
-    pass: Pass,
+    pub(super) pass: Pass,
     /// Rows learned after the first pass: in this pass, and in all.
-    pass_rows: u64,
-    later_rows: u64,
-    vectors: Stack<f64>,
-    #[cfg_attr(feature = "save", serde(skip))]
+    pub(super) pass_rows: u64,
+    pub(super) later_rows: u64,
+    pub(super) vectors: Matrix<f64>,
     copy: Vec<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-enum Pass {
+pub(super) enum Pass {
     First,
     Gradient,
     Steps,
@@ -78,7 +77,7 @@ impl RadaVr {
             pass: Pass::First,
             pass_rows: 0,
             later_rows: 0,
-            vectors: Stack::zeros(3, columns)?,
+            vectors: Matrix::limited(3, columns)?,
             copy: vec![0.0; columns],
         })
     }
@@ -116,19 +115,19 @@ impl RadaVr {
 
     /// Learns a row of a later pass, and returns the anchor's prediction of it.
     fn revisit(&mut self, batch: &Batch<'_>, index: usize) -> Result<f64> {
-        let frame = &mut self.inner.0.frame;
+        let state = &mut self.inner.0.state;
         let (targets, weight) = batch.labels::<f64>(index, 1)?;
         let (x, scale) = (batch.rows.dense_row(index, &mut self.copy)?, weight.sqrt());
-        frame.check_row(&batch.rows, index, x, scale.max(1.0))?;
-        let prediction = frame.centre.predict(frame.level, x, 0, frame.slopes());
+        state.check_row(&batch.rows, index, x, scale.max(1.0))?;
+        let prediction = state.centre.predict(state.level, x, 0, state.slopes());
         if weight == 0.0 {
             return Ok(prediction);
         }
-        frame.standardise(x, scale);
-        let norm = blas::dot(frame.level, &frame.z, &frame.z);
-        let drift = blas::dot(frame.level, &frame.z, self.vectors.get(MOVED));
-        let target = scale * frame.centre.totals.target_deviation(0, targets[0]);
-        let residual = target - blas::dot(frame.level, &frame.z, &frame.iterate) - drift;
+        state.standardise(x, scale);
+        let norm = blas::dot(state.level, &state.z, &state.z);
+        let drift = blas::dot(state.level, &state.z, self.vectors.row(MOVED));
+        let target = scale * state.centre.totals.target_deviation(0, targets[0]);
+        let residual = target - blas::dot(state.level, &state.z, &state.iterate) - drift;
         if !is_safe::<f64>(norm) {
             return Err(batch.rows.blame(index));
         }
@@ -144,20 +143,20 @@ impl RadaVr {
     }
 
     fn gather(&mut self, residual: f64) {
-        let (frame, share) = (&self.inner.0.frame, residual / self.pass_length() as f64);
-        blas::axpy(frame.level, share, &frame.z, self.vectors.get_mut(NEXT_DESCENT));
+        let (state, share) = (&self.inner.0.state, residual / self.pass_length() as f64);
+        blas::axpy(state.level, share, &state.z, self.vectors.row_mut(NEXT_DESCENT));
     }
 
     /// One RadaGrad step against `z z'(b − anchor) + gradient at the anchor`.
     fn step(&mut self, drift: f64, norm: f64) {
-        let (frame, rule) = (&mut self.inner.0.frame, &mut self.inner.0.rule);
-        let (level, pace) = (frame.level, frame.pace);
-        blas::scale(level, -drift, &mut frame.z);
-        blas::axpy(level, 1.0, self.vectors.get(DESCENT), &mut frame.z);
-        if rule.split(frame) {
-            let correction = rule.correction.unwrap_or(pace.safe_step(sgd::SHARE, norm));
-            let moved = self.vectors.get_mut(MOVED);
-            blas::axpy(level, pace.adaptive_step(adagrad::SHARE, 0.0), &rule.adapted, moved);
+        let (state, rule) = (&mut self.inner.0.state, &mut self.inner.0.rule);
+        let (level, step_sizes) = (state.level, state.step_sizes);
+        blas::scale(level, -drift, &mut state.z);
+        blas::axpy(level, 1.0, self.vectors.row(DESCENT), &mut state.z);
+        if rule.split(state) {
+            let correction = rule.correction.unwrap_or(step_sizes.safe_step(sgd::SHARE, norm));
+            let moved = self.vectors.row_mut(MOVED);
+            blas::axpy(level, step_sizes.adaptive_step(adagrad::SHARE, 0.0), &rule.adapted, moved);
             blas::axpy(level, correction, &rule.rest, moved);
         }
     }
@@ -165,19 +164,19 @@ impl RadaVr {
     /// Makes the end of the steps the anchor. If the loss is higher there, as it can be on sorted
     /// rows, takes the best point on the line to it: the two gradients determine that exactly.
     fn move_anchor(&mut self) {
-        let (frame, vectors) = (&mut self.inner.0.frame, &mut self.vectors);
-        let level = frame.level;
+        let (state, vectors) = (&mut self.inner.0.state, &mut self.vectors);
+        let level = state.level;
         let [before, after] =
-            [DESCENT, NEXT_DESCENT].map(|at| blas::dot(level, vectors.get(at), vectors.get(MOVED)));
+            [DESCENT, NEXT_DESCENT].map(|at| blas::dot(level, vectors.row(at), vectors.row(MOVED)));
         let loss_rose = before + after < 0.0 && before > after;
         let share = if loss_rose { before / (before - after) } else { 1.0 };
-        blas::axpy(level, share, vectors.get(MOVED), &mut frame.iterate);
-        frame.publish();
-        frame.z.copy_from_slice(vectors.get(NEXT_DESCENT));
-        blas::scale(level, 1.0 - share, vectors.get_mut(DESCENT));
-        blas::axpy(level, share, &frame.z, vectors.get_mut(DESCENT));
-        vectors.get_mut(MOVED).fill(0.0);
-        vectors.get_mut(NEXT_DESCENT).fill(0.0);
+        blas::axpy(level, share, vectors.row(MOVED), &mut state.iterate);
+        state.update_slopes();
+        state.z.copy_from_slice(vectors.row(NEXT_DESCENT));
+        blas::scale(level, 1.0 - share, vectors.row_mut(DESCENT));
+        blas::axpy(level, share, &state.z, vectors.row_mut(DESCENT));
+        vectors.row_mut(MOVED).fill(0.0);
+        vectors.row_mut(NEXT_DESCENT).fill(0.0);
     }
 
     fn forget_passes(&mut self) {
@@ -269,7 +268,7 @@ impl Solver for RadaVr {
         };
         self.pass_rows = 0;
         // Steps around an anchor cannot chase a drift.
-        self.inner.0.frame.pace.damping = 1.0;
+        self.inner.0.state.step_sizes.damping = 1.0;
         Ok(())
     }
 }
@@ -284,11 +283,17 @@ impl Learner for RadaVr {
         Self::new(columns, matrix_ada::from_options(options)?)
     }
 
-    postcard_state!(solver => {
-        let fits = solver.inner.0.restore()
-            && solver.vectors.has_shape(3, solver.columns())
-            && solver.pass_rows <= solver.pass_length();
-        solver.copy = vec![0.0; if fits { solver.columns() } else { 0 }];
-        fits
-    });
+    fn model(&self) -> Result<LinearModel> {
+        self.inner.0.model()
+    }
+
+    #[cfg(feature = "save")]
+    fn snapshot(&self, out: &mut crate::save::Writer<'_>) {
+        super::snapshot::Snapshot::write(self, out);
+    }
+
+    #[cfg(feature = "save")]
+    fn restore(state: crate::save::Reader<'_>) -> Result<Self> {
+        super::snapshot::Snapshot::read(state)
+    }
 }

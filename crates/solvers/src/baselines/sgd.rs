@@ -29,7 +29,6 @@ pub type SgdOptions = StepOptions;
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct Sgd(ByPrecision<Descent<f64, FirstOrder<false>>, Descent<f32, FirstOrder<false>>>);
 
 impl Sgd {

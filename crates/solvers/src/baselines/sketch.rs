@@ -7,7 +7,7 @@ use ksgd_kernels::{Level, Real, blas, givens};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
-use super::stack::Stack;
+use crate::numeric::matrix::Matrix;
 use crate::{Error, Result};
 
 pub(super) const MOST_DIRECTIONS: usize = 1024;
@@ -21,12 +21,12 @@ const IN_SPAN: f64 = 1e-12;
 /// # Errors
 /// If the matrix would pass 2 GiB.
 pub fn srft(columns: usize, rank: usize, seed: u64) -> Result<Mat<f64>> {
-    Ok(projection(columns, rank.min(columns), seed)?.matrix().transpose().to_owned())
+    Ok(projection(columns, rank.min(columns), seed)?.as_columns().transpose().to_owned())
 }
 
 /// Draws only raw bits from the generator: a saved seed must give this matrix in every release.
-fn projection(p: usize, rank: usize, seed: u64) -> Result<Stack<f64>> {
-    let mut rows = Stack::zeros(rank, p)?;
+fn projection(p: usize, rank: usize, seed: u64) -> Result<Matrix<f64>> {
+    let mut rows = Matrix::limited(rank, p)?;
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let signs: Vec<f64> =
         (0..p).map(|_| if random.next_u64() >> 63 == 0 { 1.0 } else { -1.0 }).collect();
@@ -34,7 +34,7 @@ fn projection(p: usize, rank: usize, seed: u64) -> Result<Stack<f64>> {
     for i in 0..rank {
         frequencies.swap(i, i + (random.next_u64() % (p - i) as u64) as usize);
         let size = (if frequencies[i] == 0 { 1.0 } else { 2.0 } / rank as f64).sqrt();
-        for ((value, sign), j) in rows.get_mut(i).iter_mut().zip(&signs).zip(0_u64..) {
+        for ((value, sign), j) in rows.row_mut(i).iter_mut().zip(&signs).zip(0_u64..) {
             let phase = frequencies[i] * (2 * j + 1) % (4 * p as u64);
             *value = size * sign * (PI * phase as f64 / (2 * p) as f64).cos();
         }
@@ -44,21 +44,19 @@ fn projection(p: usize, rank: usize, seed: u64) -> Result<Stack<f64>> {
 
 /// `Q R = Σ g (Π g)'`, with orthonormal columns in `Q`.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Sketch {
     /// The rank asked for, which applies once there are that many columns.
-    memory: usize,
-    seed: u64,
+    pub memory: usize,
+    pub seed: u64,
     /// The columns of `Q` and the rows of `R`, each with a spare for the update.
-    pub basis: Stack<f64>,
-    pub triangle: Stack<f64>,
-    #[cfg_attr(feature = "save", serde(skip))]
+    pub basis: Matrix<f64>,
+    pub triangle: Matrix<f64>,
     scratch: Scratch,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Scratch {
-    projection: Stack<f64>,
+    projection: Matrix<f64>,
     /// The gradient in the basis, with the spare direction last.
     coordinates: Vec<f64>,
     small: Vec<f64>,
@@ -72,12 +70,12 @@ impl Sketch {
             let reason = format!("must be from 1 to {MOST_DIRECTIONS}, not {memory}");
             return Err(Error::option("memory", reason));
         }
-        let (basis, triangle) = (Stack::zeros(1, 0)?, Stack::zeros(1, 0)?);
+        let (basis, triangle) = (Matrix::limited(1, 0)?, Matrix::limited(1, 0)?);
         Self { memory, seed, basis, triangle, scratch: Scratch::default() }.widened(columns)
     }
 
     pub fn rank(&self) -> usize {
-        self.basis.count() - 1
+        self.basis.rows() - 1
     }
 
     /// `Q'g` for the gradient last added.
@@ -97,15 +95,15 @@ impl Sketch {
             rotate_rows(&mut self.triangle, i, up[i]);
         }
         projection.dots(level, g, small);
-        blas::axpy(level, length, small, &mut self.triangle.get_mut(0)[..rank]);
+        blas::axpy(level, length, small, &mut self.triangle.row_mut(0)[..rank]);
         // Restore the triangle.
         for i in 0..rank {
-            (down[i], _) = rotation(self.triangle.get(i)[i], self.triangle.get(i + 1)[i]);
+            (down[i], _) = rotation(self.triangle.row(i)[i], self.triangle.row(i + 1)[i]);
             rotate_rows(&mut self.triangle, i, down[i]);
-            self.triangle.get_mut(i + 1)[i] = 0.0;
+            self.triangle.row_mut(i + 1)[i] = 0.0;
             (coordinates[i], length) = (down[i][0] * length, -down[i][1] * length);
         }
-        givens::rotate_up_and_down(level, &mut self.basis.numbers, up, down);
+        givens::rotate_up_and_down(level, self.basis.strided_mut().0, up, down);
     }
 
     /// Writes the coordinates of `g`, and makes the spare vector of the basis what is left of it.
@@ -120,7 +118,7 @@ impl Sketch {
             blas::axpy(level, 1.0, small, &mut coordinates[..rank]);
         }
         let [outside, whole] = [&*rest, g].map(|v| blas::dot(level, v, v).sqrt());
-        let spare = self.basis.get_mut(rank);
+        let spare = self.basis.row_mut(rank);
         spare.fill(0.0);
         if outside > IN_SPAN * whole {
             blas::axpy(level, 1.0 / outside, rest, spare);
@@ -131,7 +129,7 @@ impl Sketch {
     pub fn reset(&mut self) {
         self.basis.clear();
         self.triangle.clear();
-        (0..self.rank()).for_each(|i| self.basis.get_mut(i)[i] = 1.0);
+        (0..self.rank()).for_each(|i| self.basis.row_mut(i)[i] = 1.0);
     }
 
     /// A copy for more columns. It keeps the factors, and goes on with a wider projection.
@@ -140,8 +138,8 @@ impl Sketch {
         let mut basis = self.basis.enlarged(rank + 1, columns)?;
         // The rank grows only while it equals the width, so the new axes are outside the basis.
         for i in self.rank()..rank {
-            basis.get_mut(i).fill(0.0);
-            basis.get_mut(i)[i] = 1.0;
+            basis.row_mut(i).fill(0.0);
+            basis.row_mut(i)[i] = 1.0;
         }
         let triangle = self.triangle.enlarged(rank + 1, rank)?;
         Ok(Self { basis, triangle, scratch: self.scratch_for(columns, rank)?, ..*self })
@@ -156,13 +154,6 @@ impl Sketch {
             down: vec![[0.0; 2]; rank],
         })
     }
-
-    pub fn restore(&mut self, columns: usize) -> bool {
-        let rank = self.memory.min(columns).min(MOST_DIRECTIONS);
-        self.basis.has_shape(rank + 1, columns)
-            && self.triangle.has_shape(rank + 1, rank)
-            && self.scratch_for(columns, rank).map(|scratch| self.scratch = scratch).is_ok()
-    }
 }
 
 /// The rotation that maps `(a, b)` to `(h, 0)`, and `h`.
@@ -174,9 +165,9 @@ fn rotation(a: f64, b: f64) -> ([f64; 2], f64) {
 }
 
 /// Rotates rows `i` and `i + 1`, which are zero before column `i`.
-fn rotate_rows(triangle: &mut Stack<f64>, i: usize, [c, s]: [f64; 2]) {
-    let stride = triangle.get(i).len();
-    let (upper, lower) = triangle.numbers[i * stride..][..2 * stride].split_at_mut(stride);
+fn rotate_rows(triangle: &mut Matrix<f64>, i: usize, [c, s]: [f64; 2]) {
+    let (numbers, stride) = triangle.strided_mut();
+    let (upper, lower) = numbers[i * stride..][..2 * stride].split_at_mut(stride);
     for (e, f) in upper[i..].iter_mut().zip(&mut lower[i..]) {
         (*e, *f) = (c * *e + s * *f, c * *f - s * *e);
     }

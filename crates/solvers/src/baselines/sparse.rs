@@ -5,15 +5,15 @@
 
 use ksgd_kernels::prefetch;
 
-use super::pace::{Measured, Pace};
-use super::scales::{carried, unvaried};
+use super::scales::{carried, constant_factor};
+use super::step_sizes::{Measured, StepSizes};
 use super::wrapper::{gradient_method, in_double};
 use super::{Schedule, StepOptions, adagrad, sgd};
 use crate::coefficients::check_start;
 use crate::error::{check_growth, check_length};
 use crate::numeric::centre::Totals;
-use crate::rows::{MOST_COLUMNS, is_safe};
-use crate::{Batch, Coefficients, Error, Method, Precision, Result, Rows, Solver};
+use crate::rows::{MOST_COLUMNS, is_safe, sum_repeats};
+use crate::{Batch, Coefficients, Error, LinearModel, Method, Precision, Result, Rows, Solver};
 
 /// With more columns than this, their state does not stay in the cache.
 const CACHED_COLUMNS: usize = 1 << 15;
@@ -32,12 +32,10 @@ const CACHED_COLUMNS: usize = 1 << 15;
 /// # Ok::<(), ksgd::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct SparseSgd(Sparse<false>);
 
 /// [`AdaGrad`](crate::AdaGrad) for sparse rows: O(non-zeros) a row, and 24 bytes a column.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub struct SparseAdaGrad(Sparse<true>);
 
 macro_rules! sparse_method {
@@ -59,49 +57,49 @@ sparse_method!(SparseSgd, Sgd, sgd::from_options);
 sparse_method!(SparseAdaGrad, AdaGrad, adagrad::from_options);
 
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-struct Column {
+pub(super) struct Column {
     /// In the column's own units.
-    slope: f64,
+    pub slope: f64,
     /// One over the column's spread.
-    factor: f64,
+    pub factor: f64,
     /// AdaGrad's sum of squared gradients.
-    squares: f64,
+    pub squares: f64,
 }
 
 #[derive(Clone)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-struct Sparse<const ADAPTIVE: bool> {
-    totals: Totals,
-    pace: Pace,
-    rescale: bool,
+pub(super) struct Sparse<const ADAPTIVE: bool> {
+    pub totals: Totals,
+    pub step_sizes: StepSizes,
+    pub rescale: bool,
     /// The constant column comes first, so a feature's slot is its index plus one.
-    slots: Vec<Column>,
+    pub slots: Vec<Column>,
     /// The mean of `n` iterates is `slope − lag / n`, so a row touches only its own columns.
     /// Empty without averaging.
-    lags: Vec<f64>,
+    pub lags: Vec<f64>,
     /// The current row as `(slot, value)`, each slot once and in order.
-    #[cfg_attr(feature = "save", serde(skip))]
-    entries: Vec<(u32, f64)>,
+    pub entries: Vec<(u32, f64)>,
 }
 
 impl<const ADAPTIVE: bool> std::fmt::Debug for Sparse<ADAPTIVE> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{} columns, {:?}", self.columns(), self.pace)
+        write!(formatter, "{} columns, {:?}", self.columns(), self.step_sizes)
     }
 }
 
 impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
     const METHOD: Method = if ADAPTIVE { Method::AdaGrad } else { Method::Sgd };
 
-    fn new(columns: usize, options: &StepOptions) -> Result<Self> {
+    pub fn new(columns: usize, options: &StepOptions) -> Result<Self> {
         if options.precision != Precision::F64 {
             let what = "single precision on sparse rows";
             return Err(Error::Unsupported { method: Self::METHOD.name(), what });
         }
         let mut model = Self {
             totals: Totals::new(1, options.fit_intercept, 1.0)?,
-            pace: Pace::new(options, if ADAPTIVE { Schedule::CONSTANT } else { sgd::SCHEDULE })?,
+            step_sizes: StepSizes::new(
+                options,
+                if ADAPTIVE { Schedule::CONSTANT } else { sgd::SCHEDULE },
+            )?,
             rescale: options.rescale,
             slots: vec![Column { slope: 0.0, factor: 1.0, squares: 0.0 }],
             lags: Vec::new(),
@@ -110,8 +108,16 @@ impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
         model.grow(columns).map(|()| model)
     }
 
+    fn check(&self, batch: Batch<'_>) -> Result<()> {
+        batch.check_values::<f64>(self.columns(), 1)
+    }
+
+    fn model(&self) -> Result<LinearModel> {
+        self.coefficients().try_into()
+    }
+
     fn unseen(&self) -> Column {
-        let factor = if self.rescale { unvaried::<f64>() } else { 1.0 };
+        let factor = if self.rescale { constant_factor::<f64>() } else { 1.0 };
         Column { slope: 0.0, factor, squares: 0.0 }
     }
 
@@ -122,7 +128,7 @@ impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
     }
 
     fn average_share(&self) -> f64 {
-        1.0 / self.pace.averaged_rows() as f64
+        1.0 / self.step_sizes.averaged_rows() as f64
     }
 
     fn intercept(&self) -> f64 {
@@ -140,9 +146,8 @@ impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
             Rows::Sparse(sparse) => {
                 let (indices, values) = sparse.checked_row(index, columns)?;
                 entries.extend(indices.iter().zip(values).map(|(&j, &x)| (j + 1, x)));
-                if !indices.is_sorted_by(|a, b| a < b) {
-                    merge_repeats(entries);
-                }
+                let distinct = sum_repeats(entries);
+                entries.truncate(distinct);
                 if columns > CACHED_COLUMNS && index + 1 < rows.len() {
                     for &j in sparse.row(index + 1).0 {
                         prefetch(self.slots.as_ptr().wrapping_add(j as usize + 1));
@@ -176,11 +181,11 @@ impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
             let column = &mut self.slots[slot as usize];
             let growth = (x * column.factor).abs();
             if growth > 1.0 {
-                if column.factor != unvaried::<f64>() {
+                if column.factor != constant_factor::<f64>() {
                     let carry = |slope: f64| carried(slope / column.factor, growth, trusted);
                     let slope = carry(column.slope) / x.abs();
                     if let Some(lag) = self.lags.get_mut(slot as usize) {
-                        let count = self.pace.averaged_rows() as f64;
+                        let count = self.step_sizes.averaged_rows() as f64;
                         *lag = (slope - carry(column.slope - *lag / count) / x.abs()) * count;
                     }
                     column.slope = slope;
@@ -212,11 +217,11 @@ impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
             let target = scale * self.totals.target_deviation(0, targets[0]);
             let mut row =
                 Measured { target, fitted: scale * fitted, norm: weight * norm, reach: 0.0 };
-            self.pace.admit::<f64>(row, &batch.rows, index)?;
+            self.step_sizes.admit::<f64>(row, &batch.rows, index)?;
             if larger {
-                row.fitted = scale * self.raise_spreads(self.pace.trusted_slope(row));
+                row.fitted = scale * self.raise_spreads(self.step_sizes.slope_bound(row));
             }
-            self.pace.count(row);
+            self.step_sizes.count(row);
             self.step(row, scale);
         }
         self.totals.accept(targets, self.totals.increment(weight));
@@ -236,11 +241,11 @@ impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
                 *x = if column.squares > 0.0 { g / column.squares.sqrt() } else { 0.0 };
                 along += z * *x;
             }
-            self.pace.adaptive_step(adagrad::SHARE, scale * along / row.residual())
+            self.step_sizes.adaptive_step(adagrad::SHARE, scale * along / row.residual())
         } else {
-            self.pace.gradient_step(sgd::SHARE, row.norm) * pull
+            self.step_sizes.gradient_step(sgd::SHARE, row.norm) * pull
         };
-        let earlier_iterates = (self.pace.averaged_rows() - 1) as f64;
+        let earlier_iterates = (self.step_sizes.averaged_rows() - 1) as f64;
         for &(slot, x) in &self.entries {
             let column = &mut self.slots[slot as usize];
             let direction = if ADAPTIVE { x } else { x * column.factor };
@@ -251,29 +256,10 @@ impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
             }
         }
     }
-
-    fn restore(&mut self) -> bool {
-        let averages = usize::from(self.pace.average_after.is_some());
-        (1..=MOST_COLUMNS + 1).contains(&self.slots.len())
-            && self.lags.len() == averages * self.slots.len()
-            && self.totals.targets() == 1
-            && self.pace.check().is_ok()
-    }
 }
 
 fn non_zeros(row: impl Iterator<Item = f64>) -> impl Iterator<Item = (u32, f64)> {
     (1..).zip(row).filter(|&(_, x)| x != 0.0)
-}
-
-fn merge_repeats(entries: &mut Vec<(u32, f64)>) {
-    entries.sort_unstable_by_key(|&(slot, _)| slot);
-    entries.dedup_by(|repeat, first| {
-        let same = repeat.0 == first.0;
-        if same {
-            first.1 += repeat.1;
-        }
-        same
-    });
 }
 
 impl<const ADAPTIVE: bool> Solver for Sparse<ADAPTIVE> {
@@ -338,7 +324,7 @@ impl<const ADAPTIVE: bool> Solver for Sparse<ADAPTIVE> {
         self.slots[0].factor = 1.0;
         self.lags.fill(0.0);
         self.totals.reset();
-        self.pace.reset();
+        self.step_sizes.reset();
     }
 
     fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
@@ -352,7 +338,7 @@ impl<const ADAPTIVE: bool> Solver for Sparse<ADAPTIVE> {
         check_growth(self.columns(), columns)?;
         self.reserve(columns)?;
         self.slots.resize(columns + 1, self.unseen());
-        if self.pace.average_after.is_some() {
+        if self.step_sizes.average_after.is_some() {
             self.lags.resize(columns + 1, 0.0);
         }
         Ok(())
@@ -360,7 +346,7 @@ impl<const ADAPTIVE: bool> Solver for Sparse<ADAPTIVE> {
 
     fn reserve(&mut self, columns: usize) -> Result<()> {
         let more = columns.saturating_sub(self.columns());
-        let more_lags = if self.pace.average_after.is_some() { more } else { 0 };
+        let more_lags = if self.step_sizes.average_after.is_some() { more } else { 0 };
         if columns > MOST_COLUMNS {
             let limit = format!("a sparse model has at most {MOST_COLUMNS} columns, not {columns}");
             return Err(Error::TooLarge(limit));

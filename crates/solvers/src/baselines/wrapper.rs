@@ -19,7 +19,23 @@ macro_rules! gradient_method {
                 Self::new(shape.columns, $options(options)?)
             }
 
-            $crate::learner::postcard_state!(solver => $with!(&mut solver.0, state => state.restore()));
+            fn check(&self, batch: $crate::Batch<'_>) -> $crate::Result<()> {
+                $with!(&self.0, state => state.check(batch))
+            }
+
+            fn model(&self) -> $crate::Result<$crate::LinearModel> {
+                $with!(&self.0, state => state.model())
+            }
+
+            #[cfg(feature = "save")]
+            fn snapshot(&self, out: &mut $crate::save::Writer<'_>) {
+                $crate::baselines::snapshot::Snapshot::write(&self.0, out);
+            }
+
+            #[cfg(feature = "save")]
+            fn restore(state: $crate::save::Reader<'_>) -> $crate::Result<Self> {
+                $crate::baselines::snapshot::Snapshot::read(state).map(Self)
+            }
         }
     };
 }

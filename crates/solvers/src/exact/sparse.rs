@@ -16,7 +16,7 @@ use super::settings::Settings;
 use super::sums::Sums;
 use crate::Result;
 use crate::numeric::matrix::Matrix;
-use crate::rows::RowBuffer;
+use crate::rows::{RowBuffer, sum_repeats};
 
 /// With fewer columns, a block is as quick for any row.
 pub(super) const FEWEST_COLUMNS: usize = 48;
@@ -142,7 +142,7 @@ impl SparseProducts {
             let features = indices.iter().zip(values);
             entries.extend(features.map(|(&j, &value)| (1 + targets + j as usize, value)));
             entries.extend_from_within(always.clone());
-            let length = merge_repeats(&mut entries[start..]);
+            let length = sum_repeats(&mut entries[start..]);
             entries.truncate(start + length);
             let scale = batch.weights.map_or(1.0, |weights| weights[row].sqrt());
             entries[start..].iter_mut().for_each(|(at, x)| *x = scale * (*x - origin[*at]));
@@ -232,22 +232,4 @@ impl SparseProducts {
         residuals.for_each(|(residual, j)| *residual = triangle.rest(j));
         factor
     }
-}
-
-/// Sorts entries by place, adds up those of one place, and returns how many are left.
-fn merge_repeats(entries: &mut [(usize, f64)]) -> usize {
-    if entries.is_sorted_by(|a, b| a.0 < b.0) {
-        return entries.len();
-    }
-    entries.sort_unstable_by_key(|entry| entry.0);
-    let mut last = 0;
-    for index in 1..entries.len() {
-        if entries[index].0 == entries[last].0 {
-            entries[last].1 += entries[index].1;
-        } else {
-            last += 1;
-            entries[last] = entries[index];
-        }
-    }
-    last + 1
 }

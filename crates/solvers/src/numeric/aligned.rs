@@ -117,17 +117,3 @@ impl<T> std::fmt::Debug for Aligned<T> {
         write!(formatter, "[{} numbers]", self.len())
     }
 }
-
-#[cfg(feature = "save")]
-impl<T: serde::Serialize> serde::Serialize for Aligned<T> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (**self).serialize(serializer)
-    }
-}
-
-#[cfg(feature = "save")]
-impl<'de, T: Real + serde::Deserialize<'de>> serde::Deserialize<'de> for Aligned<T> {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::from_slice(&Vec::deserialize(deserializer)?))
-    }
-}

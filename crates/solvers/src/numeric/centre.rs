@@ -13,7 +13,6 @@ use crate::{Coefficients, Element, Error, Result};
 
 /// Running weighted means of the columns and targets. Without an intercept they stay 0.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Centre<T: Element> {
     pub columns: usize,
     /// The column means are `origin + offset`. Both are padded with zeros to whole cache lines,
@@ -25,7 +24,6 @@ pub(crate) struct Centre<T: Element> {
 
 /// The part of [`Centre`] that does not depend on the columns.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Totals<Means = Vec<[f64; 2]>> {
     pub fit_intercept: bool,
     /// What each new row multiplies the weights of the earlier ones by.
@@ -287,13 +285,5 @@ impl<T: Element> Centre<T> {
         self.origin.fill(T::ZERO);
         self.offset.fill(T::ZERO);
         self.totals.reset();
-    }
-
-    /// Whether the lengths fit together, as they may not in a file.
-    pub fn is_consistent(&self) -> bool {
-        let length = if self.totals.fit_intercept { self.columns } else { 0 };
-        self.columns <= u32::MAX as usize
-            && self.totals.targets() > 0
-            && [&self.origin, &self.offset].iter().all(|means| means.len() == padded::<T>(length))
     }
 }

@@ -16,7 +16,6 @@ pub enum Precision {
 /// A solver's state in one of the two precisions. It keeps generics out of the public types, so
 /// that the kernels are compiled once, in this crate.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum ByPrecision<Double, Single> {
     F64(Double),
     F32(Single),

@@ -6,7 +6,6 @@ const MOST_THREADS: usize = 1024;
 
 /// How many threads a model may keep busy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Threads(usize);
 
 impl Threads {

@@ -364,3 +364,21 @@ impl<'a> SparseRows<'a> {
 pub(crate) fn is_safe<T: Real>(squares: f64) -> bool {
     squares < T::HUGE
 }
+
+/// Sorts sparse entries by index, adds up those of one index, and returns how many are left.
+pub(crate) fn sum_repeats<Index: Ord + Copy>(entries: &mut [(Index, f64)]) -> usize {
+    if entries.is_sorted_by(|a, b| a.0 < b.0) {
+        return entries.len();
+    }
+    entries.sort_unstable_by_key(|entry| entry.0);
+    let mut last = 0;
+    for index in 1..entries.len() {
+        if entries[index].0 == entries[last].0 {
+            entries[last].1 += entries[index].1;
+        } else {
+            last += 1;
+            entries[last] = entries[index];
+        }
+    }
+    last + 1
+}

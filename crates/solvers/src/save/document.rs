@@ -159,6 +159,17 @@ impl<'a> Reader<'a> {
         };
         read().ok_or_else(|| invalid(name))
     }
+
+    /// An array of numbers that cannot be negative, such as weights or sums of squares.
+    pub fn sizes(self, name: &str, shape: &[usize]) -> Result<Vec<f64>> {
+        let sizes = self.array::<f64>(name, shape)?;
+        if sizes.iter().all(|&size| size >= 0.0) { Ok(sizes) } else { Err(invalid(name)) }
+    }
+
+    /// A count that is far from overflowing.
+    pub fn count(self, name: &str) -> Result<u64> {
+        Some(self.value(name)?).filter(|&count| count < 1 << 60).ok_or_else(|| invalid(name))
+    }
 }
 
 fn swap_if_big_endian<T>(bytes: &mut [u8]) {

@@ -3,6 +3,7 @@
 //! The body is in postcard's wire format: fields by position, with no names. So the structures
 //! here mirror those of that release, and must never change.
 
+mod baselines;
 mod exact;
 mod reduced;
 mod regression;
@@ -68,23 +69,15 @@ impl<'a> Solver<'a> {
     }
 
     /// Writes what the learner's snapshot would.
-    #[allow(clippy::match_same_arms, clippy::match_single_binding)]
     fn convert(&self, out: &mut Writer<'_>) -> Result<()> {
         match self.kind {
             "full" => exact::convert(self.state, out),
-
             "reduced" => reduced::convert(self.state, out),
             "sparse-reduced" => sparse::convert(self.state, out),
             "sketch" => sketch::convert(self.state, out),
-
-            _ => pass_through(self.state, out),
+            kind => baselines::convert(kind, self.state, out),
         }
     }
-}
-
-fn pass_through(state: &[u8], out: &mut Writer<'_>) -> Result<()> {
-    out.array("postcard", &[state.len()], state);
-    Ok(())
 }
 
 fn take<'a, T: Deserialize<'a>>(body: &mut &'a [u8]) -> Result<T> {

@@ -18,18 +18,17 @@ const LEAST_DAMPING: f64 = 0.1;
 
 /// The step options, and the sizes of the rows so far, from which default steps take their units.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Pace {
+pub(super) struct StepSizes {
     pub eta: Option<f64>,
     pub schedule: Schedule,
     pub average_after: Option<u64>,
     /// How many rows have been counted.
     pub rows: u64,
     /// `Σ |z|²` and `Σ y²`.
-    norms: f64,
-    target_squares: f64,
-    watchdog: Watchdog,
-    order: Order,
+    pub norms: f64,
+    pub target_squares: f64,
+    pub watchdog: Watchdog,
+    pub order: Order,
     /// What the order of the rows leaves of a default step, and the least that it may.
     pub damping: f64,
     least_damping: f64,
@@ -54,9 +53,9 @@ impl Measured {
     }
 }
 
-impl Pace {
+impl StepSizes {
     pub fn new(options: &StepOptions, schedule: Schedule) -> Result<Self> {
-        let pace = Self {
+        let step_sizes = Self {
             eta: options.eta,
             schedule: options.schedule.unwrap_or(schedule),
             average_after: options.average_after,
@@ -68,10 +67,10 @@ impl Pace {
             damping: 1.0,
             least_damping: 1.0,
         };
-        pace.check().map(|()| pace)
+        step_sizes.check().map(|()| step_sizes)
     }
 
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         self.eta.map_or(Ok(()), |eta| check_positive("eta", eta))?;
         self.schedule.check()
     }
@@ -81,7 +80,7 @@ impl Pace {
         (self.watchdog, self.order, self.damping) = (Watchdog::default(), Order::default(), 1.0);
     }
 
-    /// The same pace, with its default steps damped on ordered rows of this many columns.
+    /// The same, with default steps damped on ordered rows of this many columns.
     #[must_use]
     pub fn damped_for(self, columns: usize) -> Self {
         let least = (UNDAMPED_COLUMNS / columns as f64).clamp(LEAST_DAMPING, 1.0);
@@ -129,7 +128,7 @@ impl Pace {
 
     /// How large a scaled slope may grow when this row makes its column's spread jump: without
     /// limit if the slopes predict the row well, and else to the size of a typical one.
-    pub fn trusted_slope(&self, row: Measured) -> f64 {
+    pub fn slope_bound(&self, row: Measured) -> f64 {
         if 2.0 * row.residual().abs() <= row.target.abs() {
             return f64::INFINITY;
         }

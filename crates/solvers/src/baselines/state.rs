@@ -3,8 +3,8 @@
 use ksgd_kernels::descent::{self, Columns, Pending, Sums};
 use ksgd_kernels::{Level, Real};
 
-use super::pace::{Measured, Pace};
 use super::scales::Scales;
+use super::step_sizes::{Measured, StepSizes};
 use super::{Schedule, StepOptions};
 use crate::coefficients::check_start;
 use crate::numeric::aligned::{Aligned, padded};
@@ -16,27 +16,22 @@ use crate::{Batch, Coefficients, Element, Fault, Result, Rows};
 
 /// The state that does not depend on the method.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Frame<T: Element> {
+pub(super) struct State<T: Element> {
     pub centre: Centre<T>,
-    pub pace: Pace,
+    pub step_sizes: StepSizes,
     pub scales: Scales<T>,
     /// The slopes of the scaled columns, padded.
     pub iterate: Aligned<T>,
     /// The mean of the iterates; empty without averaging.
-    average: Aligned<T>,
+    pub average: Aligned<T>,
     /// AdaGrad's sums of squared gradients; empty for the other methods.
-    gradients: Aligned<T>,
-    #[cfg_attr(feature = "save", serde(skip))]
+    pub gradients: Aligned<T>,
     pub level: Level,
     /// The reported slopes in the columns' own units; empty without rescaling.
-    #[cfg_attr(feature = "save", serde(skip))]
     slopes: Aligned<T>,
     /// The latest row as the method sees it, padded with zeros.
-    #[cfg_attr(feature = "save", serde(skip))]
     pub z: Aligned<T>,
     /// Room for this row and the one before, where they cannot be borrowed.
-    #[cfg_attr(feature = "save", serde(skip))]
     copies: Aligned<T>,
 }
 
@@ -44,10 +39,10 @@ pub(super) struct Frame<T: Element> {
 pub(super) trait Stepper<T: Element> {
     /// Learns the row `x`, whose deviations have the weight `scale`. It may move the iterate, and
     /// returns the multiple of `z` that the next sweep is to add.
-    fn step(&mut self, frame: &mut Frame<T>, x: &[T], scale: f64, row: Measured) -> f64;
+    fn step(&mut self, state: &mut State<T>, x: &[T], scale: f64, row: Measured) -> f64;
 
     /// May learn the next rows by a quicker way, which must give the same bits.
-    fn run_ahead(&self, _: &mut Frame<T>, _: &mut Cursor<'_, '_, T>) {}
+    fn run_ahead(&self, _: &mut State<T>, _: &mut Cursor<'_, '_, T>) {}
 }
 
 /// How far a batch has got.
@@ -60,41 +55,41 @@ pub(super) struct Cursor<'a, 'b, T> {
     pub pending: Pending<T>,
 }
 
-impl<T: Element> Frame<T> {
+impl<T: Element> State<T> {
     pub fn new(
         columns: usize,
         options: &StepOptions,
         schedule: Schedule,
         adapts: bool,
     ) -> Result<Self> {
-        let pace = Pace::new(options, schedule)?.damped_for(columns);
+        let step_sizes = StepSizes::new(options, schedule)?.damped_for(columns);
         let length = padded::<T>(columns);
-        let mut frame = Self {
+        let mut state = Self {
             centre: Centre::new(columns, Totals::new(1, options.fit_intercept, 1.0)?)?,
-            pace,
+            step_sizes,
             scales: Scales::new(columns, options.rescale)?,
             iterate: Aligned::zeros(length)?,
-            average: Aligned::zeros(if pace.average_after.is_some() { length } else { 0 })?,
+            average: Aligned::zeros(if step_sizes.average_after.is_some() { length } else { 0 })?,
             gradients: Aligned::zeros(if adapts { length } else { 0 })?,
             level: options.level,
             slopes: Aligned::default(),
             z: Aligned::default(),
             copies: Aligned::default(),
         };
-        frame.make_scratch().map(|()| frame)
+        state.make_scratch().map(|()| state)
     }
 
     fn make_scratch(&mut self) -> Result<()> {
         self.slopes = Aligned::zeros(self.scales.factors.len())?;
         self.z = Aligned::zeros(self.iterate.len())?;
         self.copies = Aligned::zeros(2 * self.iterate.len())?;
-        self.publish();
+        self.update_slopes();
         Ok(())
     }
 
     /// The vectors that a sweep moves, and beside them the counts that a row adds to.
     #[inline(always)]
-    pub fn parts(&mut self) -> (Columns<'_, T>, &mut Totals, &mut Pace) {
+    pub fn parts(&mut self) -> (Columns<'_, T>, &mut Totals, &mut StepSizes) {
         let columns = Columns {
             iterate: &mut self.iterate,
             average: &mut self.average,
@@ -104,7 +99,7 @@ impl<T: Element> Frame<T> {
             squares: &mut self.scales.recent,
             gradients: &mut self.gradients,
         };
-        (columns, &mut self.centre.totals, &mut self.pace)
+        (columns, &mut self.centre.totals, &mut self.step_sizes)
     }
 
     fn sweep(&mut self, previous: &[T], pending: Pending<T>, x: &[T]) -> Sums<T> {
@@ -138,7 +133,7 @@ impl<T: Element> Frame<T> {
                 self.learn_rows(stepper, cursor, &mut copies)
             });
         self.copies = copies;
-        self.publish();
+        self.update_slopes();
         result
     }
 
@@ -196,15 +191,15 @@ impl<T: Element> Frame<T> {
         let increment = self.centre.totals.increment(weight);
         let scale = increment.scale;
         let mut row = measured(sums, self.centre.totals.target_deviation(0, targets[0]), scale);
-        if self.scales.stretch.suits(row.norm, self.pace.rows) {
-            self.pace.admit::<T>(row, &batch.rows, index)?;
+        if self.scales.validity.covers(row.norm, self.step_sizes.rows) {
+            self.step_sizes.admit::<T>(row, &batch.rows, index)?;
         } else {
             row = self.rescale(&batch.rows, index, x, scale, row)?;
         }
-        self.pace.count(row);
+        self.step_sizes.count(row);
         self.centre.totals.accept(targets, increment);
         let step = stepper.step(self, x, scale, row);
-        Ok(pending(step, row, increment, &self.pace))
+        Ok(pending(step, row, increment, &self.step_sizes))
     }
 
     /// Checks a row that takes no step: it has no weight, or it only sets the means.
@@ -239,17 +234,18 @@ impl<T: Element> Frame<T> {
             return Err(rows.blame(index));
         }
         // Under scales that include the row, no z² exceeds the count of rows.
-        let norm = row.norm.min(x.len() as f64 * (self.pace.rows + 1) as f64);
-        self.pace.admit::<T>(Measured { norm, ..row }, rows, index)?;
+        let norm = row.norm.min(x.len() as f64 * (self.step_sizes.rows + 1) as f64);
+        self.step_sizes.admit::<T>(Measured { norm, ..row }, rows, index)?;
         let next = &self.z[..x.len()];
-        let trusted = (self.pace.damping == 1.0).then(|| self.pace.trusted_slope(row));
-        self.scales.refresh(next, self.pace.rows, trusted, [&mut self.iterate, &mut self.average]);
+        let bound = (self.step_sizes.damping == 1.0).then(|| self.step_sizes.slope_bound(row));
+        let points = [&mut self.iterate[..], &mut self.average[..]];
+        self.scales.refresh(&self.centre, next, self.step_sizes.rows, bound, points);
         let sums = self.sweep(x, Pending::default(), x);
         Ok(Measured { target: row.target, ..measured(sums, 0.0, scale) })
     }
 
     /// Brings the reported slopes up to date.
-    pub fn publish(&mut self) {
+    pub fn update_slopes(&mut self) {
         let point = if self.average.is_empty() { &self.iterate } else { &self.average };
         descent::multiply(self.level, point, &self.scales.factors, &mut self.slopes);
     }
@@ -271,7 +267,7 @@ impl<T: Element> Frame<T> {
 
     pub fn reset(&mut self) {
         self.centre.reset();
-        self.pace.reset();
+        self.step_sizes.reset();
         self.scales.reset();
         for point in [&mut self.iterate, &mut self.average, &mut self.gradients, &mut self.slopes] {
             point.fill(T::ZERO);
@@ -281,23 +277,22 @@ impl<T: Element> Frame<T> {
     pub fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
         check_start::<T>(slopes, self.centre.columns)?;
         self.reset();
-        for (j, slope) in slopes.iter().enumerate() {
-            let factor = self.scales.factors.get(j).map_or(1.0, |factor| factor.to_f64());
-            self.iterate[j] = T::from_f64(slope / factor);
+        for (out, scaled) in self.iterate.iter_mut().zip(self.scales.scaled(slopes)) {
+            *out = T::from_f64(scaled);
         }
         let averaged = self.average.len();
         self.average.copy_from_slice(&self.iterate[..averaged]);
-        self.publish();
+        self.update_slopes();
         Ok(())
     }
 
     /// A copy with more columns, which have been 0 so far.
     pub fn widened(&self, columns: usize, adapts: bool) -> Result<Self> {
         let (centre, length) = (self.centre.widened(columns)?, padded::<T>(columns));
-        let averages = usize::from(self.pace.average_after.is_some());
+        let averages = usize::from(self.step_sizes.average_after.is_some());
         let mut wider = Self {
             centre,
-            pace: self.pace.damped_for(columns),
+            step_sizes: self.step_sizes.damped_for(columns),
             scales: self.scales.widened(columns)?,
             iterate: self.iterate.widened(1, self.iterate.len(), length)?,
             average: self.average.widened(averages, self.iterate.len(), length)?,
@@ -308,18 +303,6 @@ impl<T: Element> Frame<T> {
             copies: Aligned::default(),
         };
         wider.make_scratch().map(|()| wider)
-    }
-
-    pub fn restore(&mut self, adapts: bool) -> bool {
-        let averages = usize::from(self.pace.average_after.is_some());
-        self.centre.is_consistent()
-            && self.centre.totals.targets() == 1
-            && self.scales.is_consistent(self.centre.columns)
-            && self.iterate.len() == padded::<T>(self.centre.columns)
-            && self.average.len() == averages * self.iterate.len()
-            && self.gradients.len() == usize::from(adapts) * self.iterate.len()
-            && self.pace.check().is_ok()
-            && self.make_scratch().is_ok()
     }
 }
 
@@ -340,9 +323,13 @@ pub(super) fn pending<T: Real>(
     step: f64,
     row: Measured,
     increment: Increment,
-    pace: &Pace,
+    step_sizes: &StepSizes,
 ) -> Pending<T> {
-    let share = if pace.average_after.is_some() { 1.0 / pace.averaged_rows() as f64 } else { 0.0 };
+    let share = if step_sizes.average_after.is_some() {
+        1.0 / step_sizes.averaged_rows() as f64
+    } else {
+        0.0
+    };
     Pending {
         step: T::from_f64(step * increment.scale),
         share: T::from_f64(share),

@@ -7,12 +7,12 @@ use faer::{Accum, Par};
 use ksgd_kernels::{Level, blas};
 
 use super::sketch::Sketch;
-use super::spectrum::{Guess, Spectrum};
-use super::stack::Stack;
+use super::spectrum::{RightVectors, Spectrum};
+use crate::numeric::matrix::Matrix;
 use crate::{Error, Method, Result};
 
 /// What a matrix form of AdaGrad knows of the gradients so far.
-pub(super) trait Metric: Sized + Debug + Send + Sync {
+pub(super) trait Preconditioner: Sized + Debug + Send + Sync {
     const METHOD: Method;
 
     /// Adds the padded gradient `g`. Writes `adapted = G^−½ g` within the directions that are
@@ -21,13 +21,11 @@ pub(super) trait Metric: Sized + Debug + Send + Sync {
 
     fn reset(&mut self);
     fn widened(&self, columns: usize) -> Result<Self>;
-    fn restore(&mut self, columns: usize) -> bool;
 }
 
 /// The matrix `G`, for a method that can afford `MOST` columns.
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
-struct Outer<const MOST: usize>(Stack<f64>);
+pub(super) struct Outer<const MOST: usize>(pub Matrix<f64>);
 
 impl<const MOST: usize> Outer<MOST> {
     fn widened(&self, method: Method, columns: usize) -> Result<Self> {
@@ -42,27 +40,25 @@ impl<const MOST: usize> Outer<MOST> {
     }
 
     fn add(&mut self, level: Level, g: &[f64]) {
-        for j in 0..self.0.count() {
-            blas::axpy(level, g[j], g, self.0.get_mut(j));
+        for j in 0..self.0.rows() {
+            blas::axpy(level, g[j], g, self.0.row_mut(j));
         }
     }
 }
 
 /// ADA-FULL: an eigendecomposition of `G` at every row.
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Whole {
-    outer: Outer<1024>,
-    #[cfg_attr(feature = "save", serde(skip))]
+    pub outer: Outer<1024>,
     spectrum: Spectrum,
 }
 
-impl Metric for Whole {
+impl Preconditioner for Whole {
     const METHOD: Method = Method::AdaFull;
 
     fn split(&mut self, level: Level, g: &[f64], adapted: &mut [f64], rest: &mut [f64]) {
         self.outer.add(level, g);
-        self.spectrum.set_to_eigenvectors(self.outer.0.matrix());
+        self.spectrum.set_to_eigenvectors(self.outer.0.as_columns());
         self.spectrum.split(level, g, adapted, rest);
     }
 
@@ -74,112 +70,99 @@ impl Metric for Whole {
         let outer = self.outer.widened(Self::METHOD, columns)?;
         Ok(Self { outer, spectrum: Spectrum::for_symmetric(columns)? })
     }
-
-    fn restore(&mut self, columns: usize) -> bool {
-        self.outer.0.has_shape(columns, columns)
-            && self.widened(columns).map(|restored| *self = restored).is_ok()
-    }
 }
 
 /// ADA-LR: a singular value decomposition of `G Q`, where `Q` spans `G Π'`.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Projected {
-    outer: Outer<4096>,
-    sketch: Sketch,
-    guess: Guess,
-    #[cfg_attr(feature = "save", serde(skip))]
-    product: Stack<f64>,
-    #[cfg_attr(feature = "save", serde(skip))]
+    pub outer: Outer<4096>,
+    pub sketch: Sketch,
+    right_vectors: RightVectors,
+    product: Matrix<f64>,
     spectrum: Spectrum,
 }
 
 impl Projected {
     pub fn new(columns: usize, memory: usize, seed: u64) -> Result<Self> {
         let outer = Outer::default().widened(Self::METHOD, columns)?;
-        Self::around(outer, Sketch::new(columns, memory, seed)?, &Guess::default())
+        Self::around(outer, Sketch::new(columns, memory, seed)?, &RightVectors::default())
     }
 
-    fn around(outer: Outer<4096>, sketch: Sketch, guess: &Guess) -> Result<Self> {
-        let (columns, rank) = (outer.0.count(), sketch.rank());
+    fn around(outer: Outer<4096>, sketch: Sketch, right_vectors: &RightVectors) -> Result<Self> {
+        let (columns, rank) = (outer.0.rows(), sketch.rank());
         let (product, spectrum) =
-            (Stack::zeros(rank, columns)?, Spectrum::for_tall(columns, rank)?);
-        Ok(Self { outer, sketch, guess: guess.resized(rank)?, product, spectrum })
+            (Matrix::limited(rank, columns)?, Spectrum::for_tall(columns, rank)?);
+        Ok(Self { outer, sketch, right_vectors: right_vectors.resized(rank)?, product, spectrum })
     }
 }
 
-impl Metric for Projected {
+impl Preconditioner for Projected {
     const METHOD: Method = Method::AdaLr;
 
     fn split(&mut self, level: Level, g: &[f64], adapted: &mut [f64], rest: &mut [f64]) {
         self.outer.add(level, g);
         self.sketch.add(level, g, rest);
-        let basis = self.sketch.basis.matrix().subcols(0, self.sketch.rank());
-        let outer = self.outer.0.matrix();
-        matmul(self.product.matrix_mut(), Accum::Replace, outer, basis, 1.0, Par::Seq);
-        self.spectrum.set_to_left_singular_vectors(level, self.product.matrix(), &mut self.guess);
+        let basis = self.sketch.basis.as_columns().subcols(0, self.sketch.rank());
+        let outer = self.outer.0.as_columns();
+        matmul(self.product.as_columns_mut(), Accum::Replace, outer, basis, 1.0, Par::Seq);
+        self.spectrum.set_to_left_singular_vectors(
+            level,
+            self.product.as_columns(),
+            &mut self.right_vectors,
+        );
         self.spectrum.split(level, g, adapted, rest);
     }
 
     fn reset(&mut self) {
         self.outer.0.clear();
         self.sketch.reset();
-        self.guess.reset();
+        self.right_vectors.reset();
     }
 
     fn widened(&self, columns: usize) -> Result<Self> {
         Self::around(
             self.outer.widened(Self::METHOD, columns)?,
             self.sketch.widened(columns)?,
-            &self.guess,
+            &self.right_vectors,
         )
-    }
-
-    fn restore(&mut self, columns: usize) -> bool {
-        self.outer.0.has_shape(columns, columns)
-            && self.sketch.restore(columns)
-            && self.widened(columns).map(|restored| *self = restored).is_ok()
     }
 }
 
 /// RadaGrad: a singular value decomposition of the sketch's small triangle `R`.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Sketched {
-    sketch: Sketch,
-    guess: Guess,
-    #[cfg_attr(feature = "save", serde(skip))]
+    pub sketch: Sketch,
+    right_vectors: RightVectors,
     spectrum: Spectrum,
     /// The adapted direction and the rest, in the sketch's basis.
-    #[cfg_attr(feature = "save", serde(skip))]
     parts: [Vec<f64>; 2],
 }
 
 impl Sketched {
     pub fn new(columns: usize, memory: usize, seed: u64) -> Result<Self> {
-        Self::around(Sketch::new(columns, memory, seed)?, &Guess::default())
+        Self::around(Sketch::new(columns, memory, seed)?, &RightVectors::default())
     }
 
-    fn around(sketch: Sketch, guess: &Guess) -> Result<Self> {
+    fn around(sketch: Sketch, right_vectors: &RightVectors) -> Result<Self> {
         let rank = sketch.rank();
         let parts = [vec![0.0; rank], vec![0.0; rank]];
         Ok(Self {
             sketch,
-            guess: guess.resized(rank)?,
+            right_vectors: right_vectors.resized(rank)?,
             spectrum: Spectrum::for_tall(rank, rank)?,
             parts,
         })
     }
 }
 
-impl Metric for Sketched {
+impl Preconditioner for Sketched {
     const METHOD: Method = Method::RadaGrad;
 
     fn split(&mut self, level: Level, g: &[f64], adapted: &mut [f64], rest: &mut [f64]) {
         self.sketch.add(level, g, rest);
         let (sketch, [small_adapted, small_rest]) = (&self.sketch, &mut self.parts);
-        let triangle = sketch.triangle.matrix().transpose().subrows(0, sketch.rank());
-        self.spectrum.set_to_left_singular_vectors(level, triangle, &mut self.guess);
+        let triangle = sketch.triangle.as_columns().transpose().subrows(0, sketch.rank());
+        self.spectrum.set_to_left_singular_vectors(level, triangle, &mut self.right_vectors);
         // V = Q W is never formed: that would cost rank² · columns.
         self.spectrum.split(level, sketch.coordinates(), small_adapted, small_rest);
         adapted.fill(0.0);
@@ -191,15 +174,10 @@ impl Metric for Sketched {
 
     fn reset(&mut self) {
         self.sketch.reset();
-        self.guess.reset();
+        self.right_vectors.reset();
     }
 
     fn widened(&self, columns: usize) -> Result<Self> {
-        Self::around(self.sketch.widened(columns)?, &self.guess)
-    }
-
-    fn restore(&mut self, columns: usize) -> bool {
-        self.sketch.restore(columns)
-            && self.widened(columns).map(|restored| *self = restored).is_ok()
+        Self::around(self.sketch.widened(columns)?, &self.right_vectors)
     }
 }
