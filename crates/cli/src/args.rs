@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum};
 use ksgd_data::{Decimal, Format};
-use serde::{Deserialize, Serialize};
 
 use crate::model_options::ModelOptions;
 
@@ -27,6 +26,7 @@ pub enum Command {
     /// Fit a model, and print its table
     #[command(after_help = "Examples:
   ksgd fit sales.csv --target price --ignore customer -o sales.ksgd
+  ksgd fit sales.csv --formula 'log(price) ~ area * town'
   ksgd fit logs/*.parquet --target latency --alpha auto --json
   ksgd fit june.csv --resume sales.ksgd -o sales.ksgd
   tail -f meter.csv | ksgd fit - --half-life 500 --predictions -")]
@@ -200,6 +200,9 @@ pub struct Roles {
 pub struct Features {
     #[command(flatten)]
     pub roles: Roles,
+    /// Use only these columns as features
+    #[arg(long = "use", value_name = "A,B")]
+    pub only: Vec<String>,
     /// Read these columns as text, with an indicator for each level
     #[arg(long, value_name = "A,B")]
     pub text: Vec<String>,
@@ -256,16 +259,40 @@ pub struct Reading {
     pub encoding: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Missing {
     /// Skip the row, and count it
-    #[default]
     Skip,
     /// Stop, and say where
     Error,
     /// Take the number for 0; a row without its target is still skipped
     Zero,
+}
+
+impl Roles {
+    pub fn for_library(&self) -> ksgd::Roles {
+        let missing = self.missing.map(|missing| match missing {
+            Missing::Skip => ksgd::Missing::Skip,
+            Missing::Error => ksgd::Missing::Error,
+            Missing::Zero => ksgd::Missing::Zero,
+        });
+        let (target, weight, ignore) =
+            (self.target.clone(), self.weight.clone(), self.ignore.clone());
+        ksgd::Roles { target, weight, ignore, missing, ..ksgd::Roles::default() }
+    }
+}
+
+impl Features {
+    pub fn for_library(&self) -> ksgd::Roles {
+        ksgd::Roles {
+            only: self.only.clone(),
+            text: self.text.clone(),
+            numeric: self.numeric.clone(),
+            haar: self.haar,
+            haar_range: self.haar_range.clone(),
+            ..self.roles.for_library()
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

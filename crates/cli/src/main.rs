@@ -1,21 +1,19 @@
 //! The `ksgd` program: linear regression on files and pipes of any length.
 
 mod args;
-mod binding;
 mod commands;
-mod encode;
 mod failure;
+mod frames;
 mod history;
+mod model_file;
 mod model_options;
 mod output;
 mod plot;
 mod predictions;
 mod progress;
-mod recipe;
 mod report;
 mod signals;
 mod sources;
-mod spelling;
 mod text;
 mod trainer;
 

@@ -6,8 +6,8 @@ use ksgd::{Method, OptionInfo, OptionKind, Options};
 
 const INTERCEPT: &str = "fit_intercept";
 const NO_INTERCEPT: &str = "no-intercept";
-/// Every command has `--threads`, since it also limits the reading.
-const THREADS: &str = "threads";
+/// Options that also govern the reading, so that every command has flags of its own for them.
+const OF_READING: [&str; 3] = ["threads", "missing", "na"];
 
 /// The options that the call gives, by the library's names.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +25,7 @@ pub fn flag(option: &str) -> String {
 }
 
 fn offered() -> impl Iterator<Item = &'static OptionInfo> {
-    Options::TABLE.iter().filter(|option| option.name != THREADS)
+    Options::TABLE.iter().filter(|option| !OF_READING.contains(&option.name))
 }
 
 fn argument(option: &OptionInfo) -> Arg {

@@ -1,7 +1,6 @@
 //! Predictions as CSV.
 
 use std::io;
-use std::ops::Range;
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -19,7 +18,6 @@ type Writer = (SyncSender<Vec<f64>>, JoinHandle<Result<Output>>);
 /// CSV with one line for each row of the input. A skipped row has `NaN`, since readers of CSV drop
 /// empty lines. A thread writes them, since printing a number takes longer than predicting it.
 pub struct Predictions {
-    fields: usize,
     /// Until the thread has ended. Dropping this waits for the lines that it has been given.
     writer: Option<Writer>,
 }
@@ -42,21 +40,14 @@ impl Predictions {
             output.write((header.join(",") + "\n").as_bytes())?;
             write_lines(output, &parts, fields)
         })?;
-        Ok(Self { fields, writer: Some((sender, thread)) })
+        Ok(Self { writer: Some((sender, thread)) })
     }
 
-    /// Writes a line for each row of `range`. `values` has the fields of those that are `kept`.
-    /// An error may be that of an earlier call, and nothing is written after it.
-    pub fn write(&mut self, (range, kept): (Range<usize>, &[usize]), values: &[f64]) -> Result<()> {
-        let mut lines = values.to_vec();
-        if kept.len() < range.len() {
-            lines = vec![f64::NAN; range.len() * self.fields];
-            for (row, values) in kept.iter().zip(values.chunks(self.fields)) {
-                lines[(row - range.start) * self.fields..][..self.fields].copy_from_slice(values);
-            }
-        }
+    /// Writes the fields of some lines. An error may be that of an earlier call, and nothing is
+    /// written after it.
+    pub fn write(&mut self, values: &[f64]) -> Result<()> {
         let Some((sender, _)) = &self.writer else { return Ok(()) };
-        let mut unsent = Some(lines);
+        let mut unsent = Some(values.to_vec());
         let sent = wait_for(|| match sender.try_send(unsent.take()?) {
             Err(TrySendError::Full(lines)) => {
                 unsent = Some(lines);

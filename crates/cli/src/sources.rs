@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
-use ksgd::Regression;
+use ksgd::{Naming, Regression};
 use ksgd_data::{Batch, Dataset, Fault, Input, Kind, Notation, ReadOptions, Selection};
 
 use crate::args::{Reading, Roles, Running};
@@ -12,7 +12,6 @@ use crate::failure::wrong_call;
 use crate::history::kept;
 use crate::output::check_standard_output;
 use crate::progress::Console;
-use crate::recipe::Recipe;
 
 const NOTATION_KEY: &str = "notation";
 
@@ -32,8 +31,7 @@ pub fn is_standard_stream(path: &Path) -> bool {
 /// How the files that a model was fitted on were written.
 pub fn notation_of(model: &Regression) -> Result<Notation> {
     let mut notation: Notation = kept(model, NOTATION_KEY)?;
-    notation.stored_times |=
-        model.metadata(NOTATION_KEY).is_none() && model.metadata("recipe").is_some();
+    notation.extend(&Notation { na: model.options().na.clone(), ..Notation::default() });
     Ok(notation)
 }
 
@@ -81,18 +79,27 @@ impl<'a> Sources<'a> {
         self.files.paths()
     }
 
-    /// Reads the files as those that `model` was fitted on were read.
+    /// Reads the files as those that `model` was fitted on were read. Their columns' names help to
+    /// find the header.
     pub fn follow(&mut self, model: &Regression) -> Result<()> {
+        const AT_EACH_END: usize = 2048;
         self.options.notation.extend(&notation_of(model)?);
+        let mut expect = |names: &mut dyn DoubleEndedIterator<Item = &String>| {
+            self.options.names.extend((&mut *names).take(AT_EACH_END).cloned());
+            self.options.names.extend(names.rev().take(AT_EACH_END).cloned());
+        };
+        match model.known_fields().len() {
+            0 if model.naming() == Naming::Names => expect(&mut model.variables().iter()),
+            _ => expect(&mut model.known_fields()),
+        }
         Ok(())
     }
 
-    /// Lets a model's column names help to find the header.
-    pub fn expect_columns_of(&mut self, recipe: &Recipe) {
-        const AT_EACH_END: usize = 2048;
-        let names = recipe.columns.keys();
-        let last = names.clone().skip(AT_EACH_END).rev().take(AT_EACH_END);
-        self.options.names.extend(names.take(AT_EACH_END).chain(last).cloned());
+    /// Opens each file once more, apart from the reading that is under way.
+    pub fn preview(&self) -> impl Iterator<Item = ksgd_data::Result<Input>> {
+        let mut options = ReadOptions { marks: false, ..self.options.clone() };
+        let indices = (0..self.paths().len()).take_while(|_| !self.is_stopped());
+        indices.map(move |index| self.files.open(index, &mut options))
     }
 
     pub fn has_a_pipe(&self) -> bool {

@@ -48,6 +48,18 @@ pub enum Error {
         /// What is wrong.
         fault: Fault,
     },
+    /// A row of a frame was rejected. The model holds the rows before it and nothing of this one.
+    #[error("row {}{}: {reason}", row + 1, column.as_ref().map_or_else(String::new, |x| format!(", column {x:?}")))]
+    Cell {
+        /// The row's index in its frame.
+        row: usize,
+        /// The name of the variable or term at fault, if it is one.
+        column: Option<String>,
+        /// What is wrong.
+        reason: String,
+        /// The same as a value, if it is the learner that refuses the row.
+        fault: Option<Fault>,
+    },
     /// A row of keys and values was rejected for the value of one column.
     #[error("column {column:?}: {fault}")]
     Value {
@@ -121,7 +133,7 @@ impl Error {
     /// Renumbers a row error from a part of a batch that starts at row `start`.
     #[must_use]
     pub fn after_rows(mut self, start: usize) -> Self {
-        if let Self::Row { row, .. } = &mut self {
+        if let Self::Row { row, .. } | Self::Cell { row, .. } = &mut self {
             *row += start;
         }
         self

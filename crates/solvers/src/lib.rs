@@ -43,7 +43,10 @@ pub use approximate::sketch::{SketchOptions, SketchedKsgd};
 pub use approximate::sparse::SparseReducedKsgd;
 pub use baselines::*;
 pub use coefficients::Coefficients;
-pub use design::{Haar, Key, Naming};
+pub use design::{
+    Findings, Frame, Haar, Ids, Key, Kind, Missing, ModelFrame, Naming, Purpose, Roles, Schema,
+    Survey, Tally, Text,
+};
 pub use error::{Error, Fault, Result};
 pub use faer;
 pub use full::{FullKsgd, FullOptions};
@@ -51,7 +54,7 @@ pub use inference::{Interval, Statistics, Status, Term, figure};
 pub use ksgd_kernels::Level;
 pub use linear_model::LinearModel;
 pub use method::Method;
-pub use model::{CurvePoint, Regression, RunningError, Summary, TargetSummary};
+pub use model::{CurvePoint, Regression, RunningError, Summary, TargetSummary, Value};
 pub use numeric::precision::Precision;
 pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior};
 pub use penalty::RidgePoint;

@@ -5,7 +5,7 @@ mod text;
 pub use text::{OptionInfo, OptionKind};
 
 use self::text::{Text, choices, options};
-use crate::{Error, Method, Precision, Result};
+use crate::{Error, Method, Missing, Precision, Result};
 
 /// What the Kalman methods believe about the slopes before any row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,12 +29,21 @@ pub enum Alpha {
 }
 
 choices!(Prior: Scaled = "scaled", Identity = "identity");
+choices!(Missing: Skip = "skip", Error = "error", Zero = "zero");
 choices!(Precision: F64 = "f64", F32 = "f32");
 
 // Each comment is also the option's help text in the program and in Python.
 options! {
     /// How to fit.
     method: Method = Method::Auto,
+    /// The targets and terms, as in `log(y) ~ a + b*c + C(zip) | firm`.
+    formula: Option<String> = None,
+    /// Columns whose levels each get a fixed effect, as after a formula's bar.
+    absorb: Vec<String> = Vec::new(),
+    /// What to do with a table's row that lacks a number: `skip` it, stop with an `error`, or take `zero`.
+    missing: Option<Missing> = None,
+    /// Further spellings of a missing value in a table, such as `-9999`.
+    na: Vec<String> = Vec::new(),
     /// How many rows, directions or curvature pairs the method keeps.
     memory: Option<usize> = None,
     /// The noise variance of the Kalman methods.
@@ -81,6 +90,9 @@ options! {
 /// is as repeatable as a seed could make it.
 const UNIVERSAL: [&str; 4] = ["method", "fit_intercept", "seed", "threads"];
 
+/// Options that the design honours, so that a method need not.
+const OF_DESIGN: &[&str] = &["formula", "absorb", "missing", "na"];
+
 /// Values that ask for what a method without the option does anyway.
 const NEUTRAL: [(&str, &str); 4] =
     [("alpha", "0"), ("forgetting", "1"), ("passes", "1"), ("precision", "f64")];
@@ -102,7 +114,9 @@ impl Options {
     pub(crate) fn first_outside(&self, honoured: &[&str]) -> Option<&'static str> {
         let names = self.changed().into_iter().map(|(name, _)| name);
         names
-            .filter(|name| !honoured.contains(name) && !UNIVERSAL.contains(name))
+            .filter(|name| {
+                !honoured.contains(name) && !UNIVERSAL.contains(name) && !OF_DESIGN.contains(name)
+            })
             .find(|name| self.asked(name).is_some())
     }
 

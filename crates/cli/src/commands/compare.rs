@@ -3,20 +3,19 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use ksgd::{Fault, Options, Regression, Solver};
+use ksgd::{Fault, Options, Regression, Roles, Solver};
 use ksgd_chart::{Chart, Series};
 use ksgd_data::{Batch, Input};
 use serde_json::json;
 
 use crate::args;
-use crate::encode::Refusal;
 use crate::failure::wrong_call;
+use crate::frames::Refusal;
 use crate::output::{Content, Output, check_outputs};
 use crate::plot::{self, steady_curve};
-use crate::recipe::Model;
 use crate::sources::Sources;
 use crate::text::{aligned, json_text, rounded, rounded_or_blank};
-use crate::trainer::{Trainer, check_rereading, model_for, require_rows, with_haar_ranges};
+use crate::trainer::{Trainer, check_rereading, model_for, require_rows};
 
 /// The first points of a long curve rest on so few rows that they would only hide the rest.
 const POINTS_SHOWN: usize = 11;
@@ -25,7 +24,7 @@ const POINTS_SHOWN: usize = 11;
 struct Entrant<'a> {
     name: &'a str,
     options: Options,
-    model: Option<Model>,
+    model: Option<Regression>,
     clock: Clock,
     is_done: bool,
 }
@@ -36,6 +35,7 @@ struct Clock {
     spent: Duration,
     /// The rows learned and the seconds spent, at each doubling and at the end of the first pass.
     marks: Vec<(u64, f64)>,
+    passes: usize,
     has_diverged: bool,
 }
 
@@ -44,17 +44,15 @@ pub fn run(args: &args::Compare) -> Result<()> {
     check_outputs([(Content::Plot, args.plot.as_ref())], sources.paths())?;
     let entrants = args.methods.iter().map(|name| Entrant::new(name, args));
     let mut entrants: Vec<_> = entrants.collect::<Result<_>>()?;
-    if let Some(ranged) = with_haar_ranges(&mut sources, &args.features, &entrants[0].options)? {
-        entrants.iter_mut().try_for_each(|entrant| entrant.take_columns_of(&ranged))?;
-    }
+    let mut roles = args.features.for_library();
     while entrants.iter().any(|entrant| !entrant.is_done) {
-        sources.for_each(|sources, input| learn(&mut entrants, input, args, sources))?;
+        sources.for_each(|sources, input| learn(&mut entrants, input, &mut roles, sources))?;
         entrants.iter_mut().try_for_each(Entrant::end_pass)?;
     }
     sources.console.finish();
     let finish = |entrant: Entrant<'_>| {
         let Entrant { name, model, clock, .. } = entrant;
-        Ok(Outcome { name: name.into(), model: require_rows(model)?.regression, clock })
+        Ok(Outcome { name: name.into(), model: require_rows(model)?, clock })
     };
     let outcomes: Vec<_> = entrants.into_iter().map(finish).collect::<Result<_>>()?;
     args.plot.iter().try_for_each(|path| plot::save(&charts(&outcomes), path))?;
@@ -66,21 +64,21 @@ pub fn run(args: &args::Compare) -> Result<()> {
 fn learn(
     entrants: &mut [Entrant<'_>],
     input: Input,
-    args: &args::Compare,
+    roles: &mut Roles,
     sources: &Sources<'_>,
 ) -> Result<()> {
     let mut at_work = Vec::new();
     for Entrant { name, options, model, clock, .. } in entrants.iter_mut().filter(|x| !x.is_done) {
-        let Some(model) = model_for(model, &input, &args.features, options)? else { return Ok(()) };
-        if model.regression.targets() > 1 {
+        let Some(model) = model_for(model, &input, roles, options, sources)? else { return Ok(()) };
+        if model.targets() > 1 {
             bail!(wrong_call("--target: compare takes one target"));
         }
         check_rereading(model, sources)?;
-        let mut trainer = Trainer::new(model, &input, &args.features, sources)?;
+        let mut trainer = Trainer::new(model, &input, roles, sources)?;
         trainer.predictions = Some(Vec::new());
         at_work.push((*name, trainer, clock));
     }
-    let selection = at_work[0].1.encoder.selection().clone();
+    let selection = at_work[0].1.bound.selection();
     sources.read(input, &selection, |batch| {
         at_work.iter_mut().try_for_each(|(name, trainer, clock)| {
             clock.time(trainer, batch).with_context(|| format!("method {name}"))
@@ -105,22 +103,14 @@ impl<'a> Entrant<'a> {
         Ok(Self { name, options, model: None, clock: Clock::default(), is_done: false })
     }
 
-    fn take_columns_of(&mut self, other: &Model) -> Result<()> {
-        let Model { regression: theirs, recipe } = other;
-        let mut regression = Regression::with_targets(self.options.clone(), theirs.target_names())?;
-        regression.add_columns((0..theirs.columns()).map(|column| theirs.column_name(column)))?;
-        self.model = Some(Model { regression, recipe: recipe.clone() });
-        Ok(())
-    }
-
     fn end_pass(&mut self) -> Result<()> {
         let goes_on = !self.is_done && !self.clock.has_diverged;
         self.is_done = true;
-        if let Some(Model { regression, recipe }) = self.model.as_mut().filter(|_| goes_on) {
+        if let Some(regression) = self.model.as_mut().filter(|_| goes_on) {
             let start = Instant::now();
             self.is_done = !regression.end_pass()?;
             self.clock.spent += start.elapsed();
-            recipe.pass += 1;
+            self.clock.passes += 1;
         }
         Ok(())
     }
@@ -131,13 +121,12 @@ impl Clock {
     fn time(&mut self, trainer: &mut Trainer<'_>, batch: &Batch) -> Result<()> {
         let mut start = 0;
         while start < batch.rows() && !self.has_diverged {
-            let (rows, is_first_pass) =
-                (trainer.model.regression.rows(), trainer.model.recipe.pass == 0);
+            let (rows, is_first_pass) = (trainer.model.rows(), self.passes == 0);
             let to_doubling =
                 if is_first_pass { (rows + 1).next_power_of_two() - rows } else { u64::MAX };
             let end = start + to_doubling.min((batch.rows() - start) as u64) as usize;
             let began = Instant::now();
-            let is_divergence = |refusal: &Refusal| refusal.fault == Fault::Diverged;
+            let is_divergence = |refusal: &Refusal| refusal.fault == Some(Fault::Diverged);
             match trainer.learn_part(batch, start..end) {
                 Err(error) if error.downcast_ref().is_some_and(is_divergence) => {
                     self.has_diverged = true
@@ -147,7 +136,7 @@ impl Clock {
             self.spent += began.elapsed();
             if is_first_pass {
                 self.marks.pop_if(|(rows, _)| !rows.is_power_of_two());
-                self.marks.push((trainer.model.regression.rows(), self.spent.as_secs_f64()));
+                self.marks.push((trainer.model.rows(), self.spent.as_secs_f64()));
             }
         }
         Ok(())

@@ -1,12 +1,12 @@
 //! `ksgd fit`
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use ksgd::{Options, Regression, Solver};
+use ksgd::{Options, Regression, Roles, Solver};
 use ksgd_data::{Batch, Input};
 
 use crate::args::{self, Period};
@@ -14,15 +14,11 @@ use crate::failure::{Failure, is_closed_pipe, wrong_call};
 use crate::history::{History, Visit};
 use crate::model_options::flag;
 use crate::output::{Content, Output, check_outputs, is_standard_output};
-use crate::plot;
 use crate::predictions::Predictions;
-use crate::recipe::Model;
-use crate::report;
-use crate::signals;
 use crate::sources::{Sources, store_notation};
-use crate::spelling::Spellings;
 use crate::text::plural;
-use crate::trainer::{Trainer, check_rereading, model_for, require_rows, with_haar_ranges};
+use crate::trainer::{Trainer, check_rereading, model_for, require_rows};
+use crate::{model_file, plot, report, signals};
 
 pub fn run(args: &args::Fit) -> Result<()> {
     let mut sources = Sources::new(&args.data, &args.reading, &args.running, &args.features.roles)?;
@@ -44,7 +40,7 @@ pub fn run(args: &args::Fit) -> Result<()> {
     let mut model = ManuallyDrop::new(model);
     signals::catch(&sources.options.stop)?;
 
-    let mut run = Run::new(args, model.as_mut().map(history_of).transpose()?.unwrap_or_default());
+    let mut run = Run::new(args, model.as_ref().map(History::of).transpose()?.unwrap_or_default());
     let is_finished = run.learn_all(&mut model, &options, &mut sources)?;
     sources.console.finish();
     let mut model = match require_rows(model.take()) {
@@ -53,15 +49,17 @@ pub fn run(args: &args::Fit) -> Result<()> {
     };
     run.save(&mut model, &sources)?;
     signals::release();
-    note_look_alikes(&model, &sources);
     if let Some(error) = run.closed_pipe {
         return Err(error);
     }
     run.predictions.map_or(Ok(()), Predictions::finish)?;
-    args.plot
-        .iter()
-        .try_for_each(|path| plot::save(&plot::learning_curves(&model.regression), path))?;
-    let report = report::of(&model, args.json)?;
+    args.plot.iter().try_for_each(|path| plot::save(&plot::learning_curves(&model), path))?;
+    let summary = ManuallyDrop::new(model.summary()?);
+    let report = report::of(&summary, args.json);
+    // A terminal that shows the table has the notes under it.
+    if args.json || !(takes_stdout || io::stdout().is_terminal()) {
+        summary.notes.iter().for_each(|note| sources.console.note(note));
+    }
     if !takes_stdout {
         Output::standard().write(report.as_bytes())?;
     } else if !args.running.quiet {
@@ -73,68 +71,50 @@ pub fn run(args: &args::Fit) -> Result<()> {
     if is_finished { Ok(()) } else { Err(interruption(&model, args.output.as_deref(), &sources)) }
 }
 
-/// The model to resume or one with its wavelets' ranges, if either is asked for, and the options.
-fn starting_point(args: &args::Fit, sources: &mut Sources<'_>) -> Result<(Option<Model>, Options)> {
+/// The model to resume, if any, and the options.
+fn starting_point(
+    args: &args::Fit,
+    sources: &mut Sources<'_>,
+) -> Result<(Option<Regression>, Options)> {
     let Some(path) = &args.resume else {
         let threads = args.running.threads.unwrap_or(0);
-        let options = args.options.applied_to(Options { threads, ..Options::default() })?;
+        let options = args.options.applied_to(Options {
+            threads,
+            na: args.reading.na.clone(),
+            ..Options::default()
+        })?;
         // A wrong option is reported before a pipe is waited for.
         Regression::new(options.clone())?;
-        return Ok((with_haar_ranges(sources, &args.features, &options)?, options));
+        return Ok((None, options));
     };
-    let model = Model::load(path, args.running.threads)?;
-    let saved = model.regression.options().clone();
+    let model = model_file::load(path, args.running.threads)?;
+    let saved = model.options().clone();
     let asked = args.options.applied_to(saved.clone())?;
-    let ran = Options { method: model.regression.method(), ..saved.clone() };
+    let ran = Options { method: model.method(), ..saved.clone() };
     let differs = |name| asked.get(name) != saved.get(name) && asked.get(name) != ran.get(name);
-    let haar = args.features.haar.filter(|&finest| Some(finest) != model.recipe.haar);
     let mut names = Options::TABLE.iter().map(|option| option.name);
-    if let Some(name) = names.find(|name| differs(name)).or(haar.map(|_| "haar")) {
+    if let Some(name) = names.find(|name| differs(name)) {
         let (flag, path) = (flag(name), path.display());
         return Err(wrong_call(format!("--{flag} differs from what {path} was fitted with")));
     }
-    sources.follow(&model.regression)?;
-    sources.expect_columns_of(&model.recipe);
+    sources.follow(&model)?;
     Ok((Some(model), saved))
 }
 
-/// A checkpoint of 0.1.0 has its files in the recipe.
-fn history_of(model: &mut Model) -> Result<History> {
-    let (pass, begun) = (model.recipe.pass, std::mem::take(&mut model.recipe.files_begun));
-    if model.regression.metadata("files").is_none() {
-        model
-            .regression
-            .set_metadata("files", serde_json::json!({"pass": pass, "begun": begun}).to_string());
-    }
-    History::of(&model.regression)
-}
-
-/// Among very many levels, such as ids, some look alike by chance.
-fn note_look_alikes(model: &Model, sources: &Sources<'_>) {
-    const MOST_LEVELS: usize = 10_000;
-    for (name, factor) in model.recipe.factors().filter(|(_, x)| x.levels.len() <= MOST_LEVELS) {
-        if let Some(clash) = Spellings::of(factor.levels.keys()).first_clash {
-            let [one, other] = clash.map(|level| factor.levels.keys()[level].clone());
-            sources.console.note(format!(
-                "column {name:?} has both {one:?} and {other:?}, which count as different levels"
-            ));
-        }
-    }
-}
-
-fn interruption(model: &Model, output: Option<&Path>, sources: &Sources<'_>) -> anyhow::Error {
+fn interruption(model: &Regression, output: Option<&Path>, sources: &Sources<'_>) -> anyhow::Error {
     let advice = match output.map(Path::display) {
         Some(path) if sources.has_a_pipe() => format!("--resume {path} takes the rows after them"),
         Some(path) => format!("--resume {path} on the same files goes on from there"),
         None => "with no --output, the model is not saved".into(),
     };
-    let rows = plural(model.regression.rows() + model.recipe.skipped, "row");
+    let rows = plural(model.rows() + model.tally().skipped(), "row");
     Failure::Interrupted(format!("stopped after {rows}; {advice}")).into()
 }
 
 /// What lasts from one file to the next.
 struct Run<'a> {
     args: &'a args::Fit,
+    roles: Roles,
     predictions: Option<Predictions>,
     closed_pipe: Option<anyhow::Error>,
     history: History,
@@ -149,6 +129,7 @@ impl<'a> Run<'a> {
         let (has_learned, last_save) = (history.is_unfinished(), Instant::now());
         Self {
             args,
+            roles: args.features.for_library(),
             predictions: None,
             closed_pipe: None,
             history,
@@ -161,16 +142,16 @@ impl<'a> Run<'a> {
     /// Goes over the files as often as the model asks, and says whether it came to the end.
     fn learn_all(
         &mut self,
-        model: &mut Option<Model>,
+        model: &mut Option<Regression>,
         options: &Options,
         sources: &mut Sources<'_>,
     ) -> Result<bool> {
         loop {
             sources.for_each(|sources, input| {
-                let model = model_for(model, &input, &self.args.features, options)?;
+                let model = model_for(model, &input, &mut self.roles, options, sources)?;
                 model.map_or(Ok(()), |model| self.learn(model, input, sources))
             })?;
-            let Some(Model { regression, recipe }) = model else {
+            let Some(regression) = model else {
                 return Ok(!sources.is_stopped());
             };
             if regression.stopped() {
@@ -180,21 +161,20 @@ impl<'a> Run<'a> {
                 return Ok(false);
             }
             self.history.end_pass(!(self.has_learned && regression.end_pass()?));
-            recipe.pass = self.history.pass;
-            if recipe.pass == 0 {
+            if self.history.pass == 0 {
                 return Ok(true);
             }
         }
     }
 
-    fn learn(&mut self, model: &mut Model, input: Input, sources: &Sources<'_>) -> Result<()> {
+    fn learn(&mut self, model: &mut Regression, input: Input, sources: &Sources<'_>) -> Result<()> {
         check_rereading(model, sources)?;
         if !sources.has_a_pipe() {
-            model.regression.begin_fit();
+            model.begin_fit();
         }
-        model.regression.track_error(sources.console.is_live() || self.args.plot.is_some());
+        model.track_error(sources.console.is_live() || self.args.plot.is_some());
         let mut visit = self.history.visit(&input, &sources.options, self.args.again)?;
-        let mut trainer = Trainer::new(model, &input, &self.args.features, sources)?;
+        let mut trainer = Trainer::new(model, &input, &self.roles, sources)?;
         if let Some(visit) = visit.as_ref().filter(|visit| visit.rows_learned() > 0) {
             let (file, rows) = (input.name(), plural(visit.rows_learned(), "row"));
             let all = if visit.has_more() { "" } else { "all " };
@@ -204,18 +184,16 @@ impl<'a> Run<'a> {
                 return Ok(());
             }
         }
-        if let Some(path) =
-            self.args.predictions.as_ref().filter(|_| trainer.model.recipe.pass == 0)
-        {
+        if let Some(path) = self.args.predictions.as_ref().filter(|_| self.history.pass == 0) {
             trainer.predictions = Some(Vec::new());
             if self.predictions.is_none() {
                 let output = Output::create(path, sources.has_a_pipe())?;
-                let targets = trainer.model.regression.target_names();
+                let targets = trainer.model.target_names();
                 self.predictions = Some(Predictions::new(output, targets, &["prediction"])?);
             }
         }
         let is_file = input.fingerprint().is_some();
-        sources.read(input, &trainer.encoder.selection().clone(), |batch| {
+        sources.read(input, &trainer.bound.selection(), |batch| {
             let first = visit.as_ref().map_or(0, |visit| visit.learned_of(batch));
             let mut start = first;
             // What is left of a file can be read again, but a pipe's rows would be lost.
@@ -232,10 +210,10 @@ impl<'a> Run<'a> {
             if start > first {
                 self.advance(&mut visit, batch, start);
             }
-            if trainer.model.regression.stopped() && self.predictions.is_none() {
+            if trainer.model.stopped() && self.predictions.is_none() {
                 sources.stop();
             }
-            sources.console.show_losses(&trainer.model.regression);
+            sources.console.show_losses(trainer.model);
             Ok(())
         })?;
         visit
@@ -261,7 +239,7 @@ impl<'a> Run<'a> {
         else {
             return Ok(());
         };
-        match lines.write(trainer.encoder.covered(), values) {
+        match lines.write(values) {
             Err(error) if is_closed_pipe(&error) => {
                 sources.stop();
                 self.closed_pipe = Some(error);
@@ -279,11 +257,11 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn save(&mut self, model: &mut Model, sources: &Sources<'_>) -> Result<()> {
+    fn save(&mut self, model: &mut Regression, sources: &Sources<'_>) -> Result<()> {
         let Some(path) = &self.args.output else { return Ok(()) };
-        self.history.store(&mut model.regression)?;
-        store_notation(&sources.options.notation, &mut model.regression)?;
-        model.save(path)?;
+        self.history.store(model)?;
+        store_notation(&sources.options.notation, model)?;
+        model_file::save(model, path)?;
         (self.rows_unsaved, self.last_save) = (0, Instant::now());
         Ok(())
     }

@@ -6,12 +6,11 @@ use anyhow::{Context, Result};
 use ksgd::{Regression, Save, Solver};
 use ksgd_data::Notation;
 
-use crate::args;
 use crate::failure::wrong_call;
 use crate::history::History;
 use crate::output::{Content, check_outputs, is_same_file};
-use crate::recipe::Model;
 use crate::sources::{notation_of, store_notation};
+use crate::{args, model_file};
 
 pub fn run(args: &args::Merge) -> Result<()> {
     check_outputs([(Content::Model, Some(&args.output))], &[])?;
@@ -19,22 +18,20 @@ pub fn run(args: &args::Merge) -> Result<()> {
     let (mut history, mut notation) = (History::default(), Notation::default());
     history.merged_from = args.models.iter().map(name).collect();
     refuse_glob(args, &history.merged_from)?;
-    let mut load = |path| -> Result<Model> {
-        let model = Model::load(path, None)?;
-        history.merge(History::of(&model.regression)?);
-        notation.extend(&notation_of(&model.regression)?);
+    let mut load = |path| -> Result<Regression> {
+        let model = model_file::load(path, None)?;
+        history.merge(History::of(&model)?);
+        notation.extend(&notation_of(&model)?);
         Ok(model)
     };
     let mut merged = load(&args.models[0])?;
     for path in &args.models[1..] {
         let other = load(path)?;
-        (merged.recipe.merge(&other.recipe).context("cannot merge"))
-            .and_then(|()| Ok(merged.regression.merge(&other.regression)?))
-            .with_context(|| path.display().to_string())?;
+        merged.merge(&other).with_context(|| path.display().to_string())?;
     }
-    history.store(&mut merged.regression)?;
-    store_notation(&notation, &mut merged.regression)?;
-    merged.save(&args.output)
+    history.store(&mut merged)?;
+    store_notation(&notation, &mut merged)?;
+    model_file::save(&mut merged, &args.output)
 }
 
 /// `merge -o *.ksgd` takes the first model for the output, and would lose it. The other models

@@ -1,36 +1,35 @@
 //! `ksgd score`
 
 use anyhow::{Result, bail};
-use ksgd::{Regression, Score, Solver};
+use ksgd::{Purpose, Score, Solver};
 use serde_json::{Map, Value, json};
 
 use super::apply::apply;
-use crate::args;
-use crate::binding::Purpose;
 use crate::output::Output;
-use crate::recipe::Model;
 use crate::sources::Sources;
 use crate::text::{aligned, json_text, rounded_or_blank};
+use crate::{args, model_file};
 
 pub fn run(args: &args::Score) -> Result<()> {
-    let mut model = Model::load(&args.model, args.running.threads)?;
+    let model = model_file::load(&args.model, args.running.threads)?;
     let mut sources = Sources::new(&args.data, &args.reading, &args.running, &args.roles)?;
-    let mut scores = vec![Score::default(); model.regression.targets()];
-    apply(
-        &mut model,
+    let mut scores = vec![Score::default(); model.targets()];
+    let tally = apply(
+        &model,
         &mut sources,
-        (&args.roles, Purpose::Score),
-        &mut scores,
-        |x, y, z| add(x, y, z),
-        |_, _| Ok(()),
+        &args.roles.for_library(),
+        Purpose::Score,
+        |bound, batch, rows| {
+            bound.give(batch, rows, |bound, frame| model.score_frame(bound, frame, &mut scores))
+        },
     )?;
     if scores[0].rows() == 0 {
         bail!("there are no complete rows to score");
     }
-    let named = model.regression.target_names().iter().zip(&scores);
+    let named = model.target_names().iter().zip(&scores);
     let text = if args.json {
         let errors = |x: &Score| json!({"mse": x.mse(), "mae": x.mae(), "r2": x.r2()});
-        let mut all = json!({"rows": scores[0].rows(), "skipped": model.recipe.skipped});
+        let mut all = json!({"rows": scores[0].rows(), "skipped": tally.skipped()});
         match (&mut all, errors(&scores[0])) {
             (Value::Object(all), Value::Object(only)) if scores.len() == 1 => all.extend(only),
             (all, _) => {
@@ -47,20 +46,4 @@ pub fn run(args: &args::Score) -> Result<()> {
         aligned(["target", "rows", "mse", "mae", "r2"], named.map(line))
     };
     Output::standard().write(text.as_bytes())
-}
-
-fn add(scores: &mut [Score], model: &Regression, batch: ksgd::Batch<'_>) -> ksgd::Result<()> {
-    let predictions = model.predict_batch(batch.rows)?;
-    let rows = batch.targets.chunks(scores.len()).zip(predictions.chunks(scores.len()));
-    for (row, (targets, predictions)) in rows.enumerate() {
-        let weight = batch.weights.map_or(1.0, |weights| weights[row]);
-        for ((score, &target), &prediction) in scores.iter_mut().zip(targets).zip(predictions) {
-            (score.add(target, prediction, weight)).map_err(|fault| ksgd::Error::Row {
-                row,
-                column: None,
-                fault,
-            })?;
-        }
-    }
-    Ok(())
 }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use crate::output::Output;
-use crate::recipe::Model;
-use crate::{args, report};
+use crate::{args, model_file, report};
 
 pub fn run(args: &args::Summary) -> Result<()> {
-    Output::standard().write(report::of(&Model::load(&args.model, None)?, args.json)?.as_bytes())
+    let summary = model_file::load(&args.model, None)?.summary()?;
+    Output::standard().write(report::of(&summary, args.json).as_bytes())
 }

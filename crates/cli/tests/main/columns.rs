@@ -154,7 +154,7 @@ fn wavelets_fit_a_step_over_a_range_found_or_given() {
     assert_within(&dir.predictions("predict model new"), &[1.0, 5.0, 1.0], 1e-9);
     dir.ok("fit data --haar 1 --haar-range -1:9 -o other");
     dir.ok("fit data --haar 1 --haar-range -1:9 --resume other");
-    dir.fails("fit data --haar 1 --haar-range 0:8 --resume other", 2, "--haar-range differs");
+    dir.fails("fit data --haar 1 --haar-range 0:8 --resume other", 2, "--haar-range: it differs");
     dir.fails("merge model other -o both", 1, "differ in range");
 }
 

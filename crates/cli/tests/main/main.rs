@@ -3,6 +3,7 @@
 mod calls;
 mod columns;
 mod corpus;
+mod designs;
 mod faults;
 mod files;
 mod lost_work;

@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::Set;
 use crate::rows::MOST_COLUMNS;
 use crate::{Error, Result};
-
-type Set<K> = indexmap::IndexSet<K, foldhash::fast::RandomState>;
 
 /// What identifies a column in a row of key and value pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,56 +1,108 @@
-//! What the model's columns mean.
+//! What the model's columns mean: how the variables of a table become a model matrix.
+//!
+//! Every level of a factor has its own indicator, since a stream does not say which levels are
+//! still to come. Contrasts are chosen only when a table is printed.
 
+mod binding;
 pub(crate) mod columns;
+mod contrasts;
+mod date;
+mod factor;
+mod formula;
+mod frame;
 mod haar;
+mod merge;
+mod model_frame;
+mod needs;
+mod record;
+mod request;
+mod roles;
+#[cfg(feature = "save")]
+mod saved;
+mod schema;
+pub(crate) mod spelling;
+mod survey;
+mod tally;
+mod terms;
+mod variables;
 
-pub use columns::{Key, Naming};
-pub use haar::Haar;
+use std::sync::Arc;
+
+pub use self::columns::{Key, Naming};
+pub use self::frame::{Frame, Ids, Text};
+pub use self::haar::Haar;
+pub use self::model_frame::ModelFrame;
+pub(crate) use self::model_frame::{Layout, UNKNOWN};
+pub use self::roles::{Missing, Purpose, Roles};
+pub use self::schema::{Kind, Schema};
+pub use self::survey::{Findings, Survey};
+pub use self::tally::Tally;
 
 use self::columns::Columns;
-#[cfg(feature = "save")]
-use crate::save::{Reader, Writer, damaged};
-use crate::{Error, Result};
+use self::factor::Factor;
+use self::formula::Atom;
+use self::request::Request;
+use self::terms::Term;
+use self::variables::Variables;
+use crate::{Options, Result};
 
-/// The names of a model's targets and columns.
+pub(crate) type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+pub(crate) type Set<K> = indexmap::IndexSet<K, foldhash::fast::RandomState>;
+
+/// The names of a model's targets and columns, and the terms that make them from a table.
 #[derive(Clone, Debug)]
 pub(crate) struct Design {
     pub targets: Vec<String>,
     pub columns: Columns,
+    request: Request,
+    /// In the order of the first table. A model that was given plain rows lists none.
+    variables: Arc<Variables>,
+    /// Whether the variables' names came from a header, and are not just positions.
+    has_names: bool,
+    /// The finest level of the wavelets that replace the numeric variables.
+    haar: Option<u32>,
+    /// By label, the factors of the terms, and the keys of clusters and groups.
+    factors: Map<String, Factor>,
+    /// The numeric parts of the terms.
+    values: Vec<Atom>,
+    /// Without a formula there is one for each factor, and a numeric variable needs none.
+    terms: Vec<Term>,
+    /// What the rows lacked, in the first pass.
+    pub tally: Tally,
 }
 
 impl Design {
-    pub fn new(targets: Vec<String>) -> Self {
-        Self { targets, columns: Columns::Positions(0) }
+    /// A design with no columns. A formula overrules `targets`, and writes what it implies into
+    /// the options.
+    pub fn new(targets: Vec<String>, options: &mut Options) -> Result<Self> {
+        let request = Request::of(options)?;
+        let labels: Vec<_> = request.targets().iter().map(|atom| atom.label.clone()).collect();
+        Ok(Self {
+            targets: if labels.is_empty() { targets } else { labels },
+            columns: Columns::Positions(0),
+            request,
+            variables: Arc::default(),
+            has_names: true,
+            haar: None,
+            factors: Map::default(),
+            values: Vec::new(),
+            terms: Vec::new(),
+            tally: Tally::default(),
+        })
     }
 
-    /// Adds what is new in `other`, and returns where each of its columns is.
-    pub fn merge(&mut self, other: &Self) -> Result<Vec<u32>> {
-        let (ours, theirs) = (&self.targets, &other.targets);
-        if ours != theirs {
-            return Err(Error::Incompatible(format!("the targets are {ours:?} and {theirs:?}")));
-        }
-        self.columns.absorb(&other.columns)
+    /// Whether the columns are more than numeric variables and the indicators of text ones.
+    pub fn is_computed(&self) -> bool {
+        self.haar.is_some() || !self.request.is_plain()
     }
 
-    #[cfg(feature = "save")]
-    pub fn write(&self, out: &mut Writer<'_>) {
-        out.value("targets", &self.targets);
-        match &self.columns {
-            Columns::Positions(count) => out.value("columns", count),
-            Columns::Names(names) => out.value("names", names),
-            Columns::Ids(ids) => out.rows("ids", &[ids.len()], ids.iter().map(|&id| [id])),
-        }
+    pub fn has_factors(&self) -> bool {
+        self.factors.values().any(|factor| !factor.is_unused())
     }
 
-    #[cfg(feature = "save")]
-    pub fn read(design: Reader<'_>) -> Result<Self> {
-        let columns = if design.has("names") {
-            Columns::Names(design.value("names")?)
-        } else if design.has("ids") {
-            Columns::Ids(design.array("ids", &design.shape::<1>("ids")?)?.into_iter().collect())
-        } else {
-            Columns::positions(design.value("columns")?).or(Err(damaged()))?
-        };
-        Ok(Self { targets: design.value("targets")?, columns })
+    /// Forgets the counts of the rows. The columns stay.
+    pub fn reset(&mut self) {
+        self.tally = Tally::default();
+        self.factors.values_mut().flat_map(|x| x.levels.values_mut()).for_each(|rows| *rows = 0);
     }
 }

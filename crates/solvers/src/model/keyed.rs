@@ -118,7 +118,7 @@ impl Regression {
         })
     }
 
-    fn learn_entries(
+    pub(super) fn learn_entries(
         &mut self,
         indices: &[u32],
         values: &[f64],
@@ -156,7 +156,7 @@ impl Regression {
     }
 
     /// Whoever gives keys does not know the index of the column at fault.
-    fn name_column_in(&self, error: Error) -> Error {
+    pub(super) fn name_column_in(&self, error: Error) -> Error {
         match error {
             Error::Row { column: Some(column), fault, .. } if column < self.columns() => {
                 Error::Value { column: self.column_name(column).into_owned(), fault }

@@ -8,19 +8,19 @@ use crate::learner::Shape;
 use crate::{Error, Method, Options, Result, Solver};
 
 /// Options that leave a model's meaning as it is.
-const FREE_TO_DIFFER: [&str; 2] = ["seed", "threads"];
+const FREE_TO_DIFFER: [&str; 4] = ["seed", "threads", "missing", "na"];
 
 impl Regression {
     pub(super) fn merged(&self, other: &Self) -> Result<Self> {
         let mut merged = self.clone();
         merged.is_direct = false;
-        let positions = merged.design.merge(&other.design)?;
         self.check_same_options(other)?;
+        let shares_rows = self.progress.is_replay || other.progress.is_replay;
+        let positions = merged.design.merge(&other.design, !shares_rows)?;
         for (key, value) in &other.metadata {
             merged.metadata.entry(key.clone()).or_insert_with(|| value.clone());
         }
         let Some(theirs) = &other.learner else { return Ok(merged) };
-        let shares_rows = self.progress.is_replay || other.progress.is_replay;
         if shares_rows && self.learner.is_some() && self.progress.pass != other.progress.pass {
             return Err(Error::Incompatible("the models are in different passes of a fit".into()));
         }

@@ -4,12 +4,14 @@ mod auto;
 #[cfg(feature = "save")]
 mod cache;
 mod cost;
+mod frames;
 mod keyed;
 mod learn;
 mod learners;
 mod merge;
 mod passes;
 mod path;
+mod records;
 #[cfg(feature = "save")]
 mod saved;
 mod summary;
@@ -18,6 +20,7 @@ mod undecided;
 
 use std::collections::BTreeMap;
 
+pub use records::Value;
 pub use summary::{Summary, TargetSummary};
 pub use tracker::{CurvePoint, RunningError};
 
@@ -87,16 +90,16 @@ impl Regression {
         Self::with_targets(options, ["y"])
     }
 
-    /// A model of the named targets.
+    /// A model of the named targets, unless the formula has its own.
     ///
     /// # Errors
     /// As [`new`](Self::new), or if there is no target.
     pub fn with_targets(
-        options: Options,
+        mut options: Options,
         targets: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self> {
-        let model =
-            Self::blank(options, Design::new(targets.into_iter().map(Into::into).collect()));
+        let design = Design::new(targets.into_iter().map(Into::into).collect(), &mut options)?;
+        let model = Self::blank(options, design);
         model.check_options().map(|()| model)
     }
 
@@ -312,6 +315,7 @@ impl Solver for Regression {
         self.tracker.reset();
         #[cfg(feature = "save")]
         drop(std::mem::take(&mut self.cache));
+        self.design.reset();
     }
 
     fn start_from(&mut self, slopes: &[f64]) -> Result<()> {

@@ -28,7 +28,9 @@ impl Save for Regression {
         let Opened { document, first_rows } = save::open(bytes, Holds::Regression)?;
         let root = document.root();
         let (model, state) = (root.section("model")?, root.section("state")?);
-        let mut loaded = Self::blank(read_options(model)?, Design::read(model.section("design")?)?);
+        let mut options = read_options(model)?;
+        let design = Design::read(model.section("design")?, &mut options)?;
+        let mut loaded = Self::blank(options, design);
         loaded.metadata = root.value("metadata")?;
         loaded.read_state(state)?;
         if let Some(rows) = first_rows {

@@ -1,18 +1,21 @@
 //! What a fit found, as plain values.
 
+#[cfg(feature = "save")]
+mod json;
+mod text;
+
 use std::borrow::Cow;
-use std::fmt;
 
 use super::learners::AnyLearner;
 use super::{Regression, RunningError};
-use crate::inference::{figure, printable};
+use crate::design::spelling::listed;
+use crate::inference::printable;
 use crate::learner::Shape;
-use crate::{Error, Interval, Method, Result, Rows, Solver, Statistics, Status, Term};
+use crate::{Error, Interval, Method, Purpose, Result, Rows, Solver, Statistics};
 
 /// The confidence level of a summary's intervals.
 const LEVEL: f64 = 0.95;
-/// A table without statistics shows at most this many slopes.
-const MOST_SHOWN: usize = 100;
+const IGNORED: &str = "ignored";
 
 /// What a fit found. It displays as a table for each target.
 #[derive(Clone, Debug)]
@@ -24,10 +27,24 @@ pub struct Summary {
     pub rows: u64,
     /// Whether an intercept was fitted.
     pub fit_intercept: bool,
-    /// The names of the columns.
+    /// Whether the fit is that of all the rows at once, and no approximation.
+    pub exact: bool,
+    /// The names of the columns, in the order of the table or formula, less any reference levels.
     pub columns: Vec<String>,
+    /// The model's index of each of them.
+    pub positions: Vec<usize>,
     /// The fit of each target.
     pub targets: Vec<TargetSummary>,
+    /// Each factor that is shown as contrasts, with its reference level.
+    pub reference_levels: Vec<(String, String)>,
+    /// The variables that are not used, each with the reason.
+    pub left_out: Vec<(String, &'static str)>,
+    /// How many rows were skipped for a missing value.
+    pub skipped: u64,
+    /// The variables that lacked a value, each with the count of such rows.
+    pub missing: Vec<(String, u64)>,
+    /// What the reader did not ask for and should know, one clause each.
+    pub notes: Vec<String>,
 }
 
 /// The fit of one target.
@@ -47,12 +64,21 @@ pub struct TargetSummary {
 }
 
 impl Regression {
-    /// What the fit has found so far. For `full` this costs O(p³).
+    /// What the fit has found so far. For `full` this costs O(p³). Without a penalty it shows a
+    /// factor as contrasts with its reference level.
     ///
     /// # Errors
     /// If there is no memory for it.
     pub fn summary(&self) -> Result<Summary> {
-        self.summary_without(&[])
+        self.summary_at(LEVEL)
+    }
+
+    /// The [`summary`](Self::summary) with intervals at another confidence level.
+    ///
+    /// # Errors
+    /// As that, or if `level` is not between 0 and 1.
+    pub fn summary_at(&self, level: f64) -> Result<Summary> {
+        self.summarise(&[], level)
     }
 
     /// The [`summary`](Self::summary) as if some redundant columns were absent. Leave out the
@@ -64,13 +90,51 @@ impl Regression {
     /// # Errors
     /// If there is no such column.
     pub fn summary_without(&self, redundant: &[u32]) -> Result<Summary> {
+        self.summarise(redundant, LEVEL)
+    }
+
+    fn summarise(&self, redundant: &[u32], level: f64) -> Result<Summary> {
+        let mut contrasts = self.design.contrasts(self.rows(), self.options.fit_intercept);
+        contrasts.redundant.extend(redundant.iter().map(|&column| column as usize));
+        let (mut positions, mut targets) = self.fits(&contrasts.redundant, level)?;
+        // A penalty or a wide method shares the effects among all the levels.
+        if positions.len() == self.columns() {
+            contrasts.references.clear();
+        }
+        if let Some(places) = self.design.places() {
+            let mut order: Vec<_> = (0..positions.len()).collect();
+            order.sort_by_key(|&line| places[positions[line]]);
+            positions = picked(&positions, &order);
+            targets.iter_mut().for_each(|target| target.reorder(&order));
+        }
+        let mut tally = self.design.ordered_tally();
+        tally.rule = self.options.missing.unwrap_or_default();
         let mut summary = Summary {
             method: self.method(),
             rows: self.rows(),
             fit_intercept: self.options.fit_intercept,
-            columns: (0..self.columns()).map(|j| self.column_name(j).into_owned()).collect(),
-            targets: Vec::new(),
+            exact: matches!(self.method(), Method::Auto | Method::Full),
+            columns: positions.iter().map(|&column| self.column_name(column).into()).collect(),
+            positions,
+            targets,
+            reference_levels: contrasts.references,
+            left_out: self.design.left_out().map(|(name, why)| (name.into(), why)).collect(),
+            skipped: tally.skipped,
+            missing: tally.missing.iter().map(|(name, &count)| (name.clone(), count)).collect(),
+            notes: Vec::new(),
         };
+        let unasked = summary.left_out.iter().filter(|(_, why)| *why != IGNORED);
+        let unasked = listed(unasked.map(|(name, why)| format!("{name} ({why})")));
+        summary
+            .notes
+            .extend((!unasked.is_empty()).then(|| format!("left out: {}", printable(unasked))));
+        summary.notes.extend(tally.gaps(Purpose::Learn));
+        summary.notes.extend(self.design.level_notes());
+        Ok(summary)
+    }
+
+    /// The columns that the fit reports on, in the model's order, and each target's part of it.
+    fn fits(&self, redundant: &[usize], level: f64) -> Result<(Vec<usize>, Vec<TargetSummary>)> {
         let fitted = |target: usize, intercept, slopes, statistics| TargetSummary {
             name: self.target_names()[target].clone(),
             intercept,
@@ -78,27 +142,27 @@ impl Regression {
             statistics,
             running_error: self.running_error(target),
         };
-        let redundant: Vec<usize> = redundant.iter().map(|&column| column as usize).collect();
-        let all = match self.tables(&redundant, LEVEL) {
+        let all = match self.tables(redundant, level) {
             Err(Error::Unsupported { .. }) => {
                 let fit = self.coefficients();
                 let plain = |target| {
                     fitted(target, fit.intercepts[target], fit.slopes_of(target).to_vec(), None)
                 };
-                summary.targets = (0..self.targets()).map(plain).collect();
-                return Ok(summary);
+                return Ok((
+                    (0..self.columns()).collect(),
+                    (0..self.targets()).map(plain).collect(),
+                ));
             }
             tables => tables?,
         };
-        let kept = all[0].terms.iter().filter_map(|term| term.column);
-        summary.columns = kept.map(|column| std::mem::take(&mut summary.columns[column])).collect();
-        for (target, mut statistics) in all.into_iter().enumerate() {
+        let kept = all[0].terms.iter().filter_map(|term| term.column).collect();
+        let with_table = |(target, mut statistics): (usize, Statistics)| {
             (0..).zip(&mut statistics.terms).for_each(|(column, term)| term.column = Some(column));
             let intercept = statistics.intercept.map_or(0.0, |term| term.estimate);
             let slopes = statistics.terms.iter().map(|term| term.estimate).collect();
-            summary.targets.push(fitted(target, intercept, slopes, Some(statistics)));
-        }
-        Ok(summary)
+            fitted(target, intercept, slopes, Some(statistics))
+        };
+        Ok((kept, all.into_iter().enumerate().map(with_table).collect()))
     }
 
     /// [`FullKsgd::statistics`](crate::FullKsgd::statistics), with intervals at any `level`.
@@ -133,45 +197,17 @@ impl Regression {
     }
 }
 
-impl Summary {
-    fn write_estimates(&self, out: &mut fmt::Formatter<'_>, target: &TargetSummary) -> fmt::Result {
-        let term = |column, estimate| Term::new(column, estimate, Status::Determined, None);
-        let shown = target.slopes.iter().take(MOST_SHOWN).enumerate();
-        let estimates = Statistics {
-            intercept: self.fit_intercept.then(|| term(None, target.intercept)),
-            terms: shown.map(|(column, &slope)| term(Some(column), slope)).collect(),
-            ..Statistics::default()
-        };
-        estimates.write_terms(out, |column| &self.columns[column])?;
-        if target.slopes.len() > MOST_SHOWN {
-            writeln!(out, "and {} more columns", target.slopes.len() - MOST_SHOWN)?;
+impl TargetSummary {
+    /// Puts the line `order[i]` in place `i`.
+    fn reorder(&mut self, order: &[usize]) {
+        self.slopes = picked(&self.slopes, order);
+        if let Some(statistics) = &mut self.statistics {
+            statistics.terms = picked(&statistics.terms, order);
+            (0..).zip(&mut statistics.terms).for_each(|(column, term)| term.column = Some(column));
         }
-        write!(out, "\nRows {}, columns {}", self.rows, self.columns.len())
     }
 }
 
-impl fmt::Display for Summary {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, target) in self.targets.iter().enumerate() {
-            let gap = if index == 0 { "" } else { "\n\n" };
-            writeln!(
-                out,
-                "{gap}Regression of {}, method {}\n",
-                printable(&target.name),
-                self.method
-            )?;
-            match &target.statistics {
-                Some(statistics) => statistics.table(|column| &self.columns[column]).fmt(out)?,
-                None => self.write_estimates(out, target)?,
-            }
-            if let Some(RunningError { measured, mse, mae }) = target.running_error {
-                let [mse, mae] = [mse, mae].map(|error| figure(error, 6));
-                write!(
-                    out,
-                    "\nPredicted before learning: MSE {mse}, MAE {mae} on {measured} rows"
-                )?;
-            }
-        }
-        Ok(())
-    }
+fn picked<T: Copy>(all: &[T], order: &[usize]) -> Vec<T> {
+    order.iter().map(|&index| all[index]).collect()
 }

@@ -5,6 +5,7 @@
 
 mod baselines;
 mod exact;
+mod recipe;
 mod reduced;
 mod regression;
 mod sketch;

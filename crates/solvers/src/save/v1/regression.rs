@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::recipe::Recipe;
 use super::{Solver, take};
 use crate::Result;
 use crate::save::{Writer, damaged};
@@ -54,12 +55,17 @@ pub(crate) struct FirstRows {
 }
 
 pub(super) fn convert(mut body: &[u8], out: &mut Writer<'_>) -> Result<Option<FirstRows>> {
-    let options: Vec<(&str, &str)> = take(&mut body)?;
-    let state: State<'_> = take(&mut body)?;
+    let mut options: Vec<(&str, &str)> = take(&mut body)?;
+    let mut state: State<'_> = take(&mut body)?;
+    let recipe = Recipe::take_from(&mut state.metadata)?;
+    options.extend(recipe.iter().filter_map(|x| Some(("missing", x.missing.as_deref()?))));
     let solver = Solver::read(body)?;
     let is_auto = options.iter().all(|&(name, text)| name != "method" || text == "auto");
     out.section("model", |out| {
-        out.section("design", |out| state.write_design(out));
+        out.section("design", |out| {
+            state.write_design(out);
+            recipe.iter().for_each(|recipe| out.section("table", |out| recipe.write_table(out)));
+        });
         out.section("options", |out| options.iter().for_each(|(name, text)| out.value(name, text)));
     });
     out.section("state", |out| {

@@ -65,9 +65,12 @@ fn fit_with(mode: &Mode, name: &str, text: &str) -> Option<(Vec<f64>, u64)> {
 fn every_option_is_refused_or_has_an_effect() {
     check_each(default_modes(), |mode| {
         // These leave a result as it is: one pass of `full` is already what any number would give.
+        // The design's options act on tables, and not on plain rows.
         let is_auto = mode.options.method == Method::Auto;
-        let inert =
-            |name| ["method", "seed", "threads"].contains(&name) || is_auto && name == "passes";
+        let inert = |name| {
+            ["method", "seed", "threads", "formula", "absorb", "missing", "na"].contains(&name)
+                || is_auto && name == "passes"
+        };
         for option in Options::TABLE.iter().filter(|option| !inert(option.name)) {
             let texts = examples(option.kind);
             let [first, second] = [0, 1].map(|index| fit_with(mode, option.name, texts[index]));

@@ -1,23 +1,24 @@
-//! The JSON of `fit` and `summary`. A figure that is not valid, or not finite, is `null`.
+//! A summary as JSON.
 
 use indexmap::IndexMap;
-use ksgd::{Status, Summary, TargetSummary, Term};
 use serde::{Serialize, Serializer};
 
-use crate::recipe::Recipe;
+use crate::{Status, Summary, TargetSummary, Term};
 
 #[derive(Serialize)]
-pub struct Report<'a> {
+struct Report<'a> {
     method: &'static str,
+    exact: bool,
     rows: u64,
     skipped: u64,
     #[serde(flatten)]
     only: Option<Fit<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     targets: Option<IndexMap<&'a str, Fit<'a>>>,
-    reference_levels: &'a IndexMap<&'a str, &'a str>,
+    reference_levels: IndexMap<&'a str, &'a str>,
     left_out: IndexMap<&'a str, &'static str>,
     missing: IndexMap<&'a str, u64>,
+    notes: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -52,24 +53,24 @@ impl<T: Serialize> Serialize for ByName<'_, T> {
     }
 }
 
-impl<'a> Report<'a> {
-    pub fn new(
-        summary: &'a Summary,
-        recipe: &'a Recipe,
-        references: &'a IndexMap<&'a str, &'a str>,
-    ) -> Self {
-        let mut fits = summary.targets.iter().map(|target| Fit::new(&summary.columns, target));
-        let has_one = summary.targets.len() == 1;
-        Self {
-            method: summary.method.name(),
-            rows: summary.rows,
-            skipped: recipe.skipped,
+impl Summary {
+    /// One JSON object, as the program prints it. A figure that is not valid, or not finite, is `null`.
+    pub fn to_json(&self) -> String {
+        let mut fits = self.targets.iter().map(|target| Fit::new(&self.columns, target));
+        let has_one = self.targets.len() == 1;
+        let report = Report {
+            method: self.method.name(),
+            exact: self.exact,
+            rows: self.rows,
+            skipped: self.skipped,
             only: has_one.then(|| fits.next()).flatten(),
             targets: (!has_one).then(|| fits.map(|fit| (fit.target, fit)).collect()),
-            reference_levels: references,
-            left_out: super::left_out(recipe).collect(),
-            missing: super::missing(recipe).collect(),
-        }
+            reference_levels: self.reference_levels.iter().map(|(x, y)| (&**x, &**y)).collect(),
+            left_out: self.left_out.iter().map(|(name, why)| (&**name, *why)).collect(),
+            missing: self.missing.iter().map(|(name, count)| (&**name, *count)).collect(),
+            notes: &self.notes,
+        };
+        serde_json::to_string_pretty(&report).expect("text for keys")
     }
 }
 

@@ -1,0 +1,139 @@
+//! Treatment contrasts, and the order of a table's lines.
+
+use super::spelling::Spellings;
+use super::terms::Term;
+use super::{Design, Key, Map, Naming};
+
+/// The columns that a table leaves out because the others span them.
+#[derive(Debug, Default)]
+pub(crate) struct Contrasts {
+    pub redundant: Vec<usize>,
+    /// Each factor that is shown as contrasts, with its reference level.
+    pub references: Vec<(String, String)>,
+}
+
+impl Design {
+    /// As in R, a factor of a term loses its reference level if the term without that factor is
+    /// spanned by an earlier one. That holds only for factors which had a level in all the `rows`.
+    pub fn contrasts(&self, rows: u64, has_intercept: bool) -> Contrasts {
+        let reference =
+            |x: &super::Factor| (x.is_in_term && x.rows() >= rows).then(|| x.reference()).flatten();
+        let references: Vec<_> = self.factors.values().map(reference).collect();
+        let (mut redundant, mut is_contrast) = (Vec::new(), vec![false; references.len()]);
+        // By their numeric parts, the factors of the terms so far.
+        let mut spanned = Map::<Vec<usize>, Vec<Vec<usize>>>::default();
+        spanned.extend(has_intercept.then(|| (Vec::new(), vec![Vec::new()])));
+        let (absorbed, others): (Vec<&Term>, Vec<_>) =
+            self.terms.iter().partition(|x| x.is_absorbed);
+        for term in absorbed.into_iter().chain(others) {
+            let mut values = term.values.clone();
+            values.sort_unstable();
+            let earlier = spanned.entry(values).or_default();
+            let is_complete = term.factors.iter().all(|&factor| references[factor].is_some());
+            let has_margin = |&which: &usize| {
+                let margin =
+                    || term.factors.iter().filter(|&&factor| factor != term.factors[which]);
+                is_complete && earlier.iter().any(|factors| margin().all(|x| factors.contains(x)))
+            };
+            let coded: Vec<_> = (0..term.factors.len()).filter(has_margin).collect();
+            let is_reference = |cell, which: usize| {
+                Some(term.level_in(cell, which)) == references[term.factors[which]]
+            };
+            let dropped =
+                term.filled().filter(|&(cell, _)| coded.iter().any(|&x| is_reference(cell, x)));
+            redundant.extend(dropped.map(|(_, column)| column as usize));
+            coded.iter().for_each(|&which| is_contrast[term.factors[which]] = true);
+            if coded.is_empty() && is_complete && !earlier.is_empty() && !term.factors.is_empty() {
+                // With no margins, as in `a:b` alone, only the sum of the cells is spanned.
+                redundant.extend(self.sorted_columns(term).first().map(|&column| column as usize));
+            }
+            if is_complete {
+                earlier.push(term.factors.clone());
+            }
+        }
+        let named = |index: usize| {
+            let factor = &self.factors[index];
+            Some((factor.source.label.clone(), factor.level(references[index]?).into()))
+        };
+        let shown = (0..references.len()).filter(|&index| is_contrast[index]);
+        Contrasts { redundant, references: shown.filter_map(named).collect() }
+    }
+
+    /// A term's columns by its factors' levels, of which the first varies fastest, as in R.
+    fn sorted_columns(&self, term: &Term) -> Vec<u32> {
+        let ranks: Vec<_> =
+            term.factors.iter().map(|&factor| self.factors[factor].ranks()).collect();
+        let mut cells: Vec<_> = term.filled().collect();
+        for (which, ranks) in ranks.iter().enumerate() {
+            cells.sort_by_key(|&(cell, _)| ranks[term.level_in(cell, which)]);
+        }
+        cells.into_iter().map(|(_, column)| column).collect()
+    }
+
+    /// The model has its columns in the order that they first appeared. A reader expects that of
+    /// the table or the formula, with the levels sorted, or else rising ids. This gives a key for
+    /// each column that sorts it so, unless they are in order.
+    pub fn places(&self) -> Option<Vec<u64>> {
+        let id = |column| if let Key::Id(id) = self.columns.key(column) { id } else { 0 };
+        if self.columns.naming() == Naming::Ids {
+            return Some((0..self.columns.len()).map(id).collect());
+        }
+        if self.terms.is_empty() {
+            return None;
+        }
+        let mut order = Vec::new();
+        if self.request.formula.is_none() {
+            let terms: Map<_, _> = self.terms.iter().map(|term| (self.label(term), term)).collect();
+            for (index, name) in self.variables.keys().enumerate() {
+                match terms.get(name) {
+                    Some(term) if !term.is_absorbed => order.extend(self.sorted_columns(term)),
+                    _ => order.extend(
+                        self.numeric_columns(&self.variables, index..index + 1)
+                            .into_iter()
+                            .flatten(),
+                    ),
+                }
+            }
+        }
+        let is_left = |term: &&Term| term.is_absorbed || self.request.formula.is_some();
+        order.extend(self.terms.iter().filter(is_left).flat_map(|term| self.sorted_columns(term)));
+        let mut places = vec![u64::MAX; self.columns.len()];
+        (0..).zip(order).for_each(|(place, column)| places[column as usize] = place);
+        Some(places)
+    }
+
+    /// What a reader may not expect of the levels.
+    pub fn level_notes(&self) -> Vec<String> {
+        // Among very many levels, such as ids, some look alike by chance.
+        const MOST_COMPARED: usize = 10_000;
+        let mut notes = Vec::new();
+        for (name, factor) in self.factors.iter().filter(|(_, factor)| factor.is_in_term) {
+            let compared = factor.levels.keys().filter(|_| factor.levels.len() <= MOST_COMPARED);
+            if let Some(clash) = Spellings::of(compared.map(String::as_str)).first_clash {
+                let [one, other] = clash.map(|level| factor.level(level));
+                notes.push(format!(
+                    "column {name:?} has both {one:?} and {other:?}, which count as different levels"
+                ));
+            }
+            if let (Some(chosen), Some(level)) = (&factor.source.reference, factor.reference())
+                && factor.find(chosen) != Some(level)
+            {
+                let level = factor.level(level);
+                notes.push(format!(
+                    "column {name:?} has no level {chosen:?}, so {level:?} is the reference"
+                ));
+            }
+        }
+        notes
+    }
+
+    /// Each term that is one factor alone: its label, whether it is absorbed, and its columns.
+    #[allow(dead_code)]
+    pub fn main_effects(&self) -> impl Iterator<Item = (&str, bool, impl Iterator<Item = u32>)> {
+        let alone =
+            self.terms.iter().filter(|term| term.parts.len() == 1 && term.values.is_empty());
+        alone.map(|term| {
+            (&*self.atom(term.parts[0]).label, term.is_absorbed, term.filled().map(|(_, x)| x))
+        })
+    }
+}

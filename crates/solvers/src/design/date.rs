@@ -1,0 +1,144 @@
+//! Dates in the Gregorian calendar, as seconds since 1970.
+
+const DAY: f64 = 86_400.0;
+/// The days in 400 years, and those from 1 March of the year 0 to 1970.
+const ERA: i64 = 146_097;
+const EPOCH: i64 = 719_468;
+const MONTHS: [&str; 12] =
+    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DatePart {
+    Year,
+    Quarter,
+    Month,
+    Day,
+    /// Monday is 1, as in ISO 8601.
+    Weekday,
+    Hour,
+    Minute,
+}
+
+/// A time on the wall clock, and how many seconds that is ahead of UTC.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Moment {
+    pub local: f64,
+    pub zone: f64,
+}
+
+impl DatePart {
+    pub const ALL: [(&str, Self); 7] = [
+        ("year", Self::Year),
+        ("quarter", Self::Quarter),
+        ("month", Self::Month),
+        ("day", Self::Day),
+        ("weekday", Self::Weekday),
+        ("hour", Self::Hour),
+        ("minute", Self::Minute),
+    ];
+
+    pub fn of(self, seconds: f64) -> f64 {
+        let days = i64::from((seconds / DAY).floor() as i32);
+        let minutes = || (seconds.rem_euclid(DAY) / 60.0) as i64;
+        (match self {
+            Self::Year => civil(days)[0],
+            Self::Quarter => (civil(days)[1] + 2) / 3,
+            Self::Month => civil(days)[1],
+            Self::Day => civil(days)[2],
+            Self::Weekday => (days + 3).rem_euclid(7) + 1,
+            Self::Hour => minutes() / 60,
+            Self::Minute => minutes() % 60,
+        }) as f64
+    }
+}
+
+/// The year, month and day. Years are counted from March, which puts the leap day last.
+fn civil(days: i64) -> [i64; 3] {
+    let (era, day) = ((days + EPOCH).div_euclid(ERA), (days + EPOCH).rem_euclid(ERA));
+    let year = (day - day / 1460 + day / 36_524 - day / (ERA - 1)) / 365;
+    let day = day - (365 * year + year / 4 - year / 100);
+    let month = (5 * day + 2) / 153;
+    [
+        400 * era + year + i64::from(month >= 10),
+        (month + 2) % 12 + 1,
+        day - (153 * month + 2) / 5 + 1,
+    ]
+}
+
+/// The inverse of [`civil`], if there is such a day.
+fn days_of(date @ [year, month, day]: [i64; 3]) -> Option<i64> {
+    let year = year - i64::from(month <= 2);
+    let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
+    let days = 365 * year + leap_days + (153 * ((month + 9) % 12) + 2) / 5 + day - 1 - EPOCH;
+    (civil(days) == date).then_some(days)
+}
+
+/// As in ISO 8601, and without the time at midnight.
+pub(crate) fn text(seconds: f64) -> String {
+    use DatePart::{Day, Hour, Minute, Month, Year};
+    let [year, month, day, hour, minute] = [Year, Month, Day, Hour, Minute].map(|x| x.of(seconds));
+    let date = format!("{year:04}-{month:02}-{day:02}");
+    match seconds.rem_euclid(DAY) {
+        0.0 => date,
+        time => format!("{date} {hour:02}:{minute:02}:{:02}", time % 60.0),
+    }
+}
+
+/// Reads a date whose order is beyond doubt, with any time and zone: `2024-01-31T08:30:00+01:00`,
+/// `2024/1/31`, `2024-01`, `31.1.2024`, `31 Jan 2024` or `Jan 31, 2024 8:30 PM`.
+pub(crate) fn parse(text: &str) -> Option<Moment> {
+    let text = text.trim();
+    let (date, time) = match text.find(':') {
+        Some(colon) => text.split_at(text[..colon].rfind([' ', 'T'])?),
+        None => (text, " 0:0"),
+    };
+    let midnight = days_of(parse_date(date)?)? as f64 * DAY;
+    let time = parse_time(&time[1..])?;
+    Some(Moment { local: midnight + time.local, ..time })
+}
+
+fn parse_date(text: &str) -> Option<[i64; 3]> {
+    let mut words = text.split([' ', '-', '/', '.', ',']).filter(|word| !word.is_empty());
+    let words: [_; 4] = std::array::from_fn(|_| words.next().unwrap_or(""));
+    let number = |word: &str| word.parse::<u16>().ok().map(i64::from);
+    let year = |word: &str| number(word).filter(|_| word.len() == 4);
+    let named = |word: &str| {
+        let is_it = |month: &&str| word.get(..3).is_some_and(|x| x.eq_ignore_ascii_case(month));
+        MONTHS.iter().position(is_it).map(|month| month as i64 + 1)
+    };
+    let month = |word| number(word).or_else(|| named(word));
+    Some(match words {
+        [y, m, "", ""] if year(y).is_some() && !text.contains('.') => [year(y)?, month(m)?, 1],
+        [m, y, "", ""] if !text.contains('.') => [year(y)?, month(m)?, 1],
+        [y, m, d, ""] if year(y).is_some() => [year(y)?, month(m)?, number(d)?],
+        [m, d, y, ""] if named(m).is_some() => [year(y)?, named(m)?, number(d)?],
+        [d, m, y, ""] if text.contains('.') => [year(y)?, month(m)?, number(d)?],
+        [d, m, y, ""] => [year(y)?, named(m)?, number(d)?],
+        _ => return None,
+    })
+}
+
+/// The seconds since midnight, and the zone.
+fn parse_time(text: &str) -> Option<Moment> {
+    let end = text.find(|x: char| !x.is_ascii_digit() && x != ':' && x != '.');
+    let (clock, rest) = text.split_at(end.unwrap_or(text.len()));
+    let mut parts = clock.splitn(3, ':');
+    let [hour, minute] = [parts.next()?, parts.next()?].map(|part| part.parse::<u8>().ok());
+    let (hour, minute) = (f64::from(hour?), f64::from(minute?));
+    let second: f64 = parts.next().map_or(Ok(0.0), str::parse).ok()?;
+    let (hour, zone) = match rest.trim() {
+        "" | "Z" | "UTC" | "GMT" => (hour, 0.0),
+        "AM" | "am" if hour <= 12.0 => (hour % 12.0, 0.0),
+        "PM" | "pm" if hour <= 12.0 => (hour % 12.0 + 12.0, 0.0),
+        zone => (hour, parse_zone(zone)?),
+    };
+    let local = 3600.0 * hour + 60.0 * minute + second;
+    (hour < 24.0 && minute < 60.0 && second < 61.0).then_some(Moment { local, zone })
+}
+
+fn parse_zone(text: &str) -> Option<f64> {
+    let (hours, minutes) = text.strip_prefix(['+', '-'])?.split_at_checked(2)?;
+    let minutes = if minutes.is_empty() { "0" } else { minutes.trim_start_matches(':') };
+    let [hours, minutes] = [hours, minutes].map(|part| part.parse::<u8>().ok().map(f64::from));
+    Some((3600.0 * hours? + 60.0 * minutes?) * if text.starts_with('-') { -1.0 } else { 1.0 })
+}

@@ -1,0 +1,112 @@
+//! A [`Design`] in a file. The terms follow from the options and the variables.
+
+use super::columns::Columns;
+use super::variables::Role;
+use super::{Design, Haar, Map};
+use crate::save::{Reader, Writer, damaged};
+use crate::{Options, Result};
+
+impl Design {
+    pub fn write(&self, out: &mut Writer<'_>) {
+        out.value("targets", &self.targets);
+        match &self.columns {
+            Columns::Positions(count) => out.value("columns", count),
+            Columns::Names(names) => out.value("names", names),
+            Columns::Ids(ids) => out.rows("ids", &[ids.len()], ids.iter().map(|&id| [id])),
+        }
+        if !self.variables.is_empty() {
+            out.section("table", |out| self.write_table(out));
+        }
+    }
+
+    fn write_table(&self, out: &mut Writer<'_>) {
+        out.value("variables", self.variables.keys().collect::<Vec<_>>());
+        let roles = self.variables.iter().filter(|(_, role)| **role != Role::Number);
+        out.value("roles", roles.collect::<Map<_, _>>());
+        out.value("has_names", self.has_names);
+        out.value("haar", self.haar);
+        out.section("factors", |out| {
+            for (label, factor) in &self.factors {
+                out.section(label, |out| {
+                    out.value("levels", factor.levels.keys().collect::<Vec<_>>());
+                    out.rows("rows", &[factor.levels.len()], factor.levels.values().map(|&x| [x]));
+                });
+            }
+        });
+        out.section("cells", |out| {
+            for term in self.terms.iter().filter(|term| term.factors.len() > 1) {
+                out.rows(&self.label(term), &[term.cells.len(), term.factors.len()], &term.cells);
+            }
+        });
+        out.value("skipped", self.tally.skipped);
+        out.value("missing", &self.tally.missing);
+    }
+
+    pub fn read(saved: Reader<'_>, options: &mut Options) -> Result<Self> {
+        let targets: Vec<String> = saved.value("targets")?;
+        let mut design = Self::new(targets.clone(), options).or(Err(damaged()))?;
+        design.columns = if saved.has("names") {
+            Columns::Names(saved.value("names")?)
+        } else if saved.has("ids") {
+            Columns::Ids(saved.array("ids", &saved.shape::<1>("ids")?)?.into_iter().collect())
+        } else {
+            Columns::positions(saved.value("columns")?).or(Err(damaged()))?
+        };
+        if saved.has("table") {
+            design.read_table(saved.section("table")?)?;
+        }
+        if design.targets == targets { Ok(design) } else { Err(damaged()) }
+    }
+
+    fn read_table(&mut self, table: Reader<'_>) -> Result<()> {
+        let names = table.value::<Vec<String>>("variables")?.into_iter();
+        let mut variables: Map<_, _> = names.map(|name| (name, Role::Number)).collect();
+        for (name, role) in table.value::<Map<&str, Role>>("roles")? {
+            *variables.get_mut(name).ok_or_else(damaged)? = role;
+        }
+        self.variables = variables.into();
+        (self.has_names, self.haar) = (table.value("has_names")?, table.value("haar")?);
+        (self.tally.skipped, self.tally.missing) =
+            (table.value("skipped")?, table.value("missing")?);
+        self.derive_terms().or(Err(damaged()))?;
+        for (label, factor) in &mut self.factors {
+            let saved = table.section("factors")?.section(label)?;
+            let levels: Vec<String> = saved.value("levels")?;
+            let rows = saved.array::<u64>("rows", &[levels.len()])?;
+            factor.levels = levels.into_iter().zip(rows).collect();
+        }
+        for index in 0..self.terms.len() {
+            let (term, width) = (&self.terms[index], self.terms[index].factors.len());
+            if width > 1 {
+                let (saved, label) = (table.section("cells")?, self.label(term));
+                let cells = saved.array::<u32>(&label, &[saved.shape::<2>(&label)?[0], width])?;
+                let mut levels = cells.iter().zip(term.factors.iter().cycle());
+                if levels
+                    .any(|(&level, &factor)| level as usize >= self.factors[factor].levels.len())
+                {
+                    return Err(damaged());
+                }
+                self.terms[index].cells = cells.chunks(width).map(Box::from).collect();
+            }
+        }
+        self.link_columns();
+        self.adopt_indicators();
+        if self.is_consistent() { Ok(()) } else { Err(damaged()) }
+    }
+
+    fn is_consistent(&self) -> bool {
+        let Ok(haar) = Haar::new(Vec::new(), self.haar.unwrap_or(0)) else { return false };
+        let is_sound = |role: &Role| match role {
+            Role::Wavelets(_) => self.haar.is_some(),
+            Role::Target(index) => *index < self.targets.len(),
+            _ => true,
+        };
+        let wavelets = self.variables.values().filter(|x| matches!(x, Role::Wavelets(_))).count();
+        let mentions = self.request.formula.iter().flat_map(|x| &x.mentions).map(|x| &x.name);
+        let mut named = mentions.chain(self.request.named().map(|(_, name)| name));
+        self.variables.values().all(is_sound)
+            && wavelets.saturating_mul(haar.features_per_column()) <= self.columns.len()
+            && (self.haar.is_none() || self.request.formula.is_none())
+            && named.all(|name| self.variables.contains_key(name))
+    }
+}

@@ -1,0 +1,377 @@
+//! Products of numbers and factors, and the model's columns for them.
+
+use super::factor::{Blank, Factor, MOST_LEVELS};
+use super::formula::{Atom, Formula};
+use super::spelling::{is_number, level_of};
+use super::variables::{Role, named_twice};
+use super::{Design, Key, Map, Naming, Set, UNKNOWN};
+use crate::{Error, Result};
+
+/// An unknown level is the average of the known ones, unless there are more than this. A model so
+/// wide has its levels' effects centred on 0, which then serves as well.
+pub(super) const MOST_AVERAGED: usize = 4096;
+
+/// One of the design's values or factors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Part {
+    Value(usize),
+    Factor(usize),
+}
+
+/// A term has a column for each cell, that is, each combination of its factors' levels that has
+/// occurred. With no factor there is one cell, and with one the cells are the levels.
+#[derive(Clone, Debug)]
+pub(super) struct Term {
+    pub parts: Vec<Part>,
+    pub values: Vec<usize>,
+    pub factors: Vec<usize>,
+    pub is_absorbed: bool,
+    /// The levels of each cell, if there are several factors.
+    pub cells: Set<Box<[u32]>>,
+    /// Each cell's column, or [`UNKNOWN`].
+    pub columns: Vec<u32>,
+}
+
+/// How far a design had grown, so that rows which are refused can leave no trace.
+pub(crate) struct Extent {
+    columns: usize,
+    levels: Vec<usize>,
+    cells: Vec<usize>,
+}
+
+impl Term {
+    fn new(parts: Vec<Part>) -> Self {
+        let (mut values, mut factors) = (Vec::new(), Vec::new());
+        for part in &parts {
+            match *part {
+                Part::Value(value) => values.push(value),
+                Part::Factor(factor) => factors.push(factor),
+            }
+        }
+        Self {
+            parts,
+            values,
+            factors,
+            is_absorbed: false,
+            cells: Set::default(),
+            columns: Vec::new(),
+        }
+    }
+
+    /// The level of the term's `which`th factor in a cell.
+    pub fn level_in(&self, cell: usize, which: usize) -> usize {
+        if self.factors.len() == 1 { cell } else { self.cells[cell][which] as usize }
+    }
+
+    /// The cells that have a column, with their columns.
+    pub fn filled(&self) -> impl Iterator<Item = (usize, u32)> + Clone {
+        self.columns.iter().copied().enumerate().filter(|&(_, column)| column != UNKNOWN)
+    }
+
+    pub fn column_of(&self, levels: &[u32]) -> u32 {
+        let cell = match levels {
+            [] => Some(0),
+            [level] => Some(*level as usize),
+            _ => self.cells.get_index_of(levels),
+        };
+        cell.and_then(|cell| self.columns.get(cell).copied()).unwrap_or(UNKNOWN)
+    }
+}
+
+impl Design {
+    /// Works out the terms from the formula and the variables. Factors keep their levels.
+    pub(super) fn derive_terms(&mut self) -> Result<()> {
+        let mut earlier = std::mem::take(&mut self.factors);
+        let (request, variables) = (self.request.clone(), self.variables.clone());
+        let mut products = match &request.formula {
+            Some(formula) => self.expand(formula)?,
+            None => {
+                let texts = variables.iter().filter(|(_, role)| role.is_text());
+                texts
+                    .map(|(name, _)| vec![Part::Factor(self.factor_of(&Atom::variable(name)))])
+                    .collect()
+            }
+        };
+        let absorbed = request.absorbed.iter().map(|name| self.factor_of(&Atom::variable(name)));
+        let absorbed: Vec<_> = absorbed.map(|factor| vec![Part::Factor(factor)]).collect();
+        products.retain(|parts| !absorbed.contains(parts));
+        let absorbed =
+            absorbed.into_iter().map(|parts| Term { is_absorbed: true, ..Term::new(parts) });
+        self.terms = products.into_iter().map(Term::new).chain(absorbed).collect();
+        for name in request.keys() {
+            let factor = self.factor_of(&Atom::variable(name));
+            self.factors[factor].is_key = true;
+        }
+        self.terms.iter().flat_map(|x| &x.factors).for_each(|&x| self.factors[x].is_in_term = true);
+        for (label, factor) in &mut self.factors {
+            let role = factor.source.expression.as_variable().and_then(|name| variables.get(name));
+            factor.blank = match role {
+                Some(Role::LateText) => Blank::NoLevel,
+                Some(Role::Text) => Blank::Level,
+                _ if factor.is_in_term => Blank::Missing,
+                _ => Blank::Level,
+            };
+            factor.levels = earlier.swap_remove(label).map(|x| x.levels).unwrap_or_default();
+        }
+        self.link_columns();
+        Ok(())
+    }
+
+    fn expand(&mut self, formula: &Formula) -> Result<Vec<Vec<Part>>> {
+        let (variables, mut known) = (self.variables.clone(), Map::default());
+        let others = formula.targets.iter().chain(&formula.offsets);
+        let others: Set<_> = others.flat_map(|atom| atom.expression.variables()).collect();
+        let is_in_dot = |(name, role): &(&String, &Role)| {
+            let is_feature = role.is_text() || **role == Role::Number;
+            formula.has_dot
+                && is_feature
+                && !others.contains(name.as_str())
+                && !formula.absorbed.contains(name)
+        };
+        self.values.clear();
+        let mut part_of = |atom: &Atom| {
+            let role = atom.expression.as_variable().and_then(|name| variables.get(name));
+            *known
+                .entry((atom.is_factor, format!("{:?}", atom.expression), atom.reference.clone()))
+                .or_insert_with(|| {
+                    if atom.is_factor || role.is_some_and(|role| role.is_text()) {
+                        return Part::Factor(self.factor_of(atom));
+                    }
+                    self.values.push(atom.clone());
+                    Part::Value(self.values.len() - 1)
+                })
+        };
+        let atoms: Vec<_> = formula.atoms.iter().map(&mut part_of).collect();
+        let dot =
+            variables.iter().filter(is_in_dot).map(|(name, _)| part_of(&Atom::variable(name)));
+        let products = formula.expand(&atoms, &dot.collect::<Vec<_>>())?;
+        for part in products.iter().flatten() {
+            let atom = self.atom(*part);
+            let role = atom.expression.as_variable().and_then(|name| variables.get(name));
+            let reason = match (role, part) {
+                (Some(Role::Target(_)), _) => "is the target".into(),
+                (Some(role @ Role::LeftOut(_)), Part::Value(_)) => {
+                    format!(
+                        "is {}; a date can go in C(), year(), month() and the like",
+                        role.description()
+                    )
+                }
+                _ => continue,
+            };
+            return Err(
+                formula.mistake(atom.span.clone(), format!("column {:?} {reason}", atom.label))
+            );
+        }
+        Ok(products)
+    }
+
+    fn factor_of(&mut self, atom: &Atom) -> usize {
+        let entry = self.factors.entry(atom.label.clone());
+        let index = entry.index();
+        let factor = entry.or_insert_with(|| Factor {
+            source: atom.clone(),
+            blank: Blank::Level,
+            is_in_term: false,
+            is_key: false,
+            levels: Map::default(),
+        });
+        if atom.reference.is_some() {
+            factor.source.reference.clone_from(&atom.reference);
+        }
+        index
+    }
+
+    pub(super) fn atom(&self, part: Part) -> &Atom {
+        match part {
+            Part::Value(value) => &self.values[value],
+            Part::Factor(factor) => &self.factors[factor].source,
+        }
+    }
+
+    pub(super) fn label(&self, term: &Term) -> String {
+        term.parts.iter().map(|&part| &*self.atom(part).label).collect::<Vec<_>>().join(":")
+    }
+
+    /// The variable that a term is, if it is just a numeric one.
+    pub(super) fn lone_variable(&self, term: &Term) -> Option<&str> {
+        match term.parts[..] {
+            [Part::Value(value)] => self.values[value].expression.as_variable(),
+            _ => None,
+        }
+    }
+
+    /// Such as `log(x):town=Ames`.
+    fn column_name(&self, term: &Term, mut levels: impl Iterator<Item = usize>) -> String {
+        let mut name = String::new();
+        for (index, &part) in term.parts.iter().enumerate() {
+            name.extend([if index == 0 { "" } else { ":" }, &self.atom(part).label]);
+            if let Part::Factor(factor) = part {
+                name.extend(["=", self.factors[factor].level(levels.next().expect("its level"))]);
+            }
+        }
+        name
+    }
+
+    /// Finds the column of every cell by its name.
+    pub(super) fn link_columns(&mut self) {
+        let columns = |term: &Term| {
+            let cells = match term.factors[..] {
+                [] => 1,
+                [factor] => self.factors[factor].levels.len(),
+                _ => term.cells.len(),
+            };
+            let name = |cell| self.column_name(term, (0..).map(|which| term.level_in(cell, which)));
+            (0..cells)
+                .map(|cell| self.columns.find(Key::Name(&name(cell))).unwrap_or(UNKNOWN))
+                .collect()
+        };
+        let all: Vec<_> = self.terms.iter().map(columns).collect();
+        self.terms.iter_mut().zip(all).for_each(|(term, columns)| term.columns = columns);
+    }
+
+    pub(super) fn add_numeric_terms(&mut self) -> Result<()> {
+        for term in 0..self.terms.len() {
+            if self.terms[term].factors.is_empty() {
+                self.add_cell(term, &[])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The index of a cell's level, which is added if it is new.
+    pub(super) fn add_level(&mut self, factor: usize, cell: &str) -> Result<u32> {
+        let (name, factor) = self.factors.get_index_mut(factor).expect("a factor");
+        let level = match factor.find(cell) {
+            Some(level) => level,
+            None if factor.is_unused() && is_number(cell) => {
+                return Err(Error::Columns(format!(
+                    "the column was empty in the first rows and now has numbers; give `ignore` \
+                     {name:?}, or `numeric` {name:?} to skip the rows that lack one"
+                )));
+            }
+            None if factor.is_in_term && factor.levels.len() >= MOST_LEVELS => {
+                return Err(Error::TooLarge(format!(
+                    "the column has more than {MOST_LEVELS} levels, the limit; give `ignore` {name:?}"
+                )));
+            }
+            None => factor.levels.insert_full(level_of(cell).into(), 0).0,
+        };
+        super::columns::check_count(level).map(|()| level as u32)
+    }
+
+    /// The column of a term's cell, which is added if it is new.
+    pub(super) fn add_cell(&mut self, term: usize, levels: &[u32]) -> Result<u32> {
+        let known = self.terms[term].column_of(levels);
+        if known != UNKNOWN {
+            return Ok(known);
+        }
+        if self.terms[term].cells.len() >= MOST_LEVELS {
+            let reason =
+                format!("the term has more than {MOST_LEVELS} combinations of levels, the limit");
+            return Err(Error::TooLarge(reason));
+        }
+        let name = self.column_name(&self.terms[term], levels.iter().map(|&level| level as usize));
+        let column = self.columns.len() as u32;
+        if self.columns.find_or_add(Key::Name(&name))? != column {
+            return Err(named_twice(&name));
+        }
+        let Term { cells, columns, .. } = &mut self.terms[term];
+        let cell = match levels {
+            [] => 0,
+            [level] => *level as usize,
+            _ => cells.insert_full(levels.into()).0,
+        };
+        columns.resize(columns.len().max(cell + 1), UNKNOWN);
+        columns[cell] = column;
+        Ok(column)
+    }
+
+    /// The factor and the level of a column that was added by a name such as `town=Ames`.
+    pub(super) fn as_indicator<'a>(&self, name: &'a str) -> Option<(usize, &'a str)> {
+        let mut ends = name.match_indices('=').map(|(end, _)| end);
+        ends.find_map(|end| Some((self.factors.get_index_of(&name[..end])?, &name[end + 1..])))
+    }
+
+    /// Takes such columns for levels that have had no rows.
+    pub(super) fn adopt_indicators(&mut self) {
+        if self.factors.is_empty()
+            || self.request.formula.is_some()
+            || self.columns.naming() != Naming::Names
+        {
+            return;
+        }
+        let mut is_new = vec![true; self.columns.len()];
+        self.terms.iter().flat_map(Term::filled).for_each(|(_, x)| is_new[x as usize] = false);
+        let mut has_grown = false;
+        for name in (0..is_new.len()).filter(|&x| is_new[x]).map(|x| self.columns.name(x)) {
+            if let Some((factor, level)) = self.as_indicator(&name)
+                && !self.variables.contains_key(&*name)
+            {
+                self.factors[factor].levels.entry(level.into()).or_default();
+                has_grown = true;
+            }
+        }
+        if has_grown {
+            self.link_columns();
+        }
+    }
+
+    /// Gives the columns and values of a term in a row where some of `levels` are [`UNKNOWN`]: the
+    /// mean over those factors' levels. `totals` are from [`totals`](Self::totals).
+    pub(super) fn average(
+        &self,
+        term: &Term,
+        levels: &[u32],
+        totals: &[f64],
+        mut emit: impl FnMut(u32, f64),
+    ) {
+        if term.columns.len() > MOST_AVERAGED {
+            return;
+        }
+        for (cell, column) in term.filled() {
+            let share = |(which, (&factor, &level)): (usize, (&usize, &u32))| {
+                let own = term.level_in(cell, which);
+                match level {
+                    UNKNOWN => self.factors[factor].levels[own] as f64 / totals[factor],
+                    level => f64::from(level as usize == own),
+                }
+            };
+            let share: f64 = term.factors.iter().zip(levels).enumerate().map(share).product();
+            if share > 0.0 {
+                emit(column, share);
+            }
+        }
+    }
+
+    /// For each factor that is averaged, how many of the `rows` rows its levels' shares are of.
+    pub(super) fn totals(&self, rows: u64) -> Vec<f64> {
+        let total = |factor: &Factor| match factor.blank {
+            _ if factor.levels.len() > MOST_AVERAGED => rows,
+            Blank::NoLevel => factor.rows().max(rows),
+            _ => factor.rows(),
+        };
+        self.factors.values().map(|factor| total(factor).max(1) as f64).collect()
+    }
+
+    pub fn extent(&self) -> Extent {
+        Extent {
+            columns: self.columns.len(),
+            levels: self.factors.values().map(|factor| factor.levels.len()).collect(),
+            cells: self.terms.iter().map(|term| term.cells.len()).collect(),
+        }
+    }
+
+    /// Drops the levels and columns added since then, unless a learner of `learned` columns has some.
+    pub fn shrink_to(&mut self, extent: &Extent, learned: usize) {
+        if learned <= extent.columns && extent.columns < self.columns.len() {
+            self.columns.truncate(extent.columns);
+            let levels = extent.levels.iter().copied().chain(std::iter::repeat(0));
+            self.factors.values_mut().zip(levels).for_each(|(x, levels)| x.levels.truncate(levels));
+            self.terms
+                .iter_mut()
+                .zip(&extent.cells)
+                .for_each(|(x, &cells)| x.cells.truncate(cells));
+            self.link_columns();
+        }
+    }
+}
