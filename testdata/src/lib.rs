@@ -11,7 +11,7 @@ pub use batch_fit::BatchFit;
 pub use generated::{gaussian, line, noisy_plane, normals, plane};
 pub use nist::{Certified, nist};
 pub use real::{DENSE_SETS, load, shared_dir};
-pub use sparse::{SparseTable, load_reviews, sparse_text};
+pub use sparse::{SparseTable, load_reviews, load_svmlight, sparse_text};
 pub use untidy::{Kind, Untidy, seeds};
 
 use rand::SeedableRng;

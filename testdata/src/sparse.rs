@@ -79,12 +79,17 @@ impl SparseTable {
 
 /// The word and word-pair counts of `clothing_reviews.svm.gz`, with each review's rating.
 pub fn load_reviews(dir: &Path) -> io::Result<SparseTable> {
+    load_svmlight(dir, "clothing_reviews")
+}
+
+/// The rows of `NAME.svm.gz`.
+pub fn load_svmlight(dir: &Path, name: &str) -> io::Result<SparseTable> {
     let mut table = SparseTable::new(0);
     let entry = |field: &str| {
         let (id, count) = field.split_once(':')?;
         Some((id.parse::<u32>().ok()?.checked_sub(1)?, count.parse().ok()?))
     };
-    for line in unzip(&dir.join("clothing_reviews.svm.gz"))?.lines() {
+    for line in unzip(&dir.join(format!("{name}.svm.gz")))?.lines() {
         let mut fields = line.split_ascii_whitespace();
         let rating = fields.next().and_then(|field| field.parse().ok());
         let row = rating.zip(fields.map(entry).collect::<Option<Vec<_>>>());

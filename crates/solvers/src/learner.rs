@@ -31,7 +31,6 @@ impl Shape {
 pub(crate) enum Pass {
     /// It needs the same rows once more. Until it is done, a merge adds only what the pass under
     /// way has gathered, so that copies can share the rows among them.
-    #[allow(dead_code)]
     Again,
     Done,
 }
@@ -98,6 +97,11 @@ pub(crate) trait Learner: Solver + Any {
             out[1..].copy_from_slice(fit.slopes_of(target));
         }
         Ok(())
+    }
+
+    /// What a reader of the summary should know about how the fit came about.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Each target's regression table, without the `redundant` columns if the fit predicts the

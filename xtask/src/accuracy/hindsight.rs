@@ -41,11 +41,18 @@ fn least(losses: impl Iterator<Item = f64>) -> f64 {
 /// The loss of batch ridge on a standardised problem, at its best penalty.
 pub fn ridge(problem: &Problem) -> f64 {
     let (x, y) = (matrix(&problem.train), ColRef::from_slice(&problem.train.y));
-    let (gram, moments) = (x.transpose() * x, x.transpose() * y);
+    // With fewer rows than columns the dual problem is the smaller.
+    let is_dual = x.nrows() < x.ncols();
+    let (gram, side) = if is_dual {
+        (x * x.transpose(), y.to_owned())
+    } else {
+        (x.transpose() * x, x.transpose() * y)
+    };
     least(grid(1e-6, 23).filter_map(|penalty| {
         let mut penalised = gram.clone();
-        (0..x.ncols()).for_each(|j| penalised[(j, j)] += penalty);
-        let slopes = penalised.llt(Side::Lower).ok()?.solve(&moments);
+        (0..gram.ncols()).for_each(|j| penalised[(j, j)] += penalty);
+        let solved = penalised.llt(Side::Lower).ok()?.solve(&side);
+        let slopes = if is_dual { x.transpose() * solved } else { solved };
         let predictions: Col<f64> = matrix(&problem.test) * slopes;
         Some(problem.loss(&predictions.iter().copied().collect::<Vec<_>>()))
     }))
@@ -85,7 +92,7 @@ pub fn sparse_ridge(train: &SparseTable, test: &SparseTable) -> f64 {
         }
         moments
     };
-    least([25.0, 50.0, 75.0, 100.0, 150.0, 250.0].into_iter().map(|penalty| {
+    least([3.0, 10.0, 25.0, 50.0, 75.0, 100.0, 150.0, 250.0, 1000.0].into_iter().map(|penalty| {
         let slopes = conjugate_gradients(centred_moments(&train.y), |direction| {
             let product = centred_moments(&times(train, direction));
             product.iter().zip(direction).map(|(product, d)| product + penalty * d).collect()

@@ -2,20 +2,24 @@
 //!
 //! The excess loss is 0 for a fit as good as that ridge, and 1 for one no better than the mean.
 
+mod default;
 mod hindsight;
 mod problem;
 mod report;
-mod reviews;
+mod sparse;
 
 use std::cell::LazyCell;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use ksgd::{Batch, Method, Options, Regression, Solver};
 use ksgd_testdata::{DENSE_SETS, SparseTable, Table, load, shared_dir};
 
+use self::default::Study;
 use self::hindsight::cached;
-use self::problem::{Features, Problem, matrix};
+use self::problem::{Features, Problem, WIDTH, matrix};
+use self::report::Verdict;
 
 /// The defaults were chosen on these sets alone.
 const TUNING_SETS: [&str; 7] =
@@ -34,6 +38,12 @@ pub struct Arguments {
     /// Run only these kinds of features
     #[arg(long, value_delimiter = ',')]
     features: Vec<Features>,
+    /// Run these harder studies of `auto` in place of the comparison of methods; all, if none is named
+    #[arg(long, value_delimiter = ',', num_args = 0..=1, value_name = "STUDIES")]
+    hard: Option<Vec<Study>>,
+    /// How many seeds the harder studies have
+    #[arg(long, default_value_t = 3)]
+    seeds: u64,
     /// Give the dense problems as sparse rows
     #[arg(long)]
     sparse: bool,
@@ -116,41 +126,64 @@ impl Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let Some(dir) = shared_dir("the accuracy benchmark") else { return Ok(()) };
-    let (entrants, mut outcomes) = (arguments.entrants(), Vec::new());
-    let sets: Vec<_> = DENSE_SETS.into_iter().filter(|name| arguments.wants_set(name)).collect();
-    ensure!(!sets.is_empty() || arguments.wants_set(reviews::NAME), "no set is named like that");
-    if !sets.is_empty() {
-        let names: String =
-            entrants.iter().map(|entrant| format!(" {:>8}", entrant.name())).collect();
-        println!("{:<40}{names}", "excess loss (* tuned for each problem)");
-    }
-    let kinds = if arguments.features.is_empty() {
-        Features::value_variants()
-    } else {
-        &arguments.features
+    let dense: Vec<_> = DENSE_SETS.into_iter().filter(|name| arguments.wants_set(name)).collect();
+    let sparse: Vec<_> =
+        sparse::SETS.into_iter().filter(|name| arguments.wants_set(name)).collect();
+    ensure!(dense.len() + sparse.len() > 0, "no set is named like that");
+    let verdicts = match &arguments.hard {
+        None => compare_methods(arguments, &dir, &dense, &sparse)?,
+        Some(studies) => {
+            let studies = if studies.is_empty() { Study::value_variants() } else { studies };
+            let options = arguments.options(Method::Auto)?;
+            let mut verdicts = default::run(&dir, &dense, studies, arguments.seeds, &options)?;
+            for name in sparse.iter().filter(|_| studies.contains(&Study::Switch)) {
+                verdicts.extend(sparse::around_the_switch(&dir, name, &options)?);
+            }
+            verdicts
+        }
     };
-    for name in &sets {
-        let raw = Problem::raw(&load(&dir, name)?);
-        for &features in kinds {
-            outcomes.extend(contest(arguments, name, features, &raw.with(features))?);
-        }
-    }
-    if !sets.is_empty() {
-        report::print_summary(&outcomes, &entrants);
-    }
-    let mut verdicts = report::verdicts(&outcomes);
-    if arguments.wants_set(reviews::NAME) {
-        let sparse = [Method::Auto, Method::Reduced].into_iter();
-        for method in sparse.filter(|&method| entrants.contains(&Entrant::Default(method))).take(1)
-        {
-            verdicts.extend(reviews::run(&dir, &arguments.options(method)?)?);
-        }
-    }
     println!();
-    verdicts.iter().for_each(report::Verdict::print);
+    verdicts.iter().for_each(Verdict::print);
     let missed = verdicts.iter().filter(|verdict| !verdict.met).count();
     println!("accuracy: {} targets met, {missed} missed", verdicts.len() - missed);
     Ok(())
+}
+
+fn compare_methods(
+    arguments: &Arguments,
+    dir: &Path,
+    dense: &[&str],
+    sparse: &[&str],
+) -> Result<Vec<Verdict>> {
+    let (entrants, mut outcomes) = (arguments.entrants(), Vec::new());
+    if !dense.is_empty() {
+        let names: String =
+            entrants.iter().map(|entrant| format!(" {:>8}", entrant.name())).collect();
+        println!("{:<40}{names}", "excess loss (* tuned for each problem)");
+        let kinds =
+            if arguments.features.is_empty() { &Features::USUAL[..] } else { &arguments.features };
+        for name in dense {
+            let raw = Problem::raw(&load(dir, name)?, 0);
+            for &features in kinds {
+                outcomes.extend(contest(arguments, name, features, &raw.with(features, WIDTH, 0))?);
+            }
+        }
+        report::print_summary(&outcomes, &entrants);
+    }
+    let mut verdicts = report::verdicts(&outcomes);
+    let is_entered = |&method: &Method| entrants.contains(&Entrant::Default(method));
+    if let Some(method) = [Method::Auto, Method::Reduced].into_iter().find(is_entered) {
+        for name in sparse {
+            verdicts.extend(sparse::run(dir, name, &arguments.options(method)?)?);
+        }
+    }
+    Ok(verdicts)
+}
+
+/// If no penalty beats the mean, the loss itself stands in, so that 1 still means the mean.
+fn excess(loss: f64, best: f64) -> f64 {
+    let best = if best < 1.0 { best } else { 0.0 };
+    (loss - best) / (1.0 - best)
 }
 
 /// Runs every entrant on one problem in both orders, and prints a line for each order.
@@ -163,8 +196,6 @@ fn contest(
     let standard = LazyCell::new(|| problem.standardised());
     let inputs = [&problem.train.x[..], &problem.train.y];
     let best = cached("ridge", &inputs, || hindsight::ridge(&standard))?;
-    // If no penalty beats the mean, the loss itself stands in, so that 1 still means the mean.
-    let best = if best < 1.0 { best } else { 0.0 };
     let mut outcomes = Vec::new();
     for order in Order::BOTH {
         let arrange =
@@ -187,7 +218,7 @@ fn contest(
                     hindsight::adagrad(&standard, &arrange(&standard.train))
                 })?,
             };
-            let excess = (loss - best) / (1.0 - best);
+            let excess = excess(loss, best);
             line += &format!(" {:>8}", report::figure(excess));
             let (tuning, widened) = (TUNING_SETS.contains(&set), features != Features::Raw);
             outcomes.push(Outcome { entrant, order, tuning, widened, excess });
@@ -199,7 +230,7 @@ fn contest(
 
 fn predict(mut model: Regression, train: &Table, test: &Table, sparse: bool) -> Result<Vec<f64>> {
     if sparse {
-        learn(&mut model, train.columns, reviews::batch(&SparseTable::from_dense(train))?)?;
+        learn(&mut model, train.columns, sparse::batch(&SparseTable::from_dense(train))?)?;
     } else {
         learn(&mut model, train.columns, Batch::new(matrix(train), &train.y))?;
     }

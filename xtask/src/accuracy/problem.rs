@@ -10,12 +10,15 @@ use ksgd_testdata::{Table, normals, permutation};
 pub const MOST_ROWS: usize = 12_500;
 /// How many random features a widened set has.
 pub const WIDTH: usize = 1024;
+/// The most columns for which `auto` is exact.
+pub const EXACT_COLUMNS: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Features {
     Raw,
     Relu,
     Fourier,
+    Bumps,
 }
 
 pub struct Problem {
@@ -25,20 +28,32 @@ pub struct Problem {
 }
 
 impl Features {
+    pub const USUAL: [Self; 3] = [Self::Raw, Self::Relu, Self::Fourier];
     pub fn name(self) -> &'static str {
-        ["raw", "relu", "fourier"][self as usize]
+        ["raw", "relu", "fourier", "bumps"][self as usize]
     }
 }
 
 impl Problem {
-    pub fn raw(set: &Table) -> Self {
+    pub fn raw(set: &Table, seed: u64) -> Self {
         let rows = set.rows().min(MOST_ROWS);
-        let mut order = permutation(rows, 1);
+        let mut order = permutation(rows, 1 + 10 * seed);
         let (test, train) = order.split_at_mut(rows / 5);
         train.sort_unstable();
         let select =
             |chosen: &[usize]| set.select(chosen.iter().map(|row| row * set.rows() / rows));
         Self { train: select(train), test: select(test) }
+    }
+
+    /// With at most so many of the training rows.
+    pub fn thinned(self, rows: usize) -> Self {
+        if rows >= self.train.rows() {
+            return self;
+        }
+        Self {
+            train: self.train.select(permutation(self.train.rows(), 5).into_iter().take(rows)),
+            ..self
+        }
     }
 
     /// Every column with mean 0 and variance 1 over the training rows, and the target too.
@@ -50,26 +65,44 @@ impl Problem {
     }
 
     /// Random features of the standardised columns, with the same targets.
-    pub fn with(&self, features: Features) -> Self {
+    pub fn with(&self, features: Features, width: usize, seed: u64) -> Self {
         let feature: fn(f64, f64) -> f64 = match features {
             Features::Raw => return Self { train: self.train.clone(), test: self.test.clone() },
+            Features::Bumps => return self.with_bumps(width),
             Features::Relu => |projection, shift| (projection + shift).max(0.0),
             Features::Fourier => |projection, shift| (projection + 2.0 * PI * shift).cos(),
         };
         let (standard, p) = (self.standardised(), self.train.columns);
-        let (directions, shifts) = (normals(p * WIDTH, 2), normals(WIDTH, 3));
+        let (directions, shifts) =
+            (normals(p * width, 2 + 10 * seed), normals(width, 3 + 10 * seed));
         let widen = |rows: &Table, y: &[f64]| {
-            let mut x = vec![0.0; rows.rows() * WIDTH];
-            let out = MatMut::from_row_major_slice_mut(&mut x, rows.rows(), WIDTH);
-            let directions = MatRef::from_row_major_slice(&directions, p, WIDTH);
+            let mut x = vec![0.0; rows.rows() * width];
+            let out = MatMut::from_row_major_slice_mut(&mut x, rows.rows(), width);
+            let directions = MatRef::from_row_major_slice(&directions, p, width);
             matmul(out, Accum::Replace, matrix(rows), directions, (p as f64).powf(-0.5), Par::Seq);
             x.iter_mut().zip(shifts.iter().cycle()).for_each(|(x, &shift)| *x = feature(*x, shift));
-            Table { columns: WIDTH, x, y: y.to_vec() }
+            Table { columns: width, x, y: y.to_vec() }
         };
         Self {
             train: widen(&standard.train, &self.train.y),
             test: widen(&standard.test, &self.test.y),
         }
+    }
+
+    /// Gaussian bumps, each at a held-out or training row of the standardised columns.
+    fn with_bumps(&self, width: usize) -> Self {
+        let (Self { train, test }, p) = (self.standardised(), self.train.columns);
+        let centres: Vec<&[f64]> =
+            train.x.chunks(p).chain(test.x.chunks(p)).cycle().take(width).collect();
+        let bump = |z: &[f64], centre: &[f64]| {
+            let distance: f64 = z.iter().zip(centre).map(|(z, centre)| (z - centre).powi(2)).sum();
+            (-8.0 * distance / p as f64).exp()
+        };
+        let widen = |rows: &Table, y: &[f64]| {
+            let x = rows.x.chunks(p).flat_map(|z| centres.iter().map(|centre| bump(z, centre)));
+            Table { columns: width, x: x.collect(), y: y.to_vec() }
+        };
+        Self { train: widen(&train, &self.train.y), test: widen(&test, &self.test.y) }
     }
 
     /// The held-out error of `predictions`, as a share of that of the training rows' mean.
@@ -82,6 +115,13 @@ pub fn relative_loss(train: &[f64], test: &[f64], predictions: &[f64]) -> f64 {
     let (mean, squared) = (mean(train), |y: &f64, prediction: f64| (y - prediction).powi(2));
     let errors: f64 = test.iter().zip(predictions).map(|(y, &guess)| squared(y, guess)).sum();
     errors / test.iter().map(|y| squared(y, mean)).sum::<f64>()
+}
+
+/// The rows by rising target.
+pub fn by_target(targets: &[f64]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..targets.len()).collect();
+    order.sort_by(|&a, &b| targets[a].total_cmp(&targets[b]));
+    order
 }
 
 pub fn mean(values: &[f64]) -> f64 {

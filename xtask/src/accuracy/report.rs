@@ -16,7 +16,7 @@ impl Verdict {
         Self { what, found, target: format!("at least {least:.3}"), met: found >= least }
     }
 
-    fn at_most(what: String, found: f64, most: f64) -> Self {
+    pub fn at_most(what: String, found: f64, most: f64) -> Self {
         Self { what, found, target: format!("at most {most:.3}"), met: found <= most }
     }
 
@@ -29,7 +29,7 @@ impl Verdict {
 const HALVES: [(&str, bool); 2] = [("tuning half", true), ("other half", false)];
 
 /// The excess losses of one entrant on some problems, in rising order.
-struct Losses(Vec<f64>);
+pub struct Losses(Vec<f64>);
 
 impl Losses {
     fn of(
@@ -39,16 +39,24 @@ impl Losses {
     ) -> Option<Self> {
         let chosen =
             outcomes.iter().filter(|outcome| outcome.entrant == entrant && wanted(outcome));
-        let mut losses: Vec<f64> = chosen.map(|outcome| outcome.excess).collect();
+        Self::new(chosen.map(|outcome| outcome.excess))
+    }
+
+    pub fn new(losses: impl Iterator<Item = f64>) -> Option<Self> {
+        let mut losses: Vec<f64> = losses.collect();
         losses.sort_by(f64::total_cmp);
         (!losses.is_empty()).then_some(Self(losses))
     }
 
-    fn median(&self) -> f64 {
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn median(&self) -> f64 {
         f64::midpoint(self.0[(self.0.len() - 1) / 2], self.0[self.0.len() / 2])
     }
 
-    fn worst(&self) -> f64 {
+    pub fn worst(&self) -> f64 {
         self.0[self.0.len() - 1]
     }
 

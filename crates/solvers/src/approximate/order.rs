@@ -1,7 +1,7 @@
 //! Tells a stream in time order from a shuffled one, by the lag-1 correlation of its targets.
 
 /// Fewer rows than this cannot tell order from chance.
-const ROWS_TO_JUDGE: u64 = 100;
+pub(super) const ROWS_TO_JUDGE: u64 = 100;
 
 /// The last centred target, and the sums whose ratio is the correlation.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,6 +24,25 @@ impl Order {
         Self { previous: 0.0, products, squares }
     }
 
+    /// Adds a centred target.
+    #[inline(always)]
+    pub fn add(&mut self, target: f64) {
+        self.products += target * std::mem::replace(&mut self.previous, target);
+        self.squares += target * target;
+    }
+
+    /// `None` until the targets have varied.
+    pub fn correlation(&self) -> Option<f64> {
+        (self.squares > 0.0).then(|| self.products / self.squares)
+    }
+
+    /// Appends another stream. The distance between their means explains the squares `between`,
+    /// which neighbouring rows have in common.
+    pub fn merge(&mut self, other: &Self, between: f64) {
+        self.products += other.products + between;
+        self.squares += other.squares + between;
+    }
+
     /// Adds the centred, weighted `target` that follows `rows` others. If the rows are plainly in
     /// order, returns the share of its step that this one should take.
     ///
@@ -31,8 +50,7 @@ impl Order {
     /// steps a wide model follows the latest rows and loses the earlier ones.
     #[inline(always)]
     pub fn observe(&mut self, target: f64, rows: u64) -> Option<f64> {
-        self.products += target * std::mem::replace(&mut self.previous, target);
-        self.squares += target * target;
+        self.add(target);
         let Self { products, squares, .. } = *self;
         (2.0 * products > squares && rows >= ROWS_TO_JUDGE)
             .then(|| (squares - products) / (squares + products))

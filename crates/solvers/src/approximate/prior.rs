@@ -1,12 +1,14 @@
 //! What the wide methods' priors have in common, and how two posteriors are pooled.
 
-use crate::Prior;
+use crate::{Alpha, Options, Prior};
 
 /// The part of a prior that does not depend on the rows.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct BasePrior {
     pub kind: Prior,
     pub gamma: f64,
+    /// The ridge penalty, which each column's precision has besides.
+    pub alpha: f64,
     /// The pass under way, from 1. The prior grows with it, or repeated rows would be overfitted.
     pub pass: f64,
     /// How many separately fitted models have been merged into this one.
@@ -15,7 +17,16 @@ pub(super) struct BasePrior {
 
 impl BasePrior {
     pub fn new(kind: Prior, gamma: f64) -> Self {
-        Self { kind, gamma, pass: 1.0, shards: 1.0 }
+        Self { kind, gamma, alpha: 0.0, pass: 1.0, shards: 1.0 }
+    }
+
+    /// The same prior before any row.
+    pub fn fresh(self) -> Self {
+        Self { pass: 1.0, shards: 1.0, ..self }
+    }
+
+    pub fn set_alpha(&mut self, options: &Options) {
+        self.alpha = if let Some(Alpha::Fixed(alpha)) = options.alpha { alpha } else { 0.0 };
     }
 
     #[inline(always)]

@@ -10,6 +10,8 @@ pub(crate) struct Settings {
     pub memory: usize,
     pub prior: Prior,
     pub gamma: f64,
+    /// What `auto` has added to each column's prior precision.
+    pub alpha: f64,
     pub eta: f64,
     pub fit_intercept: bool,
     pub forgetting: f64,

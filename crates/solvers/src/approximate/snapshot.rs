@@ -23,6 +23,7 @@ impl Settings {
         out.value("memory", self.memory);
         out.value("prior", PRIORS[self.prior as usize].0);
         out.value("gamma", self.gamma);
+        out.value("alpha", self.alpha);
         out.value("eta", self.eta);
         out.value("fit_intercept", self.fit_intercept);
         out.value("forgetting", self.forgetting);
@@ -39,6 +40,7 @@ impl Settings {
             memory: state.value("memory")?,
             prior: named(PRIORS, state.value("prior")?)?,
             gamma: state.value("gamma")?,
+            alpha: if state.has("alpha") { size(state, "alpha")? } else { 0.0 },
             eta: state.value("eta")?,
             fit_intercept: state.value("fit_intercept")?,
             forgetting: state.value("forgetting")?,
@@ -60,7 +62,8 @@ impl BasePrior {
         out.value("shards", self.shards);
     }
 
-    pub(super) fn read(&mut self, state: Reader<'_>) -> Result<()> {
+    pub(super) fn read(&mut self, state: Reader<'_>, settings: &Settings) -> Result<()> {
+        self.alpha = settings.alpha;
         (self.pass, self.shards) = (state.value("pass")?, state.value("shards")?);
         let counts = 1.0..MOST_ROWS as f64;
         if counts.contains(&self.pass) && counts.contains(&self.shards) {
@@ -74,6 +77,11 @@ impl BasePrior {
 /// A number that is not negative.
 pub(super) fn size(state: Reader<'_>, name: &str) -> Result<f64> {
     state.value(name).and_then(|size| if size >= 0.0 { Ok(size) } else { Err(damaged()) })
+}
+
+/// A count of rows or passes.
+pub(super) fn count(state: Reader<'_>, name: &str) -> Result<u64> {
+    state.value(name).and_then(|count| if count <= MOST_ROWS { Ok(count) } else { Err(damaged()) })
 }
 
 /// A vector of numbers that are not negative.
@@ -97,8 +105,8 @@ pub(super) fn write_counts(out: &mut Writer<'_>, totals: &Totals) {
 }
 
 pub(super) fn read_counts(state: Reader<'_>, totals: &mut Totals) -> Result<()> {
-    (totals.rows, totals.weight) = (state.value("rows")?, size(state, "weight")?);
-    if totals.rows <= MOST_ROWS { Ok(()) } else { Err(damaged()) }
+    (totals.rows, totals.weight) = (count(state, "rows")?, size(state, "weight")?);
+    Ok(())
 }
 
 /// Each mean is a pair: the nearest number, and what that leaves out. The origin in memory is the

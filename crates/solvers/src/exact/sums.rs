@@ -185,7 +185,6 @@ impl Sums {
 
     /// The weighted products of `[features targets]` about their means. Those of two different
     /// targets are of their fitted values alone.
-    #[allow(dead_code)]
     pub fn gram(&self) -> Mat<f64> {
         let (factor, independent) = (&self.factor, self.factor.independent().collect::<Vec<_>>());
         let roots = scaled_rows(factor, &independent, &vec![1.0; factor.width()]);

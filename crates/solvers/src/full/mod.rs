@@ -19,7 +19,6 @@ use crate::exact::{
     Accumulator, Rolling, Run, Settings, Stop, Sums, WarmStart, Window, sources_of,
 };
 use crate::learner::{Learner, Shape};
-use crate::numeric::centre::{Centre, Totals};
 use crate::numeric::threads::Threads;
 use crate::penalty::{Penalty, RunningRidge};
 #[cfg(feature = "save")]
@@ -138,26 +137,6 @@ impl FullKsgd {
             self.coefficients_into(out)?;
         }
         Ok(())
-    }
-
-    /// What a wider method starts from: the means, each target's slopes, and the columns' sums of
-    /// squares about the means.
-    pub(crate) fn handover(&self) -> (Centre<f64>, Vec<f64>, Vec<f64>) {
-        let (sums, columns) = (self.all_sums(), self.columns());
-        let Sums { moments, .. } = sums;
-        let mut centre =
-            Totals::new(self.targets(), moments.centred, self.sums.settings.forgetting)
-                .and_then(|totals| Centre::new(columns, totals))
-                .expect("a shape that the model was built with");
-        (centre.totals.rows, centre.totals.weight) = (self.rows(), moments.weight);
-        if moments.centred {
-            centre.origin[..columns].copy_from_slice(&moments.origin()[..columns]);
-            centre.offset[..columns].copy_from_slice(&moments.offset()[..columns]);
-            for (mean, j) in centre.totals.target_means.iter_mut().zip(columns..) {
-                *mean = [moments.origin()[j], moments.offset()[j]];
-            }
-        }
-        (centre, self.coefficients().slopes, moments.squares()[..columns].to_vec())
     }
 }
 

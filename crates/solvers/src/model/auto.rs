@@ -4,13 +4,15 @@ use std::borrow::Cow;
 
 use super::learners::{AnyLearner, Kind, dense_and_sparse};
 use super::undecided::Undecided;
+use crate::approximate::handover::{from_exact, merge_dense};
+use crate::approximate::refined::{RefinedSketch, RefinedSparse};
 use crate::learner::{Learner, Pass, Shape};
 use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer, needs_later_release};
 use crate::{
     Batch, Coefficients, Error, FullKsgd, Interval, LinearModel, Method, Options, Result, Rows,
-    SketchedKsgd, Solver, SparseReducedKsgd, Statistics,
+    Solver, Statistics,
 };
 
 /// The most columns for which `auto` is exact.
@@ -23,8 +25,8 @@ pub(super) enum Auto {
     /// A sparse stream that is still gaining columns.
     Undecided(Box<Undecided>),
     Exact(FullKsgd),
-    Sketch(SketchedKsgd),
-    Sparse(SparseReducedKsgd),
+    Sketch(RefinedSketch),
+    Sparse(RefinedSparse),
 }
 
 /// The options for `kind`, if it can honour them.
@@ -35,7 +37,9 @@ fn options_for(kind: Kind, options: &Options) -> Result<Options> {
         options.passes = None;
     }
     let refuser = format!("auto is {} {range} {EXACT_COLUMNS} columns, which", options.method);
-    kind.check(&options, &refuser).map(|()| options)
+    // A wide method takes `alpha` from `auto` alone, so that a fit goes on when it gains a column.
+    let alpha = options.alpha.filter(|_| kind == Kind::Full);
+    kind.check(&Options { alpha, ..options.clone() }, &refuser).map(|()| options)
 }
 
 impl Auto {
@@ -86,11 +90,10 @@ impl Auto {
     fn turned_wide(exact: &FullKsgd, sparse: bool, options: &Options) -> Result<Self> {
         let options =
             options_for(if sparse { Kind::SparseReduced } else { Kind::Sketch }, options)?;
-        let (centre, slopes, squares) = exact.handover();
         if sparse {
-            SparseReducedKsgd::take_over(&options, &centre, &slopes, &squares).map(Self::Sparse)
+            from_exact(exact.all_sums(), sparse, &options).map(Self::Sparse)
         } else {
-            SketchedKsgd::take_over(&options, &centre, &slopes, &squares).map(Self::Sketch)
+            from_exact(exact.all_sums(), sparse, &options).map(Self::Sketch)
         }
     }
 }
@@ -184,13 +187,22 @@ impl Solver for Auto {
 
     fn merge(&mut self, other: &Self) -> Result<()> {
         self.decide()?;
-        match (self, &*other.decided()?) {
+        let with_sketch = |sparse: &RefinedSparse, sketch: &RefinedSketch| {
+            merge_dense(sparse, &sketch.solver.handover()?, sketch.model()?).map(Self::Sparse)
+        };
+        match (&mut *self, &*other.decided()?) {
             (Self::Exact(ours), Self::Exact(theirs)) => ours.merge(theirs),
             (Self::Sketch(ours), Self::Sketch(theirs)) => ours.merge(theirs),
             (Self::Sparse(ours), Self::Sparse(theirs)) => ours.merge(theirs),
-            // Both have been widened to the same columns, so only the two wide methods can differ.
-            (Self::Undecided(_) | Self::Exact(_) | Self::Sketch(_) | Self::Sparse(_), _) => {
-                Err(dense_and_sparse())
+            (Self::Sparse(ours), Self::Sketch(theirs)) => {
+                with_sketch(ours, theirs).map(|merged| *self = merged)
+            }
+            (Self::Sketch(ours), Self::Sparse(theirs)) => {
+                with_sketch(theirs, ours).map(|merged| *self = merged)
+            }
+            // Only a method that was named can be exact beside a wide one of the same width.
+            (Self::Undecided(_) | Self::Exact(_), _) | (_, Self::Undecided(_) | Self::Exact(_)) => {
+                Err(Error::Incompatible("one model is exact and the other is not".into()))
             }
         }
     }
@@ -198,10 +210,9 @@ impl Solver for Auto {
 
 impl Learner for Auto {
     fn build(shape: Shape, options: &Options) -> Result<Self> {
-        let sparse =
-            || SparseReducedKsgd::build(shape, &options_for(Kind::SparseReduced, options)?);
+        let sparse = || RefinedSparse::build(shape, &options_for(Kind::SparseReduced, options)?);
         if shape.columns > EXACT_COLUMNS {
-            let sketch = || SketchedKsgd::build(shape, &options_for(Kind::Sketch, options)?);
+            let sketch = || RefinedSketch::build(shape, &options_for(Kind::Sketch, options)?);
             return if shape.sparse {
                 sparse().map(Self::Sparse)
             } else {
@@ -234,7 +245,9 @@ impl Learner for Auto {
 
     fn widen(&mut self, shape: Shape, options: &Options) -> Result<()> {
         match self {
-            Self::Undecided(both) if shape.columns <= EXACT_COLUMNS => return both.widen(shape),
+            Self::Undecided(both) if shape.columns <= EXACT_COLUMNS => {
+                return both.widen(shape, options);
+            }
             Self::Undecided(both) if shape.sparse => *self = Self::Sparse(both.sparse().clone()),
             _ => _ = self.decide()?,
         }
@@ -261,7 +274,10 @@ impl Learner for Auto {
     }
 
     fn needs_replay(&self) -> bool {
-        self.active().needs_replay()
+        match self {
+            Self::Undecided(both) => both.sparse().needs_replay(),
+            decided => decided.active().needs_replay(),
+        }
     }
 
     fn set_threads(&mut self, threads: Threads) {
@@ -273,6 +289,19 @@ impl Learner for Auto {
 
     fn write_coefficients(&self, out: &mut [f64]) -> Result<()> {
         self.active().write_coefficients(out)
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let why = match self {
+            Self::Exact(_) => None,
+            Self::Undecided(_) if self.method() == Method::Full => None,
+            Self::Undecided(_) => Some("the stream still has more columns than rows".into()),
+            Self::Sketch(_) | Self::Sparse(_) => {
+                Some(format!("there are over {EXACT_COLUMNS} columns"))
+            }
+        };
+        let why = why.map(|why: String| format!("the fit is approximate, because {why}"));
+        why.into_iter().chain(self.active().notes()).collect()
     }
 
     fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {

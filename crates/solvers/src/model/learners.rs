@@ -3,6 +3,8 @@
 use std::ops::{Deref, DerefMut};
 
 use super::auto::Auto;
+use crate::approximate::handover::merge_dense;
+use crate::approximate::refined::{RefinedSketch, RefinedSparse};
 use crate::learner::{Learner, Shape};
 #[cfg(feature = "save")]
 use crate::save::{self, Holds, Reader, Writer};
@@ -138,8 +140,8 @@ learners! {
     Auto(Auto) = "auto", Auto, [];
     Full(FullKsgd) = "full", Full, [&["alpha", "prior", "gamma", "window", "stop_trace"], FORGETTING];
     Reduced(ReducedKsgd) = "reduced", Reduced, [KALMAN, FORGETTING, &["eta", "precision"]];
-    SparseReduced(SparseReducedKsgd) = "sparse-reduced", Reduced, [KALMAN, FORGETTING, &["eta"]];
-    Sketch(SketchedKsgd) = "sketch", Sketch, [KALMAN, FORGETTING, &["precision"]];
+    SparseReduced(RefinedSparse) = "sparse-reduced", Reduced, [KALMAN, FORGETTING, &["eta"]];
+    Sketch(RefinedSketch) = "sketch", Sketch, [KALMAN, FORGETTING, &["precision"]];
     Sgd(Sgd) = "sgd", Sgd, [STEP, &["precision"]];
     SparseSgd(SparseSgd) = "sparse-sgd", Sgd, [STEP];
     AdaGrad(AdaGrad) = "adagrad", AdaGrad, [STEP, &["precision"]];
@@ -150,6 +152,26 @@ learners! {
     RadaVr(RadaVr) = "rada-vr", RadaVr, [&["eta", "rescale", "passes"], PROJECTION];
     Sqn(Sqn) = "sqn", Sqn, [STEP, QUASI_NEWTON];
     Olbfgs(Olbfgs) = "olbfgs", Olbfgs, [STEP, QUASI_NEWTON];
+}
+
+/// A bare wide solver has the file of a refined one with nothing added.
+macro_rules! save_as_refined {
+    ($($Solver:ty = $name:literal, $Refined:ty;)*) => {$(
+        #[cfg(feature = "save")]
+        impl Save for $Solver {
+            fn to_bytes(&self) -> Vec<u8> {
+                write_bare(self, $name)
+            }
+
+            fn from_bytes(bytes: &[u8]) -> Result<Self> {
+                <$Refined>::from_bytes(bytes).map(|refined| refined.solver)
+            }
+        }
+    )*};
+}
+save_as_refined! {
+    SparseReducedKsgd = "sparse-reduced", RefinedSparse;
+    SketchedKsgd = "sketch", RefinedSketch;
 }
 
 /// The learner that `options` ask for, on rows of this shape.
@@ -203,7 +225,16 @@ impl AnyLearner {
         if let Some(merged) = self.merge_alike(other) {
             return merged;
         }
-        match (self, other) {
+        let with_dense = |sparse: &RefinedSparse, dense: &ReducedKsgd| {
+            merge_dense(sparse, &dense.handover()?, dense.model()?).map(Self::from)
+        };
+        match (&mut *self, other) {
+            (Self::SparseReduced(ours), Self::Reduced(theirs)) => {
+                with_dense(ours, theirs).map(|merged| *self = merged)
+            }
+            (Self::Reduced(ours), Self::SparseReduced(theirs)) => {
+                with_dense(theirs, ours).map(|merged| *self = merged)
+            }
             (Self::Auto(ours), theirs) => ours.merge(&theirs.clone().try_into()?),
             (ours, Self::Auto(theirs)) => ours.merge(&theirs.decided()?.into_owned().into_chosen()),
             _ => Err(dense_and_sparse()),

@@ -27,6 +27,7 @@ pub use tracker::{CurvePoint, RunningError};
 use self::learners::AnyLearner;
 use self::passes::Progress;
 use self::tracker::Tracker;
+use crate::approximate::refined::Refined;
 use crate::coefficients::check_start;
 use crate::design::Design;
 use crate::design::columns::Columns;
@@ -154,7 +155,8 @@ impl Regression {
     /// The solver at work, if it is an `S`, for what only that method can tell. There is none
     /// before the first row, and it lacks any column added since the last one.
     pub fn solver<S: Solver + 'static>(&self) -> Option<&S> {
-        (self.learner.as_ref()?.active() as &dyn std::any::Any).downcast_ref()
+        let learner: &dyn std::any::Any = self.learner.as_ref()?.active();
+        learner.downcast_ref().or_else(|| Some(&learner.downcast_ref::<Refined<S>>()?.solver))
     }
 
     /// The current fit, as a value that only predicts.

@@ -121,7 +121,7 @@ impl Regression {
             left_out: self.design.left_out().map(|(name, why)| (name.into(), why)).collect(),
             skipped: tally.skipped,
             missing: tally.missing.iter().map(|(name, &count)| (name.clone(), count)).collect(),
-            notes: Vec::new(),
+            notes: self.learner.as_ref().map_or_else(Vec::new, |learner| learner.notes()),
         };
         let unasked = summary.left_out.iter().filter(|(_, why)| *why != IGNORED);
         let unasked = listed(unasked.map(|(name, why)| format!("{name} ({why})")));

@@ -4,12 +4,13 @@
 //! method learns them too, but late while columns outnumber rows: it could determine no slope yet,
 //! and would pay O(p³) for each prediction. The benchmark `layer/vocabulary` measures that.
 
+use crate::approximate::refined::RefinedSparse;
 use crate::learner::{Learner, Shape};
 use crate::numeric::threads::Threads;
 use crate::rows::RowBuffer;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer, damaged};
-use crate::{Batch, Error, FullKsgd, Result, Rows, Solver, SparseReducedKsgd};
+use crate::{Batch, Error, FullKsgd, Options, Result, Rows, Solver};
 
 const MOST_ROWS: u64 = 1 << 14;
 const MOST_WAITING_ENTRIES: usize = 1 << 21;
@@ -22,7 +23,7 @@ const FEW_ROWS: u64 = 16;
 
 #[derive(Clone, Debug)]
 pub(super) struct Undecided {
-    sparse: SparseReducedKsgd,
+    sparse: RefinedSparse,
     /// While it does not answer, it may lack the `waiting` rows and the latest columns.
     exact: FullKsgd,
     waiting: RowBuffer,
@@ -43,7 +44,7 @@ struct Growth {
 
 impl Undecided {
     /// Both have learned the same rows.
-    pub fn new(exact: FullKsgd, sparse: SparseReducedKsgd, is_fit: bool) -> Self {
+    pub fn new(exact: FullKsgd, sparse: RefinedSparse, is_fit: bool) -> Self {
         let growth = Growth { width: exact.columns(), last_rise: sparse.rows() };
         Self { sparse, exact, waiting: RowBuffer::default(), exact_answers: false, is_fit, growth }
     }
@@ -53,11 +54,11 @@ impl Undecided {
         if self.exact_answers { &self.exact } else { &self.sparse }
     }
 
-    pub fn sparse(&self) -> &SparseReducedKsgd {
+    pub fn sparse(&self) -> &RefinedSparse {
         &self.sparse
     }
 
-    pub fn into_sparse(self) -> SparseReducedKsgd {
+    pub fn into_sparse(self) -> RefinedSparse {
         self.sparse
     }
 
@@ -75,12 +76,12 @@ impl Undecided {
         Ok(())
     }
 
-    pub fn widen(&mut self, shape: Shape) -> Result<()> {
+    pub fn widen(&mut self, shape: Shape, options: &Options) -> Result<()> {
         self.is_fit = shape.replayable;
         if self.exact_answers {
             self.exact.grow(shape.columns)?;
         }
-        self.sparse.grow(shape.columns)
+        self.sparse.widen(shape, options)
     }
 
     /// Learns the batch. `None` means that it has not, and that the time has come to decide.
@@ -171,7 +172,7 @@ impl Undecided {
     #[cfg(feature = "save")]
     pub fn restore(state: Reader<'_>) -> Result<Self> {
         let exact: FullKsgd = Learner::restore(state.section("exact")?)?;
-        let sparse: SparseReducedKsgd = Learner::restore(state.section("sparse")?)?;
+        let sparse: RefinedSparse = Learner::restore(state.section("sparse")?)?;
         if (exact.columns(), exact.targets()) != (sparse.columns(), sparse.targets()) {
             return Err(damaged());
         }

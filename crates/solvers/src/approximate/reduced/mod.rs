@@ -18,6 +18,7 @@ pub(crate) use wide_step::WideStep;
 use self::learn::RowLoop;
 use self::residual::StepRule;
 use self::state::{Scratch, State};
+use crate::approximate::handover::Handover;
 #[cfg(feature = "save")]
 use crate::approximate::settings::Settings;
 use crate::approximate::wild_targets::{self, Guarded, WildTargets};
@@ -128,6 +129,11 @@ impl ReducedKsgd {
     /// If an option is invalid, or the memory cannot be had.
     pub fn new(columns: usize, options: ReducedOptions) -> Result<Self> {
         Ok(Self(in_precision!(options.precision, Model::around(State::new(columns, options)?)?)))
+    }
+
+    /// What the sparse method needs to go on from it.
+    pub(crate) fn handover(&self) -> Result<Handover> {
+        either_precision!(&self.0, model => model.state.handover())
     }
 
     /// The options it was made with.

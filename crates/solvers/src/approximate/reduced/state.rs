@@ -6,6 +6,7 @@ use ksgd_kernels::{LINE_BYTES, padded};
 use super::residual::{History, Residual, StepRule};
 use super::wide_step::WideStep;
 use super::{ReducedKernel, ReducedOptions};
+use crate::approximate::handover::Handover;
 use crate::approximate::prior::Pooling;
 use crate::approximate::settings::Settings;
 use crate::coefficients::check_start;
@@ -213,6 +214,7 @@ impl<T: Element> State<T> {
             memory,
             prior,
             gamma,
+            alpha: 0.0,
             eta,
             fit_intercept,
             forgetting,
@@ -282,6 +284,20 @@ impl<T: Element> State<T> {
         let stored: f64 = (0..=self.options.memory).map(square).sum();
         let folded = (1.0 / covariance - prior).max(0.0) + self.options.fold() * stored;
         ColumnTotals { prior, folded, squares }
+    }
+
+    pub fn handover(&self) -> Result<Handover> {
+        let squares = (0..self.centre.columns).map(|j| match self.column_totals(j) {
+            ColumnTotals { prior: 0.0, .. } => 0.0,
+            column if self.options.is_scaled() => column.squares,
+            column => column.folded * self.options.gamma,
+        });
+        // Only a column of both signs has a mean too small for one row, and that is most likely dense.
+        let held_by = |j, of: &Handover| {
+            let is_signed = of.least_held(j, self.centre.column_mean(j)) < of.usual_weight() / 2.0;
+            if is_signed { self.centre.totals.weight } else { 0.0 }
+        };
+        Handover::of_dense(&self.centre, squares.collect(), held_by)
     }
 
     /// No stored row may hold the column afterwards.

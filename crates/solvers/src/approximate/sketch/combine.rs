@@ -1,4 +1,4 @@
-//! Sketches made from other models: merged, remapped, or taken over from the exact method.
+//! Sketches made from other models: merged, remapped, or taken over from another method.
 
 use ksgd_kernels::blas;
 
@@ -7,13 +7,15 @@ use super::panel::{ColumnState, Panel, Workspace, reciprocal, totals};
 use super::prior::PriorPrecision;
 use super::state::{Scratch, State};
 use super::tails::{Column, Tails};
+use crate::approximate::handover::Handover;
 use crate::approximate::prior::{BasePrior, Pooling};
 use crate::numeric::centre::Centre;
-use crate::{Element, Result};
+use crate::{Element, LinearModel, Result, Rows};
 
 impl<T: Element> State<T> {
-    /// Goes on, from an empty state, where a fit with these means, slopes and sums of squares was.
-    pub fn take_over(&mut self, centre: &Centre<f64>, slopes: &[f64], squares: &[f64]) {
+    /// Goes on, from an empty state, with a diagonal and no slopes.
+    pub fn take_over(&mut self, handover: &Handover) {
+        let Handover { centre, squares, held } = handover;
         self.centre.totals = centre.totals.clone();
         if centre.totals.fit_intercept {
             for j in 0..centre.columns {
@@ -22,13 +24,58 @@ impl<T: Element> State<T> {
                 self.centre.offset[j] = T::from_f64(centre.offset[j] + rounding);
             }
         }
-        self.set_slopes(0, slopes);
-        self.wild_targets.may_start_again = false;
         self.prior.count = centre.totals.effective_rows();
-        let weight = centre.totals.weight.max(T::TINY);
         self.matrices.totals.set_row(totals::SQUARES, |j| squares[j]);
-        self.matrices.running.set_row(PEAKS, |j| T::from_f64((squares[j] / weight).sqrt()));
+        // The root mean square of the non-zeros stands for the peak.
+        self.matrices
+            .running
+            .set_row(PEAKS, |j| T::from_f64((squares[j] / held[j].max(T::TINY)).sqrt()));
         self.finish_block();
+    }
+
+    pub fn handover(&self) -> Result<Handover> {
+        let mut state = self.clone();
+        state.finish_block();
+        let (squares, peaks) =
+            (state.matrices.totals.to_vec(totals::SQUARES), state.matrices.running.to_vec(PEAKS));
+        Handover::of_dense(&self.centre, squares, |j, of| {
+            of.squares[j] / peaks[j].powi(2).max(T::TINY)
+        })
+    }
+
+    pub fn prior_precisions(&self) -> Vec<f64> {
+        let per_shard = self.prior.base.shards.sqrt().recip();
+        self.priors().into_iter().map(|prior| per_shard * prior).collect()
+    }
+
+    /// Each column's prior precision. One that first varied in this block has it in its covariance.
+    pub fn priors(&self) -> Vec<f64> {
+        let pairs = self
+            .matrices
+            .totals
+            .to_vec(totals::PRIOR)
+            .into_iter()
+            .zip(self.matrices.running.to_vec(COVARIANCE));
+        pairs
+            .map(|(prior, covariance)| if prior > 0.0 { prior } else { reciprocal(covariance) })
+            .collect()
+    }
+
+    pub fn adopt(&mut self, model: &LinearModel) -> Result<()> {
+        let means: Vec<f64> = (0..self.columns()).map(|j| self.centre.column_mean(j)).collect();
+        let mut at_means = vec![0.0; self.targets()];
+        model.predict_into(Rows::from(&means), &mut at_means)?;
+        self.centre
+            .totals
+            .target_means
+            .iter_mut()
+            .zip(at_means)
+            .for_each(|(mean, y)| *mean = [y, 0.0]);
+        self.set_slopes(0, &model.coefficients().slopes);
+        self.window.clear_residuals();
+        self.scratch.view.expire();
+        self.wild_targets.may_start_again = false;
+        Ok(())
     }
 
     /// A copy `columns` wide in which column `j` has become column `positions[j]`.

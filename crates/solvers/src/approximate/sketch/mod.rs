@@ -17,9 +17,10 @@ mod view;
 mod window;
 
 use self::state::State;
+use crate::approximate::handover::Handover;
+use crate::approximate::refined::WideSolver;
 use crate::approximate::settings::Settings;
 use crate::learner::{Learner, Shape};
-use crate::numeric::centre::Centre;
 use crate::numeric::precision::{ByPrecision, either_precision, in_precision, merge_in_precision};
 use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
@@ -119,18 +120,31 @@ impl SketchedKsgd {
         Ok(Self(in_precision!(options.precision, State::new(columns, &options)?)))
     }
 
-    /// Goes on from an exact fit: its means, its slopes (target after target) and each column's
-    /// sum of squares about its mean.
-    pub(crate) fn take_over(
-        options: &Options,
-        centre: &Centre<f64>,
-        slopes: &[f64],
-        squares: &[f64],
-    ) -> Result<Self> {
-        let mut model =
-            Self::build(Shape::dense(centre.columns, centre.totals.targets()), options)?;
-        either_precision!(&mut model.0, state => state.take_over(centre, slopes, squares));
-        Ok(model)
+    /// What the sparse method needs to go on from it.
+    pub(crate) fn handover(&self) -> Result<Handover> {
+        either_precision!(&self.0, state => state.handover())
+    }
+}
+
+impl WideSolver for SketchedKsgd {
+    fn settings(&self) -> Settings {
+        either_precision!(&self.0, state => state.settings())
+    }
+
+    fn is_warm(&self) -> bool {
+        either_precision!(&self.0, state => state.matrices.slopes.rows > state.targets() || state.prior.base.pass > 1.0)
+    }
+
+    fn prior_precisions(&self) -> Vec<f64> {
+        either_precision!(&self.0, state => state.prior_precisions())
+    }
+
+    fn adopt(&mut self, model: &LinearModel) -> Result<()> {
+        either_precision!(&mut self.0, state => state.adopt(model))
+    }
+
+    fn take_over(&mut self, handover: &Handover) {
+        either_precision!(&mut self.0, state => state.take_over(handover));
     }
 }
 
@@ -195,7 +209,7 @@ impl Solver for SketchedKsgd {
 impl Learner for SketchedKsgd {
     fn build(Shape { columns, targets, .. }: Shape, options: &Options) -> Result<Self> {
         let defaults = SketchOptions::default();
-        let options = SketchOptions {
+        let chosen = SketchOptions {
             memory: options.memory.unwrap_or(defaults.memory),
             prior: options.prior.unwrap_or(defaults.prior),
             gamma: options.gamma.unwrap_or(defaults.gamma),
@@ -206,7 +220,9 @@ impl Learner for SketchedKsgd {
             precision: options.precision.unwrap_or(defaults.precision),
             ..defaults
         };
-        Self::new(columns, options)
+        let mut model = Self::new(columns, chosen)?;
+        either_precision!(&mut model.0, state => state.prior.base.set_alpha(options));
+        Ok(model)
     }
 
     #[cfg(feature = "save")]

@@ -6,7 +6,7 @@
 //! signal of about `1 / STRENGTH` noise variances at any width.
 
 use super::tails::{Column, Tails};
-use crate::Prior;
+
 use crate::approximate::prior::BasePrior;
 
 const STRENGTH: f64 = 0.1;
@@ -27,8 +27,8 @@ pub(super) struct PriorState {
 }
 
 impl PriorState {
-    pub fn new(kind: Prior, gamma: f64) -> Self {
-        Self { base: BasePrior::new(kind, gamma), count: 0.0, activity: 1.0, strongest: 0.0 }
+    pub fn new(base: BasePrior) -> Self {
+        Self { base, count: 0.0, activity: 1.0, strongest: 0.0 }
     }
 
     fn repeats(&self) -> f64 {
@@ -50,7 +50,13 @@ impl PriorState {
         let scaled = f64::from(self.base.is_scaled());
         let multiple = scaled * self.opening() * self.mean_weight(weight);
         self.strongest = self.strongest.max(multiple);
-        PriorPrecision { fixed: self.fixed(), multiple, strongest: self.strongest, tails }
+        PriorPrecision {
+            fixed: self.fixed(),
+            alpha: self.base.alpha,
+            multiple,
+            strongest: self.strongest,
+            tails,
+        }
     }
 
     pub fn mean_weight(&self, weight: f64) -> f64 {
@@ -68,6 +74,7 @@ impl PriorState {
 #[derive(Clone, Copy)]
 pub(super) struct PriorPrecision {
     fixed: f64,
+    alpha: f64,
     multiple: f64,
     strongest: f64,
     tails: Tails,
@@ -78,8 +85,9 @@ impl PriorPrecision {
     #[inline(always)]
     pub fn renew(&self, column: Column, prior: f64, tiny: f64) -> f64 {
         let square = self.tails.peak_of(column).powi(2);
-        let wanted = self.fixed + self.multiple * square;
-        let stale = prior > SLACK * (self.fixed + self.strongest * square);
+        let fixed = self.fixed + if square > 0.0 { self.alpha } else { 0.0 };
+        let wanted = fixed + self.multiple * square;
+        let stale = prior > SLACK * (fixed + self.strongest * square);
         if stale | (wanted > prior.max(tiny)) { wanted.max(tiny) } else { prior }
     }
 }

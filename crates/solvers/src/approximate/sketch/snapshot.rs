@@ -33,10 +33,7 @@ impl<T: Element> State<T> {
 
         let running = |row| matrices.running.to_vec(row).into_iter();
         let diagonal: Vec<f64> = running(COVARIANCE).map(reciprocal::<f64>).collect();
-        // A column that first varied in this block has its prior in its covariance.
-        let priors = matrices.totals.to_vec(totals::PRIOR).into_iter().zip(&diagonal);
-        let priors: Vec<f64> =
-            priors.map(|(prior, &all)| if prior > 0.0 { prior } else { all }).collect();
+        let priors = self.priors();
         out.array("prior_precision", &[columns], &priors);
         let folded = diagonal.iter().zip(&priors).map(|(all, prior)| (all - prior).max(0.0));
         write_vector(out, "folded_squares", folded.map(|folded| forgetting * folded));
@@ -90,7 +87,7 @@ impl<T: Element> State<T> {
         model.set_slopes(0, slopes);
         read_centre(state, &mut model.centre)?;
         model.wild_targets.may_start_again &= model.centre.totals.rows == 0;
-        model.prior.base.read(state)?;
+        model.prior.base.read(state, &settings)?;
         model.prior.count = size(state, "effective_rows")?;
         model.prior.activity = size(state, "activity")?;
         model.prior.strongest = size(state, "strongest_multiple")?;

@@ -8,6 +8,7 @@ use super::panel::{ColumnState, Shape, Sweeper};
 use super::prior::PriorState;
 use super::view::View;
 use super::window::Window;
+use crate::approximate::prior::BasePrior;
 use crate::approximate::settings::{Settings, precision_of};
 use crate::approximate::wild_targets::WildTargets;
 use crate::coefficients::check_start;
@@ -97,7 +98,7 @@ impl<T: Element> State<T> {
         }
         let totals = Totals::new(targets, options.fit_intercept, options.forgetting)?;
         let shape = checked_shape::<T>(columns, memory, &totals)?;
-        let prior = PriorState::new(options.prior, options.gamma);
+        let prior = PriorState::new(BasePrior::new(options.prior, options.gamma));
         Ok(Self {
             memory,
             threads: Threads::new(options.threads)?,
@@ -129,6 +130,7 @@ impl<T: Element> State<T> {
             memory: self.memory,
             prior: self.prior.base.kind,
             gamma: self.prior.base.gamma,
+            alpha: self.prior.base.alpha,
             eta: 1.0,
             fit_intercept,
             forgetting,
@@ -160,7 +162,7 @@ impl<T: Element> State<T> {
     }
 
     pub fn reset(&mut self) {
-        self.prior = PriorState::new(self.prior.base.kind, self.prior.base.gamma);
+        self.prior = PriorState::new(self.prior.base.fresh());
         self.centre.reset();
         self.matrices.reset(self.targets(), &self.prior);
         self.window.clear();

@@ -68,6 +68,12 @@ impl Window {
         self.noise.len()
     }
 
+    /// Keeps the rows, and leaves no step waiting.
+    pub fn clear_residuals(&mut self) {
+        self.residuals.fill(0.0);
+        self.factors.innovations.fill(0.0);
+    }
+
     pub fn clear(&mut self) {
         [&mut self.noise, &mut self.gram, &mut self.residuals].into_iter().for_each(Vec::clear);
     }

@@ -1,63 +1,91 @@
-//! Sparse models made from others: merged, remapped, or taken over from the exact method.
+//! Sparse models made from others: merged, remapped, or taken over from another method.
 
 use std::collections::HashMap;
 
-use super::SparseReducedKsgd;
-use super::common::{Common, RARE_SHARE};
-use super::diagonal::{Column, Diagonal};
-use super::window::Link;
-use crate::approximate::prior::Pooling;
-use crate::learner::{Learner, Shape};
-use crate::numeric::centre::Centre;
-use crate::{Error, Options, Result, Solver};
+use ksgd_kernels::Real;
 
-impl SparseReducedKsgd {
-    /// Goes on from an exact fit: its means, its slopes (target after target) and each column's
-    /// sum of squares about its mean.
-    pub(crate) fn take_over(
-        options: &Options,
-        centre: &Centre<f64>,
-        slopes: &[f64],
-        squares: &[f64],
-    ) -> Result<Self> {
-        let (columns, totals) = (centre.columns, &centre.totals);
-        let mut model = Self::build(Shape::dense(columns, totals.targets()), options)?;
-        model.totals = totals.clone();
-        model.wild_targets.may_start_again = false;
-        for (target, [origin, _]) in totals.target_means.iter().enumerate() {
-            let slopes = &slopes[target * columns..][..columns];
-            let intercept = centre.intercept(target, slopes) - origin;
-            for (column, &slope) in [intercept].iter().chain(slopes).enumerate() {
-                *model.diagonal.slope_mut(column, target) = slope;
-            }
+use super::SparseReducedKsgd;
+use super::common::{Common, MOST_COMMON, RARE_SHARE};
+use super::diagonal::{Column, Diagonal};
+use super::prior::PriorState;
+use super::window::Link;
+use crate::approximate::handover::Handover;
+use crate::approximate::prior::{BasePrior, Pooling};
+use crate::approximate::refined::WideSolver;
+use crate::approximate::settings::Settings;
+use crate::numeric::centre::Totals;
+use crate::{Error, LinearModel, Precision, Result, Rows, Solver};
+
+impl WideSolver for SparseReducedKsgd {
+    fn settings(&self) -> Settings {
+        let Totals { fit_intercept, forgetting, .. } = self.totals;
+        let BasePrior { kind: prior, gamma, alpha, .. } = self.prior.base;
+        Settings {
+            columns: self.columns(),
+            targets: self.targets(),
+            memory: self.window.slots.len() - 1,
+            prior,
+            gamma,
+            alpha,
+            eta: self.eta,
+            fit_intercept,
+            forgetting,
+            precision: Precision::F64,
         }
-        let usual_weight = totals.weight / totals.effective_rows().max(1.0);
-        model.prior.weight = usual_weight * totals.rows as f64;
-        model.diagonal.prior = model.prior.precision(totals.rows);
-        model.diagonal.columns[0].count = totals.weight;
-        for (j, &squares) in squares.iter().enumerate() {
-            model.inherit(j + 1, centre.column_mean(j), squares, usual_weight);
-        }
-        Ok(model)
     }
 
-    /// Gives a column its count and scale, from its `mean` and its sum of `squares` about that.
-    fn inherit(&mut self, column: usize, mean: f64, squares: f64, usual_weight: f64) {
-        let (weight, record) = (self.totals.weight, &mut self.diagonal.columns[column]);
-        let raw_squares = squares + weight * mean * mean;
+    fn is_warm(&self) -> bool {
+        !self.warm_start.is_empty() || self.prior.base.pass > 1.0
+    }
+
+    fn prior_precisions(&self) -> Vec<f64> {
+        let prior =
+            PriorState { base: self.prior.base.fresh(), ..self.prior }.precision(self.totals.rows);
+        let of = |column: &Column| {
+            if column.scale > 0.0 { column.precision(1, 0.0, &prior) } else { 0.0 }
+        };
+        self.diagonal.columns[1..].iter().map(of).collect()
+    }
+
+    fn adopt(&mut self, model: &LinearModel) -> Result<()> {
+        let mut at_centres = vec![0.0; self.targets()];
+        model.predict_into(Rows::from(&self.centres()), &mut at_centres)?;
+        self.empty_window();
+        self.set_fit(&at_centres, &model.coefficients().slopes);
+        self.wild_targets.may_start_again = false;
+        Ok(())
+    }
+
+    fn take_over(&mut self, handover: &Handover) {
+        let totals = &handover.centre.totals;
+        (self.totals.rows, self.totals.weight) = (totals.rows, totals.weight);
+        self.diagonal.columns[0].count = totals.weight;
+        (0..self.columns()).for_each(|j| self.inherit(j, handover));
+        let held: f64 = self.diagonal.columns[1..].iter().map(|column| column.count).sum();
+        self.prior.take_over(
+            totals.rows,
+            handover.usual_weight(),
+            held / totals.weight.max(f64::TINY),
+        );
+        self.diagonal.prior = self.prior.precision(totals.rows);
+    }
+}
+
+impl SparseReducedKsgd {
+    /// Gives a feature its count and scale.
+    fn inherit(&mut self, feature: usize, handover: &Handover) {
+        let (weight, column) = (self.totals.weight, &mut self.diagonal.columns[feature + 1]);
+        let (mean, raw_squares) =
+            (handover.centre.column_mean(feature), handover.raw_squares(feature));
+        let least_held = handover.least_held(feature, mean);
         if !self.prior.base.is_scaled() || raw_squares == 0.0 {
-            record.count = raw_squares;
-            return;
-        }
-        // The least weight of rows that can have held the column: exact if its non-zeros are equal.
-        let present = weight * (1.0 - squares / raw_squares);
-        if self.totals.fit_intercept && present > RARE_SHARE * weight {
-            (record.count, record.scale) = (weight, squares / weight);
-            self.commons.push(Common::new(column, mean, present));
-            self.shift_centre(column, mean);
+            column.count = raw_squares;
+        } else if least_held > RARE_SHARE * weight && self.commons.len() < MOST_COMMON {
+            (column.count, column.scale) = (weight, handover.squares[feature] / weight);
+            self.commons.push(Common::new(feature + 1, mean, least_held));
         } else {
-            record.count = present.max(usual_weight);
-            record.scale = raw_squares / record.count;
+            (column.count, column.scale) =
+                (handover.held[feature], raw_squares / handover.held[feature]);
         }
     }
 
@@ -114,7 +142,7 @@ impl SparseReducedKsgd {
         other.fold_everything();
         self.share_centres(&mut other);
         other.measure_from(&self.warm_start);
-        let strengths = [self.diagonal.prior.strength, other.diagonal.prior.strength];
+        let priors = [self.diagonal.prior, other.diagonal.prior];
         self.pool_totals(&mut other);
         let diagonal = &mut self.diagonal;
         diagonal.prior = self.prior.precision(self.totals.rows);
@@ -126,15 +154,13 @@ impl SparseReducedKsgd {
             }
             let scale = ours.count / count * ours.scale + theirs.count / count * theirs.scale;
             diagonal.columns[j] = Column { count, scale, ..ours };
-            let pooled = diagonal.columns[j].precision(j, count, diagonal.prior.strength);
+            let pooled = diagonal.columns[j].precision(j, count, &diagonal.prior);
             // A column's own scale may be only a guess, if it comes from an exact fit.
-            let precision = |column: &Column, strength| {
-                column.count * column.scale + diagonal.columns[j].precision(j, 0.0, strength)
+            let precision = |column: &Column, prior| {
+                column.count * column.scale + diagonal.columns[j].precision(j, 0.0, prior)
             };
-            let pooling = Pooling::new(
-                [precision(&ours, strengths[0]), precision(theirs, strengths[1])],
-                pooled,
-            );
+            let pooling =
+                Pooling::new([precision(&ours, &priors[0]), precision(theirs, &priors[1])], pooled);
             for target in 0..diagonal.targets() {
                 let slope = diagonal.slope_mut(j, target);
                 *slope = pooling.mean([*slope, other.diagonal.slope(j, target)]);

@@ -34,9 +34,12 @@ pub(super) struct Column {
 impl Column {
     /// The precision of this column, which is number `index`. It is never quite 0.
     #[inline(always)]
-    pub fn precision(&self, index: usize, evidence: f64, strength: f64) -> f64 {
-        let prior = if index == 0 { INTERCEPT_PRIOR * strength } else { strength };
-        self.scale * (evidence + prior) + f64::TINY
+    pub fn precision(&self, index: usize, evidence: f64, prior: &PriorPrecision) -> f64 {
+        let (strength, penalty) = match index {
+            0 => (INTERCEPT_PRIOR * prior.strength, f64::TINY),
+            _ => (prior.strength, prior.penalty),
+        };
+        self.scale * (evidence + strength) + penalty
     }
 }
 
@@ -143,7 +146,7 @@ impl Diagonal {
     #[inline(always)]
     pub fn covariance(&self, index: usize) -> f64 {
         let column = &self.columns[index];
-        1.0 / column.precision(index, self.prior.evidence(column.count), self.prior.strength)
+        1.0 / column.precision(index, self.prior.evidence(column.count), &self.prior)
     }
 
     /// A column's count, up to date with forgetting.

@@ -19,7 +19,8 @@ use self::learn::Scratch;
 use self::prior::PriorState;
 use self::row::{MOST_ENTRIES, for_each_non_zero};
 use self::window::Window;
-use crate::approximate::settings::Settings;
+use crate::approximate::prior::BasePrior;
+
 use crate::approximate::watchdog::Watchdog;
 use crate::approximate::wild_targets::{self, Guarded, WildTargets};
 use crate::coefficients::check_start;
@@ -88,7 +89,7 @@ impl SparseReducedKsgd {
         }
         let targets = options.targets;
         let totals = Totals::new(targets, options.fit_intercept, options.forgetting)?;
-        let prior = PriorState::new(options.prior, options.gamma);
+        let prior = PriorState::new(BasePrior::new(options.prior, options.gamma));
         Ok(Self {
             eta: options.eta,
             threads: Threads::new(options.threads)?,
@@ -112,19 +113,11 @@ impl SparseReducedKsgd {
         start.map_or(learned, |start| start + learned)
     }
 
-    fn settings(&self) -> Settings {
-        let Totals { fit_intercept, forgetting, .. } = self.totals;
-        Settings {
-            columns: self.columns(),
-            targets: self.targets(),
-            memory: self.window.slots.len() - 1,
-            prior: self.prior.base.kind,
-            gamma: self.prior.base.gamma,
-            eta: self.eta,
-            fit_intercept,
-            forgetting,
-            precision: Precision::F64,
-        }
+    /// The centre of each feature, which is 0 unless it is common.
+    fn centres(&self) -> Vec<f64> {
+        let mut centres = vec![0.0; self.columns()];
+        self.commons.iter().for_each(|common| centres[common.column - 1] = common.centre);
+        centres
     }
 
     /// The prediction where the common columns are at their centres, and the others are 0.
@@ -235,7 +228,7 @@ impl Solver for SparseReducedKsgd {
     }
 
     fn reset(&mut self) {
-        self.prior = PriorState::new(self.prior.base.kind, self.prior.base.gamma);
+        self.prior = PriorState::new(self.prior.base.fresh());
         self.totals.reset();
         self.diagonal.reset(&self.prior);
         self.commons.clear();
@@ -285,7 +278,10 @@ impl Learner for SparseReducedKsgd {
         if options.memory.is_none() && chosen.prior == Prior::Scaled {
             chosen.memory = ReducedOptions::sparse().memory;
         }
-        Self::new(columns, chosen)
+        let mut model = Self::new(columns, chosen)?;
+        model.prior.base.set_alpha(options);
+        model.diagonal.prior = model.prior.precision(0);
+        Ok(model)
     }
 
     #[cfg(feature = "save")]
@@ -310,11 +306,9 @@ impl Learner for SparseReducedKsgd {
     }
 
     fn model(&self) -> Result<LinearModel> {
-        let mut origin = vec![0.0; self.columns()];
-        self.commons.iter().for_each(|common| origin[common.column - 1] = common.centre);
         let at_origin: Vec<f64> =
             (0..self.targets()).map(|target| self.at_centres(target)).collect();
-        LinearModel::new(&origin, &at_origin, &self.coefficients().slopes)
+        LinearModel::new(&self.centres(), &at_origin, &self.coefficients().slopes)
     }
 
     fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {

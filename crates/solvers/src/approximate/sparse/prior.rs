@@ -3,7 +3,6 @@
 use ksgd_kernels::Real;
 use ksgd_kernels::sparse::Rule;
 
-use crate::Prior;
 use crate::approximate::prior::BasePrior;
 
 /// The scaled prior of a column is this many times its scale, for each non-zero of a usual row.
@@ -44,14 +43,16 @@ pub(super) struct PriorPrecision {
     /// A column's prior precision over its scale, and the same as in the first pass.
     pub strength: f64,
     pull: f64,
+    /// What a feature's precision has besides. It is never quite 0.
+    pub penalty: f64,
     knee: f64,
     /// The weight of [`SCALE_ROWS`] usual rows.
     recent: f64,
 }
 
 impl PriorState {
-    pub fn new(kind: Prior, gamma: f64) -> Self {
-        Self { base: BasePrior::new(kind, gamma), non_zeros: 0.0, reviewed: 0.0, weight: 0.0 }
+    pub fn new(base: BasePrior) -> Self {
+        Self { base, non_zeros: 0.0, reviewed: 0.0, weight: 0.0 }
     }
 
     /// Whether row number `row` is reviewed.
@@ -67,6 +68,12 @@ impl PriorState {
         Self { non_zeros: self.non_zeros + non_zeros, reviewed: self.reviewed + 1.0, ..self }
     }
 
+    /// Goes on from rows of which a usual one has this weight and so many `non_zeros`.
+    pub fn take_over(&mut self, rows: u64, weight: f64, non_zeros: f64) {
+        self.reviewed = (rows.min(SAMPLING) + rows / SAMPLING) as f64;
+        (self.non_zeros, self.weight) = (non_zeros * self.reviewed, weight * rows as f64);
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.base.merge(&other.base);
         self.non_zeros += other.non_zeros;
@@ -76,9 +83,15 @@ impl PriorState {
 
     /// The precision after this many rows.
     pub fn precision(&self, rows: u64) -> PriorPrecision {
-        let once = self.base.multiple();
+        let (once, penalty) = (self.base.multiple(), self.base.alpha + f64::TINY);
         if !self.base.is_scaled() || rows == 0 {
-            return PriorPrecision { strength: once, pull: once, knee: f64::MAX, recent: f64::MAX };
+            return PriorPrecision {
+                strength: once,
+                pull: once,
+                penalty,
+                knee: f64::MAX,
+                recent: f64::MAX,
+            };
         }
         let usual_weight = self.weight / rows as f64;
         let activity = (self.non_zeros / self.reviewed.max(1.0)).max(1.0);
@@ -86,6 +99,7 @@ impl PriorState {
         PriorPrecision {
             strength: pull * self.base.pass.powf(PASS_POWER),
             pull,
+            penalty,
             knee: (1.0 - LATE_EVIDENCE) * FULL_EVIDENCE * pull,
             recent: SCALE_ROWS * usual_weight,
         }
@@ -103,14 +117,14 @@ impl PriorPrecision {
     /// The rule for a row of this `weight`, with no forgetting and no stored rows.
     #[inline(always)]
     pub fn rule(&self, weight: f64) -> Rule {
-        let Self { strength, pull, knee, recent } = *self;
+        let Self { strength, pull, penalty, knee, recent } = *self;
         let least_share = (weight / recent).min(1.0 / SCALE_ROWS);
         Rule {
             weight,
             counted: weight,
             least_share,
             strength,
-            penalty: f64::TINY,
+            penalty,
             pull,
             knee,
             late_share: LATE_EVIDENCE,

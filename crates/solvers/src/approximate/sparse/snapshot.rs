@@ -2,6 +2,7 @@
 
 use super::SparseReducedKsgd;
 use super::common::Common;
+use crate::approximate::refined::WideSolver;
 use crate::approximate::settings::Settings;
 use crate::approximate::snapshot::{read_counts, size, sizes, write_counts, write_vector};
 use crate::approximate::watchdog::Watchdog;
@@ -51,7 +52,7 @@ impl SparseReducedKsgd {
             model.start_from(&start)?;
         }
         read_counts(state, &mut model.totals)?;
-        model.prior.base.read(state)?;
+        model.prior.base.read(state, &settings)?;
         model.prior.non_zeros = size(state, "non_zeros")?;
         model.prior.reviewed = size(state, "reviewed_rows")?;
         model.prior.weight = size(state, "unforgotten_weight")?;

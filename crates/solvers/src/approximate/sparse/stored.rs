@@ -44,7 +44,7 @@ impl SparseReducedKsgd {
             } else {
                 column.count
             };
-            gains[i] = value / column.precision(place, count, diagonal.prior.strength);
+            gains[i] = value / column.precision(place, count, &diagonal.prior);
             (squares, fitted) = (squares + value * value, fitted + value * column.slope);
             overlapping[found] = i as u32;
             found += usize::from(column.newest != Link::NONE);

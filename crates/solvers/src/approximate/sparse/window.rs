@@ -78,8 +78,7 @@ impl Slot {
         for &Entry { value, column: index, .. } in &self.entries {
             let column = &mut columns[index as usize];
             let evidence = prior.evidence(column.count);
-            column.slope +=
-                value * share / column.precision(index as usize, evidence, prior.strength);
+            column.slope += value * share / column.precision(index as usize, evidence, &prior);
             column.count += self.counted(value, is_scaled);
             column.newest = Link::NONE;
         }

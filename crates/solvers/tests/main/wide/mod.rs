@@ -1,5 +1,6 @@
 //! The two methods for wide rows. `cargo xtask verify` checks their steps against dense references.
 
+mod default;
 mod sketch;
 mod sketch_prior;
 mod sparse;
