@@ -75,9 +75,8 @@ pub struct Fit {
     /// Draw the learning curve
     #[arg(long, value_name = "FILE.svg")]
     pub plot: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub report: Report,
     #[command(flatten)]
     pub running: Running,
     #[command(flatten)]
@@ -98,6 +97,12 @@ pub struct Predict {
     /// Add the ends of the interval that holds a new target with this probability
     #[arg(long, value_name = "LEVEL", value_parser = probability)]
     pub interval: Option<f64>,
+    /// Copy these columns, such as an id, to the start of each line
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub keep: Vec<String>,
+    /// Add the target less the prediction
+    #[arg(long)]
+    pub residuals: bool,
     #[command(flatten)]
     pub running: Running,
     #[command(flatten)]
@@ -113,6 +118,9 @@ pub struct Score {
     /// The rows to predict, with their targets; - is standard input
     #[arg(required = true)]
     pub data: Vec<PathBuf>,
+    /// Draw the residuals against the fitted values
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
@@ -128,9 +136,35 @@ pub struct Score {
 pub struct Summary {
     /// The saved model
     pub model: PathBuf,
+    #[command(flatten)]
+    pub report: Report,
+}
+
+#[derive(Args)]
+pub struct Report {
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
+    /// How to print the table
+    #[arg(
+        long,
+        value_name = "FORM",
+        default_value = "text",
+        conflicts_with = "json",
+        ignore_case = true
+    )]
+    pub table: Table,
+    /// Draw the coefficients with their intervals
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot_coefficients: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Table {
+    Text,
+    Csv,
+    Markdown,
+    Latex,
 }
 
 #[derive(Args)]

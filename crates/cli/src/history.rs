@@ -3,18 +3,11 @@
 use anyhow::{Context, Result, bail};
 use ksgd::Regression;
 use ksgd_data::{Batch, Input, Likeness, Mark, ReadOptions, Signature};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::text::plural;
 
 const KEY: &str = "files";
-
-/// The JSON that a model keeps under `key`.
-pub fn kept<T: DeserializeOwned + Default>(model: &Regression, key: &str) -> Result<T> {
-    let value = model.metadata(key).map(serde_json::from_str).transpose();
-    Ok(value.with_context(|| format!("the model's {key:?} cannot be read"))?.unwrap_or_default())
-}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -60,7 +53,8 @@ pub struct Visit {
 
 impl History {
     pub fn of(model: &Regression) -> Result<Self> {
-        kept(model, KEY)
+        serde_json::from_str(model.metadata(KEY).unwrap_or("{}"))
+            .context("the model's list of files cannot be read")
     }
 
     pub fn store(&self, model: &mut Regression) -> Result<()> {

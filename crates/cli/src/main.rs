@@ -3,8 +3,8 @@
 mod args;
 mod commands;
 mod failure;
-mod frames;
 mod history;
+mod kept;
 mod model_file;
 mod model_options;
 mod output;
@@ -12,6 +12,7 @@ mod plot;
 mod predictions;
 mod progress;
 mod report;
+mod residuals;
 mod signals;
 mod sources;
 mod text;

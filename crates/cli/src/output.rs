@@ -10,7 +10,7 @@ use ksgd_data::{Input, ReadOptions};
 use same_file::Handle;
 
 use crate::failure::wrong_call;
-use crate::sources::{has_no_values, is_standard_stream};
+use crate::sources::is_standard_stream;
 
 /// What an output holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,6 +18,7 @@ pub enum Content {
     Model,
     Predictions,
     Plot,
+    Coefficients,
 }
 
 impl Content {
@@ -27,6 +28,7 @@ impl Content {
             Self::Model => ("--output", "a model"),
             Self::Predictions => ("--predictions", "a file of predictions"),
             Self::Plot => ("--plot", "a plot"),
+            Self::Coefficients => ("--plot-coefficients", "a plot"),
         }
     }
 
@@ -38,10 +40,12 @@ impl Content {
         let is_ours = match self {
             Self::Model => is_model,
             Self::Predictions => is_header_of_predictions(&start),
-            Self::Plot => start.starts_with(b"<svg") || start.starts_with(b"<?xml"),
+            Self::Plot | Self::Coefficients => {
+                start.starts_with(b"<svg") || start.starts_with(b"<?xml")
+            }
         };
         let is_blank =
-            || Input::open(path, &ReadOptions::default()).is_ok_and(|x| has_no_values(&x));
+            || Input::open(path, &ReadOptions::default()).is_ok_and(|x| x.has_no_values());
         Ok(is_ours || (!is_model && start.len() < 4096 && is_blank()))
     }
 }

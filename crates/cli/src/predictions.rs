@@ -6,14 +6,18 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use ksgd::csv_field;
 
+use crate::kept::Starts;
 use crate::output::Output;
 use crate::signals;
 
 /// How long after a signal the program waits for a reader that has stalled.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-type Writer = (SyncSender<Vec<f64>>, JoinHandle<Result<Output>>);
+/// For each of some lines, the text that it starts with (if any has some), and the numbers.
+type Part = (Starts, Vec<f64>);
+type Writer = (SyncSender<Part>, JoinHandle<Result<Output>>);
 
 /// CSV with one line for each row of the input. A skipped row has `NaN`, since readers of CSV drop
 /// empty lines. A thread writes them, since printing a number takes longer than predicting it.
@@ -23,19 +27,20 @@ pub struct Predictions {
 }
 
 impl Predictions {
-    /// Writes the header: each of `kinds` for each target.
-    pub fn new(mut output: Output, targets: &[String], kinds: &[&str]) -> Result<Self> {
-        // A name follows our own word, so that no spreadsheet can take it for a formula.
-        let field = |kind: &str, target: &String| match format!("{kind}_{}", escaped(target)) {
-            _ if targets.len() == 1 => kind.to_owned(),
-            name if name.contains([',', '"']) => {
-                format!("\"{}\"", name.replace('"', "\"\""))
-            }
-            name => name,
+    /// Writes the header: the `kept` columns, and then each of `kinds` for each target.
+    pub fn new(
+        mut output: Output,
+        kept: &[String],
+        targets: &[String],
+        kinds: &[&str],
+    ) -> Result<Self> {
+        let field = |kind: &str, target| {
+            if targets.len() == 1 { kind.into() } else { format!("{kind}_{target}") }
         };
         let of_kind = |&kind| targets.iter().map(move |target| field(kind, target));
-        let header: Vec<_> = kinds.iter().flat_map(of_kind).collect();
-        let (fields, (sender, parts)) = (header.len(), sync_channel(2));
+        let names = kept.iter().cloned().chain(kinds.iter().flat_map(of_kind));
+        let header: Vec<_> = names.map(|name| csv_field(&name).into_owned()).collect();
+        let (fields, (sender, parts)) = (header.len() - kept.len(), sync_channel(2));
         let thread = thread::Builder::new().spawn(move || {
             output.write((header.join(",") + "\n").as_bytes())?;
             write_lines(output, &parts, fields)
@@ -45,9 +50,9 @@ impl Predictions {
 
     /// Writes the fields of some lines. An error may be that of an earlier call, and nothing is
     /// written after it.
-    pub fn write(&mut self, values: &[f64]) -> Result<()> {
+    pub fn write(&mut self, starts: Starts, values: Vec<f64>) -> Result<()> {
         let Some((sender, _)) = &self.writer else { return Ok(()) };
-        let mut unsent = Some(values.to_vec());
+        let mut unsent = Some((starts, values));
         let sent = wait_for(|| match sender.try_send(unsent.take()?) {
             Err(TrySendError::Full(lines)) => {
                 unsent = Some(lines);
@@ -76,12 +81,6 @@ impl Drop for Predictions {
     }
 }
 
-/// A name with nothing left in it that a terminal would act on.
-fn escaped(name: &str) -> String {
-    let shown = |x: char| if x.is_control() { x.escape_default().to_string() } else { x.into() };
-    name.chars().map(shown).collect()
-}
-
 /// Tries until there is an outcome. After a signal, a reader that has stalled counts as gone.
 fn wait_for<T>(mut attempt: impl FnMut() -> Option<T>) -> io::Result<T> {
     let start = Instant::now();
@@ -96,11 +95,12 @@ fn wait_for<T>(mut attempt: impl FnMut() -> Option<T>) -> io::Result<T> {
     }
 }
 
-fn write_lines(mut output: Output, parts: &Receiver<Vec<f64>>, fields: usize) -> Result<Output> {
+fn write_lines(mut output: Output, parts: &Receiver<Part>, fields: usize) -> Result<Output> {
     let (mut buffer, mut text) = (zmij::Buffer::new(), Vec::new());
-    for part in parts {
+    for (starts, part) in parts {
         text.clear();
-        for line in part.chunks(fields) {
+        for (index, line) in part.chunks(fields).enumerate() {
+            text.extend_from_slice(starts.of_line(index));
             for (field, &value) in (1..).zip(line) {
                 text.extend_from_slice(buffer.format(value).as_bytes());
                 text.push(if field == fields { b'\n' } else { b',' });

@@ -4,20 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
-use ksgd::{Naming, Regression};
-use ksgd_data::{Batch, Dataset, Fault, Input, Kind, Notation, ReadOptions, Selection};
+use ksgd_data::{Batch, Dataset, Fault, Input, Notation, ReadOptions, Selection};
 
 use crate::args::{Reading, Roles, Running};
 use crate::failure::wrong_call;
-use crate::history::kept;
 use crate::output::check_standard_output;
 use crate::progress::Console;
 
-const NOTATION_KEY: &str = "notation";
-
-pub struct Sources<'a> {
-    files: Dataset,
-    given: std::marker::PhantomData<&'a [PathBuf]>,
+pub struct Sources {
+    pub files: Dataset,
     pub options: ReadOptions,
     pub console: Console,
     /// Whether the files have been read once, so that nothing need be noted about them again.
@@ -28,21 +23,9 @@ pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// How the files that a model was fitted on were written.
-pub fn notation_of(model: &Regression) -> Result<Notation> {
-    let mut notation: Notation = kept(model, NOTATION_KEY)?;
-    notation.extend(&Notation { na: model.options().na.clone(), ..Notation::default() });
-    Ok(notation)
-}
-
-pub fn store_notation(notation: &Notation, model: &mut Regression) -> Result<()> {
-    model.set_metadata(NOTATION_KEY, serde_json::to_string(notation)?);
-    Ok(())
-}
-
-impl<'a> Sources<'a> {
+impl Sources {
     pub fn new(
-        paths: &'a [PathBuf],
+        paths: &[PathBuf],
         reading: &Reading,
         running: &Running,
         roles: &Roles,
@@ -71,35 +54,12 @@ impl<'a> Sources<'a> {
         let files = Dataset::new(paths, &options)?;
         check_standard_output(files.paths())?;
         let console = Console::new(running.quiet, files.size());
-        Ok(Self { files, given: std::marker::PhantomData, options, console, is_repeat: false })
+        Ok(Self { files, options, console, is_repeat: false })
     }
 
     /// The files, with each folder replaced by those in it.
     pub fn paths(&self) -> &[PathBuf] {
         self.files.paths()
-    }
-
-    /// Reads the files as those that `model` was fitted on were read. Their columns' names help to
-    /// find the header.
-    pub fn follow(&mut self, model: &Regression) -> Result<()> {
-        const AT_EACH_END: usize = 2048;
-        self.options.notation.extend(&notation_of(model)?);
-        let mut expect = |names: &mut dyn DoubleEndedIterator<Item = &String>| {
-            self.options.names.extend((&mut *names).take(AT_EACH_END).cloned());
-            self.options.names.extend(names.rev().take(AT_EACH_END).cloned());
-        };
-        match model.known_fields().len() {
-            0 if model.naming() == Naming::Names => expect(&mut model.variables().iter()),
-            _ => expect(&mut model.known_fields()),
-        }
-        Ok(())
-    }
-
-    /// Opens each file once more, apart from the reading that is under way.
-    pub fn preview(&self) -> impl Iterator<Item = ksgd_data::Result<Input>> {
-        let mut options = ReadOptions { marks: false, ..self.options.clone() };
-        let indices = (0..self.paths().len()).take_while(|_| !self.is_stopped());
-        indices.map(move |index| self.files.open(index, &mut options))
     }
 
     pub fn has_a_pipe(&self) -> bool {
@@ -177,11 +137,6 @@ impl<'a> Sources<'a> {
             self.console.note(note);
         }
     }
-}
-
-/// Whether an input shows nothing but a header or missing values.
-pub fn has_no_values(input: &Input) -> bool {
-    input.columns().iter().all(|column| column.kind == Kind::Empty)
 }
 
 fn advised(mut error: ksgd_data::Error, has_columns: bool) -> ksgd_data::Error {

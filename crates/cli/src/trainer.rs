@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 use ksgd::{Options, Regression, Roles, Solver, Survey};
-use ksgd_data::{Batch, Input};
+use ksgd_data::{Batch, Bound, Input};
 
-use crate::frames::{Bound, schema_of};
-use crate::sources::{Sources, has_no_values};
+use crate::sources::Sources;
 
 /// A model at work on one input.
 pub struct Trainer<'a> {
@@ -22,9 +21,9 @@ impl<'a> Trainer<'a> {
         model: &'a mut Regression,
         input: &Input,
         roles: &Roles,
-        sources: &Sources<'_>,
+        sources: &Sources,
     ) -> Result<Self> {
-        let bound = Bound::new(input, |schema| model.bind_to_learn(schema, roles))?;
+        let bound = Bound::new(input, model.bind_to_learn(&input.schema(), roles)?);
         for &field in bound.model_frame.new_fields() {
             let (file, name) = (input.name(), &input.columns()[field].name);
             sources
@@ -53,45 +52,22 @@ pub fn model_for<'m>(
     input: &Input,
     roles: &mut Roles,
     options: &Options,
-    sources: &Sources<'_>,
+    sources: &Sources,
 ) -> Result<Option<&'m mut Regression>> {
-    if model.is_none() && !has_no_values(input) {
-        let schema = schema_of(input);
+    if model.is_none() && !input.has_no_values() {
+        let schema = input.schema();
         *model = Some(Regression::for_schema(options.clone(), &schema, roles)?);
         if !sources.has_a_pipe()
             && let Some(survey) = Survey::new(options, &schema, roles)?
         {
-            roles.findings = take(survey, sources)?;
+            roles.findings = sources.files.survey(survey, &sources.options)?;
         }
     }
     Ok(model.as_mut())
 }
 
-/// Reads as much of the files as the survey needs.
-fn take(mut survey: Survey, sources: &Sources<'_>) -> Result<ksgd::Findings> {
-    for input in sources.preview() {
-        let input = input?;
-        if has_no_values(&input) {
-            continue;
-        }
-        let mut bound = Bound::new(&input, |schema| survey.bind(schema))?;
-        let mut batches = input.read(&bound.selection())?;
-        while !survey.is_done()
-            && let Some(batch) = batches.next_batch()?
-        {
-            bound.give_all(batch, |bound, rows| {
-                bound.give(batch, rows, |bound, frame| survey.add(bound, frame))
-            })?;
-        }
-        if survey.is_done() {
-            break;
-        }
-    }
-    Ok(survey.finish())
-}
-
 /// Refuses a pipe if the model needs its rows more than once.
-pub fn check_rereading(model: &Regression, sources: &Sources<'_>) -> Result<()> {
+pub fn check_rereading(model: &Regression, sources: &Sources) -> Result<()> {
     match model.passes() {
         0 | 1 => Ok(()),
         passes => sources.require_files(&format!("this fit takes {passes} passes")),

@@ -200,6 +200,11 @@ impl Input {
         &self.columns
     }
 
+    /// Whether the input shows nothing but a header or missing values.
+    pub fn has_no_values(&self) -> bool {
+        self.columns.iter().all(|column| column.kind == Kind::Empty)
+    }
+
     /// Whether the input names its columns.
     pub fn has_names(&self) -> bool {
         self.opened.has_names

@@ -26,6 +26,8 @@ mod error;
 mod feed;
 mod finish;
 mod format;
+#[cfg(feature = "frames")]
+mod frames;
 mod input;
 mod lines;
 mod mark;
@@ -46,6 +48,8 @@ pub use batch::{Batch, Entries, Texts, level_of_number, normalised};
 pub use column::{Column, Columns, Kind, Selection};
 pub use dataset::Dataset;
 pub use error::{Error, Fault, Place, Result};
+#[cfg(feature = "frames")]
+pub use frames::{Bound, FrameError};
 pub use input::Input;
 pub use mark::{Likeness, Mark, Signature};
 pub use notation::Notation;

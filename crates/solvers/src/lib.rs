@@ -54,7 +54,7 @@ pub use inference::{Interval, Statistics, Status, Term, figure};
 pub use ksgd_kernels::Level;
 pub use linear_model::LinearModel;
 pub use method::Method;
-pub use model::{CurvePoint, Regression, RunningError, Summary, TargetSummary, Value};
+pub use model::{CurvePoint, Regression, RunningError, Summary, TargetSummary, Value, csv_field};
 pub use numeric::precision::Precision;
 pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior};
 pub use penalty::RidgePoint;

@@ -4,26 +4,29 @@ use std::ops::Range;
 
 use anyhow::Result;
 use ksgd::{Purpose, Regression, Roles, Tally};
-use ksgd_data::Batch;
+use ksgd_data::{Batch, Bound, Input, Selection};
 
-use crate::frames::Bound;
 use crate::sources::Sources;
 
 /// Calls `take` on the files' rows, until it has returned the end of each batch. Notes and returns
-/// what was missing or unknown in them.
-pub fn apply(
+/// what was missing or unknown in them. `begin` may select more columns of each file, and what it
+/// returns is passed to `take`.
+pub fn apply<T>(
     model: &Regression,
-    sources: &mut Sources<'_>,
+    sources: &mut Sources,
     roles: &Roles,
     purpose: Purpose,
-    mut take: impl FnMut(&mut Bound, &Batch, Range<usize>) -> Result<usize>,
+    mut begin: impl FnMut(&Input, &mut Selection) -> Result<T>,
+    mut take: impl FnMut(&mut Bound, &mut T, &Batch, Range<usize>) -> Result<usize>,
 ) -> Result<Tally> {
-    sources.follow(model)?;
+    sources.options.follow(model)?;
     let mut tally = Tally::default();
     sources.for_each(|sources, input| {
-        let mut bound = Bound::new(&input, |schema| model.bind(schema, roles, purpose))?;
-        sources.read(input, &bound.selection(), |batch| {
-            bound.give_all(batch, |bound, rows| take(bound, batch, rows))
+        let mut bound = Bound::new(&input, model.bind(&input.schema(), roles, purpose)?);
+        let mut selection = bound.selection();
+        let mut more = begin(&input, &mut selection)?;
+        sources.read(input, &selection, |batch| {
+            bound.give_all(batch, |bound, rows| take(bound, &mut more, batch, rows))
         })?;
         tally.merge(bound.model_frame.tally());
         Ok(())

@@ -5,12 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use ksgd::{Fault, Options, Regression, Roles, Solver};
 use ksgd_chart::{Chart, Series};
-use ksgd_data::{Batch, Input};
+use ksgd_data::{Batch, FrameError, Input};
 use serde_json::json;
 
 use crate::args;
 use crate::failure::wrong_call;
-use crate::frames::Refusal;
 use crate::output::{Content, Output, check_outputs};
 use crate::plot::{self, steady_curve};
 use crate::sources::Sources;
@@ -65,7 +64,7 @@ fn learn(
     entrants: &mut [Entrant<'_>],
     input: Input,
     roles: &mut Roles,
-    sources: &Sources<'_>,
+    sources: &Sources,
 ) -> Result<()> {
     let mut at_work = Vec::new();
     for Entrant { name, options, model, clock, .. } in entrants.iter_mut().filter(|x| !x.is_done) {
@@ -126,7 +125,8 @@ impl Clock {
                 if is_first_pass { (rows + 1).next_power_of_two() - rows } else { u64::MAX };
             let end = start + to_doubling.min((batch.rows() - start) as u64) as usize;
             let began = Instant::now();
-            let is_divergence = |refusal: &Refusal| refusal.fault == Some(Fault::Diverged);
+            let is_divergence =
+                |error: &FrameError| matches!(error, FrameError::Refused(_, Some(Fault::Diverged)));
             match trainer.learn_part(batch, start..end) {
                 Err(error) if error.downcast_ref().is_some_and(is_divergence) => {
                     self.has_diverged = true

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use ksgd::{Options, Regression, Roles, Solver};
-use ksgd_data::{Batch, Input};
+use ksgd_data::{Batch, Format, Input};
 
 use crate::args::{self, Period};
 use crate::failure::{Failure, is_closed_pipe, wrong_call};
@@ -15,10 +15,10 @@ use crate::history::{History, Visit};
 use crate::model_options::flag;
 use crate::output::{Content, Output, check_outputs, is_standard_output};
 use crate::predictions::Predictions;
-use crate::sources::{Sources, store_notation};
+use crate::sources::Sources;
 use crate::text::plural;
-use crate::trainer::{Trainer, check_rereading, model_for, require_rows};
-use crate::{model_file, plot, report, signals};
+use crate::trainer::{Trainer, model_for, require_rows};
+use crate::{model_file, plot, signals};
 
 pub fn run(args: &args::Fit) -> Result<()> {
     let mut sources = Sources::new(&args.data, &args.reading, &args.running, &args.features.roles)?;
@@ -26,9 +26,10 @@ pub fn run(args: &args::Fit) -> Result<()> {
         (Content::Model, args.output.as_ref()),
         (Content::Predictions, args.predictions.as_ref()),
         (Content::Plot, args.plot.as_ref()),
+        (Content::Coefficients, args.report.plot_coefficients.as_ref()),
     ];
     check_outputs(outputs, sources.paths())?;
-    let takes_stdout = args.predictions.iter().chain(&args.plot).any(|x| is_standard_output(x));
+    let takes_stdout = outputs[1..].iter().filter_map(|x| x.1).any(|x| is_standard_output(x));
     if takes_stdout {
         sources.console.give_way_to_output();
     }
@@ -55,9 +56,9 @@ pub fn run(args: &args::Fit) -> Result<()> {
     run.predictions.map_or(Ok(()), Predictions::finish)?;
     args.plot.iter().try_for_each(|path| plot::save(&plot::learning_curves(&model), path))?;
     let summary = ManuallyDrop::new(model.summary()?);
-    let report = report::of(&summary, args.json);
+    let report = args.report.of(&summary)?;
     // A terminal that shows the table has the notes under it.
-    if args.json || !(takes_stdout || io::stdout().is_terminal()) {
+    if !args.report.has_notes() || !(takes_stdout || io::stdout().is_terminal()) {
         summary.notes.iter().for_each(|note| sources.console.note(note));
     }
     if !takes_stdout {
@@ -74,7 +75,7 @@ pub fn run(args: &args::Fit) -> Result<()> {
 /// The model to resume, if any, and the options.
 fn starting_point(
     args: &args::Fit,
-    sources: &mut Sources<'_>,
+    sources: &mut Sources,
 ) -> Result<(Option<Regression>, Options)> {
     let Some(path) = &args.resume else {
         let threads = args.running.threads.unwrap_or(0);
@@ -97,11 +98,11 @@ fn starting_point(
         let (flag, path) = (flag(name), path.display());
         return Err(wrong_call(format!("--{flag} differs from what {path} was fitted with")));
     }
-    sources.follow(&model)?;
+    sources.options.follow(&model)?;
     Ok((Some(model), saved))
 }
 
-fn interruption(model: &Regression, output: Option<&Path>, sources: &Sources<'_>) -> anyhow::Error {
+fn interruption(model: &Regression, output: Option<&Path>, sources: &Sources) -> anyhow::Error {
     let advice = match output.map(Path::display) {
         Some(path) if sources.has_a_pipe() => format!("--resume {path} takes the rows after them"),
         Some(path) => format!("--resume {path} on the same files goes on from there"),
@@ -120,6 +121,7 @@ struct Run<'a> {
     history: History,
     /// Whether any row was new to the model.
     has_learned: bool,
+    has_begun: bool,
     rows_unsaved: u64,
     last_save: Instant,
 }
@@ -134,6 +136,7 @@ impl<'a> Run<'a> {
             closed_pipe: None,
             history,
             has_learned,
+            has_begun: false,
             rows_unsaved: 0,
             last_save,
         }
@@ -144,7 +147,7 @@ impl<'a> Run<'a> {
         &mut self,
         model: &mut Option<Regression>,
         options: &Options,
-        sources: &mut Sources<'_>,
+        sources: &mut Sources,
     ) -> Result<bool> {
         loop {
             sources.for_each(|sources, input| {
@@ -154,25 +157,53 @@ impl<'a> Run<'a> {
             let Some(regression) = model else {
                 return Ok(!sources.is_stopped());
             };
+            // A pipe's rows cannot be read again, so their passes are finished even after a signal.
+            let must_finish =
+                regression.stopped() || (sources.has_a_pipe() && regression.has_cached_rows());
+            let is_interrupted = || sources.is_stopped() && !must_finish;
             if regression.stopped() {
                 let rows = plural(regression.rows(), "row");
                 sources.console.note(format!("the stop rule was met after {rows}"));
-            } else if sources.is_stopped() {
+            } else if is_interrupted() {
                 return Ok(false);
             }
-            self.history.end_pass(!(self.has_learned && regression.end_pass()?));
-            if self.history.pass == 0 {
-                return Ok(true);
+            let mut goes_on = self.has_learned && regression.end_pass()?;
+            while goes_on && !is_interrupted() && regression.replay()? {
+                goes_on = regression.end_pass()?;
             }
+            self.history.end_pass(!goes_on);
+            if !goes_on {
+                return Ok(regression.stopped() || !(must_finish && sources.is_stopped()));
+            }
+            sources.require_files("this fit needs the rows again")?;
         }
     }
 
-    fn learn(&mut self, model: &mut Regression, input: Input, sources: &Sources<'_>) -> Result<()> {
-        check_rereading(model, sources)?;
+    /// Tells the model whether its rows can come again: from the files, or from its own cache.
+    fn begin(&mut self, model: &mut Regression, input: &Input, sources: &Sources) -> Result<()> {
+        let args = self.args;
+        // A checkpoint holds no cache, and a pipe that is answered as it comes may never end.
+        let is_stream = sources.has_a_pipe() && args.predictions.is_some() && !model.needs_replay();
+        let may_cache =
+            !(self.history.is_unfinished() || args.checkpoint_every.is_some() || is_stream);
+        let is_text = matches!(input.format(), Format::Table | Format::Svmlight);
         if !sources.has_a_pipe() {
             model.begin_fit();
         }
-        model.track_error(sources.console.is_live() || self.args.plot.is_some());
+        if may_cache && (is_text || sources.has_a_pipe()) {
+            model.cache_rows();
+        } else if model.needs_replay() {
+            sources.require_files("a fit with checkpoints and several passes needs files")?;
+        }
+        model
+            .track_error(sources.console.is_live() || args.plot.is_some() || args.resume.is_some());
+        Ok(())
+    }
+
+    fn learn(&mut self, model: &mut Regression, input: Input, sources: &Sources) -> Result<()> {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.begin(model, &input, sources)?;
+        }
         let mut visit = self.history.visit(&input, &sources.options, self.args.again)?;
         let mut trainer = Trainer::new(model, &input, &self.roles, sources)?;
         if let Some(visit) = visit.as_ref().filter(|visit| visit.rows_learned() > 0) {
@@ -189,7 +220,7 @@ impl<'a> Run<'a> {
             if self.predictions.is_none() {
                 let output = Output::create(path, sources.has_a_pipe())?;
                 let targets = trainer.model.target_names();
-                self.predictions = Some(Predictions::new(output, targets, &["prediction"])?);
+                self.predictions = Some(Predictions::new(output, &[], targets, &["prediction"])?);
             }
         }
         let is_file = input.fingerprint().is_some();
@@ -234,12 +265,12 @@ impl<'a> Run<'a> {
     }
 
     /// If nobody reads the predictions any more, the fit stops and its model is still saved.
-    fn write_predictions(&mut self, trainer: &Trainer<'_>, sources: &Sources<'_>) -> Result<()> {
+    fn write_predictions(&mut self, trainer: &Trainer<'_>, sources: &Sources) -> Result<()> {
         let Some((lines, values)) = self.predictions.as_mut().zip(trainer.predictions.as_ref())
         else {
             return Ok(());
         };
-        match lines.write(values) {
+        match lines.write(Default::default(), values.clone()) {
             Err(error) if is_closed_pipe(&error) => {
                 sources.stop();
                 self.closed_pipe = Some(error);
@@ -257,10 +288,10 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn save(&mut self, model: &mut Regression, sources: &Sources<'_>) -> Result<()> {
+    fn save(&mut self, model: &mut Regression, sources: &Sources) -> Result<()> {
         let Some(path) = &self.args.output else { return Ok(()) };
         self.history.store(model)?;
-        store_notation(&sources.options.notation, model)?;
+        sources.options.notation.store(model);
         model_file::save(model, path)?;
         (self.rows_unsaved, self.last_save) = (0, Instant::now());
         Ok(())

@@ -9,7 +9,6 @@ use ksgd_data::Notation;
 use crate::failure::wrong_call;
 use crate::history::History;
 use crate::output::{Content, check_outputs, is_same_file};
-use crate::sources::{notation_of, store_notation};
 use crate::{args, model_file};
 
 pub fn run(args: &args::Merge) -> Result<()> {
@@ -21,7 +20,7 @@ pub fn run(args: &args::Merge) -> Result<()> {
     let mut load = |path| -> Result<Regression> {
         let model = model_file::load(path, None)?;
         history.merge(History::of(&model)?);
-        notation.extend(&notation_of(&model)?);
+        notation.extend(&Notation::of(&model)?);
         Ok(model)
     };
     let mut merged = load(&args.models[0])?;
@@ -30,7 +29,7 @@ pub fn run(args: &args::Merge) -> Result<()> {
         merged.merge(&other).with_context(|| path.display().to_string())?;
     }
     history.store(&mut merged)?;
-    store_notation(&notation, &mut merged)?;
+    notation.store(&mut merged);
     model_file::save(&mut merged, &args.output)
 }
 

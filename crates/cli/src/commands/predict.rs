@@ -6,8 +6,10 @@ use ksgd::{Frame, ModelFrame, Purpose, Regression, Solver};
 
 use super::apply::apply;
 use crate::failure::wrong_call;
+use crate::kept::Kept;
 use crate::output::Output;
 use crate::predictions::Predictions;
+use crate::residuals::Outcomes;
 use crate::sources::Sources;
 use crate::{args, model_file};
 
@@ -21,24 +23,42 @@ pub fn run(args: &args::Predict) -> Result<()> {
         let refusal = |error| wrong_call(format!("--interval: {error}"));
         model.predict_intervals(no_rows.into(), level).map_err(refusal)?;
     }
-    let kinds = &["prediction", "lower", "upper"][..if args.interval.is_some() { 3 } else { 1 }];
-    let targets = model.target_names().to_vec();
-    let start = || Predictions::new(Output::standard(), &targets, kinds);
+    let mut kinds =
+        ["prediction", "lower", "upper"][..if args.interval.is_some() { 3 } else { 1 }].to_vec();
+    let (targets, roles) = (model.target_names(), args.roles.for_library());
+    let predicted = kinds.len() * targets.len();
+    kinds.extend(args.residuals.then_some("residual"));
+    sources.options.names.extend(args.keep.iter().cloned());
+    let start = || Predictions::new(Output::standard(), &args.keep, targets, &kinds);
     // Whoever talks to us through pipes may wait for the header before sending a row.
     let (mut lines, mut fields) = (sources.has_a_pipe().then(start).transpose()?, Vec::new());
     apply(
         &model,
         &mut sources,
-        &args.roles.for_library(),
+        &roles,
         Purpose::Predict,
-        |bound, batch, rows| {
-            let first = rows.start;
-            let end = bound.give(batch, rows, |bound, frame| {
+        |input, selection| {
+            let outcomes = args.residuals.then(|| Outcomes::new(&model, input, &roles, selection));
+            Ok((outcomes.transpose()?, Kept::new(&args.keep, input, selection)?))
+        },
+        |bound, (outcomes, kept), batch, mut rows| {
+            if let Some(outcomes) = outcomes {
+                rows.end = outcomes.read(batch, rows.clone())?;
+            }
+            rows.end = bound.give(batch, rows.clone(), |bound, frame| {
                 predict(&model, bound, frame, args.interval, &mut fields)
             })?;
+            let mut values = fields[..rows.len() * predicted].to_vec();
+            if let Some(outcomes) = outcomes {
+                let both = values.chunks(predicted).zip(outcomes.residuals.chunks(targets.len()));
+                values = both
+                    .flat_map(|(ours, residuals)| ours.iter().chain(residuals))
+                    .copied()
+                    .collect();
+            }
             let started = lines.take().map_or_else(start, Ok)?;
-            lines.insert(started).write(&fields[..(end - first) * targets.len() * kinds.len()])?;
-            Ok(end)
+            lines.insert(started).write(kept.cells(batch, rows.clone()), values)?;
+            Ok(rows.end)
         },
     )?;
     lines.map_or_else(start, Ok)?.finish()

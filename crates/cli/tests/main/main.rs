@@ -1,5 +1,6 @@
 //! The program, run as a user would run it.
 
+mod analysis;
 mod calls;
 mod columns;
 mod corpus;

@@ -63,15 +63,35 @@ fn a_compressed_pipe_gives_the_files_fit() {
 #[test]
 fn what_needs_the_rows_twice_refuses_a_pipe() {
     let dir = Dir::with(&[("line", LINE)]);
-    for (options, message) in
-        [("--haar 1", "--haar-range"), ("--method sgd --passes 2", "2 passes")]
-    {
+    for (options, message) in [
+        ("--haar 1", "--haar-range"),
+        ("--method sgd --passes 2 -o m --checkpoint-every 9", "needs files"),
+    ] {
         let mut command = dir.command(&format!("fit - {options}"));
         let output =
             command.stdin(std::fs::File::open(dir.path("line")).unwrap()).output().unwrap();
         assert_eq!(output.status.code(), Some(2));
         assert!(String::from_utf8_lossy(&output.stderr).contains(message));
     }
+}
+
+#[test]
+fn a_pipe_has_its_further_passes_from_a_cache() {
+    let rows: String =
+        (1..=3000).map(|i| format!("{},g{},{}\n", i % 7, i / 500, i % 7 + i / 500)).collect();
+    let dir = Dir::with(&[("data", &format!("x,g,y\n{rows}"))]);
+    let options = "--method sgd --passes 3";
+    let mut command = dir.command(&format!("fit - --json {options}"));
+    let output = command.stdin(std::fs::File::open(dir.path("data")).unwrap()).output().unwrap();
+    let piped = terms(&serde_json::from_slice(&output.stdout).unwrap());
+    // With checkpoints, the file is read each time.
+    assert_close(
+        &piped,
+        &terms(&dir.json(&format!("fit data {options} -o m --checkpoint-every 1h"))),
+    );
+    assert_close(&piped, &terms(&dir.json(&format!("fit data {options} -o m"))));
+    assert_ne!(piped, terms(&dir.json("fit data --method sgd")));
+    assert!(dir.run("fit data --resume m", 0).1.contains("passing over all 3000 rows"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ const MISSING: [&str; 17] = [
     "\\n", "?", "-", ".",
 ];
 
-/// Some texts, whatever their letter case, their padding and a full stop at their end. All the
+/// Some texts, whatever their letter case and width, their padding and a full stop at their end. All the
 /// ways to write a missing value are alike too, as are `true` and 1, and `false` and 0.
 #[derive(Debug)]
 pub(crate) struct Spellings {
@@ -40,7 +40,12 @@ impl Spellings {
 }
 
 fn folded(text: &str) -> String {
-    let text = level_of(text);
+    let narrow = |x: char| match x {
+        '！'..='～' => char::from((u32::from(x) - u32::from('！')) as u8 + b'!'),
+        _ => x,
+    };
+    let text: String = text.chars().map(narrow).collect();
+    let text = level_of(&text);
     match text.strip_suffix('.').unwrap_or(text).to_lowercase() {
         _ if is_missing(text) => String::new(),
         word if word == "true" => "1".into(),

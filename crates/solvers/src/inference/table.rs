@@ -18,11 +18,11 @@ impl Statistics {
         })
     }
 
-    pub(crate) fn write_terms<Name: Display>(
+    /// The cells of the header and of each term with its mark, and how many of them are shown.
+    pub(crate) fn lines<Name: Display>(
         &self,
-        out: &mut fmt::Formatter<'_>,
         name: impl Fn(usize) -> Name,
-    ) -> fmt::Result {
+    ) -> (Vec<([String; 7], &'static str)>, usize) {
         let terms = || self.intercept.iter().chain(&self.terms);
         let percent = |share: f64| format!("{}%", (1e6 * share).round() / 1e4);
         let ends = [(1.0 - self.level) / 2.0, (1.0 + self.level) / 2.0].map(percent);
@@ -44,6 +44,15 @@ impl Statistics {
             ));
         }
         let shown = if terms().any(|term| term.std_error.is_some()) { 7 } else { 2 };
+        (lines, shown)
+    }
+
+    pub(crate) fn write_terms<Name: Display>(
+        &self,
+        out: &mut fmt::Formatter<'_>,
+        name: impl Fn(usize) -> Name,
+    ) -> fmt::Result {
+        let (lines, shown) = self.lines(name);
         let width = |cell: usize| lines.iter().map(|(cells, _)| cells[cell].chars().count()).max();
         let widths: Vec<usize> = (0..shown).filter_map(width).collect();
         for (cells, mark) in &lines {
@@ -54,7 +63,7 @@ impl Statistics {
         Ok(())
     }
 
-    fn write_fit(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub(crate) fn write_fit(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (rows, rank, columns) = (self.rows, self.rank, self.terms.len());
         write!(
             out,

@@ -55,6 +55,11 @@ impl Regression {
         self.cache = Cache((self.progress.pass == 0).then(|| kept.into()));
     }
 
+    /// Whether it holds the rows of this fit, for [`replay`](Self::replay).
+    pub fn has_cached_rows(&self) -> bool {
+        self.cache.0.as_ref().is_some_and(|kept| kept.has_begun)
+    }
+
     /// Learns the [cached](Self::cache_rows) rows again, as the pass that
     /// [`end_pass`](Self::end_pass) has asked for. Returns `false` if they were not kept, and the
     /// caller must give them.

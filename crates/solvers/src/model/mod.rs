@@ -21,7 +21,7 @@ mod undecided;
 use std::collections::BTreeMap;
 
 pub use records::Value;
-pub use summary::{Summary, TargetSummary};
+pub use summary::{Summary, TargetSummary, csv_field};
 pub use tracker::{CurvePoint, RunningError};
 
 use self::learners::AnyLearner;

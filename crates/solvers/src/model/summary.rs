@@ -2,10 +2,12 @@
 
 #[cfg(feature = "save")]
 mod json;
+mod tables;
 mod text;
 
 use std::borrow::Cow;
 
+pub use self::tables::csv_field;
 use super::learners::AnyLearner;
 use super::{Regression, RunningError};
 use crate::design::spelling::listed;
@@ -61,6 +63,8 @@ pub struct TargetSummary {
     pub statistics: Option<Statistics>,
     /// The error of predictions made before their rows were learned, if any were measured.
     pub running_error: Option<RunningError>,
+    /// The same for the rows that a loaded model has learned since.
+    pub resumed_error: Option<RunningError>,
 }
 
 impl Regression {
@@ -141,6 +145,7 @@ impl Regression {
             slopes,
             statistics,
             running_error: self.running_error(target),
+            resumed_error: self.running_error_since_load(target).filter(|_| self.tracker.is_loaded),
         };
         let all = match self.tables(redundant, level) {
             Err(Error::Unsupported { .. }) => {

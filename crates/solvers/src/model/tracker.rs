@@ -81,6 +81,7 @@ pub(super) struct Tracker {
     stretches: Vec<Errors>,
     /// The same for the rows that a loaded or merged model had learned.
     earlier: Vec<Errors>,
+    pub is_loaded: bool,
     sampling: Sampling,
     predictions: Vec<f64>,
 }
@@ -290,7 +291,7 @@ impl Tracker {
             absolutes,
         };
         let earlier = numbers.as_chunks().0.iter().map(errors).collect();
-        Ok(Self { is_on: state.value("is_on")?, earlier, ..Self::default() })
+        Ok(Self { is_on: state.value("is_on")?, earlier, is_loaded: true, ..Self::default() })
     }
 }
 

@@ -42,6 +42,8 @@ struct Fit<'a> {
     condition: Option<f64>,
     alpha: Option<f64>,
     running_mse: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resumed_mse: Option<f64>,
 }
 
 /// An object with a value for each column.
@@ -104,6 +106,7 @@ impl<'a> Fit<'a> {
             condition: statistics.map(|x| x.condition),
             alpha: statistics.map(|x| x.alpha),
             running_mse: target.running_error.map(|error| error.mse),
+            resumed_mse: target.resumed_error.map(|error| error.mse),
         }
     }
 }

@@ -26,7 +26,7 @@ impl Summary {
         write!(out, "\nRows {}, columns {}", self.rows, self.columns.len())
     }
 
-    fn write_notes(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub(super) fn write_notes(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.reference_levels.is_empty() {
             let levels =
                 self.reference_levels.iter().map(|(name, level)| format!("{name}={level}"));
@@ -62,12 +62,14 @@ impl fmt::Display for Summary {
                 Some(statistics) => statistics.table(|column| &self.columns[column]).fmt(out)?,
                 None => self.write_estimates(out, target)?,
             }
-            if let Some(RunningError { measured, mse, mae }) = target.running_error {
-                let [mse, mae] = [mse, mae].map(|error| figure(error, 6));
-                write!(
-                    out,
-                    "\nPredicted before learning: MSE {mse}, MAE {mae} on {measured} rows"
-                )?;
+            for (what, error) in [
+                ("Predicted before learning", target.running_error),
+                ("Of those, since resuming", target.resumed_error),
+            ] {
+                if let Some(RunningError { measured, mse, mae }) = error {
+                    let [mse, mae] = [mse, mae].map(|error| figure(error, 6));
+                    write!(out, "\n{what}: MSE {mse}, MAE {mae} on {measured} rows")?;
+                }
             }
         }
         self.write_notes(out)
