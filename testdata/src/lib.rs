@@ -1,6 +1,7 @@
 //! Generated and real data sets for tests, examples and benchmarks.
 
 mod batch_fit;
+mod classes;
 mod generated;
 mod nist;
 mod real;
@@ -8,6 +9,7 @@ mod sparse;
 mod untidy;
 
 pub use batch_fit::BatchFit;
+pub use classes::{Records, binary_outcomes, count_outcomes, gamma_outcomes};
 pub use generated::{gaussian, line, noisy_plane, normals, plane};
 pub use nist::{Certified, nist};
 pub use real::{DENSE_SETS, load, shared_dir};

@@ -82,6 +82,9 @@ pub enum Error {
         /// The path and the reason, in words.
         message: String,
     },
+    /// A later pass of a fit was given other rows than the first.
+    #[error("the rows changed between two passes of the fit")]
+    RowsChanged,
     /// Two models cannot be merged.
     #[error("cannot merge: {0}")]
     Incompatible(String),
@@ -103,6 +106,14 @@ pub enum Fault {
     /// A target is NaN, infinite, or so large that its square would overflow.
     #[error("the target is {0:?}; it must be finite and below 1e145 (1e15 in f32) in size")]
     Target(f64),
+    /// A target is outside the range of the model's family.
+    #[error("the target is {0:?}; family {1} takes {range}", range = .1.range())]
+    OutOfRange(f64, crate::Family),
+    /// An offset is NaN or huge.
+    #[error(
+        "the offset is {0:?}; it must be from -200 to 200, such as the logarithm of an exposure above 0"
+    )]
+    Offset(f64),
     /// A weight is negative, NaN or huge.
     #[error("the weight is {0:?}; it must be from 0 to 1e100 (1e30 in f32)")]
     Weight(f64),

@@ -58,6 +58,11 @@ pub(crate) trait Learner: Solver + Any {
         false
     }
 
+    /// Whether the rows that it has learned so far let it predict the next ones at no great cost.
+    fn can_measure_error(&self) -> bool {
+        true
+    }
+
     /// Makes it ready for rows of this shape, which is at least as wide as it is.
     fn widen(&mut self, shape: Shape, options: &Options) -> Result<()> {
         let _ = options;

@@ -23,6 +23,7 @@ mod design;
 mod error;
 mod exact;
 mod full;
+mod glm;
 mod inference;
 mod learner;
 mod linear_model;
@@ -50,6 +51,7 @@ pub use design::{
 pub use error::{Error, Fault, Result};
 pub use faer;
 pub use full::{FullKsgd, FullOptions};
+pub use glm::{ClassScore, Family};
 pub use inference::{Interval, Statistics, Status, Term, figure};
 pub use ksgd_kernels::Level;
 pub use linear_model::LinearModel;

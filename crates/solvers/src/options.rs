@@ -5,7 +5,7 @@ mod text;
 pub use text::{OptionInfo, OptionKind};
 
 use self::text::{Text, choices, options};
-use crate::{Error, Method, Missing, Precision, Result};
+use crate::{Error, Family, Method, Missing, Precision, Result};
 
 /// What the Kalman methods believe about the slopes before any row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,6 +30,7 @@ pub enum Alpha {
 
 choices!(Prior: Scaled = "scaled", Identity = "identity");
 choices!(Missing: Skip = "skip", Error = "error", Zero = "zero");
+choices!(Family: Gaussian = "gaussian", Binomial = "binomial", Poisson = "poisson", Gamma = "gamma");
 choices!(Precision: F64 = "f64", F32 = "f32");
 
 // Each comment is also the option's help text in the program and in Python.
@@ -44,6 +45,8 @@ options! {
     missing: Option<Missing> = None,
     /// Further spellings of a missing value in a table, such as `-9999`.
     na: Vec<String> = Vec::new(),
+    /// The distribution of the target: `binomial` for classes, `poisson` for counts, `gamma` for positive amounts.
+    family: Family = Family::Gaussian,
     /// How many rows, directions or curvature pairs the method keeps.
     memory: Option<usize> = None,
     /// The noise variance of the Kalman methods.

@@ -2,6 +2,7 @@
 //!
 //! The excess loss is 0 for a fit as good as that ridge, and 1 for one no better than the mean.
 
+mod classes;
 mod default;
 mod hindsight;
 mod problem;
@@ -50,6 +51,12 @@ pub struct Arguments {
     /// Give every method this option in place of its default
     #[arg(long, value_name = "NAME=VALUE")]
     option: Vec<String>,
+    /// Run only the sets of classes
+    #[arg(long)]
+    classes: bool,
+    /// A Python that has Vowpal Wabbit, for the sets of classes
+    #[arg(long)]
+    python: Option<std::path::PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -129,8 +136,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let dense: Vec<_> = DENSE_SETS.into_iter().filter(|name| arguments.wants_set(name)).collect();
     let sparse: Vec<_> =
         sparse::SETS.into_iter().filter(|name| arguments.wants_set(name)).collect();
-    ensure!(dense.len() + sparse.len() > 0, "no set is named like that");
-    let verdicts = match &arguments.hard {
+    ensure!(arguments.classes || dense.len() + sparse.len() > 0, "no set is named like that");
+    let mut verdicts = match &arguments.hard {
+        _ if arguments.classes => Vec::new(),
         None => compare_methods(arguments, &dir, &dense, &sparse)?,
         Some(studies) => {
             let studies = if studies.is_empty() { Study::value_variants() } else { studies };
@@ -142,6 +150,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             verdicts
         }
     };
+    let is_whole = arguments.sets.is_empty() && arguments.methods.is_empty() && !arguments.tuning;
+    if arguments.classes || is_whole && arguments.hard.is_none() {
+        verdicts.extend(classes::run(&dir, arguments.python.clone(), &|name| {
+            arguments.wants_set(name)
+        })?);
+    }
     println!();
     verdicts.iter().for_each(Verdict::print);
     let missed = verdicts.iter().filter(|verdict| !verdict.met).count();

@@ -3,6 +3,7 @@
 mod algorithm1;
 mod check;
 mod full;
+mod glm;
 mod gradient;
 mod lemma3;
 mod reduced;
@@ -21,6 +22,7 @@ const FAMILIES: &[Family] = &[
     ("gradient", gradient::checks),
     ("sketch", sketch::checks),
     ("sparse", sparse::checks),
+    ("glm", glm::checks),
 ];
 
 #[derive(clap::Args)]

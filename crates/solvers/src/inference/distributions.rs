@@ -11,7 +11,10 @@ const LIMIT_DF: f64 = 1e6;
 
 /// The probability that `F(numerator, denominator)` is above `f`. `t²` is `F(1, df)`.
 pub(crate) fn f_tail(f: f64, numerator: f64, denominator: f64) -> f64 {
-    let ratio = numerator * f / denominator;
+    if denominator == f64::INFINITY && f > 0.0 && f.is_finite() {
+        return checked_gamma_ur(numerator / 2.0, numerator * f / 2.0).unwrap_or(1.0);
+    }
+    let ratio = numerator * f / denominator.min(f64::MAX);
     if ratio <= 0.0 || ratio == f64::INFINITY {
         return f64::from(ratio <= 0.0);
     }

@@ -170,7 +170,7 @@ impl<'a> LeastSquares<'a> {
         let Problem { settings, moments, factor, .. } = &self.problem;
         let (columns, intercept_leverage) =
             (self.columns(self.residual_df > Some(0)), self.intercept_leverage());
-        let condition = condition(settings.level, moments, factor);
+        let condition = self.condition();
         let of_target = |target| {
             let (slopes, spread) = (model.slopes_of(target), self.spread(target, level));
             let term =
@@ -213,25 +213,36 @@ impl<'a> LeastSquares<'a> {
         rows: Rows<'_>,
         level: f64,
     ) -> Result<Vec<Interval>> {
-        let (columns, targets) = (model.columns(), model.targets());
+        let targets = model.targets();
         let Settings { level: simd, threads, .. } = self.problem.settings;
         let spreads: Vec<_> = (0..targets).map(|target| self.spread(target, level)).collect();
-        let (mut intervals, mut predictions) =
-            (Vec::with_capacity(rows.len() * targets), Vec::new());
+        let mut predictions = vec![0.0; rows.len() * targets];
+        model.predict_at(simd, threads, rows, &mut predictions)?;
+        let mut intervals = Vec::with_capacity(predictions.len());
+        for (row, leverage) in predictions.chunks(targets).zip(self.leverages_of(rows)?) {
+            for (&prediction, &spread) in row.iter().zip(&spreads) {
+                intervals.push(Interval::new(prediction, leverage, spread));
+            }
+        }
+        Ok(intervals)
+    }
+
+    /// The [`leverages`](Self::leverages) of rows that have been checked.
+    pub fn leverages_of(&self, rows: Rows<'_>) -> Result<Vec<f64>> {
+        let (columns, mut leverages) =
+            (self.problem.factor.columns(), Vec::with_capacity(rows.len()));
         let mut points = Mat::zeros(LEVERAGE_ROWS.min(rows.len()), columns);
         for first in (0..rows.len()).step_by(LEVERAGE_ROWS) {
             let part = rows.slice(first..rows.len().min(first + LEVERAGE_ROWS));
             points.truncate(part.len(), columns);
-            predictions.resize(part.len() * targets, 0.0);
-            let predicted = model.predict_at(simd, threads, part, &mut predictions);
-            predicted.map_err(|error| error.after_rows(first))?;
             self.place(part, &mut points)?;
-            for (row, leverage) in predictions.chunks(targets).zip(self.leverages(&mut points)) {
-                for (&prediction, &spread) in row.iter().zip(&spreads) {
-                    intervals.push(Interval::new(prediction, leverage, spread));
-                }
-            }
+            leverages.extend(self.leverages(&mut points));
         }
-        Ok(intervals)
+        Ok(leverages)
+    }
+
+    /// An estimate of the condition number of the independent columns, standardised.
+    pub fn condition(&self) -> f64 {
+        condition(self.problem.settings.level, &self.problem.moments, &self.problem.factor)
     }
 }

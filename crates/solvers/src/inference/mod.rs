@@ -9,7 +9,7 @@ pub(crate) use least_squares::LeastSquares;
 pub use table::figure;
 pub(crate) use table::printable;
 
-use crate::{Error, Result};
+use crate::{Error, Family, Result};
 
 /// The regression table of one target. `None` marks a figure that would not be valid.
 ///
@@ -18,6 +18,8 @@ use crate::{Error, Result};
 #[cfg_attr(feature = "save", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Statistics {
+    /// The distribution of the target. For any but the Gaussian, each `t` is a normal `z`.
+    pub family: Family,
     /// How many rows of non-zero weight the fit holds.
     pub rows: u64,
     /// How many columns are independent of each other and of the intercept.
@@ -45,6 +47,22 @@ pub struct Statistics {
     pub f_statistic: Option<f64>,
     /// Its p value.
     pub f_p_value: Option<f64>,
+    /// Twice the log likelihood by which the fit falls short of a perfect one; not for least squares.
+    pub deviance: Option<f64>,
+    /// The same for an intercept alone, with the offsets.
+    pub null_deviance: Option<f64>,
+    /// What multiplies the family's variance: 1, or for the gamma family Pearson's estimate.
+    pub dispersion: Option<f64>,
+    /// The log likelihood.
+    pub log_likelihood: Option<f64>,
+    /// Akaike's information criterion, counting the coefficients as statsmodels does.
+    pub aic: Option<f64>,
+    /// Schwarz's.
+    pub bic: Option<f64>,
+    /// Whether the search for the maximum likelihood has converged, if there was one.
+    pub converged: Option<bool>,
+    /// How many passes over the rows it has taken.
+    pub passes: Option<usize>,
     /// An estimate of the condition number of the independent columns, standardised.
     pub condition: f64,
     /// The ridge penalty: 0 for none, and on standardised columns if it was chosen by the model.
@@ -83,9 +101,13 @@ pub enum Status {
     /// The column is a combination of others, so only combinations of their slopes are known. The
     /// estimates are those of least norm in standardised columns.
     Dependent,
+    /// The column predicts some rows perfectly, so the likelihood rises as its slope goes to
+    /// infinity. The estimate is a finite stand-in.
+    Separating,
 }
 
-/// A prediction with its uncertainty.
+/// A prediction with its uncertainty. For any [`Family`] but the Gaussian, `low` and `high` bound
+/// the mean, and not a new row's target.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "save", derive(serde::Serialize))]
 #[non_exhaustive]

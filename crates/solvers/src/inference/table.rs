@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::{Statistics, Status, Term};
+use crate::Family;
 
 /// A note names at most this many columns; the table marks them all.
 const MOST_NAMED: usize = 12;
@@ -26,7 +27,9 @@ impl Statistics {
         let terms = || self.intercept.iter().chain(&self.terms);
         let percent = |share: f64| format!("{}%", (1e6 * share).round() / 1e4);
         let ends = [(1.0 - self.level) / 2.0, (1.0 + self.level) / 2.0].map(percent);
-        let header = ["", "estimate", "std error", "t", "p", &ends[0], &ends[1]].map(String::from);
+        let ratio = if self.family == Family::Gaussian { "t" } else { "z" };
+        let header =
+            ["", "estimate", "std error", ratio, "p", &ends[0], &ends[1]].map(String::from);
         let mut lines = vec![(header, "")];
         for term in terms() {
             let end = |end: usize| term.interval.map_or(String::new(), |ends| figure(ends[end], 6));
@@ -37,6 +40,7 @@ impl Statistics {
                 Status::Determined => "",
                 Status::Constant => "  (constant)",
                 Status::Dependent => "  (dependent)",
+                Status::Separating => "  (separating)",
             };
             lines.push((
                 [term.name(&name), figure(term.estimate, 6), error, t, p, end(0), end(1)],
@@ -85,6 +89,21 @@ impl Statistics {
         if let (Some(f), Some(p), Some(df)) = (self.f_statistic, self.f_p_value, self.residual_df) {
             write!(out, "\nF({}, {df}) {}, p {}", self.model_df, figure(f, 5), probability(p))?;
         }
+        if let (Some(deviance), Some(null)) = (self.deviance, self.null_deviance) {
+            write!(out, "\nDeviance {}", figure(deviance, 7))?;
+            self.residual_df
+                .iter()
+                .try_for_each(|df| write!(out, " on {df} degrees of freedom"))?;
+            write!(out, ", null deviance {}", figure(null, 7))?;
+        }
+        if let Some(dispersion) = self.dispersion.filter(|_| !self.family.is_canonical()) {
+            write!(out, ", dispersion {}", figure(dispersion, 6))?;
+        }
+        if let (Some(likelihood), Some(aic), Some(bic)) = (self.log_likelihood, self.aic, self.bic)
+        {
+            let [likelihood, aic, bic] = [likelihood, aic, bic].map(|value| figure(value, 7));
+            write!(out, "\nLog likelihood {likelihood}, AIC {aic}, BIC {bic}")?;
+        }
         Ok(())
     }
 
@@ -94,18 +113,32 @@ impl Statistics {
         name: impl Fn(&Term) -> String,
     ) -> fmt::Result {
         match self.residual_df {
+            _ if self.converged == Some(false) => {
+                write!(out, "\nThe fit has not converged in {} passes.", self.passes.unwrap_or(0))?
+            }
             None => {
                 write!(out, "\nStandard errors would not be valid under a penalty or forgetting.")?
             }
-            Some(0) => write!(out, "\nThere are too few rows for standard errors.")?,
+            Some(0) if self.dispersion.is_none() => {
+                write!(out, "\nThere are too few rows for standard errors.")?
+            }
             Some(_) => {}
         }
         for (status, note) in [
             (Status::Constant, "Constant, so left out of the fit"),
             (Status::Dependent, "Dependent, so the rows determine only their joint effect"),
+            (
+                Status::Separating,
+                "Separating, so the likelihood has no maximum and these estimates are finite stand-ins",
+            ),
         ] {
             let terms: Vec<&Term> =
                 self.terms.iter().filter(|term| term.status == status).collect();
+            let alone = self
+                .intercept
+                .as_ref()
+                .filter(|term| term.status == Status::Separating && status == term.status);
+            let terms = if terms.is_empty() { Vec::from_iter(alone) } else { terms };
             let names: Vec<String> = terms.iter().take(MOST_NAMED).map(|term| name(term)).collect();
             if !names.is_empty() {
                 write!(out, "\n{note}: {}", names.join(", "))?;

@@ -4,8 +4,8 @@ use super::Regression;
 use crate::design::{Design, Layout};
 use crate::error::check_length;
 use crate::{
-    Batch, Error, Frame, Interval, Method, ModelFrame, Options, Precision, Purpose, Result, Roles,
-    Schema, Score, Solver,
+    Batch, Error, Family, Frame, Interval, Method, ModelFrame, Options, Precision, Purpose, Result,
+    Roles, Schema, Score, Solver,
 };
 
 impl Regression {
@@ -196,7 +196,10 @@ impl Regression {
         let mut intervals = vec![none; frame.rows() * self.targets()];
         let mut out = Spread::new(&mut intervals, frame, self.targets(), none)?;
         self.read_frame(bound, frame, |batch, kept| {
-            out.write(kept, |out| self.intervals_of(batch, level).map(|x| out.copy_from_slice(&x)))
+            out.write(kept, |out| {
+                self.predict_intervals_with_offsets(batch.rows, batch.offsets, level)
+                    .map(|x| out.copy_from_slice(&x))
+            })
         })?;
         Ok(intervals)
     }
@@ -239,7 +242,10 @@ impl Regression {
         batch: Batch<'_>,
         mut predictions: Option<&mut [f64]>,
     ) -> Result<()> {
-        let Some(offsets) = batch.offsets else { return self.learn_into(batch, predictions) };
+        let is_gaussian = self.options.family == Family::Gaussian;
+        let Some(offsets) = batch.offsets.filter(|_| is_gaussian) else {
+            return self.learn_into(batch, predictions);
+        };
         let mut targets = batch.targets.to_vec();
         self.shift(&mut targets, offsets, |target, offset| *target -= offset);
         let shifted = Batch { targets: &targets, offsets: None, ..batch };
@@ -255,19 +261,7 @@ impl Regression {
     /// # Errors
     /// As that.
     pub fn predict_rows(&self, batch: Batch<'_>, predictions: &mut [f64]) -> Result<()> {
-        self.predict_into(batch.rows, predictions)?;
-        self.shift(predictions, batch.offsets.unwrap_or_default(), |prediction, offset| {
-            *prediction += offset
-        });
-        Ok(())
-    }
-
-    fn intervals_of(&self, batch: Batch<'_>, level: f64) -> Result<Vec<Interval>> {
-        let mut intervals = self.predict_intervals(batch.rows, level)?;
-        self.shift(&mut intervals, batch.offsets.unwrap_or_default(), |x, offset| {
-            [&mut x.prediction, &mut x.low, &mut x.high].into_iter().for_each(|x| *x += offset);
-        });
-        Ok(intervals)
+        self.predict_means_into(batch.rows, batch.offsets, predictions)
     }
 
     /// Applies each row's offset to its value for each target.

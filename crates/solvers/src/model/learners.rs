@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use super::auto::Auto;
 use crate::approximate::handover::merge_dense;
 use crate::approximate::refined::{RefinedSketch, RefinedSparse};
+use crate::glm::Glm;
 use crate::learner::{Learner, Shape};
 #[cfg(feature = "save")]
 use crate::save::{self, Holds, Reader, Writer};
@@ -142,6 +143,7 @@ learners! {
     Reduced(ReducedKsgd) = "reduced", Reduced, [KALMAN, FORGETTING, &["eta", "precision"]];
     SparseReduced(RefinedSparse) = "sparse-reduced", Reduced, [KALMAN, FORGETTING, &["eta"]];
     Sketch(RefinedSketch) = "sketch", Sketch, [KALMAN, FORGETTING, &["precision"]];
+    Glm(Glm) = "glm", Auto, [&["family", "alpha", "memory", "passes"], FORGETTING];
     Sgd(Sgd) = "sgd", Sgd, [STEP, &["precision"]];
     SparseSgd(SparseSgd) = "sparse-sgd", Sgd, [STEP];
     AdaGrad(AdaGrad) = "adagrad", AdaGrad, [STEP, &["precision"]];
@@ -176,6 +178,10 @@ save_as_refined! {
 
 /// The learner that `options` ask for, on rows of this shape.
 pub(super) fn choose(shape: Shape, options: &Options) -> Result<AnyLearner> {
+    if options.family != Family::Gaussian {
+        Kind::Glm.check(options, &format!("family {}", options.family))?;
+        return Kind::Glm.build_unchecked(shape, options);
+    }
     let kind = match options.method {
         // It checks the options against whichever method it runs.
         Method::Auto => return Kind::Auto.build_unchecked(shape, options),
@@ -202,7 +208,15 @@ impl Kind {
     /// Refuses, in the name of `refuser`, any option that this kind cannot honour.
     pub fn check(self, options: &Options, refuser: &str) -> Result<()> {
         let Some(name) = options.first_outside(&self.honoured().concat()) else { return Ok(()) };
-        let honouring = Self::ALL.iter().filter(|kind| kind.honoured().concat().contains(&name));
+        if self == Self::Glm {
+            return Err(Error::option(
+                name,
+                format!("{refuser} cannot honour it; it is for least squares"),
+            ));
+        }
+        let honours =
+            |kind: &&Self| **kind != Self::Glm && kind.honoured().concat().contains(&name);
+        let honouring = Self::ALL.iter().filter(honours);
         let mut others: Vec<_> = honouring.map(|kind| kind.method().name()).collect();
         others.dedup();
         let rows = if others.contains(&self.method().name()) { "on these rows, " } else { "" };

@@ -8,6 +8,7 @@ mod frames;
 mod keyed;
 mod learn;
 mod learners;
+mod link;
 mod merge;
 mod passes;
 mod path;
@@ -35,7 +36,7 @@ use crate::error::check_growth;
 use crate::learner::Shape;
 use crate::numeric::threads::Threads;
 use crate::{
-    Batch, Coefficients, Error, LinearModel, Method, Naming, Options, Result, Rows, Solver,
+    Batch, Coefficients, Error, Family, LinearModel, Method, Naming, Options, Result, Rows, Solver,
 };
 
 /// A linear regression on a stream, by any [`Method`].
@@ -296,9 +297,9 @@ impl Solver for Regression {
 
     #[inline]
     fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
-        match &self.learner {
-            Some(learner) if self.is_direct => learner.predict_into(rows, predictions),
-            _ => self.predict_indirectly(rows, predictions),
+        match self.options.family {
+            Family::Gaussian => self.predict_linear_into(rows, predictions),
+            _ => self.predict_means_into(rows, None, predictions),
         }
     }
 

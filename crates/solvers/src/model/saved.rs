@@ -129,10 +129,15 @@ impl Regression {
             return self.progress.pass == 0 && self.has_sound_start(self.columns());
         };
         let missing = self.columns().checked_sub(learner.columns());
-        let method =
-            if let AnyLearner::Auto(_) = learner { Method::Auto } else { learner.method() };
+        let method = match learner {
+            AnyLearner::Auto(_) => Method::Auto,
+            AnyLearner::Glm(glm) => glm.chosen_method(),
+            _ => learner.method(),
+        };
         learner.targets() == self.targets()
             && method == self.options.method
+            && matches!(learner, AnyLearner::Glm(_))
+                == (self.options.family != crate::Family::Gaussian)
             && missing.is_some_and(|missing| missing == 0 || self.naming() != Naming::Positions)
     }
 }

@@ -6,6 +6,7 @@ mod tables;
 mod text;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 pub use self::tables::csv_field;
 use super::learners::AnyLearner;
@@ -13,7 +14,7 @@ use super::{Regression, RunningError};
 use crate::design::spelling::listed;
 use crate::inference::printable;
 use crate::learner::Shape;
-use crate::{Error, Interval, Method, Purpose, Result, Rows, Solver, Statistics};
+use crate::{Error, Family, Interval, Method, Purpose, Result, Rows, Solver, Statistics, Status};
 
 /// The confidence level of a summary's intervals.
 const LEVEL: f64 = 0.95;
@@ -25,6 +26,8 @@ const IGNORED: &str = "ignored";
 pub struct Summary {
     /// The method that ran.
     pub method: Method,
+    /// The distribution of the targets.
+    pub family: Family,
     /// How many rows of non-zero weight were learned.
     pub rows: u64,
     /// Whether an intercept was fitted.
@@ -115,6 +118,7 @@ impl Regression {
         tally.rule = self.options.missing.unwrap_or_default();
         let mut summary = Summary {
             method: self.method(),
+            family: self.options.family,
             rows: self.rows(),
             fit_intercept: self.options.fit_intercept,
             exact: matches!(self.method(), Method::Auto | Method::Full),
@@ -132,6 +136,10 @@ impl Regression {
         summary
             .notes
             .extend((!unasked.is_empty()).then(|| format!("left out: {}", printable(unasked))));
+        if let Some(AnyLearner::Glm(glm)) = &self.learner {
+            summary.exact = glm.is_exact();
+            summary.notes.extend(summary.separation_note());
+        }
         summary.notes.extend(tally.gaps(Purpose::Learn));
         summary.notes.extend(self.design.level_notes());
         Ok(summary)
@@ -183,7 +191,7 @@ impl Regression {
     /// # Errors
     /// [`Error::Unsupported`] unless the method is `full` with no penalty and no forgetting.
     pub fn predict_intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
-        self.widened_learner()?.intervals(rows, level)
+        self.predict_intervals_with_offsets(rows, None, level)
     }
 
     fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {
@@ -191,7 +199,7 @@ impl Regression {
     }
 
     /// The learner, or a copy with the columns that have been added since its last row.
-    fn widened_learner(&self) -> Result<Cow<'_, AnyLearner>> {
+    pub(super) fn widened_learner(&self) -> Result<Cow<'_, AnyLearner>> {
         let shape = Shape { may_grow: false, ..self.shape() };
         let Some(learner) = &self.learner else { return self.new_learner(shape).map(Cow::Owned) };
         let mut learner = Cow::Borrowed(learner);
@@ -199,6 +207,21 @@ impl Regression {
             learner.to_mut().widen(shape, &self.options)?;
         }
         Ok(learner)
+    }
+}
+
+impl Summary {
+    fn separation_note(&self) -> Option<String> {
+        let tables = self.targets.iter().filter_map(|target| target.statistics.as_ref());
+        let terms = tables.flat_map(|table| table.intercept.iter().chain(&table.terms));
+        let separating: BTreeSet<_> = terms
+            .filter(|term| term.status == Status::Separating)
+            .map(|term| term.column)
+            .collect();
+        let names = listed(separating.iter().flatten().map(|&column| self.columns[column].clone()));
+        let cause = if names.is_empty() { "the intercept".into() } else { printable(names) };
+        (!separating.is_empty())
+            .then(|| format!("separation: some rows are predicted perfectly by {cause}"))
     }
 }
 

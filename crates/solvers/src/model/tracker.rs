@@ -145,7 +145,9 @@ impl Tracker {
     ) -> Result<()> {
         match predictions {
             Some(predictions) => self.measure(&mut **learner, batch, predictions, 1.0),
-            None if self.is_on => self.learn_in_parts(learner, batch),
+            None if self.is_on && learner.can_measure_error() => {
+                self.learn_in_parts(learner, batch)
+            }
             None => learner.learn_into(batch, None),
         }
     }

@@ -40,6 +40,13 @@ impl<'a> Batch<'a> {
         Self { weights: Some(weights), ..self }
     }
 
+    /// The same batch with a number for each row that is added to its linear predictor, such as the
+    /// logarithm of a count's exposure. Every [`Family`](crate::Family) but the Gaussian takes them.
+    #[must_use]
+    pub fn with_offsets(self, offsets: &'a [f64]) -> Self {
+        Self { offsets: Some(offsets), ..self }
+    }
+
     /// Some of the rows, with their targets and weights.
     ///
     /// # Panics

@@ -3,6 +3,7 @@
 #[cfg(feature = "save")]
 mod corpus;
 mod full;
+mod glm;
 mod gradient;
 mod layer;
 mod reduced;

@@ -2,6 +2,7 @@
 
 mod combine;
 mod directions;
+mod forecast;
 mod learn;
 mod matrix;
 mod panel;

@@ -42,6 +42,28 @@ struct Factors {
     scratch: Aligned<f64>,
 }
 
+impl Factors {
+    /// Leaves `D⁻¹L⁻¹ products` and `L⁻¹ products` in the two rows of scratch.
+    #[inline]
+    fn eliminate(&mut self, products: &[f64]) {
+        let (n, stride) = (products.len(), self.stride);
+        let (row, solved) = self.scratch.split_at_mut(stride);
+        row[..n].copy_from_slice(products);
+        row[n..padded::<f64>(n)].fill(0.0);
+        sketch::eliminate(
+            self.level,
+            Stack { values: &self.columns, stride },
+            row,
+            &mut solved[..n],
+        );
+        for ((entry, solved), reciprocal) in
+            row[..n].iter_mut().zip(&*solved).zip(&self.reciprocals)
+        {
+            *entry = solved * reciprocal;
+        }
+    }
+}
+
 impl Window {
     /// An empty window for rows of `T`.
     pub fn new<T: Real>(level: Level, capacity: usize, targets: usize) -> Result<Self> {
@@ -88,24 +110,25 @@ impl Window {
         self.residuals.extend_from_slice(residuals);
 
         let Factors { level, floor, stride, .. } = self.factors;
+        self.factors.eliminate(&products[..n]);
         let Factors { columns, reciprocals, innovations, scratch, .. } = &mut self.factors;
-        let (row, solved) = scratch.split_at_mut(stride);
-        row[..n].copy_from_slice(&products[..n]);
-        row[n..padded::<f64>(n)].fill(0.0);
-        sketch::eliminate(level, Stack { values: columns, stride }, row, &mut solved[..n]);
-        let (row, solved) = (&mut row[..n], &solved[..n]);
-        for (((entry, solved), reciprocal), column) in
-            row.iter_mut().zip(solved).zip(&*reciprocals).zip(columns.chunks_exact_mut(stride))
-        {
-            *entry = solved * reciprocal;
-            column[n] = *entry;
-        }
+        let (row, solved) = (&scratch[..n], &scratch[stride..][..n]);
+        columns.chunks_exact_mut(stride).zip(row).for_each(|(column, entry)| column[n] = *entry);
         let unexplained = products[n] - blas::dot(level, row, solved);
         reciprocals[n] = 1.0 / (noise.max(floor * products[n]) + unexplained.max(0.0));
         for (innovations, residual) in innovations.chunks_exact_mut(stride).zip(residuals) {
             let predicted = blas::dot(level, row, &innovations[..n]);
             innovations[n] = std::mem::replace(residual, predicted) - predicted;
         }
+    }
+
+    /// What the stored rows add to the first target's prediction for a row that has these products
+    /// with them, and what they take from its variance.
+    pub fn forecast(&mut self, products: &[f64]) -> [f64; 2] {
+        self.factors.eliminate(products);
+        let (n, Factors { level, stride, innovations, scratch, .. }) = (self.len(), &self.factors);
+        [&innovations[..n], &scratch[*stride..][..n]]
+            .map(|other| blas::dot(*level, &scratch[..n], other))
     }
 
     /// Writes `(noise + W C W')⁻¹ r`, target after target: each stored row's share of the step.

@@ -386,7 +386,7 @@ impl ModelFrame {
                     (Fault::Weight(_), _) => {
                         fields.weight.map(|x| fields.name(fields.numbers[x].variable).into())
                     }
-                    (Fault::Target(_), [target]) => Some(
+                    (Fault::Target(_) | Fault::OutOfRange(..), [target]) => Some(
                         fields.alias(target.as_variable().unwrap_or(&design.targets[0])).into(),
                     ),
                     _ => {

@@ -3,11 +3,12 @@
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
-use crate::{Status, Summary, TargetSummary, Term};
+use crate::{Family, Status, Summary, TargetSummary, Term};
 
 #[derive(Serialize)]
 struct Report<'a> {
     method: &'static str,
+    family: Family,
     exact: bool,
     rows: u64,
     skipped: u64,
@@ -38,6 +39,14 @@ struct Fit<'a> {
     residual_df: Option<u64>,
     f_statistic: Option<f64>,
     f_p_value: Option<f64>,
+    deviance: Option<f64>,
+    null_deviance: Option<f64>,
+    dispersion: Option<f64>,
+    log_likelihood: Option<f64>,
+    aic: Option<f64>,
+    bic: Option<f64>,
+    converged: Option<bool>,
+    passes: Option<usize>,
     rank: Option<usize>,
     condition: Option<f64>,
     alpha: Option<f64>,
@@ -62,6 +71,7 @@ impl Summary {
         let has_one = self.targets.len() == 1;
         let report = Report {
             method: self.method.name(),
+            family: self.family,
             exact: self.exact,
             rows: self.rows,
             skipped: self.skipped,
@@ -102,6 +112,14 @@ impl<'a> Fit<'a> {
             residual_df: statistics.and_then(|x| x.residual_df),
             f_statistic: statistics.and_then(|x| x.f_statistic),
             f_p_value: statistics.and_then(|x| x.f_p_value),
+            deviance: statistics.and_then(|x| x.deviance),
+            null_deviance: statistics.and_then(|x| x.null_deviance),
+            dispersion: statistics.and_then(|x| x.dispersion),
+            log_likelihood: statistics.and_then(|x| x.log_likelihood),
+            aic: statistics.and_then(|x| x.aic),
+            bic: statistics.and_then(|x| x.bic),
+            converged: statistics.and_then(|x| x.converged),
+            passes: statistics.and_then(|x| x.passes),
             rank: statistics.map(|x| x.rank),
             condition: statistics.map(|x| x.condition),
             alpha: statistics.map(|x| x.alpha),

@@ -54,7 +54,8 @@ impl fmt::Display for Summary {
             let gap = if index == 0 { "" } else { "\n\n" };
             writeln!(
                 out,
-                "{gap}Regression of {}, method {}\n",
+                "{gap}{} of {}, method {}\n",
+                self.family.title(),
                 printable(&target.name),
                 self.method
             )?;

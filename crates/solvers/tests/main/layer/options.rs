@@ -57,6 +57,8 @@ fn fit_with(mode: &Mode, name: &str, text: &str) -> Option<(Vec<f64>, u64)> {
         Err(Error::InvalidOption { name: refused, .. }) if refused == name => None,
         // An option that makes the fit diverge has not been ignored.
         Err(Error::Row { fault: ksgd::Fault::Diverged, .. }) => None,
+        // Nor has a family that refuses these targets.
+        Err(Error::Row { fault: ksgd::Fault::OutOfRange(..), .. }) => None,
         other => Some(other.unwrap_or_else(|error| panic!("{name}={text}: {error}"))),
     }
 }

@@ -1,0 +1,250 @@
+//! One row: read it, forecast it under each prior, solve for the steps, and take them.
+
+use ksgd_kernels::{Real, dispatch, prefetch};
+
+use super::{Diagonal, Entry, Lanes, STRENGTHS, Totals, lanes};
+use crate::glm::Settings;
+use crate::glm::prior::Penalty;
+use crate::glm::stream::implicit::{self, Forecast, LOOSE, Observation, Step};
+use crate::glm::stream::{FIRST_VARIANCE, starting_level};
+use crate::rows::is_safe;
+use crate::{Family, Result, Rows};
+
+/// A scale remembers about this many of its column's values.
+const SCALE_ROWS: u32 = 1024;
+/// A square this many times its column's scale is wild, and so is such a scale beside a square.
+pub(super) const WILD: f64 = 400.0;
+/// The least share with which a square then pulls the scale down.
+const FALLING_SHARE: f64 = 1.0 / 32.0;
+/// No square counts as more than this many times the scale, which keeps the variance finite.
+const WILDEST: f64 = 1e30;
+/// All the evidence is rescaled before one row's could pass this, since it is kept in `f32`.
+const LARGEST_EVIDENCE: f64 = 1e24;
+/// Columns are fetched this many entries before they are needed, across the ends of rows.
+const FETCH_AHEAD: usize = 64;
+
+/// A column's precision is `scale · (unit · evidence + strengths) + ridge`.
+#[derive(Clone, Copy)]
+pub(super) struct Priors {
+    pub strengths: Lanes,
+    pub ridge: f64,
+    /// The working weight that stands for one observation.
+    pub observation: f64,
+}
+
+impl Totals {
+    fn with(self, forgetting: f64, observed: Observation, non_zeros: usize) -> Self {
+        Self {
+            rows: self.rows * forgetting + 1.0,
+            weight: self.weight * forgetting + observed.weight,
+            non_zeros: self.non_zeros * forgetting + non_zeros as f64,
+            targets: self.targets * forgetting + observed.weight * observed.target,
+        }
+    }
+
+    pub(super) fn priors(self, settings: &Settings, shards: f64) -> Priors {
+        // Large counts are seldom as exact as the family says, so their size must not void the prior.
+        let total = if settings.family == Family::Poisson {
+            self.weight.max(self.targets)
+        } else {
+            self.weight
+        };
+        let observation = total / self.rows;
+        let usual = (self.non_zeros / self.rows).max(1.0) * observation * shards.sqrt();
+        let (strengths, ridge) = match settings.fixed_penalty() {
+            Some(Penalty::Ridge(alpha)) => (lanes(|_| 0.0), alpha),
+            _ => (lanes(|l| STRENGTHS[l] * usual), f64::TINY),
+        };
+        Priors { strengths, ridge, observation }
+    }
+}
+
+impl Diagonal {
+    /// Returns the row's linear predictor from before it was learned.
+    #[inline]
+    pub fn learn(
+        &mut self,
+        settings: &Settings,
+        rows: Rows<'_>,
+        index: usize,
+        observed: Observation,
+    ) -> Result<f64> {
+        learn(settings.level, self, settings, &rows, index, observed)
+    }
+
+    /// Copies the row to the entries, with repeated indices summed. Returns the first entry's mark.
+    #[inline(always)]
+    fn read(&mut self, rows: &Rows<'_>, row: usize) -> Result<u32> {
+        let most = match rows {
+            Rows::Sparse(sparse) => sparse.row(row).0.len().min(self.columns.len()),
+            _ => self.columns.len(),
+        };
+        if u64::from(self.serial) + most as u64 >= u64::from(u32::MAX) {
+            self.columns.iter_mut().for_each(|column| column.mark = 0);
+            self.serial = 0;
+        }
+        let first = self.serial + 1;
+        self.serial += most as u32;
+        self.entries.clear();
+        self.entries.reserve(most + self.centred.len());
+        let (columns, entries) = (&mut self.columns[..], &mut self.entries);
+        let start = columns.as_ptr();
+        let mut add = |index: usize, value: f64| {
+            let Some(column) = columns.get_mut(index) else { return false };
+            if column.mark >= first {
+                entries[(column.mark - first) as usize].value += value;
+            } else if value != 0.0 {
+                column.mark = first + entries.len() as u32;
+                entries.push(Entry { value, index: index as u32, count: 1, ..Entry::default() });
+            }
+            true
+        };
+        match rows {
+            Rows::F64(matrix) => {
+                matrix.row(row).iter().enumerate().for_each(|(j, &x)| _ = add(j, x))
+            }
+            Rows::F32(matrix) => {
+                matrix.row(row).iter().enumerate().for_each(|(j, &x)| _ = add(j, x.into()))
+            }
+            Rows::Sparse(sparse) => {
+                let ((indices, values), later) = (sparse.row(row), sparse.indices_from(row));
+                let ahead = later.get(FETCH_AHEAD..FETCH_AHEAD + indices.len()).unwrap_or(indices);
+                let mut is_inside = true;
+                for ((&index, &value), &ahead) in indices.iter().zip(values).zip(ahead) {
+                    prefetch(start.wrapping_add(ahead as usize));
+                    is_inside &= add(index as usize, value);
+                }
+                if !is_inside {
+                    sparse.checked_row(row, self.columns.len())?;
+                }
+            }
+        }
+        Ok(first)
+    }
+
+    /// Fills in the entries' gains and scales. Returns `Σ value · slope`, `Σ value · gain` and
+    /// `Σ value²`.
+    #[inline(always)]
+    fn weigh(&mut self, priors: &Priors) -> (Lanes, Lanes, f64) {
+        let (mut means, mut variances, mut squares) = (lanes(|_| 0.0), lanes(|_| 0.0), 0.0);
+        let (&Priors { strengths, ridge, .. }, unit) = (priors, self.unit);
+        for entry in &mut self.entries {
+            let (column, x) = (&self.columns[entry.index as usize], entry.value);
+            let (square, old) = (x * x, column.scale);
+            let mut share = 1.0 / f64::from(column.count.min(SCALE_ROWS - 1) + 1);
+            let (mut scale, mut moving) = (old + share * (square - old), x);
+            entry.scale = scale;
+            if square <= f64::TINY {
+                (entry.scale, moving) = (old, 0.0);
+            } else if old == 0.0 {
+                (entry.scale, scale) = (square, square);
+            } else if square > WILD * old {
+                // It takes its row's whole step, so that no other column suffers.
+                (entry.scale, scale) =
+                    (old + share * (WILD - 1.0) * old, old.max(square / WILDEST));
+            } else if old > WILD * square {
+                share = share.max(FALLING_SHARE);
+                entry.scale = old + share * (square - old);
+            }
+            let evidence = lanes(
+                #[inline(always)]
+                |l| unit * f64::from(column.evidence[l]) + strengths[l],
+            );
+            let gains = lanes(
+                #[inline(always)]
+                |l| moving / (scale * evidence[l] + ridge),
+            );
+            means = lanes(
+                #[inline(always)]
+                |l| means[l] + x * column.slopes[l],
+            );
+            variances = lanes(
+                #[inline(always)]
+                |l| variances[l] + x * gains[l],
+            );
+            (entry.gains, squares) = (gains, squares + square);
+        }
+        (means, variances, squares)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, steps: &[Step; super::PRIORS]) {
+        let largest = steps.iter().fold(0.0, |largest, step| step.weight.max(largest));
+        if largest > LARGEST_EVIDENCE * self.unit {
+            self.change_unit(largest);
+        }
+        let scores = lanes(|l| steps[l].score);
+        let added = lanes(|l| (steps[l].weight / self.unit) as f32);
+        for entry in &self.entries {
+            let column = &mut self.columns[entry.index as usize];
+            column.slopes = lanes(
+                #[inline(always)]
+                |l| column.slopes[l] + scores[l] * entry.gains[l],
+            );
+            column.evidence = lanes(
+                #[inline(always)]
+                |l| column.evidence[l] + added[l],
+            );
+            (column.scale, column.count) = (entry.scale, column.count.saturating_add(entry.count));
+        }
+    }
+
+    #[cold]
+    pub(super) fn change_unit(&mut self, unit: f64) {
+        let factor = std::mem::replace(&mut self.unit, unit) / unit;
+        for evidence in self.columns.iter_mut().flat_map(|column| &mut column.evidence) {
+            let scaled = (f64::from(*evidence) * factor) as f32;
+            *evidence = if scaled.is_normal() { scaled } else { 0.0 };
+        }
+    }
+}
+
+dispatch! {
+    fn learn<'a>(
+        _simd, model: &'a mut Diagonal, settings: &'a Settings, rows: &'a Rows<'a>, index: usize,
+        observed: Observation
+    ) -> Result<f64> {
+        let first_mark = model.read(rows, index)?;
+        let totals = model.totals.with(settings.forgetting, observed, model.entries.len());
+        let priors = totals.priors(settings, model.shards);
+        model.centre_entries(first_mark);
+        let (products, variances, squares) = model.weigh(&priors);
+        let before = model.mixture.predict(lanes(|l| model.intercepts[l] + products[l]));
+        if !(before.is_finite() && is_safe::<f64>(squares * observed.weight.max(1.0))) {
+            return Err(rows.blame(index));
+        }
+        if observed.weight == 0.0 {
+            return Ok(before);
+        }
+        if model.rows == 0 {
+            model.unit = priors.observation;
+            if settings.fit_intercept {
+                // Centred on itself, the first row moves only the intercept.
+                model.intercepts = lanes(|l| starting_level(settings.family, observed) - products[l]);
+                model.centre_first_row();
+            }
+        }
+        let is_origin = model.rows == 0 && settings.fit_intercept;
+        let floor = observed.weight.min(priors.observation) / FIRST_VARIANCE;
+        let level = lanes(|l| f64::from(settings.fit_intercept) / (model.curvatures[l] + floor));
+        let forecasts = lanes(|l| Forecast {
+            mean: model.intercepts[l] + if is_origin { 0.0 } else { products[l] },
+            variance: level[l] + if is_origin { 0.0 } else { variances[l] },
+        });
+        let steps = implicit::solve(settings.level, settings.family, observed, forecasts, LOOSE);
+        if !steps.iter().all(|step| (step.score + step.weight).is_finite()) {
+            return Err(rows.blame(index));
+        }
+        model.unit = (model.unit * settings.forgetting).max(f64::TINY);
+        model.take(&steps);
+        model.intercepts = lanes(|l| model.intercepts[l] + steps[l].score * level[l]);
+        model.curvatures = lanes(|l| model.curvatures[l] * settings.forgetting + steps[l].weight);
+        (model.totals, model.rows) = (totals, model.rows + 1);
+        let relative = Observation { weight: observed.weight / priors.observation, ..observed };
+        model.mixture.learn(settings, model.rows, lanes(|l| forecasts[l].mean), relative);
+        if settings.fit_intercept {
+            model.follow_entries();
+        }
+        Ok(before)
+    }
+}
