@@ -21,6 +21,7 @@ use std::io;
 pub use axis::Axis;
 pub use intervals::{Estimate, IntervalChart};
 use plotters::coord::Shift;
+use plotters::coord::ranged1d::ValueFormatter;
 use plotters::prelude::*;
 
 const PLOT_SIZE: (u32, u32) = (660, 440);
@@ -140,11 +141,13 @@ impl Chart {
         let lines: Vec<_> = self.series.iter().map(placed).collect();
         let x = self.x.span(lines.iter().flatten().map(|point| point.0));
         let y = self.y.span(lines.iter().flatten().map(|point| point.1));
+        let ticks = y.key_points(11).into_iter().map(|place| y.format_ext(&place).len() as u32);
+        let longest = ticks.max().unwrap_or(0);
         let mut chart = ChartBuilder::on(area)
             .margin(16)
             .margin_top(44)
             .x_label_area_size(44)
-            .y_label_area_size(70)
+            .y_label_area_size(70 + 10 * longest.saturating_sub(6))
             .build_cartesian_2d(x.clone(), y.clone())?;
         chart
             .configure_mesh()

@@ -9,7 +9,8 @@ use ksgd::faer::{Mat, MatRef};
 use ksgd::{Findings, Frame, Ids, ModelFrame, Naming, Regression, Schema, Survey, Text};
 
 use crate::{
-    Batch, Dataset, Entries, Error, Fault, Format, Input, Kind, Notation, ReadOptions, Selection,
+    Batch, Column, Dataset, Entries, Error, Fault, Format, Input, Kind, Notation, ReadOptions,
+    Selection,
 };
 
 const NOTATION_KEY: &str = "notation";
@@ -57,7 +58,12 @@ impl From<Kind> for ksgd::Kind {
 impl Input {
     /// The names and kinds of the columns, for a model to bind.
     pub fn schema(&self) -> Schema<'_> {
-        let fields = self.columns().iter().map(|column| (column.name.as_str(), column.kind.into()));
+        let fields = self.columns().iter().enumerate().map(|(index, Column { name, kind })| {
+            (
+                name.as_str(),
+                if self.is_timestamp(index) { ksgd::Kind::Timestamp } else { (*kind).into() },
+            )
+        });
         let schema = Schema::new(self.name(), fields);
         let schema = if self.has_names() { schema } else { schema.unnamed() };
         if self.format() == Format::Svmlight { schema.with_ids() } else { schema }

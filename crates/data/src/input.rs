@@ -45,6 +45,8 @@ pub(crate) struct Opened {
     pub has_names: bool,
     pub title_lines: u32,
     pub notation: Notation,
+    /// Which columns hold dates as numbers, in order.
+    pub timestamps: Vec<usize>,
     /// That of the text above the first row.
     pub digest: Digest,
     pub start: Start,
@@ -203,6 +205,12 @@ impl Input {
     /// Whether the input shows nothing but a header or missing values.
     pub fn has_no_values(&self) -> bool {
         self.columns.iter().all(|column| column.kind == Kind::Empty)
+    }
+
+    /// Whether a column of [`Kind::Date`] can be read as numbers: the seconds since 1970.
+    pub fn is_timestamp(&self, column: usize) -> bool {
+        let own = column.checked_sub(self.partitions.len());
+        own.is_some_and(|own| self.opened.timestamps.binary_search(&own).is_ok())
     }
 
     /// Whether the input names its columns.

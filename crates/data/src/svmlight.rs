@@ -80,6 +80,7 @@ pub(crate) fn open(mut feed: Feed, head: Vec<u8>, options: &ReadOptions) -> Open
         has_names: false,
         title_lines: 0,
         notation: Notation::default(),
+        timestamps: Vec::new(),
         digest: Digest::default(),
         start: Box::new(move |job, _| {
             let wants_target = !job.selection.numbers.is_empty();

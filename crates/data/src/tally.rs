@@ -112,7 +112,7 @@ impl<'a> Tally<'a> {
     fn count_plain(&mut self, cell: &[u8]) {
         if may_be_thousands(cell) {
             self.marks.either += 1;
-        } else if cell.iter().any(|&byte| byte == b'.') {
+        } else if cell.contains(&b'.') {
             self.marks.point += 1;
         } else {
             self.marks.none += 1;

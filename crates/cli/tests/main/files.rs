@@ -59,6 +59,34 @@ fn a_folder_is_fitted_with_its_partition_columns() {
 }
 
 #[test]
+fn codes_are_the_same_levels_from_every_format() {
+    let zips = fit("zip,y\n02134,5\n00501,1\n90210,2\n00501,1\n", "");
+    assert_eq!(zips["reference_levels"]["zip"], "00501");
+    assert_close(&terms(&zips), &[1.0, 4.0, 1.0]);
+    let dir = Dir::with(&[("data", "k,y\n10,7\n2,1\n5,3\n5.0,5\n")]);
+    let header = b"\x93NUMPY\x01\0\x38\0{'descr': '<f8', 'fortran_order': False, 'shape': (1,)}\n";
+    dir.write("array", [&header[..], &5_f64.to_le_bytes()].concat());
+    assert_close(&terms(&dir.json("fit data --text k -o model")), &[1.0, 3.0, 6.0]);
+    assert_close(&dir.predictions("predict model array"), &[4.0]);
+}
+
+#[test]
+#[cfg(feature = "parquet")]
+fn a_parquet_date_is_the_date_that_a_table_has() {
+    let dir = Dir::with(&[(
+        "data",
+        "day,at_us,y\n2024-02-29,2024-02-29 12:30:00,5\n2024-03-01,2024-03-01 10:00:00,1\n",
+    )]);
+    dir.write("types", include_bytes!("../../../data/tests/parquet/types.parquet"));
+    for options in
+        ["--formula y~month(day)", "--formula y~hour(at_us)", "--text day", "--text at_us"]
+    {
+        dir.ok(&format!("fit data {options} -o model"));
+        assert_close(&dir.predictions("predict model types"), &[5.0]);
+    }
+}
+
+#[test]
 fn a_terminal_escape_in_a_name_does_not_reach_the_header_of_predictions() {
     let dir = Dir::with(&[("data", "x,u,v\u{1b}[2J\n1,3,0\n2,5,1\n")]);
     dir.ok("fit data --target u,v\u{1b}[2J -o model");

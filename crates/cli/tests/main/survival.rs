@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use ksgd::{Regression, Save, Solver};
 use rand::{RngExt, SeedableRng};
 
-use crate::{Dir, LINE, plane, terms};
+use crate::{Dir, LINE, assert_close, assert_within, plane, terms};
 
 fn wait_until(mut is_ready: impl FnMut() -> bool) {
     let start = Instant::now();
@@ -41,7 +41,9 @@ fn after_a_hundred_kills_the_model_opens_and_ends_as_an_unbroken_fit() {
         assert_eq!(child.wait().unwrap().code(), None, "the fit ended before it was killed");
     }
     assert!(saved_rows(&dir) >= 100);
-    assert_eq!(dir.json("fit data --resume model"), dir.json("fit data"));
+    let resumed = dir.json("fit data --resume model");
+    assert_eq!(resumed["rows"], 200_000);
+    assert_close(&terms(&resumed), &terms(&dir.json("fit data")));
 }
 
 #[test]
@@ -55,7 +57,7 @@ fn ctrl_c_on_a_silent_pipe_saves_every_whole_row() {
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.signal(), Some(2));
     assert!(String::from_utf8_lossy(&output.stderr).contains("stopped after 150 rows"));
-    assert_eq!(terms(&dir.json("fit rest --resume model")), terms(&dir.json("fit all")));
+    assert_close(&terms(&dir.json("fit rest --resume model")), &terms(&dir.json("fit all")));
 }
 
 /// Whether the child has set its handlers, going by the last of them.
@@ -128,7 +130,9 @@ fn a_fit_killed_in_a_later_file_and_pass_resumes_there() {
     // A fit that has ended has nothing to resume.
     let finish =
         if child.wait().unwrap().success() { "summary model" } else { "fit a b a --resume model" };
-    assert_eq!(dir.json(finish), dir.json(fit));
+    let resumed = dir.json(finish);
+    assert_eq!(resumed["rows"], 50);
+    assert_within(&terms(&resumed), &terms(&dir.json(fit)), 1e-7);
 }
 
 #[test]

@@ -97,6 +97,7 @@ pub(crate) fn open(
         has_names,
         title_lines: 0,
         notation: Notation::default(),
+        timestamps: Vec::new(),
         digest: Digest::default(),
         start: Box::new(move |job, _| {
             let pick = |columns: &[usize]| columns.iter().map(|&column| fields[column]).collect();

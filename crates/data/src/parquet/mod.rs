@@ -25,7 +25,7 @@ use crate::notation::Na;
 use crate::number::{self, Style};
 use crate::pipeline::Cut;
 use crate::positioned::Positioned;
-use crate::{Batch, Error, Format, Place, ReadOptions, Result, Texts};
+use crate::{Batch, Error, Format, Kind, Place, ReadOptions, Result, Texts};
 
 /// Enough for the header of most pages.
 const HEADER_BYTES: usize = 256;
@@ -94,12 +94,16 @@ pub(crate) fn open(
     refuse_joined_files(&stored, &file)?;
     let Survey { columns, meanings, styles, notation } = Survey::of(&file, later, options)?;
     let (stop, na) = (Arc::clone(&options.stop), Na::new(options));
+    let is_timestamp =
+        |&x: &usize| columns[x].kind == Kind::Date && matches!(meanings[x], Meaning::Time { .. });
+    let timestamps = (0..columns.len()).filter(is_timestamp).collect();
     Ok(Opened {
         format: Format::Parquet,
         columns,
         has_names: true,
         title_lines: 0,
         notation,
+        timestamps,
         digest: Digest::default(),
         start: Box::new(move |job, columns| {
             let selected = [&job.selection.numbers[..], &job.selection.texts].concat();

@@ -79,6 +79,7 @@ pub(crate) fn open(mut feed: Feed, head: Vec<u8>, options: &ReadOptions) -> Resu
         has_names: header.is_some(),
         title_lines,
         notation,
+        timestamps: Vec::new(),
         digest: Digest::of(&head[..start]),
         start: Box::new(move |job, columns| {
             let parser = Parser::new(dialect, columns, &job.selection);

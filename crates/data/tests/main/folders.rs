@@ -118,8 +118,14 @@ mod parquet {
     }
 
     #[test]
-    fn joined_files_are_refused() {
-        let error = read_folder(folder(&[("file", &fixture("checked").repeat(2))]).path());
-        assert!(error.unwrap_err().reason.contains("joined"));
+    fn a_changed_page_and_joined_files_are_refused() {
+        let (mut changed, joined) = (fixture("checked"), fixture("checked").repeat(2));
+        assert!(read_folder(folder(&[("file", &changed)]).path()).is_ok());
+        let value = changed.windows(8).position(|x| x == 1234.5_f64.to_le_bytes()).unwrap();
+        changed[value + 5] ^= 1;
+        for (bytes, reason) in [(changed, "checksum"), (joined, "joined")] {
+            let error = read_folder(folder(&[("file", &bytes)]).path()).unwrap_err();
+            assert!(error.reason.contains(reason), "{error}");
+        }
     }
 }

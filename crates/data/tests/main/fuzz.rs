@@ -8,7 +8,7 @@ use rand::RngExt;
 use crate::binary::npy;
 use crate::{read, read_all, seeded};
 
-const TOKENS: [&[u8]; 28] = [
+const TOKENS: [&[u8]; 30] = [
     b",",
     b";",
     b"\t",
@@ -35,6 +35,8 @@ const TOKENS: [&[u8]; 28] = [
     b"\xef\xbb\xbf",
     b"(",
     b"%",
+    b"$",
+    b".000",
     b"1e308",
     b"```",
 ];
@@ -43,6 +45,8 @@ fn seeds() -> Vec<Vec<u8>> {
     vec![
         b"Title\n\nx,name,y\n1.5,\"a,\"\"b\"\"\n\",2\n-3,c,4e2\nNA,c,5\nTotal,,7\n".into(),
         b"x;y\r\n1,5;1.234,5\r\n2;3\r\n;\r\n".into(),
+        b"\"x\" \"y\"\n\"1\" 007 $(1,200.5)\n\"2\" 012 $-\n".into(),
+        b",0,1\n0,1.200,a\n1,950,\"b\n2,3,c\"\n".into(),
         b"Data: a b\n 1  2.5\n 3 \t4\n".into(),
         b"# c\n1 qid:1 3:2.5 1:1 # d\n-2 7:1e3 7:1\n 2:nan\n".into(),
         npy("'<f4'", "False", "2, 2", &[63; 16]),
