@@ -16,4 +16,6 @@ pub use stream::{Pooled, Stream};
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/rust.md")]
+#[doc = include_str!("../../docs/filter.md")]
+#[doc = include_str!("../../docs/groups.md")]
 struct Manual;

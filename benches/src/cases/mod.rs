@@ -4,6 +4,7 @@ mod full;
 mod gradient;
 mod layer;
 mod reduced;
+mod small;
 mod sparse;
 mod wide;
 
@@ -11,7 +12,14 @@ use crate::Case;
 
 /// Every case.
 pub fn all() -> Vec<Case> {
-    let families: &[fn() -> Vec<Case>] =
-        &[full::cases, reduced::cases, gradient::cases, wide::cases, sparse::cases, layer::cases];
+    let families: &[fn() -> Vec<Case>] = &[
+        full::cases,
+        reduced::cases,
+        gradient::cases,
+        wide::cases,
+        sparse::cases,
+        layer::cases,
+        small::cases,
+    ];
     families.iter().flat_map(|family| family()).collect()
 }

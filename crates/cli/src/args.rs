@@ -45,6 +45,11 @@ pub enum Command {
     /// Join models that were fitted on separate rows
     #[command(after_help = "Example:\n  ksgd merge north.ksgd south.ksgd -o all.ksgd")]
     Merge(Merge),
+    /// Print one line of CSV for each row: the fit of the latest rows of its group
+    #[command(after_help = "Examples:
+  ksgd rolling returns.csv --formula 'ret ~ market' --group ticker --window 60
+  ksgd rolling meter.csv --target load --time date --half-life 6h --statistics")]
+    Rolling(Box<Rolling>),
     /// Run several methods on the same rows, and compare their errors and times
     #[command(after_help = "Examples:
   ksgd compare sales.csv --methods full,reduced,sgd --plot methods.svg
@@ -175,6 +180,24 @@ pub struct Merge {
     /// Save the joined model to this file
     #[arg(short, long, value_name = "MODEL")]
     pub output: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Rolling {
+    /// The files to learn from, in order; - is standard input
+    #[arg(required = true)]
+    pub data: Vec<PathBuf>,
+    /// Add R² and, unless weights decay, standard errors
+    #[arg(long)]
+    pub statistics: bool,
+    #[command(flatten)]
+    pub running: Running,
+    #[command(flatten)]
+    pub features: Features,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub options: ModelOptions,
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod failure;
+mod fit_tables;
 mod history;
 mod kept;
 mod model_file;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         Command::Score(args) => commands::score::run(&args),
         Command::Summary(args) => commands::summary::run(&args),
         Command::Merge(args) => commands::merge::run(&args),
+        Command::Rolling(args) => commands::rolling::run(&args),
         Command::Compare(args) => commands::compare::run(&args),
     };
     let status = outcome.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS);

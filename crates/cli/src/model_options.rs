@@ -21,11 +21,13 @@ impl ModelOptions {
 }
 
 pub fn flag(option: &str) -> String {
-    option.replace('_', "-")
+    option.trim_end_matches("_span").replace('_', "-")
 }
 
 fn offered() -> impl Iterator<Item = &'static OptionInfo> {
-    Options::TABLE.iter().filter(|option| !OF_READING.contains(&option.name))
+    // --window and --half-life take spans too.
+    let has_flag = |x: &&OptionInfo| !OF_READING.contains(&x.name) && x.kind != OptionKind::Span;
+    Options::TABLE.iter().filter(has_flag)
 }
 
 fn argument(option: &OptionInfo) -> Arg {

@@ -1,15 +1,43 @@
-//! A model's summary, as it is printed.
+//! A model's summary or its table of groups, as it is printed.
+
+use std::mem::ManuallyDrop;
 
 use anyhow::Result;
-use ksgd::Summary;
+use ksgd::{Options, Regression, Summary};
 
 use crate::args::{Report, Table};
-use crate::plot;
+use crate::failure::wrong_call;
+use crate::{fit_tables, plot};
+
+pub struct Printed {
+    pub text: String,
+    pub notes: Vec<String>,
+    /// Whether the notes are printed under the table.
+    pub shows_notes: bool,
+}
 
 impl Report {
-    /// Whether the notes are printed under the table.
-    pub fn has_notes(&self) -> bool {
-        !self.json && !matches!(self.table, Table::Csv)
+    /// Refuses the forms that a table of groups does not have.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        let is_for_one_fit = self.plot_coefficients.is_some()
+            || matches!(self.table, Table::Markdown | Table::Latex);
+        if options.is_grouped() && is_for_one_fit {
+            return Err(wrong_call(
+                "a fit by group or time is printed as CSV or JSON, and has no plot",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn of_model(&self, model: &Regression) -> Result<Printed> {
+        if model.options().is_grouped() {
+            let (text, notes) = fit_tables::of_groups(model, self.json)?;
+            return Ok(Printed { text, notes, shows_notes: false });
+        }
+        // The program is about to end, and freeing a million names one by one takes long.
+        let summary = ManuallyDrop::new(model.summary()?);
+        let shows_notes = !self.json && !matches!(self.table, Table::Csv);
+        Ok(Printed { text: self.of(&summary)?, notes: summary.notes.clone(), shows_notes })
     }
 
     /// Saves any plot, and returns what to print.

@@ -117,6 +117,12 @@ pub enum Fault {
     /// A weight is negative, NaN or huge.
     #[error("the weight is {0:?}; it must be from 0 to 1e100 (1e30 in f32)")]
     Weight(f64),
+    /// A time is NaN or infinite.
+    #[error("the time is {0}")]
+    Time(f64),
+    /// A time is before that of an earlier row of the same group.
+    #[error("the time goes back: an earlier row of the same group is later; sort the rows by time")]
+    TimeGoesBack,
     /// A sparse index is past the model's last column.
     #[error("the model has only {0} columns")]
     ColumnOutOfRange(usize),

@@ -24,6 +24,7 @@ mod error;
 mod exact;
 mod full;
 mod glm;
+mod groups;
 mod inference;
 mod learner;
 mod linear_model;
@@ -52,13 +53,18 @@ pub use error::{Error, Fault, Result};
 pub use faer;
 pub use full::{FullKsgd, FullOptions};
 pub use glm::{ClassScore, Family};
+pub use groups::{Fits, Groups};
 pub use inference::{Interval, Statistics, Status, Term, figure};
 pub use ksgd_kernels::Level;
+pub use ksgd_kernels::filter::{Filter, FilterError, Forecast};
 pub use linear_model::LinearModel;
 pub use method::Method;
-pub use model::{CurvePoint, Regression, RunningError, Summary, TargetSummary, Value, csv_field};
+pub use model::{
+    CurvePoint, FitTable, Regression, Rolling, RunningError, Summary, TargetSummary, Value,
+    csv_field,
+};
 pub use numeric::precision::Precision;
-pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior};
+pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior, Span};
 pub use penalty::RidgePoint;
 pub use rows::{Batch, Element, Rows, SparseRows};
 #[cfg(feature = "save")]

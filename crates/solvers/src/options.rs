@@ -1,7 +1,9 @@
 //! The options that Rust, the program and Python share by name.
 
+mod span;
 mod text;
 
+pub use span::Span;
 pub use text::{OptionInfo, OptionKind};
 
 use self::text::{Text, choices, options};
@@ -61,10 +63,20 @@ options! {
     fit_intercept: bool = true,
     /// What each row multiplies the weights of the earlier ones by: above 0, at most 1.
     forgetting: Option<f64> = None,
-    /// Forgetting, as the number of rows over which a weight halves.
+    /// Forgetting, as the number of rows over which a weight halves; with `time`, a span such as `6h`.
     half_life: Option<f64> = None,
-    /// Fit only this many of the latest rows.
+    /// Fit only this many of the latest rows; with `time`, a span such as `30d`.
     window: Option<usize> = None,
+    /// What `half_life` sets when it is given a unit of time.
+    half_life_span: Option<Span> = None,
+    /// What `window` sets when it is given a unit of time, or a fraction.
+    window_span: Option<Span> = None,
+    /// Fit one model for each value of these columns.
+    group: Vec<String> = Vec::new(),
+    /// The column of dates or numbers that `window` and `half_life` are measured in.
+    time: Option<String> = None,
+    /// The fewest rows from which a group or window is fitted; by default a whole `window` of rows, or else 1.
+    min_rows: Option<usize> = None,
     /// Stop learning once the trace of the slopes' covariance is this low (`full`).
     stop_trace: Option<f64> = None,
     /// How many times to go over the rows.
@@ -111,6 +123,37 @@ impl Options {
         let defaults = Self::default();
         let text = |name| self.get(name).filter(|text| defaults.get(name).as_ref() != Some(text));
         Self::TABLE.iter().filter_map(|option| Some((option.name, text(option.name)?))).collect()
+    }
+
+    /// The option that takes `text` when it is given for `name`. `window` and `half_life` each have
+    /// two fields, so this clears the other.
+    fn make_way<'a>(&mut self, name: &'a str, text: &str) -> &'a str {
+        let span = text.parse::<Span>().ok().filter(|span| span.length() > 0.0);
+        match (name, span) {
+            ("window", Some(_)) if text.parse::<usize>().is_err() => {
+                self.window = None;
+                "window_span"
+            }
+            ("half_life", Some(Span::Seconds(_))) => {
+                self.half_life = None;
+                "half_life_span"
+            }
+            ("window", Some(_)) => {
+                self.window_span = None;
+                name
+            }
+            ("half_life", Some(_)) => {
+                self.half_life_span = None;
+                name
+            }
+            _ => name,
+        }
+    }
+
+    /// Whether they ask for a model for each group, or one that is measured in time.
+    pub fn is_grouped(&self) -> bool {
+        let spans = self.window_span.or(self.half_life_span);
+        !self.group.is_empty() || self.time.is_some() || spans.is_some()
     }
 
     /// The first option that asks for something outside `honoured`.

@@ -8,6 +8,7 @@ mod gradient;
 mod lemma3;
 mod reduced;
 mod sketch;
+mod small;
 mod sparse;
 
 use anyhow::{Result, ensure};
@@ -23,6 +24,7 @@ const FAMILIES: &[Family] = &[
     ("sketch", sketch::checks),
     ("sparse", sparse::checks),
     ("glm", glm::checks),
+    ("small", small::checks),
 ];
 
 #[derive(clap::Args)]

@@ -98,6 +98,9 @@ impl<'a> Entrant<'a> {
             };
             options.set(&option.replace('-', "_"), value).map_err(wrong)?;
         }
+        if options.is_grouped() {
+            return Err(wrong_call("--group and --time have only one method to compare"));
+        }
         Regression::new(options.clone()).map_err(wrong)?;
         Ok(Self { name, options, model: None, clock: Clock::default(), is_done: false })
     }

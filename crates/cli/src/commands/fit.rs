@@ -37,6 +37,10 @@ pub fn run(args: &args::Fit) -> Result<()> {
     sources.options.live = args.predictions.is_some() || args.checkpoint_every.is_some();
     sources.options.marks = args.output.is_some() || args.resume.is_some();
     let (model, options) = starting_point(args, &mut sources)?;
+    args.report.check(&options)?;
+    if options.is_grouped() && args.plot.is_some() {
+        return Err(wrong_call("--plot: a fit by group or time has no learning curve"));
+    }
     // The program is about to end, and freeing a million names one by one takes long.
     let mut model = ManuallyDrop::new(model);
     signals::catch(&sources.options.stop)?;
@@ -55,16 +59,15 @@ pub fn run(args: &args::Fit) -> Result<()> {
     }
     run.predictions.map_or(Ok(()), Predictions::finish)?;
     args.plot.iter().try_for_each(|path| plot::save(&plot::learning_curves(&model), path))?;
-    let summary = ManuallyDrop::new(model.summary()?);
-    let report = args.report.of(&summary)?;
+    let report = args.report.of_model(&model)?;
     // A terminal that shows the table has the notes under it.
-    if !args.report.has_notes() || !(takes_stdout || io::stdout().is_terminal()) {
-        summary.notes.iter().for_each(|note| sources.console.note(note));
+    if !report.shows_notes || !(takes_stdout || io::stdout().is_terminal()) {
+        report.notes.iter().for_each(|note| sources.console.note(note));
     }
     if !takes_stdout {
-        Output::standard().write(report.as_bytes())?;
+        Output::standard().write(report.text.as_bytes())?;
     } else if !args.running.quiet {
-        io::stderr().write_all(report.as_bytes())?;
+        io::stderr().write_all(report.text.as_bytes())?;
     }
     if args.resume.is_some() && args.output.is_none() {
         sources.console.note("the model is not saved; give --output to keep what it has learned");

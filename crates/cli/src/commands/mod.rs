@@ -5,5 +5,6 @@ pub mod compare;
 pub mod fit;
 pub mod merge;
 pub mod predict;
+pub mod rolling;
 pub mod score;
 pub mod summary;

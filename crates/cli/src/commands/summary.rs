@@ -7,6 +7,7 @@ use crate::{args, model_file};
 
 pub fn run(args: &args::Summary) -> Result<()> {
     check_outputs([(Content::Coefficients, args.report.plot_coefficients.as_ref())], &[])?;
-    let summary = model_file::load(&args.model, None)?.summary()?;
-    Output::standard().write(args.report.of(&summary)?.as_bytes())
+    let model = model_file::load(&args.model, None)?;
+    args.report.check(model.options())?;
+    Output::standard().write(args.report.of_model(&model)?.text.as_bytes())
 }

@@ -31,7 +31,7 @@ fn every_method_fits_saves_and_scores() {
 fn every_option_of_the_library_is_in_the_help_and_the_manual() {
     let help = Dir::with(&[]).ok("fit --help");
     let manual = include_str!("../../../../docs/command-line.md");
-    for option in Options::TABLE {
+    for option in Options::TABLE.iter().filter(|option| option.kind != ksgd::OptionKind::Span) {
         let flag = format!("--{}", option.name.replace("fit_", "no_").replace('_', "-"));
         assert!(help.contains(&flag), "{flag}");
         assert!(manual.contains(&flag), "{flag}");

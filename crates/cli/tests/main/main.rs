@@ -7,6 +7,7 @@ mod corpus;
 mod designs;
 mod faults;
 mod files;
+mod groups;
 mod lost_work;
 mod manual;
 mod models;

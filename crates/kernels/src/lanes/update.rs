@@ -158,8 +158,11 @@ impl<S: Simd> Rotation<S> {
         *pivot = new.1;
         // Where the pivot stays at about 0, this is the identity.
         let (tiny, one) = (Pack::splat(simd, f64::TINY), Pack::splat(simd, 1.0));
-        let inverse = new.if_greater(tiny, one / new, Pack::splat(simd, 0.0));
+        let zero = Pack::splat(simd, 0.0);
+        let inverse = new.if_greater(tiny, one / new, zero);
         let cosine = new.if_greater(tiny, old * inverse, one);
+        // A row that is used up must not go on growing from one dependent column to the next.
+        let lead = weight.if_greater(zero, lead, zero);
         Self { lead, cosine, sine: weighted * inverse, weight: weight * cosine }
     }
 

@@ -10,6 +10,7 @@ mod date;
 mod factor;
 mod formula;
 mod frame;
+mod groups;
 mod haar;
 mod merge;
 mod model_frame;
@@ -32,7 +33,7 @@ pub use self::columns::{Key, Naming};
 pub use self::frame::{Frame, Ids, Text};
 pub use self::haar::Haar;
 pub use self::model_frame::ModelFrame;
-pub(crate) use self::model_frame::{Layout, UNKNOWN};
+pub(crate) use self::model_frame::{Layout, UNKNOWN, spell};
 pub use self::roles::{Missing, Purpose, Roles};
 pub use self::schema::{Kind, Schema};
 pub use self::survey::{Findings, Survey};
@@ -63,6 +64,8 @@ pub(crate) struct Design {
     haar: Option<u32>,
     /// By label, the factors of the terms, and the keys of clusters and groups.
     factors: Map<String, Factor>,
+    /// Where several columns make the groups, the levels of each group.
+    combinations: Set<Box<[u32]>>,
     /// The numeric parts of the terms.
     values: Vec<Atom>,
     /// Without a formula there is one for each factor, and a numeric variable needs none.
@@ -85,6 +88,7 @@ impl Design {
             has_names: true,
             haar: None,
             factors: Map::default(),
+            combinations: Set::default(),
             values: Vec::new(),
             terms: Vec::new(),
             tally: Tally::default(),
@@ -98,6 +102,11 @@ impl Design {
 
     pub fn has_factors(&self) -> bool {
         self.factors.values().any(|factor| !factor.is_unused())
+    }
+
+    /// Whether a term has, or is sure to get, a column for each level of a factor.
+    pub fn has_indicators(&self) -> bool {
+        self.factors.values().any(|factor| factor.is_in_term && !factor.is_unused())
     }
 
     /// Forgets the counts of the rows. The columns stay.

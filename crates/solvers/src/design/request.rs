@@ -34,9 +34,9 @@ impl Request {
         Ok(Self {
             formula: formula.map(Arc::new),
             absorbed: options.absorb.clone(),
-            groups: Vec::new(),
+            groups: options.group.clone(),
             clusters: Vec::new(),
-            time: None,
+            time: options.time.clone(),
             na: options.na.clone(),
         })
     }

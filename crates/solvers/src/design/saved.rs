@@ -38,6 +38,9 @@ impl Design {
                 out.rows(&self.label(term), &[term.cells.len(), term.factors.len()], &term.cells);
             }
         });
+        if let columns @ 2.. = self.request.groups.len() {
+            out.rows("groups", &[self.combinations.len(), columns], &self.combinations);
+        }
         out.value("skipped", self.tally.skipped);
         out.value("missing", &self.tally.missing);
     }
@@ -89,6 +92,11 @@ impl Design {
                 self.terms[index].cells = cells.chunks(width).map(Box::from).collect();
             }
         }
+        if let columns @ 2.. = self.request.groups.len() {
+            let levels =
+                table.array::<u32>("groups", &[table.shape::<2>("groups")?[0], columns])?;
+            self.combinations = levels.chunks(columns).map(Box::from).collect();
+        }
         self.link_columns();
         self.adopt_indicators();
         if self.is_consistent() { Ok(()) } else { Err(damaged()) }
@@ -107,6 +115,7 @@ impl Design {
         self.variables.values().all(is_sound)
             && wavelets.saturating_mul(haar.features_per_column()) <= self.columns.len()
             && (self.haar.is_none() || self.request.formula.is_none())
+            && self.combinations.iter().all(|levels| self.is_combination(levels))
             && named.all(|name| self.variables.contains_key(name))
     }
 }

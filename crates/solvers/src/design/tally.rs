@@ -16,6 +16,8 @@ pub struct Tally {
     /// By term, the rows with known levels in a combination that the model lacks.
     pub(crate) unknown_cells: Map<String, u64>,
     pub(crate) unknown_ids: u64,
+    /// The rows whose group is unknown, or whose group's rows do not determine a prediction.
+    pub(crate) unpredicted: u64,
 }
 
 impl Tally {
@@ -34,6 +36,7 @@ impl Tally {
         self.rule = other.rule;
         self.skipped = self.skipped.saturating_add(other.skipped);
         self.unknown_ids += other.unknown_ids;
+        self.unpredicted += other.unpredicted;
         other.missing.iter().for_each(|(name, &count)| add(&mut self.missing, name, count));
         other.unknown.iter().for_each(|(name, &count)| add(&mut self.unknown, name, count));
         other
@@ -62,6 +65,12 @@ impl Tally {
         if self.unknown_ids > 0 {
             let values = plural(self.unknown_ids, "value");
             notes.push(format!("passed over {values} whose id the model never saw"));
+        }
+        if self.unpredicted > 0 {
+            let rows = plural(self.unpredicted, "row");
+            notes.push(format!(
+                "there is no prediction for {rows} whose group is unknown or has too few rows"
+            ));
         }
         notes.extend(self.gaps(purpose));
         notes

@@ -371,6 +371,9 @@ impl Design {
                 .iter_mut()
                 .zip(&extent.cells)
                 .for_each(|(x, &cells)| x.cells.truncate(cells));
+            let mut combinations = std::mem::take(&mut self.combinations);
+            combinations.retain(|levels| self.is_combination(levels));
+            self.combinations = combinations;
             self.link_columns();
         }
     }

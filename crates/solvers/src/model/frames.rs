@@ -4,8 +4,8 @@ use super::Regression;
 use crate::design::{Design, Layout};
 use crate::error::check_length;
 use crate::{
-    Batch, Error, Family, Frame, Interval, Method, ModelFrame, Options, Precision, Purpose, Result,
-    Roles, Schema, Score, Solver,
+    Batch, Error, Family, Frame, Groups, Interval, Method, ModelFrame, Options, Precision, Purpose,
+    Result, Roles, Schema, Score, Solver,
 };
 
 impl Regression {
@@ -35,6 +35,7 @@ impl Regression {
     /// # Errors
     /// As [`bind`](Self::bind), or if the formula does not suit the input.
     pub fn bind_to_learn(&mut self, schema: &Schema<'_>, roles: &Roles) -> Result<ModelFrame> {
+        super::grouped::check_time_units(&self.options, schema)?;
         let missing = roles.missing.or(self.options.missing);
         let bound = self.design.grow_and_bind(schema, roles, missing.unwrap_or_default())?;
         self.is_direct &= self.learned_columns() == self.columns();
@@ -112,6 +113,7 @@ impl Regression {
             if bound.kept_none() {
                 self.design.shrink_to(&extent, self.learned_columns());
             }
+            bound.list_groups(&mut self.design, &frame);
             if counts {
                 bound.count_in(&mut self.design);
             }
@@ -169,11 +171,18 @@ impl Regression {
         predictions: &mut [f64],
     ) -> Result<()> {
         let mut out = Spread::new(predictions, frame, self.targets(), f64::NAN)?;
-        self.read_frame(bound, frame, |batch, kept| {
+        let mut unpredicted = 0;
+        let outcome = self.read_frame(bound, frame, |batch, kept| {
             out.write(kept, |out| {
-                self.up_to_fault(batch, out, |batch, out| self.predict_rows(batch, out))
+                self.up_to_fault(batch, out, |batch, out| self.predict_rows(batch, out))?;
+                if self.options.is_grouped() {
+                    unpredicted += out.iter().filter(|prediction| prediction.is_nan()).count();
+                }
+                Ok(())
             })
-        })
+        });
+        bound.count_unpredicted(unpredicted);
+        outcome
     }
 
     /// [`predict_intervals`](Self::predict_intervals) for a frame. A skipped row's are all NaN.
@@ -216,12 +225,16 @@ impl Regression {
     ) -> Result<()> {
         bound.require(&[Purpose::Score, Purpose::Learn])?;
         check_length("scores", self.targets(), scores.len())?;
-        let mut predictions = Vec::new();
-        self.read_frame(bound, frame, |batch, _| {
+        let (mut predictions, mut unpredicted) = (Vec::new(), 0);
+        let outcome = self.read_frame(bound, frame, |batch, _| {
             predictions.resize(batch.targets.len(), 0.0);
             self.predict_rows(batch, &mut predictions)?;
             let rows = batch.targets.chunks(scores.len()).zip(predictions.chunks(scores.len()));
             for (row, (targets, predictions)) in rows.enumerate() {
+                if predictions[0].is_nan() && self.options.is_grouped() {
+                    unpredicted += 1;
+                    continue;
+                }
                 let weight = batch.weights.map_or(1.0, |weights| weights[row]);
                 for ((score, &target), &prediction) in
                     scores.iter_mut().zip(targets).zip(predictions)
@@ -230,7 +243,9 @@ impl Regression {
                 }
             }
             Ok(())
-        })
+        });
+        bound.count_unpredicted(unpredicted);
+        outcome
     }
 
     /// [`learn_into`](Solver::learn_into) for a frame's batch, which may have offsets.
@@ -261,7 +276,21 @@ impl Regression {
     /// # Errors
     /// As that.
     pub fn predict_rows(&self, batch: Batch<'_>, predictions: &mut [f64]) -> Result<()> {
-        self.predict_means_into(batch.rows, batch.offsets, predictions)
+        match self.solver::<Groups>() {
+            _ if self.options.group.is_empty() => {
+                return self.predict_means_into(batch.rows, batch.offsets, predictions);
+            }
+            Some(groups) => {
+                batch.rows.with_first_columns([groups.columns(), self.columns()], |rows| {
+                    groups.predict_in_groups(rows, batch.keys, predictions)
+                })?
+            }
+            None => predictions.fill(f64::NAN),
+        }
+        self.shift(predictions, batch.offsets.unwrap_or_default(), |prediction, offset| {
+            *prediction += offset
+        });
+        Ok(())
     }
 
     /// Applies each row's offset to its value for each target.

@@ -140,6 +140,7 @@ macro_rules! learners {
 learners! {
     Auto(Auto) = "auto", Auto, [];
     Full(FullKsgd) = "full", Full, [&["alpha", "prior", "gamma", "window", "stop_trace"], FORGETTING];
+    Groups(Groups) = "groups", Full, [groups::HONOURED];
     Reduced(ReducedKsgd) = "reduced", Reduced, [KALMAN, FORGETTING, &["eta", "precision"]];
     SparseReduced(RefinedSparse) = "sparse-reduced", Reduced, [KALMAN, FORGETTING, &["eta"]];
     Sketch(RefinedSketch) = "sketch", Sketch, [KALMAN, FORGETTING, &["precision"]];
@@ -178,6 +179,12 @@ save_as_refined! {
 
 /// The learner that `options` ask for, on rows of this shape.
 pub(super) fn choose(shape: Shape, options: &Options) -> Result<AnyLearner> {
+    if options.is_grouped() {
+        return Kind::Groups.build_unchecked(shape, options);
+    }
+    if options.min_rows.is_some() {
+        return Err(Error::option("min_rows", "is for groups and rolling fits"));
+    }
     if options.family != Family::Gaussian {
         Kind::Glm.check(options, &format!("family {}", options.family))?;
         return Kind::Glm.build_unchecked(shape, options);

@@ -28,7 +28,8 @@ impl Regression {
         if self.learner.is_none() || self.method() == Method::Full {
             merged.progress.sparse = other.progress.sparse;
         }
-        let theirs = merged.aligned(theirs, positions)?;
+        let theirs = super::grouped::with_our_groups(&mut merged.design, &other.design, theirs)?;
+        let theirs = merged.aligned(&theirs, positions)?;
         merged.prepare()?;
         match &mut merged.learner {
             Some(ours) => ours.merge(&theirs)?,

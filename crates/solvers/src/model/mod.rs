@@ -5,6 +5,7 @@ mod auto;
 mod cache;
 mod cost;
 mod frames;
+mod grouped;
 mod keyed;
 mod learn;
 mod learners;
@@ -13,6 +14,7 @@ mod merge;
 mod passes;
 mod path;
 mod records;
+mod rolling;
 #[cfg(feature = "save")]
 mod saved;
 mod summary;
@@ -21,7 +23,9 @@ mod undecided;
 
 use std::collections::BTreeMap;
 
+pub use grouped::FitTable;
 pub use records::Value;
+pub use rolling::Rolling;
 pub use summary::{Summary, TargetSummary, csv_field};
 pub use tracker::{CurvePoint, RunningError};
 

@@ -132,12 +132,14 @@ impl Regression {
         let method = match learner {
             AnyLearner::Auto(_) => Method::Auto,
             AnyLearner::Glm(glm) => glm.chosen_method(),
+            AnyLearner::Groups(_) => self.options.method,
             _ => learner.method(),
         };
         learner.targets() == self.targets()
             && method == self.options.method
             && matches!(learner, AnyLearner::Glm(_))
                 == (self.options.family != crate::Family::Gaussian)
+            && matches!(learner, AnyLearner::Groups(_)) == self.options.is_grouped()
             && missing.is_some_and(|missing| missing == 0 || self.naming() != Naming::Positions)
     }
 }

@@ -101,6 +101,13 @@ impl Regression {
     }
 
     fn summarise(&self, redundant: &[u32], level: f64) -> Result<Summary> {
+        if self.options.is_grouped() {
+            let name = if self.options.group.is_empty() { "time" } else { "group" };
+            return Err(Error::option(
+                name,
+                "the model has a table of groups in the place of a summary",
+            ));
+        }
         let mut contrasts = self.design.contrasts(self.rows(), self.options.fit_intercept);
         contrasts.redundant.extend(redundant.iter().map(|&column| column as usize));
         let (mut positions, mut targets) = self.fits(&contrasts.redundant, level)?;

@@ -144,6 +144,8 @@ impl Tracker {
         predictions: Option<&mut [f64]>,
     ) -> Result<()> {
         match predictions {
+            // Their first rows have no predictions.
+            _ if matches!(learner, AnyLearner::Groups(_)) => learner.learn_into(batch, predictions),
             Some(predictions) => self.measure(&mut **learner, batch, predictions, 1.0),
             None if self.is_on && learner.can_measure_error() => {
                 self.learn_in_parts(learner, batch)

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Alpha, Method};
+use crate::{Alpha, Method, Span};
 
 /// One line of [`Options::TABLE`](crate::Options::TABLE).
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +33,8 @@ pub enum OptionKind {
     Text,
     /// Texts that keep their letter case: `a,b`, with `\,` for a comma within one.
     List,
+    /// A length of time, such as `30d`, or a number.
+    Span,
 }
 
 impl fmt::Display for OptionKind {
@@ -44,6 +46,7 @@ impl fmt::Display for OptionKind {
             Self::NumberOrAuto => formatter.write_str("a number or auto"),
             Self::Choice(words) => write!(formatter, "one of {}", words.join(", ")),
             Self::Text => formatter.write_str("a text"),
+            Self::Span => formatter.write_str("a span such as 30d, in w, d, h, min, s, ms or us"),
             Self::List => formatter.write_str("a list with commas"),
         }
     }
@@ -73,7 +76,7 @@ macro_rules! standard_text {
         }
     )*};
 }
-standard_text!(bool: Flag, usize: Count, u64: Count, f64: Number, String: Text);
+standard_text!(bool: Flag, usize: Count, u64: Count, f64: Number, String: Text, Span: Span);
 
 impl<T: Text> Text for Option<T> {
     const KIND: OptionKind = T::KIND;
@@ -198,9 +201,11 @@ macro_rules! options {
                     _ => &lowered,
                 };
                 let refusal = |name, kind: OptionKind| {
-                    Error::option(name, format!("must be {kind}, not {text:?}"))
+                    let span = format!(" (or with option time, {})", OptionKind::Span);
+                    let span = if matches!(name, "window" | "half_life") { &span } else { "" };
+                    Error::option(name, format!("must be {kind}, not {text:?}{span}"))
                 };
-                match name {
+                match self.make_way(name, &lowered) {
                     $(stringify!($name) => {
                         self.$name = Text::parse(word(<$Type as Text>::KIND))
                             .ok_or_else(|| refusal(stringify!($name), <$Type as Text>::KIND))?;

@@ -47,6 +47,18 @@ impl<'a> Batch<'a> {
         Self { offsets: Some(offsets), ..self }
     }
 
+    /// The same batch with each row's group, as a code from 0, for [`Groups`](crate::Groups).
+    #[must_use]
+    pub fn in_groups(self, codes: &'a [u32]) -> Self {
+        Self { keys: codes, ..self }
+    }
+
+    /// The same batch with each row's time, for [`Groups`](crate::Groups).
+    #[must_use]
+    pub fn at_times(self, times: &'a [f64]) -> Self {
+        Self { times: Some(times), ..self }
+    }
+
     /// Some of the rows, with their targets and weights.
     ///
     /// # Panics

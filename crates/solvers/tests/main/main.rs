@@ -5,6 +5,7 @@ mod corpus;
 mod full;
 mod glm;
 mod gradient;
+mod groups;
 mod layer;
 mod reduced;
 #[cfg(feature = "save")]

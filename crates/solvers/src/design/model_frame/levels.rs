@@ -102,11 +102,7 @@ impl Levels {
     fn cell<'a>(&self, frame: &Frame<'a>, code: usize) -> Cow<'a, str> {
         match self.text {
             Some(index) => frame.text(index).levels[code].as_str().into(),
-            None => match f64::from_bits(self.numbers[code]) {
-                value if value.is_nan() => "".into(),
-                value if self.is_timestamp => date::text(value).into(),
-                value => value.to_string().into(),
-            },
+            None => spell(f64::from_bits(self.numbers[code]), self.is_timestamp),
         }
     }
 
@@ -169,6 +165,15 @@ impl Cells {
                 self.products.iter_mut().zip(&values[other]).for_each(|(product, x)| *product *= x);
             }
         }
+    }
+}
+
+/// A number as a level.
+pub(crate) fn spell(value: f64, is_timestamp: bool) -> Cow<'static, str> {
+    match value {
+        value if value.is_nan() => "".into(),
+        value if is_timestamp => date::text(value).into(),
+        value => value.to_string().into(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod fields;
+mod groups;
 mod ids;
 mod levels;
 mod matrix;
@@ -12,6 +13,7 @@ use faer::MatRef;
 use self::evaluate::Evaluator;
 use self::fields::Fields;
 use self::ids::KnownIds;
+pub(crate) use self::levels::spell;
 use self::levels::{Levels, contains, levels_in};
 pub(crate) use self::matrix::Layout;
 use self::matrix::{Form, Ingredients, Matrix};
@@ -76,6 +78,7 @@ pub struct ModelFrame {
     offsets: Option<Vec<f64>>,
     times: Option<Vec<f64>>,
     keys: Vec<u32>,
+    groups: Vec<u32>,
     spare: Vec<Vec<f64>>,
 }
 
@@ -286,12 +289,20 @@ impl ModelFrame {
         } else {
             self.matrix.row_length(design, layout, new_levels).max(averaged).max(1)
         };
+        if !design.request.groups.is_empty() {
+            return (groups::PART_NUMBERS / length.max(design.columns.len()).max(8)).max(1);
+        }
         (PART_NUMBERS / length).max(FEWEST_ROWS.min(16 * PART_NUMBERS / length)).max(1)
     }
 
     /// Adds the part's new levels and ids to the design. It goes row by row, so that the order of
     /// the columns does not depend on where the parts end.
     pub(crate) fn extend(&mut self, design: &mut Design, frame: &Frame<'_>) {
+        self.add_levels(design, frame);
+        self.add_combinations(design);
+    }
+
+    fn add_levels(&mut self, design: &mut Design, frame: &Frame<'_>) {
         if self.has_ids {
             return self.ids.extend(
                 &mut design.columns,
@@ -363,9 +374,14 @@ impl ModelFrame {
         }
         let rows = part.kept.len();
         self.keys.clear();
-        for row in (0..rows).filter(|_| !self.key_factors.is_empty()) {
-            self.keys.extend(self.key_factors.iter().map(|&factor| factors[factor].of_rows[row]));
+        match &self.key_factors[..] {
+            [] => {}
+            &[factor] => self.keys.extend(&factors[factor].of_rows[..rows]),
+            several => (0..rows).for_each(|row| {
+                self.keys.extend(several.iter().map(|&factor| factors[factor].of_rows[row]));
+            }),
         }
+        Self::combine_keys(&mut self.keys, design);
         let targets = &self.targets[..rows * fields.targets.len()];
         let mut batch = Batch::new(matrix.rows(part.features(fields, frame)), targets);
         batch.weights = fields.weight.map(|_| &self.weights[..rows]);
@@ -383,6 +399,9 @@ impl ModelFrame {
             Err(Error::Row { row, column, fault }) if row < self.part.kept.len() => {
                 let fields = &self.fields;
                 let name = match (fault, &fields.targets[..]) {
+                    (Fault::Time(_) | Fault::TimeGoesBack, _) => {
+                        design.request.time.clone().map(Into::into)
+                    }
                     (Fault::Weight(_), _) => {
                         fields.weight.map(|x| fields.name(fields.numbers[x].variable).into())
                     }
@@ -400,6 +419,10 @@ impl ModelFrame {
                 (self.part.range.end, self.part.refusal) = (self.part.range.start, Some(error));
             }
         }
+    }
+
+    pub(crate) fn count_unpredicted(&mut self, rows: usize) {
+        self.tally.unpredicted += rows as u64;
     }
 
     pub(crate) fn kept_none(&self) -> bool {

@@ -67,10 +67,11 @@ fn fit_with(mode: &Mode, name: &str, text: &str) -> Option<(Vec<f64>, u64)> {
 fn every_option_is_refused_or_has_an_effect() {
     check_each(default_modes(), |mode| {
         // These leave a result as it is: one pass of `full` is already what any number would give.
-        // The design's options act on tables, and not on plain rows.
+        // The options of the design and of groups act on tables, and not on plain rows.
         let is_auto = mode.options.method == Method::Auto;
         let inert = |name| {
             ["method", "seed", "threads", "formula", "absorb", "missing", "na"].contains(&name)
+                || ["group", "time", "window_span", "half_life_span"].contains(&name)
                 || is_auto && name == "passes"
         };
         for option in Options::TABLE.iter().filter(|option| !inert(option.name)) {

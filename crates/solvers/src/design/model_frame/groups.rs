@@ -1,0 +1,72 @@
+//! Finds the group of each row.
+
+use super::fields::Slot;
+use super::levels::spell;
+use super::{ModelFrame, UNKNOWN};
+use crate::design::{Design, Frame};
+
+/// Interleaved groups are learned fastest when a part has many rows of each.
+pub(super) const PART_NUMBERS: usize = 1 << 21;
+
+impl ModelFrame {
+    /// The code of each row's group, for the frame that was last learned: see
+    /// [`Regression::group_key`](crate::Regression::group_key). It is empty without the option `group`.
+    pub fn groups(&self) -> &[u32] {
+        &self.groups
+    }
+
+    /// Adds the combinations that are new among the kept rows, where a group has several columns.
+    pub(super) fn add_combinations(&mut self, design: &mut Design) {
+        let (mut levels, has_several) = (Vec::new(), design.request.groups.len() > 1);
+        for row in (0..self.part.kept.len()).filter(|_| has_several) {
+            levels.clear();
+            levels.extend(self.key_factors.iter().map(|&factor| self.factors[factor].of_rows[row]));
+            design.find_or_add_group(&levels);
+        }
+    }
+
+    /// Replaces each row's keys by the one code of its group.
+    pub(super) fn combine_keys(keys: &mut Vec<u32>, design: &Design) {
+        if let columns @ 2.. = design.request.groups.len() {
+            *keys = keys.chunks(columns).map(|levels| design.find_group(levels)).collect();
+        }
+    }
+
+    /// Lists the groups of the part's rows. A skipped row has its group too, so that one with no
+    /// complete row still gets its line of nulls.
+    pub(crate) fn list_groups(&mut self, design: &mut Design, frame: &Frame<'_>) {
+        let (range, kept) = (self.part.range.clone(), &self.part.kept);
+        if design.request.groups.is_empty() {
+            return;
+        }
+        self.groups.truncate(range.start);
+        if kept.len() == range.len() {
+            return self.groups.extend(&self.keys[..kept.len()]);
+        }
+        let (mut kept, mut levels) = (kept.iter().zip(&self.keys).peekable(), Vec::new());
+        for row in range {
+            if let Some((_, &group)) = kept.next_if(|&(&next, _)| next == row) {
+                self.groups.push(group);
+                continue;
+            }
+            levels.clear();
+            for (which, &factor) in
+                self.key_factors.iter().enumerate().take(design.request.groups.len())
+            {
+                let cell = match self.fields.slot(&design.request.groups[which]) {
+                    Some(Slot::Text(index)) => {
+                        let text = frame.text(index);
+                        text.levels[text.codes[row] as usize].as_str().into()
+                    }
+                    Some(Slot::Number(index)) => spell(
+                        frame.numbers[(row, index)] + 0.0,
+                        self.fields.numbers[index].is_timestamp,
+                    ),
+                    None => "".into(),
+                };
+                levels.push(design.add_level(factor, &cell).unwrap_or(UNKNOWN));
+            }
+            self.groups.push(design.find_or_add_group(&levels));
+        }
+    }
+}

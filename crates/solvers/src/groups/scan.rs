@@ -1,0 +1,121 @@
+//! Adding each group's rows to its sums, which may fade.
+//!
+//! A long series would leave most lanes idle, so it is cut into stretches that are summed side by
+//! side and then merged. If each row's fit is wanted, a second sweep starts every stretch from the
+//! merged sums of those before it.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use ksgd_kernels::lanes::{LANES, Lanes};
+
+use super::engine::{Engine, Outputs, load, store};
+use super::wave::{Wave, gather, picks_at, ranges_of};
+
+/// The fewest rows of a stretch for each column: merging costs about as much as this many.
+const ROWS_PER_COLUMN: usize = 32;
+
+struct Stretch {
+    rows: Range<usize>,
+    /// Which of the sums that are handed over are its own.
+    sums: usize,
+}
+
+/// Adds each series of the wave to its entry of `sums`.
+pub(super) fn scan(
+    engine: &mut Engine,
+    wave: &Wave,
+    sums: &mut Vec<f64>,
+    outputs: Option<&Mutex<Outputs<'_>>>,
+) {
+    let (layout, groups) = (engine.layout(), wave.series.len());
+    let size = layout.size();
+    let longest = wave.rows().div_ceil(LANES).max(ROWS_PER_COLUMN * layout.width());
+    let (mut whole, mut parts, mut owners) = (Vec::new(), Vec::new(), Vec::new());
+    for (group, series) in wave.series.iter().enumerate() {
+        // Cutting pays only if it shortens the longest lane by more than the merges cost.
+        if series.len() <= 2 * longest {
+            whole.push(Stretch { rows: series.clone(), sums: group });
+            continue;
+        }
+        for start in series.clone().step_by(longest) {
+            let rows = start..series.end.min(start + longest);
+            parts.push(Stretch { rows, sums: groups + parts.len() });
+            owners.push(group);
+        }
+    }
+    if !parts.is_empty() {
+        sums.resize((groups + parts.len()) * size, 0.0);
+        sweep(engine, wave, &parts, sums, None);
+        let (totals, partial) = sums.split_at_mut(groups * size);
+        let mut other = engine.empty_sums();
+        for ((part, &group), partial) in parts.iter().zip(&owners).zip(partial.chunks_mut(size)) {
+            let total = &mut totals[group * size..][..size];
+            engine.solved.fill(Lanes::ZERO);
+            load(&mut engine.solved, 0, total);
+            load(&mut other, 0, partial);
+            partial.copy_from_slice(total);
+            let decay =
+                wave.decays.get(part.rows.clone()).map(|decays| Lanes([product(decays); LANES]));
+            engine.merge(&other, decay.as_ref());
+            store(&engine.solved, 0, total);
+        }
+        if outputs.is_some() {
+            whole.append(&mut parts);
+        }
+    }
+    whole.sort_by_key(|stretch| Reverse(stretch.rows.len()));
+    sweep(engine, wave, &whole, sums, outputs);
+    sums.truncate(groups * size);
+}
+
+/// It is 0 only if a factor is, since 0 also clears the count of rows.
+fn product(decays: &[f64]) -> f64 {
+    const FLOOR: f64 = 1e-300;
+    if decays.contains(&0.0) {
+        0.0
+    } else {
+        decays.iter().fold(1.0, |all, decay| FLOOR.max(all * decay))
+    }
+}
+
+fn sweep(
+    engine: &mut Engine,
+    wave: &Wave,
+    stretches: &[Stretch],
+    sums: &mut [f64],
+    outputs: Option<&Mutex<Outputs<'_>>>,
+) {
+    let (mut lanes, mut decay) = (engine.empty_sums(), Lanes::ZERO);
+    let size = lanes.len();
+    for stretches in stretches.chunks(LANES) {
+        for (lane, stretch) in stretches.iter().enumerate() {
+            load(&mut lanes, lane, &sums[stretch.sums * size..][..size]);
+        }
+        let (ranges, longest) = ranges_of(stretches, |stretch| stretch.rows.clone());
+        let mut learned = [0; LANES];
+        for step in 0..=longest {
+            let next = picks_at(&ranges, step);
+            match outputs {
+                Some(outputs) => {
+                    engine.solved.copy_from_slice(&lanes);
+                    engine.report(wave, &learned, &next, outputs);
+                }
+                None if step < longest => wave.gather(&next, &mut engine.row),
+                None => {}
+            }
+            if step < longest {
+                let fades = !wave.decays.is_empty();
+                if fades {
+                    gather(&wave.decays, &next, &mut decay);
+                }
+                engine.add(&mut lanes, fades.then_some(&decay));
+            }
+            learned = next;
+        }
+        for (lane, stretch) in stretches.iter().enumerate() {
+            store(&lanes, lane, &mut sums[stretch.sums * size..][..size]);
+        }
+    }
+}
