@@ -18,6 +18,7 @@ SWEEP_SECONDS = 0.25
 def main() -> None:
     import accuracy
     import files
+    import panels
     import sweep
     import targets
     from problems import Bench
@@ -35,7 +36,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(arguments.program, arguments.shared, Path(folder))
         swept = sweep.cases() | files.cases(bench) if arguments.sweep else {}
-        for cases, seconds in ((targets.cases(bench), TARGET_SECONDS), (swept, SWEEP_SECONDS)):
+        for cases, seconds in (
+            (targets.cases(bench) | panels.cases(), TARGET_SECONDS),
+            (swept, SWEEP_SECONDS),
+        ):
             for name in filter(wanted, cases):
                 print(json.dumps(cases[name]().measure(name, seconds)), flush=True)
         if wanted("accuracy") and bench.shared:

@@ -162,6 +162,15 @@ pub struct Report {
     /// Draw the coefficients with their intervals
     #[arg(long, value_name = "FILE.svg")]
     pub plot_coefficients: Option<PathBuf>,
+    /// Test whether these terms or whole text columns are all 0; may be repeated
+    #[arg(long, value_name = "A,B", conflicts_with = "table")]
+    pub test: Vec<String>,
+    /// Print the covariance matrix of the coefficients
+    #[arg(long, conflicts_with = "table")]
+    pub covariance: bool,
+    /// Print the effect of each absorbed level
+    #[arg(long, conflicts_with = "table")]
+    pub effects: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

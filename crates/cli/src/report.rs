@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 
 use anyhow::Result;
-use ksgd::{Options, Regression, Summary};
+use ksgd::{Details, Options, Regression, Summary};
 
 use crate::args::{Report, Table};
 use crate::failure::wrong_call;
@@ -17,13 +17,30 @@ pub struct Printed {
 }
 
 impl Report {
+    /// The model's summary, with the details that were asked for.
+    fn summary(&self, model: &Regression) -> Result<Summary> {
+        let (mut summary, mut details) = (model.summary()?, Details::default());
+        // A term's own name may hold a comma.
+        let terms = |list: &String| match summary.columns.contains(list) {
+            true => vec![list.clone()],
+            false => list.split(',').map(|term| term.trim().into()).collect(),
+        };
+        details.tests = self.test.iter().map(terms).collect();
+        (details.covariance, details.effects) = (self.covariance, self.effects);
+        model.add_details(&mut summary, &details)?;
+        Ok(summary)
+    }
+
     /// Refuses the forms that a table of groups does not have.
     pub fn check(&self, options: &Options) -> Result<()> {
         let is_for_one_fit = self.plot_coefficients.is_some()
+            || self.covariance
+            || self.effects
+            || !self.test.is_empty()
             || matches!(self.table, Table::Markdown | Table::Latex);
         if options.is_grouped() && is_for_one_fit {
             return Err(wrong_call(
-                "a fit by group or time is printed as CSV or JSON, and has no plot",
+                "a fit by group or time is printed as CSV or JSON, and has no plot, test or covariance",
             ));
         }
         Ok(())
@@ -35,7 +52,7 @@ impl Report {
             return Ok(Printed { text, notes, shows_notes: false });
         }
         // The program is about to end, and freeing a million names one by one takes long.
-        let summary = ManuallyDrop::new(model.summary()?);
+        let summary = ManuallyDrop::new(self.summary(model)?);
         let shows_notes = !self.json && !matches!(self.table, Table::Csv);
         Ok(Printed { text: self.of(&summary)?, notes: summary.notes.clone(), shows_notes })
     }

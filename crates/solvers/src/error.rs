@@ -126,6 +126,9 @@ pub enum Fault {
     /// A sparse index is past the model's last column.
     #[error("the model has only {0} columns")]
     ColumnOutOfRange(usize),
+    /// A row gives an absorbed factor two levels, or an indicator other than 0 or 1.
+    #[error("an absorbed column takes one level in a row, with an indicator of 1")]
+    NotOneLevel,
     /// A sparse row has more entries than the method takes.
     #[error("a row can have at most {0} non-zeros")]
     TooManyEntries(usize),

@@ -1,11 +1,15 @@
 //! What a [`Regression`](crate::Regression) needs of whatever learns its rows.
 
 use std::any::Any;
+use std::borrow::Cow;
 
+use crate::inference::Scored;
 use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer};
-use crate::{Batch, Error, Interval, LinearModel, Options, Result, Rows, Solver, Statistics};
+use crate::{
+    Batch, Covariance, Error, Interval, LinearModel, Options, Result, Rows, Solver, Statistics,
+};
 
 /// What is known about the rows that a learner is about to get.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +28,16 @@ impl Shape {
     pub fn dense(columns: usize, targets: usize) -> Self {
         Self { columns, targets, sparse: false, may_grow: false, replayable: false }
     }
+}
+
+/// The columns of one factor's levels, of which a row has at most one.
+#[derive(Clone, Debug)]
+pub(crate) struct Indicators<'a> {
+    pub name: &'a str,
+    /// Whether the option `absorb` names it.
+    pub is_absorbed: bool,
+    /// A level that has no column has `u32::MAX`.
+    pub columns: Cow<'a, [u32]>,
 }
 
 /// What a learner says at the end of a pass.
@@ -61,6 +75,24 @@ pub(crate) trait Learner: Solver + Any {
     /// Whether the rows that it has learned so far let it predict the next ones at no great cost.
     fn can_measure_error(&self) -> bool {
         true
+    }
+
+    /// Says which columns of `shape` are the levels of factors. It comes before each
+    /// [`widen`](Self::widen), and a learner that absorbs levels takes the new columns at once.
+    fn note_factors(
+        &mut self,
+        shape: Shape,
+        factors: &[Indicators<'_>],
+        options: &Options,
+    ) -> Result<()> {
+        let _ = (shape, factors, options);
+        Ok(())
+    }
+
+    /// Whether a column is a level of an absorbed factor, which has no line in a table.
+    fn absorbs(&self, column: usize) -> bool {
+        let _ = column;
+        false
     }
 
     /// Makes it ready for rows of this shape, which is at least as wide as it is.
@@ -114,6 +146,19 @@ pub(crate) trait Learner: Solver + Any {
     fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {
         let _ = (redundant, level);
         Err(self.unsupported("statistics"))
+    }
+
+    /// What the covariance of an exact fit is worked out from.
+    fn scored(&self) -> Option<&dyn Scored> {
+        None
+    }
+
+    /// The covariance of the terms of one of the [`tables`](Self::tables), if they have errors.
+    fn covariance(&self, redundant: &[usize], target: usize) -> Result<Option<Covariance>> {
+        let table = self.tables(redundant, 0.95)?.swap_remove(target);
+        let Some(fit) = self.scored().filter(|_| table.se.is_some()) else { return Ok(None) };
+        let (_, bread) = fit.information(target)?.bread_of(&table);
+        Ok(Some(Covariance::scaled_to(&table, bread.inverse().as_ref())))
     }
 
     /// Predictions with their uncertainty.

@@ -16,6 +16,7 @@
 //!
 //! The feature `save` adds model files, and `threads` lets a model use more than one thread.
 
+mod absorb;
 mod approximate;
 mod baselines;
 mod coefficients;
@@ -54,14 +55,17 @@ pub use faer;
 pub use full::{FullKsgd, FullOptions};
 pub use glm::{ClassScore, Family};
 pub use groups::{Fits, Groups};
-pub use inference::{Interval, Statistics, Status, Term, figure};
+pub use inference::{
+    AbsorbedFactor, Covariance, Interval, StandardErrors, Statistics, Status, Term, WaldTest,
+    figure,
+};
 pub use ksgd_kernels::Level;
 pub use ksgd_kernels::filter::{Filter, FilterError, Forecast};
 pub use linear_model::LinearModel;
 pub use method::Method;
 pub use model::{
-    CurvePoint, FitTable, Regression, Rolling, RunningError, Summary, TargetSummary, Value,
-    csv_field,
+    CurvePoint, Details, FitTable, Regression, Rolling, RunningError, Summary, TargetSummary,
+    Value, csv_field,
 };
 pub use numeric::precision::Precision;
 pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior, Span};

@@ -7,7 +7,7 @@ pub use span::Span;
 pub use text::{OptionInfo, OptionKind};
 
 use self::text::{Text, choices, options};
-use crate::{Error, Family, Method, Missing, Precision, Result};
+use crate::{Error, Family, Method, Missing, Precision, Result, StandardErrors};
 
 /// What the Kalman methods believe about the slopes before any row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,6 +43,10 @@ options! {
     formula: Option<String> = None,
     /// Columns whose levels each get a fixed effect, as after a formula's bar.
     absorb: Vec<String> = Vec::new(),
+    /// The kind of standard errors: `classical`, `hc0` to `hc3`, or Newey and West's as `hac:LAGS`.
+    se: Option<StandardErrors> = None,
+    /// One or two columns by which to cluster the standard errors.
+    cluster: Vec<String> = Vec::new(),
     /// What to do with a table's row that lacks a number: `skip` it, stop with an `error`, or take `zero`.
     missing: Option<Missing> = None,
     /// Further spellings of a missing value in a table, such as `-9999`.
@@ -106,11 +110,16 @@ options! {
 const UNIVERSAL: [&str; 4] = ["method", "fit_intercept", "seed", "threads"];
 
 /// Options that the design honours, so that a method need not.
-const OF_DESIGN: &[&str] = &["formula", "absorb", "missing", "na"];
+const OF_DESIGN: &[&str] = &["formula", "missing", "na"];
 
 /// Values that ask for what a method without the option does anyway.
-const NEUTRAL: [(&str, &str); 4] =
-    [("alpha", "0"), ("forgetting", "1"), ("passes", "1"), ("precision", "f64")];
+const NEUTRAL: &[(&str, &str)] = &[
+    ("se", "classical"),
+    ("alpha", "0"),
+    ("forgetting", "1"),
+    ("passes", "1"),
+    ("precision", "f64"),
+];
 
 impl Options {
     /// The default options of `method`.

@@ -109,12 +109,12 @@ fn missing_values_can_be_zeros_or_errors() {
 }
 
 #[test]
-fn many_levels_are_learned_as_sparse_rows() {
+fn many_levels_stay_exact() {
     let row = |i: u32| format!("k{},{}\n", i * 7919 % 5000, i * 7919 % 5000 % 10);
     let dir =
         Dir::with(&[("data", &("key,y\n".to_owned() + &(0..50_000).map(row).collect::<String>()))]);
-    assert_eq!(dir.json("fit data -o model")["method"], "reduced");
-    assert!(number(&dir.json("score model data")["r2"]) > 0.9);
+    assert_eq!(dir.json("fit data -o model")["absorbed"]["key"], 5000);
+    assert_close(&[number(&dir.json("score model data")["r2"])], &[1.0]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod designs;
 mod faults;
 mod files;
 mod groups;
+mod inference;
 mod lost_work;
 mod manual;
 mod models;

@@ -3,6 +3,7 @@
 use super::spelling::Spellings;
 use super::terms::Term;
 use super::{Design, Key, Map, Naming};
+use crate::learner::Indicators;
 
 /// The columns that a table leaves out because the others span them.
 #[derive(Debug, Default)]
@@ -127,13 +128,22 @@ impl Design {
         notes
     }
 
-    /// Each term that is one factor alone: its label, whether it is absorbed, and its columns.
-    #[allow(dead_code)]
-    pub fn main_effects(&self) -> impl Iterator<Item = (&str, bool, impl Iterator<Item = u32>)> {
+    /// The indicators of each term that is one factor alone, the absorbed ones in the order of the option.
+    pub fn indicators(&self) -> Vec<Indicators<'_>> {
         let alone =
             self.terms.iter().filter(|term| term.parts.len() == 1 && term.values.is_empty());
-        alone.map(|term| {
-            (&*self.atom(term.parts[0]).label, term.is_absorbed, term.filled().map(|(_, x)| x))
-        })
+        alone.map(|term| self.indicators_of(term)).collect()
+    }
+
+    fn indicators_of<'a>(&'a self, term: &'a Term) -> Indicators<'a> {
+        let (name, columns) = (&self.atom(term.parts[0]).label, term.columns[..].into());
+        Indicators { name, is_absorbed: term.is_absorbed, columns }
+    }
+
+    /// The columns of the term with this label. `C(g)` stands for `g`.
+    pub fn columns_of_term(&self, label: &str) -> super::Set<u32> {
+        let inner = label.strip_prefix("C(").and_then(|rest| rest.strip_suffix(')'));
+        let terms = self.terms.iter().filter(|term| self.label(term) == inner.unwrap_or(label));
+        terms.flat_map(Term::filled).map(|(_, column)| column).collect()
     }
 }

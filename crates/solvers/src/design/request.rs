@@ -35,7 +35,7 @@ impl Request {
             formula: formula.map(Arc::new),
             absorbed: options.absorb.clone(),
             groups: options.group.clone(),
-            clusters: Vec::new(),
+            clusters: options.cluster.clone(),
             time: options.time.clone(),
             na: options.na.clone(),
         })

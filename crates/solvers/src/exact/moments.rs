@@ -156,6 +156,16 @@ impl Moments {
         self.weight += block_weight;
     }
 
+    /// Becomes the moments of centred rows with this weight, these means in two parts, and these squares.
+    pub fn set(&mut self, weight: f64, [high, low]: [&[f64]; 2], squares: &[f64]) {
+        self.table.clear();
+        (self.centred, self.weight) = (true, weight);
+        let [origin, offset, ours] = self.table.first_rows_mut();
+        for (j, (&high, &low)) in high.iter().zip(low).enumerate() {
+            ([origin[j], offset[j]], ours[j]) = (two_sum(high, low), squares[j]);
+        }
+    }
+
     /// Sets the means of no rows, from which deviations are then measured.
     pub fn start_at(&mut self, origin: &[f64]) {
         self.table.row_mut(ORIGIN)[..origin.len()].copy_from_slice(origin);

@@ -144,14 +144,45 @@ impl Sums {
             }
             if self.moments.squares()[column] <= tolerances[column] {
                 // Only rounding is left of it, which could point anywhere.
-                self.factor.drop_pivot(settings.level, column, &tolerances, &mut slopes);
-                (0..column).for_each(|i| self.factor.upper.row_mut(i)[column] = 0.0);
+                self.zero_column(settings, column);
             }
             let squares = self.factor.project_out(column, &mut slopes);
             self.moments.project_out(column, &slopes, squares, tolerances[column]);
             self.factor.write_squares(self.moments.squares_mut());
             self.factor.drop_negligible(settings.level, &tolerances, &mut slopes);
         }
+    }
+
+    /// Makes a feature constant, when only rounding is left of it.
+    pub fn zero_column(&mut self, settings: &Settings, column: usize) {
+        let [mut tolerances, mut scratch] = [(); 2].map(|()| self.factor.blank_row());
+        self.moments.write_tolerances(settings.tolerance(), &mut tolerances);
+        self.factor.drop_pivot(settings.level, column, &tolerances, &mut scratch);
+        (0..column).for_each(|i| self.factor.upper.row_mut(i)[column] = 0.0);
+        self.moments.squares_mut()[column] = 0.0;
+    }
+
+    /// Adds the sums of deviations that move no mean, such as those within groups of our rows.
+    pub fn add_deviations(&mut self, settings: &Settings, deviations: &Self) {
+        let squares = self.moments.squares_mut().iter_mut().zip(deviations.moments.squares());
+        squares.for_each(|(ours, theirs)| *ours += theirs);
+        let mut tolerances = self.factor.blank_row();
+        self.moments.write_tolerances(settings.tolerance(), &mut tolerances);
+        self.factor.absorb_factor(settings, (&deviations.factor, None), &tolerances);
+    }
+
+    /// The uncentred sums of what the means and the first so many features leave of the other columns.
+    pub fn after_first(&self, count: usize) -> Self {
+        let mut rest = Self::new(self.columns() - count, self.targets(), false);
+        for i in 0..rest.columns() {
+            let row = &self.factor.upper.row(count + i)[count..self.factor.width()];
+            rest.factor.upper.row_mut(i)[..row.len()].copy_from_slice(row);
+        }
+        rest.factor.pivots.copy_from_slice(&self.factor.pivots[count..]);
+        rest.factor.residuals.copy_from_slice(&self.factor.residuals);
+        rest.factor.write_squares(rest.moments.squares_mut());
+        (rest.added, rest.moments.weight) = (self.rows(), self.moments.weight);
+        rest
     }
 
     /// Forgetting would turn these numbers subnormal, and slow.
@@ -201,7 +232,6 @@ impl Sums {
     }
 
     /// The least-squares fit; of several, that of least norm in standardised columns.
-    #[allow(dead_code)]
     pub fn solve(&self, settings: &Settings) -> Result<LinearModel> {
         let mut model = LinearModel::zeros(self.columns(), self.targets())?;
         Problem::new(settings, &self.moments, &self.factor)

@@ -112,7 +112,6 @@ impl Window {
     }
 
     /// The rows in the window with their weights, the oldest first.
-    #[cfg(feature = "save")]
     pub fn held(&self) -> impl Iterator<Item = (&[f64], f64)> + Clone {
         let rows = self.count.saturating_sub(self.size as u64)..self.count;
         let slots = rows.map(|row| self.slot_of(row));

@@ -13,6 +13,16 @@ impl FullKsgd {
         batch: Batch<'_>,
         predictions: Option<&mut [f64]>,
     ) -> Result<()> {
+        let Some(weights) = batch.weights else { return self.add_rows(batch, predictions) };
+        let rows = self.rows();
+        let learned = self.add_rows(batch, predictions);
+        let count = (self.rows() - rows) as usize;
+        self.log_weights.add(weights.iter().copied().filter(|&weight| weight > 0.0).take(count));
+        learned
+    }
+
+    #[inline]
+    fn add_rows(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
         self.cache.expire();
         let (settings, columns) = (self.sums.settings, self.sums.columns());
         if let Some((window, _)) = &mut self.window {

@@ -18,6 +18,7 @@ use crate::error::check_length;
 use crate::exact::{
     Accumulator, Rolling, Run, Settings, Stop, Sums, WarmStart, Window, sources_of,
 };
+use crate::inference::{LogWeights, Scored};
 use crate::learner::{Learner, Shape};
 use crate::numeric::threads::Threads;
 use crate::penalty::{Penalty, RunningRidge};
@@ -61,6 +62,8 @@ pub struct FullKsgd {
     ridge: RunningRidge,
     window: Option<(Window, Rolling)>,
     stop: Option<Stop>,
+    /// For the likelihood; not kept with a window.
+    log_weights: LogWeights,
     run: Run,
     cache: Cache,
 }
@@ -92,8 +95,8 @@ impl FullKsgd {
         stop: Option<Stop>,
     ) -> Self {
         let window = window.map(|window| (window, Rolling::new(sums.columns() + sums.targets())));
-        let (ridge, run, cache) = Default::default();
-        Self { sums, penalty, ridge, window, stop, run, cache }
+        let (ridge, log_weights, run, cache) = Default::default();
+        Self { sums, penalty, ridge, window, stop, log_weights, run, cache }
     }
 
     fn window_size(&self) -> Option<usize> {
@@ -179,7 +182,7 @@ impl Solver for FullKsgd {
         let width = self.columns() + self.targets();
         self.cache.discard();
         self.sums.clear();
-        (self.penalty.start, self.ridge) = Default::default();
+        (self.penalty.start, self.ridge, self.log_weights) = Default::default();
         self.window =
             self.window_size().map(|size| (Window::new(size, width), Rolling::new(width)));
         self.reopen_stop();
@@ -240,6 +243,10 @@ impl Learner for FullKsgd {
 
     fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {
         self.statistics_without(if self.penalty.is_none() { redundant } else { &[] }, level)
+    }
+
+    fn scored(&self) -> Option<&dyn Scored> {
+        Some(self)
     }
 
     fn intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {

@@ -43,14 +43,15 @@ impl FullKsgd {
         check_size(sources.len(), self.targets(), self.window_size())?;
         sources.iter().flatten().try_for_each(|&column| self.check_column(column))?;
         let (settings, sums) = (self.sums.settings, self.all_sums());
-        Ok(Self::from_parts(
+        let chosen = Self::from_parts(
             Accumulator::new(sums.select(&settings, sources), settings),
             Penalty { alpha: self.penalty.alpha, start: self.penalty.start.select(sources) },
             self.window
                 .as_ref()
                 .map(|(window, _)| window.select(&with_targets(&sums.factor, sources))),
             self.stop.as_ref().map(|stop| Stop::new(stop.limit)),
-        ))
+        );
+        Ok(Self { log_weights: self.log_weights, ..chosen })
     }
 
     pub(super) fn check_column(&self, column: usize) -> Result<()> {
@@ -66,6 +67,7 @@ impl FullKsgd {
             self.cache.discard();
             self.ridge.factor = None;
             self.reopen_stop();
+            self.log_weights.merge(other.log_weights);
             let settings = self.sums.settings;
             self.sums.flush().merge(&settings, &other.sums.flushed());
         }

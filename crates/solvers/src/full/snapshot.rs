@@ -2,6 +2,7 @@
 
 use super::{FullKsgd, FullOptions};
 use crate::exact::{Accumulator, Sums};
+use crate::inference::LogWeights;
 use crate::numeric::threads::Threads;
 use crate::save::{Reader, Writer, damaged};
 use crate::{Alpha, Batch, Result, Solver};
@@ -15,6 +16,7 @@ impl FullKsgd {
         }
         out.value("forgetting", self.sums.settings.forgetting);
         out.value("threads", self.sums.settings.threads.requested());
+        out.value("log_weights", self.log_weights.sum());
         if !start.is_zero() {
             let slopes = |target| (0..columns).map(|j| start.slope(target, j)).collect::<Vec<_>>();
             out.rows("warm_start", &[targets, columns], (0..targets).map(slopes));
@@ -58,6 +60,7 @@ impl FullKsgd {
                 .or(Err(damaged()))?;
         }
         model.sums.settings.threads = Threads::saved(state.value("threads")?);
+        model.log_weights = LogWeights::of_sum(state.value("log_weights")?);
         if let Some(stop) = &mut model.stop {
             stop.reached = state.value("stopped")?;
         }

@@ -1,13 +1,22 @@
 //! What the model can say beyond its coefficients.
 
+use std::borrow::Cow;
+
 use super::FullKsgd;
 use crate::error::check_positive;
 use crate::exact::{at_numerical_rank, covariance_scale};
-use crate::inference::{LeastSquares, check_level};
+use crate::inference::{Information, LeastSquares, LogWeights, Scored, Scores, check_level};
 use crate::penalty::RidgePath;
-use crate::{Alpha, Error, Interval, Result, RidgePoint, Rows, Solver, Statistics};
+use crate::{Alpha, Batch, Error, Interval, Result, RidgePoint, Rows, Solver, Statistics};
 
 impl FullKsgd {
+    pub(crate) fn log_weights(&self) -> LogWeights {
+        let Some((window, _)) = &self.window else { return self.log_weights };
+        let mut held = LogWeights::default();
+        held.add(window.held().map(|(_, weight)| weight));
+        held
+    }
+
     fn least_squares(&self) -> LeastSquares<'_> {
         LeastSquares::new(&self.sums.settings, self.all_sums(), !self.penalty.is_none())
     }
@@ -21,8 +30,12 @@ impl FullKsgd {
     /// Unless `level` is between 0 and 1.
     pub fn statistics(&self, level: f64) -> Result<Vec<Statistics>> {
         check_level(level)?;
-        let mut tables = self.least_squares().tables(&self.solution().model, level);
-        tables.iter_mut().zip(self.alphas()).for_each(|(table, &alpha)| table.alpha = alpha);
+        let fit = self.least_squares();
+        let mut tables = fit.tables(&self.solution().model, level);
+        for (target, table) in tables.iter_mut().enumerate() {
+            table.alpha = self.alphas()[target];
+            table.set_likelihood(fit.residual_squares(target), self.log_weights().sum());
+        }
         Ok(tables)
     }
 
@@ -125,5 +138,36 @@ impl FullKsgd {
             .into_iter()
             .map(point)
             .collect())
+    }
+}
+
+impl Scored for FullKsgd {
+    fn features(&self) -> usize {
+        self.columns()
+    }
+
+    fn information(&self, _: usize) -> Result<Information<'_>> {
+        Ok(Information {
+            settings: self.sums.settings,
+            sums: Cow::Borrowed(self.all_sums()),
+            columns: None,
+        })
+    }
+
+    fn write_scores(&self, batch: Batch<'_>, target: usize, out: &mut Scores) -> Result<()> {
+        batch.check_values::<f64>(self.columns(), self.targets())?;
+        let (sums, slopes) = (self.all_sums(), self.solution().model.slopes_of(target));
+        let (columns, level) = (self.columns(), self.sums.settings.level);
+        let [origin, offset] =
+            [sums.moments.origin(), sums.moments.offset()].map(|part| part[columns + target]);
+        out.start(batch.rows, sums)?;
+        for row in 0..batch.rows.len() {
+            let (targets, weight) = batch.labels::<f64>(row, self.targets())?;
+            let fitted =
+                ksgd_kernels::blas::dot(level, &out.deviations[row * columns..][..columns], slopes);
+            out.scores.push(weight * (((targets[target] - origin) - offset) - fitted));
+            out.weights.push((weight > 0.0).then_some(weight));
+        }
+        Ok(())
     }
 }

@@ -13,6 +13,7 @@ mod phase;
 mod prior;
 mod ridge;
 mod score;
+mod scored;
 mod settings;
 #[cfg(feature = "save")]
 mod snapshot;
@@ -32,7 +33,7 @@ pub use self::score::ClassScore;
 use self::settings::Settings;
 use self::stream::Stream;
 use crate::error::{check_growth, check_length, check_mergeable};
-use crate::inference::check_level;
+use crate::inference::{Scored, check_level};
 use crate::learner::{Learner, Pass, Shape};
 use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
@@ -295,6 +296,11 @@ impl Learner for Glm {
         self.read_fits("statistics of a one-pass or wide fit", |fit| {
             fit.table(&self.settings, redundant, level)
         })
+    }
+
+    fn scored(&self) -> Option<&dyn Scored> {
+        let is_fitted = self.phases.iter().all(|phase| matches!(phase, Phase::Fitted(_)));
+        (is_fitted && !self.settings.is_wide(self.columns)).then_some(self)
     }
 
     /// These are of the linear predictor; see [`Family::interval`].

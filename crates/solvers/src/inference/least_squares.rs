@@ -3,7 +3,7 @@
 use faer::linalg::triangular_solve::solve_unit_lower_triangular_in_place;
 use faer::{Mat, Par};
 
-use super::{Interval, Spread, Statistics, Status, Term, critical_t, f_tail};
+use super::{Interval, Spread, StandardErrors, Statistics, Status, Term, critical_t, f_tail};
 use crate::exact::{NullSpace, Problem, Settings, Sums, condition};
 use crate::{LinearModel, Result, Rows};
 
@@ -21,10 +21,10 @@ const CONSTANT: f64 = 1e-11;
 /// The unpenalised problem, with its rank decided.
 pub(crate) struct LeastSquares<'a> {
     pub problem: Problem<'a>,
-    rows: u64,
+    pub rows: u64,
     pub rank: usize,
     /// The residual degrees of freedom, if the usual statistics hold.
-    residual_df: Option<u64>,
+    pub residual_df: Option<u64>,
 }
 
 impl<'a> LeastSquares<'a> {
@@ -41,12 +41,12 @@ impl<'a> LeastSquares<'a> {
         EXACT_FIT * EXACT_FIT * moments.squares()[factor.columns() + target]
     }
 
-    fn residual_squares(&self, target: usize) -> f64 {
+    pub fn residual_squares(&self, target: usize) -> f64 {
         let squares = self.problem.factor.residuals[target];
         if squares > self.rounding_squares(target) { squares } else { 0.0 }
     }
 
-    fn spread(&self, target: usize, level: f64) -> Option<Spread> {
+    pub fn spread(&self, target: usize, level: f64) -> Option<Spread> {
         let df = self.residual_df.filter(|&df| df > 0)? as f64;
         Some(Spread {
             sd: (self.residual_squares(target) / df).sqrt(),
@@ -193,6 +193,8 @@ impl<'a> LeastSquares<'a> {
                 terms: (0..factor.columns()).map(term).collect(),
                 residual_df: self.residual_df,
                 residual_sd: spread.map(|spread| spread.sd),
+                se: spread.map(|_| StandardErrors::Classical.to_string()),
+                test_df: spread.map(|spread| spread.df),
                 condition,
                 ..Statistics::default()
             };

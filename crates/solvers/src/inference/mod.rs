@@ -1,11 +1,23 @@
 //! The statistics of a least-squares fit, as plain values.
 
+mod bread;
+mod covariance;
 mod distributions;
+mod kind;
 mod least_squares;
+mod likelihood;
+mod sandwich;
+mod scores;
 mod table;
 
+pub(crate) use bread::Bread;
+pub use covariance::{Covariance, WaldTest};
 pub(crate) use distributions::{critical_t, f_tail};
+pub use kind::StandardErrors;
 pub(crate) use least_squares::LeastSquares;
+pub(crate) use likelihood::LogWeights;
+pub(crate) use sandwich::{Meat, MeatPass, Sandwich};
+pub(crate) use scores::{Information, Scored, Scores};
 pub use table::figure;
 pub(crate) use table::printable;
 
@@ -30,8 +42,21 @@ pub struct Statistics {
     pub intercept: Option<Term>,
     /// The slopes.
     pub terms: Vec<Term>,
-    /// The rows less the rank and the intercept.
+    /// The rows less the rank, the intercept and any absorbed effects.
     pub residual_df: Option<u64>,
+    /// The kind of the standard errors, if there are any: the value of the option `se`, or
+    /// `cluster:` and the columns.
+    pub se: Option<String>,
+    /// How many clusters there are by each of those columns.
+    pub clusters: Vec<u64>,
+    /// The degrees of freedom of the t and F tests.
+    pub test_df: Option<f64>,
+    /// The factors whose levels have effects but no terms.
+    pub absorbed: Vec<AbsorbedFactor>,
+    /// How many rows are left out of these figures because they are alone in an absorbed level.
+    pub singletons: u64,
+    /// The share that the slopes explain of what the absorbed effects leave.
+    pub within_r2: Option<f64>,
     /// The estimated standard deviation of the noise in a row of weight 1.
     pub residual_sd: Option<f64>,
     /// Whether R² and F compare the fit with the mean, as they do if there is an intercept or the
@@ -69,6 +94,20 @@ pub struct Statistics {
     pub alpha: f64,
 }
 
+/// A factor whose levels have effects but no terms.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "save", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct AbsorbedFactor {
+    /// Its name.
+    pub name: String,
+    /// How many of its levels have rows, singletons aside.
+    pub levels: usize,
+    /// The column of one of them, by which the design knows its name.
+    #[cfg_attr(feature = "save", serde(skip))]
+    pub(crate) column: Option<usize>,
+}
+
 /// One coefficient.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "save", derive(serde::Serialize))]
@@ -98,6 +137,8 @@ pub enum Status {
     Determined,
     /// The column has not varied beyond rounding, and its slope is 0.
     Constant,
+    /// The absorbed effects explain the column wholly, and its slope is 0.
+    Absorbed,
     /// The column is a combination of others, so only combinations of their slopes are known. The
     /// estimates are those of least norm in standardised columns.
     Dependent,
@@ -132,6 +173,16 @@ pub(crate) struct Spread {
     pub t: f64,
     /// The largest norm of the residuals that counts as an exact fit.
     pub rounding: f64,
+}
+
+impl Statistics {
+    /// Leaves the estimates alone.
+    pub(crate) fn remove_errors(&mut self) {
+        for term in self.intercept.iter_mut().chain(&mut self.terms) {
+            *term = Term::new(term.column, term.estimate, term.status, None);
+        }
+        (self.f_statistic, self.f_p_value, self.test_df) = (None, None, None);
+    }
 }
 
 impl Term {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::{Statistics, Status, Term};
+use super::{Statistics, Status, Term, WaldTest};
 use crate::Family;
 
 /// A note names at most this many columns; the table marks them all.
@@ -39,6 +39,7 @@ impl Statistics {
             let mark = match term.status {
                 Status::Determined => "",
                 Status::Constant => "  (constant)",
+                Status::Absorbed => "  (absorbed)",
                 Status::Dependent => "  (dependent)",
                 Status::Separating => "  (separating)",
             };
@@ -77,6 +78,7 @@ impl Statistics {
         if self.alpha > 0.0 {
             write!(out, ", ridge penalty {}", figure(self.alpha, 4))?;
         }
+        self.write_absorbed(out)?;
         if let (Some(sd), Some(df)) = (self.residual_sd, self.residual_df) {
             write!(out, "\nResidual sd {} on {df} degrees of freedom", figure(sd, 6))?;
         }
@@ -86,7 +88,10 @@ impl Statistics {
         if let Some(adjusted) = self.adjusted_r2 {
             write!(out, ", adjusted {adjusted:.6}")?;
         }
-        if let (Some(f), Some(p), Some(df)) = (self.f_statistic, self.f_p_value, self.residual_df) {
+        if let Some(within) = self.within_r2 {
+            write!(out, ", within {within:.6}")?;
+        }
+        if let (Some(f), Some(p), Some(df)) = (self.f_statistic, self.f_p_value, self.test_df) {
             write!(out, "\nF({}, {df}) {}, p {}", self.model_df, figure(f, 5), probability(p))?;
         }
         if let (Some(deviance), Some(null)) = (self.deviance, self.null_deviance) {
@@ -107,6 +112,47 @@ impl Statistics {
         Ok(())
     }
 
+    fn write_absorbed(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, factor) in self.absorbed.iter().enumerate() {
+            let start = if index == 0 { "\nAbsorbed:" } else { "," };
+            write!(out, "{start} {} ({} levels)", printable(&factor.name), factor.levels)?;
+        }
+        if self.singletons > 0 {
+            write!(out, "; singletons dropped: {}", self.singletons)?;
+        }
+        Ok(())
+    }
+
+    fn write_kind_of_errors(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(se) = &self.se else {
+            return write!(
+                out,
+                "\nThere are no standard errors of the kind asked for; fit all the rows again for them."
+            );
+        };
+        write!(out, "\nStandard errors: ")?;
+        match se.split_once(':') {
+            Some(("hac", lags)) => write!(out, "Newey-West with {lags} lags"),
+            Some((_, _)) if self.clusters.contains(&1) => {
+                write!(out, "none, as there are too few clusters")
+            }
+            Some((_, columns)) => {
+                let counts: Vec<_> = self.clusters.iter().map(u64::to_string).collect();
+                write!(
+                    out,
+                    "clustered by {} ({} clusters)",
+                    printable(columns),
+                    counts.join(" and ")
+                )?;
+                self.test_df
+                    .iter()
+                    .try_for_each(|df| write!(out, ", with t on {df} degrees of freedom"))
+            }
+            None if se == "classical" => write!(out, "{se}"),
+            None => write!(out, "{}, robust to unequal variance", se.to_uppercase()),
+        }
+    }
+
     fn write_notes(
         &self,
         out: &mut fmt::Formatter<'_>,
@@ -119,13 +165,14 @@ impl Statistics {
             None => {
                 write!(out, "\nStandard errors would not be valid under a penalty or forgetting.")?
             }
-            Some(0) if self.dispersion.is_none() => {
+            Some(0) if self.dispersion.is_none() || self.se.as_deref() != Some("classical") => {
                 write!(out, "\nThere are too few rows for standard errors.")?
             }
-            Some(_) => {}
+            Some(_) => self.write_kind_of_errors(out)?,
         }
         for (status, note) in [
             (Status::Constant, "Constant, so left out of the fit"),
+            (Status::Absorbed, "Explained by the absorbed effects, so left out of the fit"),
             (Status::Dependent, "Dependent, so the rows determine only their joint effect"),
             (
                 Status::Separating,
@@ -148,6 +195,19 @@ impl Statistics {
             }
         }
         Ok(())
+    }
+}
+
+/// Such as `F(2, 40) 3.1415, p 0.0541`, or with infinite degrees of freedom `χ²(2) 6.2830, p 0.0432`.
+impl Display for WaldTest {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (count, p) = (self.numerator_df, probability(self.p_value));
+        match self.denominator_df {
+            f64::INFINITY => {
+                write!(out, "χ²({count}) {}, p {p}", figure(count as f64 * self.f_statistic, 5))
+            }
+            df => write!(out, "F({count}, {df}) {}, p {p}", figure(self.f_statistic, 5)),
+        }
     }
 }
 

@@ -4,9 +4,12 @@ use std::borrow::Cow;
 
 use super::learners::{AnyLearner, Kind, dense_and_sparse};
 use super::undecided::Undecided;
+use crate::absorb::{Absorbed, factor_to_absorb, is_affordable};
 use crate::approximate::handover::{from_exact, merge_dense};
 use crate::approximate::refined::{RefinedSketch, RefinedSparse};
-use crate::learner::{Learner, Pass, Shape};
+use crate::exact::Sums;
+use crate::inference::{LogWeights, Scored};
+use crate::learner::{Indicators, Learner, Pass, Shape};
 use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer, needs_later_release};
@@ -25,6 +28,8 @@ pub(super) enum Auto {
     /// A sparse stream that is still gaining columns.
     Undecided(Box<Undecided>),
     Exact(FullKsgd),
+    /// Exact, with one large factor absorbed.
+    Absorbed(Absorbed),
     Sketch(RefinedSketch),
     Sparse(RefinedSparse),
 }
@@ -49,6 +54,7 @@ impl Auto {
         match self {
             Self::Undecided(both) => both.active(),
             Self::Exact(exact) => exact,
+            Self::Absorbed(absorbed) => absorbed,
             Self::Sketch(sketch) => sketch,
             Self::Sparse(sparse) => sparse,
         }
@@ -62,6 +68,7 @@ impl Auto {
         Ok(match self {
             Self::Undecided(_) => unreachable!("it was just decided"),
             Self::Exact(exact) => exact,
+            Self::Absorbed(absorbed) => absorbed,
             Self::Sketch(sketch) => sketch,
             Self::Sparse(sparse) => sparse,
         })
@@ -81,9 +88,46 @@ impl Auto {
         match self {
             Self::Undecided(both) => both.into_sparse().into(),
             Self::Exact(exact) => exact.into(),
+            Self::Absorbed(absorbed) => absorbed.into(),
             Self::Sketch(sketch) => sketch.into(),
             Self::Sparse(sparse) => sparse.into(),
         }
+    }
+
+    /// Absorbs these levels from now on, unless it has already learned rows by a wide method.
+    fn absorb(&mut self, shape: Shape, levels: &[u32], options: &Options) -> Result<()> {
+        if self.rows() > 0 && matches!(self, Self::Sketch(_) | Self::Sparse(_)) {
+            return Ok(());
+        }
+        let mut is_level = vec![false; shape.columns];
+        levels
+            .iter()
+            .filter(|&&column| (column as usize) < shape.columns)
+            .for_each(|&column| is_level[column as usize] = true);
+        let of_sums = |sums: &Sums, log_weights| {
+            Absorbed::of_sums(sums, log_weights, options, |column| is_level[column])
+        };
+        if self.rows() > 0 {
+            self.decide()?;
+        }
+        let mut absorbed = match &*self {
+            Self::Exact(exact) if exact.rows() > 0 => {
+                of_sums(exact.all_sums(), exact.log_weights())?
+            }
+            _ => of_sums(&Sums::new(0, shape.targets, true), LogWeights::default())?,
+        };
+        absorbed.extend(shape.columns, &[levels]).map(|()| *self = Self::Absorbed(absorbed))
+    }
+
+    /// The sparse method that goes on from what `absorbed` has learned.
+    fn absorbed_turned_wide(absorbed: &Absorbed, options: &Options) -> Result<Self> {
+        let shape = Shape::dense(absorbed.columns(), absorbed.targets());
+        let sparse = RefinedSparse::build(shape, &options_for(Kind::SparseReduced, options)?)?;
+        if absorbed.rows() == 0 {
+            return Ok(Self::Sparse(sparse));
+        }
+        let (handover, model) = absorbed.handover()?;
+        RefinedSparse::taking_over(sparse.solver, &handover, |_| Ok(model)).map(Self::Sparse)
     }
 
     /// The wide method that goes on from what `exact` has learned.
@@ -138,6 +182,7 @@ impl Solver for Auto {
     fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
         match self {
             Self::Exact(exact) => exact.learn_into(batch, predictions),
+            Self::Absorbed(absorbed) => absorbed.learn_into(batch, predictions),
             Self::Sketch(sketch) => sketch.learn_into(batch, predictions),
             Self::Sparse(sparse) => sparse.learn_into(batch, predictions),
             Self::Undecided(both) => {
@@ -190,8 +235,26 @@ impl Solver for Auto {
         let with_sketch = |sparse: &RefinedSparse, sketch: &RefinedSketch| {
             merge_dense(sparse, &sketch.solver.handover()?, sketch.model()?).map(Self::Sparse)
         };
+        let with_absorbed = |sparse: &RefinedSparse, absorbed: &Absorbed| {
+            let (handover, model) = absorbed.handover()?;
+            merge_dense(sparse, &handover, model).map(Self::Sparse)
+        };
         match (&mut *self, &*other.decided()?) {
             (Self::Exact(ours), Self::Exact(theirs)) => ours.merge(theirs),
+            (Self::Absorbed(ours), Self::Absorbed(theirs)) => ours.merge(theirs),
+            (Self::Absorbed(ours), Self::Sparse(theirs)) => {
+                with_absorbed(theirs, ours).map(|merged| *self = merged)
+            }
+            (Self::Sparse(ours), Self::Absorbed(theirs)) => {
+                with_absorbed(ours, theirs).map(|merged| *self = merged)
+            }
+            (Self::Absorbed(ours), Self::Exact(theirs)) => {
+                ours.merge(&ours.like(theirs.all_sums(), theirs.log_weights())?)
+            }
+            (Self::Exact(exact), Self::Absorbed(theirs)) => {
+                let mut absorbed = theirs.like(exact.all_sums(), exact.log_weights())?;
+                absorbed.merge(theirs).map(|()| *self = Self::Absorbed(absorbed))
+            }
             (Self::Sketch(ours), Self::Sketch(theirs)) => ours.merge(theirs),
             (Self::Sparse(ours), Self::Sparse(theirs)) => ours.merge(theirs),
             (Self::Sparse(ours), Self::Sketch(theirs)) => {
@@ -201,7 +264,8 @@ impl Solver for Auto {
                 with_sketch(theirs, ours).map(|merged| *self = merged)
             }
             // Only a method that was named can be exact beside a wide one of the same width.
-            (Self::Undecided(_) | Self::Exact(_), _) | (_, Self::Undecided(_) | Self::Exact(_)) => {
+            (Self::Undecided(_) | Self::Exact(_) | Self::Absorbed(_), _)
+            | (_, Self::Undecided(_) | Self::Exact(_) | Self::Absorbed(_)) => {
                 Err(Error::Incompatible("one model is exact and the other is not".into()))
             }
         }
@@ -243,6 +307,34 @@ impl Learner for Auto {
         matches!(self, Self::Undecided(_)) || self.active().solves_on_read()
     }
 
+    fn note_factors(
+        &mut self,
+        shape: Shape,
+        factors: &[Indicators<'_>],
+        options: &Options,
+    ) -> Result<()> {
+        let levels = match self {
+            Self::Absorbed(absorbed) => absorbed.own_factor(factors),
+            _ => factor_to_absorb(shape, factors, options),
+        };
+        match (&mut *self, levels) {
+            (Self::Absorbed(absorbed), Some(levels))
+                if shape.columns <= EXACT_COLUMNS || is_affordable(shape, levels.len()) =>
+            {
+                absorbed.extend(shape.columns, &[levels])
+            }
+            (Self::Absorbed(absorbed), _) if shape.columns > absorbed.columns() => {
+                Self::absorbed_turned_wide(absorbed, options).map(|wide| *self = wide)
+            }
+            (_, Some(levels)) => self.absorb(shape, levels, options),
+            (_, None) => Ok(()),
+        }
+    }
+
+    fn absorbs(&self, column: usize) -> bool {
+        self.active().absorbs(column)
+    }
+
     fn widen(&mut self, shape: Shape, options: &Options) -> Result<()> {
         match self {
             Self::Undecided(both) if shape.columns <= EXACT_COLUMNS => {
@@ -264,6 +356,7 @@ impl Learner for Auto {
         match self {
             Self::Undecided(_) => self.decided()?.remapped(columns, positions),
             Self::Exact(exact) => exact.remapped(columns, positions).map(Self::Exact),
+            Self::Absorbed(absorbed) => absorbed.remapped(columns, positions).map(Self::Absorbed),
             Self::Sketch(sketch) => sketch.remapped(columns, positions).map(Self::Sketch),
             Self::Sparse(sparse) => sparse.remapped(columns, positions).map(Self::Sparse),
         }
@@ -293,7 +386,7 @@ impl Learner for Auto {
 
     fn notes(&self) -> Vec<String> {
         let why = match self {
-            Self::Exact(_) => None,
+            Self::Exact(_) | Self::Absorbed(_) => None,
             Self::Undecided(_) if self.method() == Method::Full => None,
             Self::Undecided(_) => Some("the stream still has more columns than rows".into()),
             Self::Sketch(_) | Self::Sparse(_) => {
@@ -308,6 +401,10 @@ impl Learner for Auto {
         self.active().tables(redundant, level)
     }
 
+    fn scored(&self) -> Option<&dyn Scored> {
+        self.active().scored()
+    }
+
     fn intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
         self.active().intervals(rows, level)
     }
@@ -319,6 +416,7 @@ impl Learner for Auto {
                 Self::Undecided(both) if both.snapshot(out).is_ok() => return "undecided",
                 Self::Undecided(both) => ("sparse-reduced", both.sparse()),
                 Self::Exact(exact) => ("full", exact),
+                Self::Absorbed(absorbed) => ("absorbed", absorbed),
                 Self::Sketch(sketch) => ("sketch", sketch),
                 Self::Sparse(sparse) => ("sparse-reduced", sparse),
             };
@@ -334,6 +432,7 @@ impl Learner for Auto {
         match state.value("stage")? {
             "undecided" => Undecided::restore(chosen).map(|both| Self::Undecided(both.into())),
             "full" => Learner::restore(chosen).map(Self::Exact),
+            "absorbed" => Learner::restore(chosen).map(Self::Absorbed),
             "sketch" => Learner::restore(chosen).map(Self::Sketch),
             "sparse-reduced" => Learner::restore(chosen).map(Self::Sparse),
             other => Err(needs_later_release("method", other)),

@@ -84,6 +84,7 @@ impl Regression {
     /// A learner that has seen no rows, and has the starting slopes.
     pub(super) fn new_learner(&self, shape: Shape) -> Result<AnyLearner> {
         let mut learner = choose(shape, &self.options)?;
+        learner.note_factors(shape, &self.design.indicators(), &self.options)?;
         if !self.start.is_empty() {
             learner.start_from(&self.starting_coefficients().widened(shape.columns).slopes)?;
         }
@@ -100,7 +101,7 @@ impl Regression {
             // Only a hint: it fails near a limit that the columns may still be within.
             let _ = learner.reserve(self.reserved);
         }
-        learner.widen(shape, &self.options)?;
+        learner.widen_to(shape, &self.design.indicators(), &self.options)?;
         self.progress.set_rows(rows, learner.rows());
         (self.loaded, self.is_direct) = (None, self.progress.pass == 0);
         Ok(())

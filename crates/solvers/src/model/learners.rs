@@ -3,10 +3,12 @@
 use std::ops::{Deref, DerefMut};
 
 use super::auto::Auto;
+use super::robust::Robust;
+use crate::absorb::Absorbed;
 use crate::approximate::handover::merge_dense;
 use crate::approximate::refined::{RefinedSketch, RefinedSparse};
 use crate::glm::Glm;
-use crate::learner::{Learner, Shape};
+use crate::learner::{Indicators, Learner, Shape};
 #[cfg(feature = "save")]
 use crate::save::{self, Holds, Reader, Writer};
 use crate::*;
@@ -141,6 +143,8 @@ learners! {
     Auto(Auto) = "auto", Auto, [];
     Full(FullKsgd) = "full", Full, [&["alpha", "prior", "gamma", "window", "stop_trace"], FORGETTING];
     Groups(Groups) = "groups", Full, [groups::HONOURED];
+    Absorbed(Absorbed) = "absorbed", Full, [&["absorb"]];
+    Robust(Robust) = "sandwich", Full, [&["se", "cluster"]];
     Reduced(ReducedKsgd) = "reduced", Reduced, [KALMAN, FORGETTING, &["eta", "precision"]];
     SparseReduced(RefinedSparse) = "sparse-reduced", Reduced, [KALMAN, FORGETTING, &["eta"]];
     Sketch(RefinedSketch) = "sketch", Sketch, [KALMAN, FORGETTING, &["precision"]];
@@ -179,6 +183,9 @@ save_as_refined! {
 
 /// The learner that `options` ask for, on rows of this shape.
 pub(super) fn choose(shape: Shape, options: &Options) -> Result<AnyLearner> {
+    if options.asked("se").is_some() || !options.cluster.is_empty() {
+        return Kind::Robust.build_unchecked(shape, options);
+    }
     if options.is_grouped() {
         return Kind::Groups.build_unchecked(shape, options);
     }
@@ -190,6 +197,15 @@ pub(super) fn choose(shape: Shape, options: &Options) -> Result<AnyLearner> {
         return Kind::Glm.build_unchecked(shape, options);
     }
     let kind = match options.method {
+        Method::Auto | Method::Full if !options.absorb.is_empty() => {
+            return match options.first_outside(&["absorb", "passes"]) {
+                Some(name) => Err(Error::option(
+                    "absorb",
+                    format!("is for least squares with no penalty, so it cannot go with {name}"),
+                )),
+                None => Kind::Absorbed.build_unchecked(shape, options),
+            };
+        }
         // It checks the options against whichever method it runs.
         Method::Auto => return Kind::Auto.build_unchecked(shape, options),
         Method::Full => Kind::Full,
@@ -237,8 +253,24 @@ impl AnyLearner {
     pub fn active(&self) -> &dyn Learner {
         match self {
             Self::Auto(auto) => auto.active(),
+            Self::Robust(robust) => robust.inner().active(),
             other => &**other,
         }
+    }
+
+    /// The learner that makes the fit: the one within a sandwich, or else this one.
+    pub fn fitter(&self) -> &Self {
+        if let Self::Robust(robust) = self { robust.inner() } else { self }
+    }
+
+    /// Makes it ready for rows of this shape, among whose columns are the levels of these factors.
+    pub fn widen_to(
+        &mut self,
+        shape: Shape,
+        factors: &[Indicators<'_>],
+        options: &Options,
+    ) -> Result<()> {
+        self.note_factors(shape, factors, options).and_then(|()| self.widen(shape, options))
     }
 
     /// Adds what a learner of the same columns has learned.

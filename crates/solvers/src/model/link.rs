@@ -67,7 +67,7 @@ impl Regression {
         rows: Rows<'_>,
         offsets: Option<&'a [f64]>,
     ) -> Result<impl Fn(usize) -> f64 + use<'a>> {
-        match (offsets, &self.learner) {
+        match (offsets, self.learner.as_ref().map(AnyLearner::fitter)) {
             (None, Some(AnyLearner::Glm(glm))) if glm.has_offsets() => {
                 return Err(Error::Columns(
                     "the model was fitted with offsets, so a prediction needs one".into(),

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::Regression;
 use super::learners::AnyLearner;
+use crate::exact::sources_of;
 use crate::learner::Shape;
 use crate::{Error, Method, Options, Result, Solver};
 
@@ -59,10 +60,20 @@ impl Regression {
     ) -> Result<Cow<'a, AnyLearner>> {
         let (mut theirs, columns) = (Cow::Borrowed(theirs), self.columns());
         if theirs.columns() < columns {
-            theirs.to_mut().widen(Shape { may_grow: false, ..self.shape() }, &self.options)?;
             let mut is_theirs = vec![false; columns];
             positions.iter().for_each(|&position| is_theirs[position as usize] = true);
             positions.extend((0..columns as u32).filter(|&ours| !is_theirs[ours as usize]));
+            let (sources, mut factors) =
+                (sources_of(columns, &positions), self.design.indicators());
+            for level in factors.iter_mut().flat_map(|factor| factor.columns.to_mut()) {
+                *level =
+                    sources.get(*level as usize).copied().flatten().map_or(*level, |it| it as u32);
+            }
+            theirs.to_mut().widen_to(
+                Shape { may_grow: false, ..self.shape() },
+                &factors,
+                &self.options,
+            )?;
         }
         if positions.is_sorted() {
             Ok(theirs)

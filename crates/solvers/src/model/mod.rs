@@ -4,6 +4,7 @@ mod auto;
 #[cfg(feature = "save")]
 mod cache;
 mod cost;
+mod details;
 mod frames;
 mod grouped;
 mod keyed;
@@ -14,6 +15,7 @@ mod merge;
 mod passes;
 mod path;
 mod records;
+mod robust;
 mod rolling;
 #[cfg(feature = "save")]
 mod saved;
@@ -23,6 +25,7 @@ mod undecided;
 
 use std::collections::BTreeMap;
 
+pub use details::Details;
 pub use grouped::FitTable;
 pub use records::Value;
 pub use rolling::Rolling;

@@ -125,12 +125,13 @@ impl Regression {
     }
 
     fn is_consistent(&self) -> bool {
-        let Some(learner) = &self.learner else {
+        let Some(learner) = self.learner.as_ref().map(AnyLearner::fitter) else {
             return self.progress.pass == 0 && self.has_sound_start(self.columns());
         };
         let missing = self.columns().checked_sub(learner.columns());
         let method = match learner {
             AnyLearner::Auto(_) => Method::Auto,
+            AnyLearner::Absorbed(_) if self.options.method == Method::Auto => Method::Auto,
             AnyLearner::Glm(glm) => glm.chosen_method(),
             AnyLearner::Groups(_) => self.options.method,
             _ => learner.method(),

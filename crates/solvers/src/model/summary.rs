@@ -13,8 +13,11 @@ use super::learners::AnyLearner;
 use super::{Regression, RunningError};
 use crate::design::spelling::listed;
 use crate::inference::printable;
-use crate::learner::Shape;
-use crate::{Error, Family, Interval, Method, Purpose, Result, Rows, Solver, Statistics, Status};
+use crate::learner::{Indicators, Shape};
+use crate::{
+    Covariance, Error, Family, Interval, Method, Purpose, Result, Rows, Solver, Statistics, Status,
+    WaldTest,
+};
 
 /// The confidence level of a summary's intervals.
 const LEVEL: f64 = 0.95;
@@ -68,6 +71,12 @@ pub struct TargetSummary {
     pub running_error: Option<RunningError>,
     /// The same for the rows that a loaded model has learned since.
     pub resumed_error: Option<RunningError>,
+    /// The tests that [`Regression::add_details`] was asked for, each with its terms.
+    pub tests: Vec<(String, WaldTest)>,
+    /// The covariance of the intercept and the slopes, if that was asked for.
+    pub covariance: Option<Covariance>,
+    /// The absorbed effects, if they were asked for.
+    pub effects: Vec<(String, f64)>,
 }
 
 impl Regression {
@@ -115,6 +124,14 @@ impl Regression {
         if positions.len() == self.columns() {
             contrasts.references.clear();
         }
+        if let Some(table) =
+            targets[0].statistics.as_ref().filter(|table| !table.absorbed.is_empty())
+        {
+            let is_shown = |name: &String| {
+                table.alpha == 0.0 && table.absorbed.iter().all(|it| it.name != *name)
+            };
+            contrasts.references.retain(|(name, _)| is_shown(name));
+        }
         if let Some(places) = self.design.places() {
             let mut order: Vec<_> = (0..positions.len()).collect();
             order.sort_by_key(|&line| places[positions[line]]);
@@ -143,7 +160,7 @@ impl Regression {
         summary
             .notes
             .extend((!unasked.is_empty()).then(|| format!("left out: {}", printable(unasked))));
-        if let Some(AnyLearner::Glm(glm)) = &self.learner {
+        if let Some(AnyLearner::Glm(glm)) = self.learner.as_ref().map(AnyLearner::fitter) {
             summary.exact = glm.is_exact();
             summary.notes.extend(summary.separation_note());
         }
@@ -161,6 +178,9 @@ impl Regression {
             statistics,
             running_error: self.running_error(target),
             resumed_error: self.running_error_since_load(target).filter(|_| self.tracker.is_loaded),
+            tests: Vec::new(),
+            covariance: None,
+            effects: Vec::new(),
         };
         let all = match self.tables(redundant, level) {
             Err(Error::Unsupported { .. }) => {
@@ -202,7 +222,15 @@ impl Regression {
     }
 
     fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {
-        self.widened_learner()?.tables(redundant, level)
+        let (mut tables, factors) =
+            (self.widened_learner()?.tables(redundant, level)?, self.design.indicators());
+        for absorbed in tables.iter_mut().flat_map(|table| &mut table.absorbed) {
+            let has_it = |factor: &&Indicators<'_>| {
+                absorbed.column.is_some_and(|it| factor.columns.contains(&(it as u32)))
+            };
+            absorbed.name = factors.iter().find(has_it).map_or("", |factor| factor.name).into();
+        }
+        Ok(tables)
     }
 
     /// The learner, or a copy with the columns that have been added since its last row.
@@ -211,7 +239,7 @@ impl Regression {
         let Some(learner) = &self.learner else { return self.new_learner(shape).map(Cow::Owned) };
         let mut learner = Cow::Borrowed(learner);
         if learner.columns() < shape.columns && learner.solves_on_read() {
-            learner.to_mut().widen(shape, &self.options)?;
+            learner.to_mut().widen_to(shape, &self.design.indicators(), &self.options)?;
         }
         Ok(learner)
     }

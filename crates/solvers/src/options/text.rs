@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Alpha, Method, Span};
+use crate::{Alpha, Method, Span, StandardErrors};
 
 /// One line of [`Options::TABLE`](crate::Options::TABLE).
 #[derive(Clone, Copy, Debug)]
@@ -106,6 +106,18 @@ impl Text for Vec<String> {
     fn text(&self) -> Option<String> {
         let escaped = self.iter().map(|item| item.replace('\\', "\\\\").replace(',', "\\,"));
         (!self.is_empty()).then(|| escaped.collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Text for StandardErrors {
+    const KIND: OptionKind =
+        OptionKind::Choice(&["classical", "hc0", "hc1", "hc2", "hc3", "hac:LAGS"]);
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok()
+    }
+    fn text(&self) -> Option<String> {
+        Some(self.to_string())
     }
 }
 

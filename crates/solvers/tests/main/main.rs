@@ -7,6 +7,7 @@ mod glm;
 mod gradient;
 mod groups;
 mod layer;
+mod panel;
 mod reduced;
 #[cfg(feature = "save")]
 mod replay;

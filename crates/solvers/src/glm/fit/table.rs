@@ -9,7 +9,9 @@ use crate::glm::Settings;
 use crate::glm::prior::Penalty;
 use crate::glm::working::{RESIDUAL, RESPONSE, WorkingSums};
 use crate::inference::{LeastSquares, Spread, critical_t};
-use crate::{Error, Family, Interval, LinearModel, Result, Rows, Statistics, Status, Term};
+use crate::{
+    Error, Family, Interval, LinearModel, Result, Rows, StandardErrors, Statistics, Status, Term,
+};
 
 /// At the limit, a standard error this large, in its column's scale, rests on separated rows alone.
 const SEPARATED_ERROR: f64 = 1e3;
@@ -54,7 +56,7 @@ fn uncertainties(problem: &LeastSquares<'_>) -> Vec<(Status, Option<f64>)> {
 
 impl Fitted {
     /// The sums that the covariance comes from, if the usual one is valid.
-    fn information(&self) -> Option<&WorkingSums> {
+    pub fn information(&self) -> Option<&WorkingSums> {
         self.limit.as_ref().or(self.sums.as_ref()).filter(|_| self.penalty == Penalty::NONE)
     }
 
@@ -124,6 +126,7 @@ impl Fitted {
             self.mark_separating(&Selection::new(limit, &kept), &kept, &mut known)?;
         }
         let spread = table.dispersion.map(|dispersion| normal_spread(dispersion, level));
+        table.se = spread.map(|_| StandardErrors::Classical.to_string());
         let numbers = std::iter::once(None).chain(kept.iter().copied().map(Some));
         let mut terms =
             numbers.zip(estimates).zip(known).map(|((column, estimate), (status, variance))| {

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
-use crate::{Family, Status, Summary, TargetSummary, Term};
+use crate::{Family, Status, Summary, TargetSummary, Term, WaldTest};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -53,6 +53,19 @@ struct Fit<'a> {
     running_mse: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resumed_mse: Option<f64>,
+    se: Option<&'a str>,
+    clusters: &'a [u64],
+    test_df: Option<f64>,
+    absorbed: IndexMap<&'a str, usize>,
+    singletons: Option<u64>,
+    within_r2: Option<f64>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    tests: IndexMap<&'a str, WaldTest>,
+    /// The intercept's row and column come first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    covariance: Option<Vec<Vec<f64>>>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    effects: IndexMap<&'a str, f64>,
 }
 
 /// An object with a value for each column.
@@ -125,6 +138,22 @@ impl<'a> Fit<'a> {
             alpha: statistics.map(|x| x.alpha),
             running_mse: target.running_error.map(|error| error.mse),
             resumed_mse: target.resumed_error.map(|error| error.mse),
+            se: statistics.and_then(|x| x.se.as_deref()),
+            clusters: statistics.map_or(&[], |x| &x.clusters),
+            test_df: statistics.and_then(|x| x.test_df),
+            absorbed: statistics
+                .iter()
+                .flat_map(|x| &x.absorbed)
+                .map(|x| (&*x.name, x.levels))
+                .collect(),
+            singletons: statistics.map(|x| x.singletons),
+            within_r2: statistics.and_then(|x| x.within_r2),
+            tests: target.tests.iter().map(|(terms, test)| (&**terms, *test)).collect(),
+            covariance: target
+                .covariance
+                .as_ref()
+                .map(|x| x.matrix.row_iter().map(|row| row.iter().copied().collect()).collect()),
+            effects: target.effects.iter().map(|(level, effect)| (&**level, *effect)).collect(),
         }
     }
 }

@@ -26,6 +26,29 @@ impl Summary {
         write!(out, "\nRows {}, columns {}", self.rows, self.columns.len())
     }
 
+    fn write_details(&self, out: &mut fmt::Formatter<'_>, target: &TargetSummary) -> fmt::Result {
+        for (terms, test) in &target.tests {
+            write!(out, "\nWald test of {}: {test}", printable(terms))?;
+        }
+        if let Some(covariance) = &target.covariance {
+            let names = self.columns.iter().map(printable);
+            let intercept =
+                (covariance.terms.len() > self.columns.len()).then(|| "(intercept)".into());
+            let names: Vec<String> = intercept.into_iter().chain(names).collect();
+            let rows =
+                covariance.matrix.row_iter().map(|row| row.iter().map(|&x| figure(x, 6)).collect());
+            write_grid(out, "covariance", &names, names.iter().cloned().zip(rows))?;
+        }
+        if !target.effects.is_empty() {
+            let rows = target
+                .effects
+                .iter()
+                .map(|(level, effect)| (printable(level), vec![figure(*effect, 6)]));
+            write_grid(out, "level", &["effect".into()], rows)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn write_notes(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.reference_levels.is_empty() {
             let levels =
@@ -72,7 +95,27 @@ impl fmt::Display for Summary {
                     write!(out, "\n{what}: MSE {mse}, MAE {mae} on {measured} rows")?;
                 }
             }
+            self.write_details(out, target)?;
         }
         self.write_notes(out)
     }
+}
+
+/// Writes named rows of figures under a header, after an empty line.
+fn write_grid(
+    out: &mut fmt::Formatter<'_>,
+    corner: &str,
+    header: &[String],
+    rows: impl Iterator<Item = (String, Vec<String>)>,
+) -> fmt::Result {
+    let lines: Vec<_> = std::iter::once((corner.into(), header.to_vec())).chain(rows).collect();
+    let width = |cell: &String| cell.chars().count().min(u16::MAX.into());
+    let of_names = lines.iter().map(|line| width(&line.0)).max().unwrap_or(0);
+    let of_cells = lines.iter().flat_map(|line| &line.1).map(width).max().unwrap_or(0);
+    writeln!(out)?;
+    for (name, cells) in &lines {
+        write!(out, "\n{name:<of_names$}")?;
+        cells.iter().try_for_each(|cell| write!(out, "  {cell:>of_cells$}"))?;
+    }
+    Ok(())
 }

@@ -147,6 +147,8 @@ Rows 5, rank 1 of 2, condition 1.00
 Residual sd 0.109545 on 3 degrees of freedom
 R² 0.999083, adjusted 0.998777
 F(1, 3) 3267.0, p 1.18e-5
+Log likelihood 5.239493, AIC -6.478986, BIC -7.260110
+Standard errors: classical
 Constant, so left out of the fit: site";
     assert_eq!(text, expected, "\n{text}");
 }

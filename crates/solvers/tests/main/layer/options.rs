@@ -10,7 +10,9 @@ fn examples(kind: OptionKind) -> Vec<&'static str> {
         OptionKind::Count => vec!["1", "6"],
         OptionKind::Number => vec!["0.9", "0.01"],
         OptionKind::NumberOrAuto => vec!["0.9", "auto"],
-        OptionKind::Choice(words) => words.to_vec(),
+        OptionKind::Choice(words) => {
+            words.iter().map(|&word| if word == "hac:LAGS" { "hac:2" } else { word }).collect()
+        }
         _ => Vec::new(),
     }
 }
@@ -68,10 +70,12 @@ fn every_option_is_refused_or_has_an_effect() {
     check_each(default_modes(), |mode| {
         // These leave a result as it is: one pass of `full` is already what any number would give.
         // The options of the design and of groups act on tables, and not on plain rows.
+        // `se` changes only the errors.
         let is_auto = mode.options.method == Method::Auto;
         let inert = |name| {
             ["method", "seed", "threads", "formula", "absorb", "missing", "na"].contains(&name)
                 || ["group", "time", "window_span", "half_life_span"].contains(&name)
+                || ["se", "cluster"].contains(&name)
                 || is_auto && name == "passes"
         };
         for option in Options::TABLE.iter().filter(|option| !inert(option.name)) {

@@ -93,6 +93,10 @@ pub(super) fn convert(mut state: &[u8], out: &mut Writer<'_>) -> Result<()> {
         out.value("stopped", stop.reached);
     }
     let mut sums = full.sums()?;
+    if sums.weight == sums.rows as f64 {
+        // The weights were not kept, but these were all 1.
+        out.value("log_weights", 0.0);
+    }
     if let Some(window) = &full.window {
         out.section("window", |out| window.convert(columns + targets, out))?;
         sums = Sums::new(columns, targets, full.centred, 1.0);

@@ -1,0 +1,291 @@
+//! The normal equations of the effects of several factors.
+//!
+//! Those of the factor with the most levels are diagonal, so it is eliminated exactly. What is left
+//! is the Schur complement `S = C − N'W⁻¹N`, where `N` holds the weights that its levels share with
+//! the others, and `C` those among the others. It is solved by Cholesky, which does not mind how
+//! weakly the levels are connected, or by conjugate gradients if it is too large for that.
+
+use std::sync::OnceLock;
+
+use faer::Mat;
+
+use super::cholesky::Cholesky;
+use super::graph::redundant_levels;
+use super::panel::Panel;
+use crate::numeric::threads::Threads;
+
+/// The most unknowns for which `S` is formed: 72 MB.
+pub(super) const MOST_DENSE: usize = 3000;
+/// Conjugate gradients stop when the squares of the scaled residual have fallen to this. The
+/// right-hand sides come from columns whose squares are 1.
+const CONVERGED: f64 = 1e-26;
+/// A direction with less curvature than this lies in the null space, and only rounding led there.
+const FLAT: f64 = 1e-14;
+const NONE: u32 = u32::MAX;
+
+/// An unknown, and the weight that it shares with some level, over the roots of both their weights.
+type Link = (u32, f64);
+
+/// It is scaled so that each level has a weight of 1.
+#[derive(Clone, Debug)]
+pub(super) struct System {
+    /// The rank of the indicators of all the factors.
+    pub rank: usize,
+    /// The reciprocal root of each level's weight.
+    scales: Vec<f64>,
+    /// The levels of the eliminated factor.
+    eliminated: Vec<usize>,
+    /// The other levels but for the redundant ones, and each level's place among them.
+    unknowns: Vec<usize>,
+    unknown_of: Vec<u32>,
+    /// The links of level `l` are `links[starts[l]..starts[l + 1]]`. Those between two unknowns are
+    /// listed once, with the later one.
+    starts: Vec<usize>,
+    links: Vec<Link>,
+    dense: Option<Cholesky>,
+    /// `S⁻¹`, and `n'S⁻¹n` for the links `n` of each eliminated level.
+    inverse: OnceLock<(Mat<f64>, Vec<f64>)>,
+}
+
+impl System {
+    pub fn new(panel: &Panel) -> Self {
+        let (levels, count) = (&panel.levels, panel.levels.len());
+        let mut factors: Vec<usize> = (0..panel.layout.factors).collect();
+        factors.sort_by_cached_key(|&factor| std::cmp::Reverse(panel.levels_of(factor).count()));
+        let is_eliminated = |level: usize| panel.layout.factor_of(level) == Some(factors[0]);
+        let mut is_redundant = vec![false; count];
+        redundant_levels(panel, &factors, |_| true)
+            .into_iter()
+            .for_each(|level| is_redundant[level] = true);
+        let (eliminated, mut unknowns): (Vec<_>, Vec<_>) = levels
+            .occurring()
+            .filter(|&level| !is_redundant[level])
+            .partition(|&level| is_eliminated(level));
+        // The rounding of the heavy levels would hide a dependency that a light one ends.
+        unknowns.sort_by(|&a, &b| levels.weight(a).total_cmp(&levels.weight(b)));
+        let mut unknown_of = vec![NONE; count];
+        unknowns.iter().zip(0..).for_each(|(&level, unknown)| unknown_of[level] = unknown);
+        let scales: Vec<f64> =
+            (0..count).map(|level| levels.weight(level).sqrt().recip()).collect();
+
+        let listed = panel.pairs.iter().filter_map(|(pair, shared)| {
+            let [a, b] = pair.map(|level| level as usize);
+            let (owner, other) = if unknown_of[a] > unknown_of[b] { (a, b) } else { (b, a) };
+            let is_kept = !is_redundant[a] && !is_redundant[b] && unknown_of[other] != NONE;
+            is_kept.then(|| (owner, (unknown_of[other], shared.weight * scales[a] * scales[b])))
+        });
+        let mut starts = vec![0; count + 2];
+        listed.clone().for_each(|(owner, _)| starts[owner + 2] += 1);
+        (2..count + 2).for_each(|level| starts[level] += starts[level - 1]);
+        let mut links = vec![(0, 0.0); starts[count + 1]];
+        for (owner, link) in listed {
+            links[starts[owner + 1]] = link;
+            starts[owner + 1] += 1;
+        }
+        starts
+            .windows(2)
+            .for_each(|ends| links[ends[0]..ends[1]].sort_unstable_by_key(|link| link.0));
+
+        let (rank, inverse) = (eliminated.len() + unknowns.len(), OnceLock::new());
+        let mut system = Self {
+            rank,
+            scales,
+            eliminated,
+            unknowns,
+            unknown_of,
+            starts,
+            links,
+            dense: None,
+            inverse,
+        };
+        if system.unknowns.len() <= MOST_DENSE {
+            let factor = Cholesky::new(system.complement());
+            (system.rank, system.dense) = (system.eliminated.len() + factor.rank(), Some(factor));
+        }
+        system
+    }
+
+    #[inline]
+    fn links_of(&self, level: usize) -> &[Link] {
+        &self.links[self.starts[level]..self.starts[level + 1]]
+    }
+
+    /// The lower triangle of `S`.
+    fn complement(&self) -> Mat<f64> {
+        let mut lower = Mat::identity(self.unknowns.len(), self.unknowns.len());
+        for (i, &level) in self.unknowns.iter().enumerate() {
+            self.links_of(level).iter().for_each(|&(j, weight)| lower[(i, j as usize)] = weight);
+        }
+        for links in self.eliminated.iter().map(|&level| self.links_of(level)) {
+            for (index, &(j, theirs)) in links.iter().enumerate() {
+                let column = lower.col_as_slice_mut(j as usize);
+                links[index..].iter().for_each(|&(i, ours)| column[i as usize] -= ours * theirs);
+            }
+        }
+        lower
+    }
+
+    /// Turns each level's weighted sums of `width` columns into its effects on them. Returns whether
+    /// that has converged.
+    pub fn solve(&self, sums: &mut [f64], width: usize, threads: Threads) -> bool {
+        let at = |level: usize| level * width..(level + 1) * width;
+        let mut rest: Vec<f64> = self
+            .unknowns
+            .iter()
+            .flat_map(|&level| sums[at(level)].iter().map(move |sum| sum * self.scales[level]))
+            .collect();
+        for &level in &self.eliminated {
+            for &(unknown, weight) in self.links_of(level) {
+                add_multiple(
+                    -weight * self.scales[level],
+                    &sums[at(level)],
+                    &mut rest[at(unknown as usize)],
+                );
+            }
+        }
+        let mut x =
+            faer::MatRef::from_row_major_slice(&rest, self.unknowns.len(), width).to_owned();
+        let has_converged = match &self.dense {
+            Some(factor) => {
+                factor.solve(x.as_mut());
+                true
+            }
+            None => self.iterate(&mut x, threads),
+        };
+        faer::MatMut::from_row_major_slice_mut(&mut rest, x.nrows(), width).copy_from(&x);
+
+        let mut is_solved = vec![false; self.scales.len()];
+        for &level in &self.eliminated {
+            let (effects, scale) = (&mut sums[at(level)], self.scales[level]);
+            effects.iter_mut().for_each(|sum| *sum *= scale * scale);
+            for &(unknown, weight) in self.links_of(level) {
+                add_multiple(-weight * scale, &rest[at(unknown as usize)], effects);
+            }
+            is_solved[level] = true;
+        }
+        for level in (0..is_solved.len()).filter(|&level| !is_solved[level]) {
+            sums[at(level)].fill(0.0);
+            if self.unknown_of[level] != NONE {
+                add_multiple(
+                    self.scales[level],
+                    &rest[at(self.unknown_of[level] as usize)],
+                    &mut sums[at(level)],
+                );
+            }
+        }
+        has_converged
+    }
+
+    /// Solves for each column by conjugate gradients, with the diagonal of `S` as preconditioner.
+    fn iterate(&self, columns: &mut Mat<f64>, threads: Threads) -> bool {
+        // A level with one link only takes from the diagonal, as do most in a weakly connected panel.
+        let (mut own, mut linking) = (vec![1.0; self.unknowns.len()], Vec::new());
+        for links in self.eliminated.iter().map(|&level| self.links_of(level)) {
+            match links {
+                &[(unknown, weight)] => own[unknown as usize] -= weight * weight,
+                _ => linking.push(links),
+            }
+        }
+        let mut diagonal = own.clone();
+        linking
+            .iter()
+            .copied()
+            .flatten()
+            .for_each(|&(unknown, weight)| diagonal[unknown as usize] -= weight * weight);
+        let inverse: Vec<f64> =
+            diagonal.iter().map(|&entry| if entry > FLAT { entry.recip() } else { 0.0 }).collect();
+        let multiply = |x: &[f64], out: &mut [f64]| {
+            out.iter_mut().zip(&own).zip(x).for_each(|((out, own), x)| *out = own * x);
+            for (i, &level) in self.unknowns.iter().enumerate() {
+                for &(j, weight) in self.links_of(level) {
+                    out[i] += weight * x[j as usize];
+                    out[j as usize] += weight * x[i];
+                }
+            }
+            for links in &linking {
+                let sum: f64 = links.iter().map(|&(j, weight)| weight * x[j as usize]).sum();
+                links.iter().for_each(|&(j, weight)| out[j as usize] -= weight * sum);
+            }
+        };
+        let mut results = vec![false; columns.ncols()];
+        let tasks = columns.col_iter_mut().zip(&mut results);
+        threads.for_each(tasks, |_, (column, has_converged)| {
+            let x = column.try_as_col_major_mut().expect("a contiguous column").as_slice_mut();
+            *has_converged = conjugate_gradients(multiply, &inverse, x);
+        });
+        !results.contains(&false)
+    }
+
+    /// The variance of the sum of these levels' effects over that of the noise, if `S` was formed.
+    pub fn leverage(&self, levels: &[u32]) -> Option<f64> {
+        let dense = self.dense.as_ref()?;
+        let form = |inverse: &Mat<f64>, a: &[Link], b: &[Link]| -> f64 {
+            a.iter()
+                .flat_map(|&(j, x)| {
+                    b.iter().map(move |&(i, y)| x * y * inverse[(i as usize, j as usize)])
+                })
+                .sum()
+        };
+        let (inverse, of_links) = self.inverse.get_or_init(|| {
+            let mut inverse = Mat::identity(self.unknowns.len(), self.unknowns.len());
+            dense.solve(inverse.as_mut());
+            let of_links = self
+                .eliminated
+                .iter()
+                .map(|&level| form(&inverse, self.links_of(level), self.links_of(level)));
+            let of_links = of_links.collect();
+            (inverse, of_links)
+        });
+        let levels = levels.iter().map(|&level| level as usize);
+        let index = levels.clone().find_map(|level| self.eliminated.binary_search(&level).ok())?;
+        let (links, scale) =
+            (self.links_of(self.eliminated[index]), self.scales[self.eliminated[index]]);
+        let own: Vec<Link> = levels
+            .map(|level| (self.unknown_of[level], self.scales[level]))
+            .filter(|link| link.0 != NONE)
+            .collect();
+        Some(
+            scale * scale * (1.0 + of_links[index]) - 2.0 * scale * form(inverse, &own, links)
+                + form(inverse, &own, &own),
+        )
+    }
+}
+
+#[inline]
+pub(super) fn add_multiple(multiple: f64, from: &[f64], to: &mut [f64]) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to += multiple * from);
+}
+
+/// Replaces the right-hand side `x` by the solution, and returns whether it has converged.
+fn conjugate_gradients(
+    multiply: impl Fn(&[f64], &mut [f64]),
+    inverse_diagonal: &[f64],
+    x: &mut [f64],
+) -> bool {
+    let dot = |a: &[f64], b: &[f64]| ksgd_kernels::blas::dot(ksgd_kernels::Level::detect(), a, b);
+    let mut residual = x.to_vec();
+    x.fill(0.0);
+    let ([mut direction, mut product], mut last) = ([(); 2].map(|()| x.to_vec()), f64::INFINITY);
+    // Without rounding, one step for each unknown would do.
+    for _ in 0..1000 + 20 * x.len() {
+        product
+            .iter_mut()
+            .zip(&residual)
+            .zip(inverse_diagonal)
+            .for_each(|((out, r), scale)| *out = r * scale);
+        let squares = dot(&residual, &product);
+        if squares <= CONVERGED || squares.is_nan() {
+            return !squares.is_nan();
+        }
+        direction.iter_mut().zip(&product).for_each(|(d, z)| *d = z + squares / last * *d);
+        multiply(&direction, &mut product);
+        let curvature = dot(&direction, &product);
+        if curvature <= FLAT * dot(&direction, &direction) {
+            return true;
+        }
+        add_multiple(squares / curvature, &direction, x);
+        add_multiple(-squares / curvature, &product, &mut residual);
+        last = squares;
+    }
+    false
+}
