@@ -7,6 +7,7 @@ mod corpus;
 mod designs;
 mod faults;
 mod files;
+mod formulas;
 mod groups;
 mod inference;
 mod lost_work;

@@ -2,7 +2,7 @@
 
 use crate::{Dir, assert_within, number};
 
-fn shared(what: &str) -> Option<Dir> {
+pub fn shared(what: &str) -> Option<Dir> {
     let (data, dir) = (ksgd_testdata::shared_dir(what)?, Dir::with(&[]));
     #[cfg(unix)]
     std::os::unix::fs::symlink(data, dir.path("data")).unwrap();

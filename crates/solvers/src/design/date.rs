@@ -17,6 +17,15 @@ pub(crate) enum DatePart {
     Weekday,
     Hour,
     Minute,
+    /// The whole of it, to compare with another.
+    Moment,
+}
+
+/// Which comes first in a date such as `1/2/2024`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum First {
+    Day,
+    Month,
 }
 
 /// A time on the wall clock, and how many seconds that is ahead of UTC.
@@ -41,6 +50,7 @@ impl DatePart {
         let days = i64::from((seconds / DAY).floor() as i32);
         let minutes = || (seconds.rem_euclid(DAY) / 60.0) as i64;
         (match self {
+            Self::Moment => return seconds,
             Self::Year => civil(days)[0],
             Self::Quarter => (civil(days)[1] + 2) / 3,
             Self::Month => civil(days)[1],
@@ -85,19 +95,20 @@ pub(crate) fn text(seconds: f64) -> String {
 }
 
 /// Reads a date whose order is beyond doubt, with any time and zone: `2024-01-31T08:30:00+01:00`,
-/// `2024/1/31`, `2024-01`, `31.1.2024`, `31 Jan 2024` or `Jan 31, 2024 8:30 PM`.
-pub(crate) fn parse(text: &str) -> Option<Moment> {
+/// `2024/1/31`, `2024-01`, `31.1.2024`, `31 Jan 2024` or `Jan 31, 2024 8:30 PM`. With `first`, it also
+/// reads `1/2/2024`, and years of two digits as 1969 to 2068.
+pub(crate) fn parse(text: &str, first: Option<First>) -> Option<Moment> {
     let text = text.trim();
     let (date, time) = match text.find(':') {
         Some(colon) => text.split_at(text[..colon].rfind([' ', 'T'])?),
         None => (text, " 0:0"),
     };
-    let midnight = days_of(parse_date(date)?)? as f64 * DAY;
+    let midnight = days_of(parse_date(date, first)?)? as f64 * DAY;
     let time = parse_time(&time[1..])?;
     Some(Moment { local: midnight + time.local, ..time })
 }
 
-fn parse_date(text: &str) -> Option<[i64; 3]> {
+fn parse_date(text: &str, first: Option<First>) -> Option<[i64; 3]> {
     let mut words = text.split([' ', '-', '/', '.', ',']).filter(|word| !word.is_empty());
     let words: [_; 4] = std::array::from_fn(|_| words.next().unwrap_or(""));
     let number = |word: &str| word.parse::<u16>().ok().map(i64::from);
@@ -107,10 +118,15 @@ fn parse_date(text: &str) -> Option<[i64; 3]> {
         MONTHS.iter().position(is_it).map(|month| month as i64 + 1)
     };
     let month = |word| number(word).or_else(|| named(word));
+    let short = |word: &str| Some(1969 + (number(word).filter(|_| word.len() == 2)? + 31) % 100);
     Some(match words {
         [y, m, "", ""] if year(y).is_some() && !text.contains('.') => [year(y)?, month(m)?, 1],
         [m, y, "", ""] if !text.contains('.') => [year(y)?, month(m)?, 1],
         [y, m, d, ""] if year(y).is_some() => [year(y)?, month(m)?, number(d)?],
+        [d, m, y, ""] if first == Some(First::Day) => {
+            [year(y).or(short(y))?, month(m)?, number(d)?]
+        }
+        [m, d, y, ""] if first.is_some() => [year(y).or(short(y))?, month(m)?, number(d)?],
         [m, d, y, ""] if named(m).is_some() => [year(y)?, named(m)?, number(d)?],
         [d, m, y, ""] if text.contains('.') => [year(y)?, month(m)?, number(d)?],
         [d, m, y, ""] => [year(y)?, named(m)?, number(d)?],

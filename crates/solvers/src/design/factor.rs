@@ -1,8 +1,10 @@
 //! Variables with levels.
 
+use std::borrow::Cow;
+
 use super::Map;
 use super::formula::Atom;
-use super::spelling::{level_of, natural_order};
+use super::spelling::{level_of, natural_order, numeric_level_of};
 
 /// The most levels that get an indicator.
 pub(super) const MOST_LEVELS: usize = 1_000_000;
@@ -38,8 +40,14 @@ impl Factor {
         self.levels.get_index(level).expect("a level").0
     }
 
+    /// The level that a cell stands for.
+    pub fn level_of<'a>(&self, cell: &'a str) -> Cow<'a, str> {
+        if self.blank == Blank::Missing { numeric_level_of(cell) } else { level_of(cell).into() }
+    }
+
     pub fn find(&self, cell: &str) -> Option<usize> {
-        let tidied = || self.levels.get_index_of(Some(level_of(cell)).filter(|&x| x != cell)?);
+        let tidied =
+            || self.levels.get_index_of(&*Some(self.level_of(cell)).filter(|x| x != cell)?);
         self.levels.get_index_of(cell).or_else(tidied)
     }
 

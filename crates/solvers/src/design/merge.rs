@@ -87,7 +87,7 @@ impl Design {
 
     /// `levels` has our index of each level of each of their factors.
     fn merge_cells(&mut self, other: &Self, levels: &[Vec<u32>]) -> Result<()> {
-        let ours: Map<_, _> = self.terms.iter().map(|term| self.label(term)).zip(0..).collect();
+        let ours: Map<_, _> = self.terms.iter().map(|term| self.signature(term)).zip(0..).collect();
         let differ =
             || Error::Incompatible("the formula's dot stands for other columns in each".into());
         if self.terms.len() != other.terms.len() {
@@ -95,7 +95,7 @@ impl Design {
         }
         for theirs in &other.terms {
             let term: &mut Term =
-                &mut self.terms[*ours.get(&other.label(theirs)).ok_or_else(differ)?];
+                &mut self.terms[*ours.get(&other.signature(theirs)).ok_or_else(differ)?];
             if term.factors.len() != theirs.factors.len() {
                 return Err(differ());
             }

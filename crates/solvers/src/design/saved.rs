@@ -35,7 +35,11 @@ impl Design {
         });
         out.section("cells", |out| {
             for term in self.terms.iter().filter(|term| term.factors.len() > 1) {
-                out.rows(&self.label(term), &[term.cells.len(), term.factors.len()], &term.cells);
+                out.rows(
+                    &self.signature(term),
+                    &[term.cells.len(), term.factors.len()],
+                    &term.cells,
+                );
             }
         });
         if let columns @ 2.. = self.request.groups.len() {
@@ -81,7 +85,7 @@ impl Design {
         for index in 0..self.terms.len() {
             let (term, width) = (&self.terms[index], self.terms[index].factors.len());
             if width > 1 {
-                let (saved, label) = (table.section("cells")?, self.label(term));
+                let (saved, label) = (table.section("cells")?, self.signature(term));
                 let cells = saved.array::<u32>(&label, &[saved.shape::<2>(&label)?[0], width])?;
                 let mut levels = cells.iter().zip(term.factors.iter().cycle());
                 if levels

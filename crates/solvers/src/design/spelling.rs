@@ -10,8 +10,8 @@ const MISSING: [&str; 17] = [
     "\\n", "?", "-", ".",
 ];
 
-/// Some texts, whatever their letter case and width, their padding and a full stop at their end. All the
-/// ways to write a missing value are alike too, as are `true` and 1, and `false` and 0.
+/// Some texts, whatever their letter case and width, their padding and a full stop at their end.
+/// All the ways to write one number, or a missing value, are alike too.
 #[derive(Debug)]
 pub(crate) struct Spellings {
     /// `None` where two texts differ in nothing else.
@@ -45,13 +45,11 @@ fn folded(text: &str) -> String {
         _ => x,
     };
     let text: String = text.chars().map(narrow).collect();
-    let text = level_of(&text);
-    match text.strip_suffix('.').unwrap_or(text).to_lowercase() {
-        _ if is_missing(text) => String::new(),
-        word if word == "true" => "1".into(),
-        word if word == "false" => "0".into(),
-        word => word,
+    let text = numeric_level_of(&text);
+    if is_missing(&text) {
+        return String::new();
     }
+    text.strip_suffix('.').unwrap_or(&text).to_lowercase()
 }
 
 pub(crate) fn is_missing(text: &str) -> bool {
@@ -74,6 +72,21 @@ pub(crate) fn level_of(cell: &str) -> &str {
     let before_zeros =
         cell.strip_suffix('0').and_then(|x| x.trim_end_matches('0').strip_suffix('.'));
     before_zeros.filter(is_whole).unwrap_or(cell)
+}
+
+/// The same for a cell of a numeric variable, in which `1.50` is 1.5 and `true` is 1.
+pub(crate) fn numeric_level_of(cell: &str) -> Cow<'_, str> {
+    // A longer whole number may be an id that a float would not hold.
+    const EXACT_DIGITS: usize = 15;
+    match level_of(cell) {
+        level if level.eq_ignore_ascii_case("true") => "1".into(),
+        level if level.eq_ignore_ascii_case("false") => "0".into(),
+        level if level.len() > EXACT_DIGITS && !level.contains('.') => level.into(),
+        level => match level.parse::<f64>() {
+            Ok(number) if number.is_finite() => (number + 0.0).to_string().into(),
+            _ => level.into(),
+        },
+    }
 }
 
 /// A key that sorts the empty text, then numbers by value, then words by the alphabet in any case,

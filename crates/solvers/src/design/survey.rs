@@ -30,8 +30,15 @@ pub struct Findings {
     pub(super) ranges: Map<String, [f64; 2]>,
     /// The seeming identifiers whose levels repeat.
     pub(super) factors: Vec<String>,
-    /// While the survey lasts, any range may be open.
-    is_under_way: bool,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    NotBegun,
+    UnderWay,
+    Finished,
 }
 
 #[derive(Debug)]
@@ -43,7 +50,7 @@ struct Suspect {
 
 impl Findings {
     pub(super) fn is_surveyed(&self, name: &str) -> bool {
-        self.is_under_way || self.ranges.contains_key(name)
+        self.stage == Stage::UnderWay || self.ranges.contains_key(name)
     }
 }
 
@@ -66,7 +73,8 @@ impl Survey {
     pub fn new(options: &Options, schema: &Schema<'_>, roles: &Roles) -> Result<Option<Self>> {
         let covers =
             roles.haar.is_some() && roles.haar_range.iter().all(|(name, _)| name.is_some());
-        if !covers && !schema.kinds.contains(&Kind::Identifier) {
+        let has_suspects = schema.kinds.contains(&Kind::Identifier);
+        if !(covers || has_suspects) || roles.findings.stage == Stage::Finished {
             return Ok(None);
         }
         let mut design = Design::with_targets_of(schema, roles, &mut options.clone())?;
@@ -78,7 +86,7 @@ impl Survey {
             hashes: Set::default(),
             rows: 0,
         });
-        let findings = Findings { is_under_way: true, ..Findings::default() };
+        let findings = Findings { stage: Stage::UnderWay, ..Findings::default() };
         let survey = Self {
             suspects: suspects.collect(),
             design,
@@ -146,6 +154,6 @@ impl Survey {
         {
             ranges.entry(name.clone()).or_insert(EMPTY_RANGE);
         }
-        Findings { ranges, factors, is_under_way: false }
+        Findings { ranges, factors, stage: Stage::Finished }
     }
 }

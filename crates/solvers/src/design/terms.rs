@@ -2,7 +2,7 @@
 
 use super::factor::{Blank, Factor, MOST_LEVELS};
 use super::formula::{Atom, Formula};
-use super::spelling::{is_number, level_of};
+use super::spelling::is_number;
 use super::variables::{Role, named_twice};
 use super::{Design, Key, Map, Naming, Set, UNKNOWN};
 use crate::{Error, Result};
@@ -192,6 +192,14 @@ impl Design {
         term.parts.iter().map(|&part| &*self.atom(part).label).collect::<Vec<_>>().join(":")
     }
 
+    /// A term's columns' name without the levels, such as `x:town=`. Unlike the label, it tells
+    /// `x` from `C(x)`.
+    pub(super) fn signature(&self, term: &Term) -> String {
+        let mark = |part| if let Part::Factor(_) = part { "=" } else { "" };
+        let parts = term.parts.iter().map(|&part| self.atom(part).label.clone() + mark(part));
+        parts.collect::<Vec<_>>().join(":")
+    }
+
     /// The variable that a term is, if it is just a numeric one.
     pub(super) fn lone_variable(&self, term: &Term) -> Option<&str> {
         match term.parts[..] {
@@ -254,7 +262,7 @@ impl Design {
                     "the column has more than {MOST_LEVELS} levels, the limit; give `ignore` {name:?}"
                 )));
             }
-            None => factor.levels.insert_full(level_of(cell).into(), 0).0,
+            None => factor.levels.insert_full(factor.level_of(cell).into(), 0).0,
         };
         super::columns::check_count(level).map(|()| level as u32)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::columns::check_count;
 use super::formula::{Formula, Mention, Usage};
 use super::request::Request;
-use super::{Design, Haar, Key, Kind, Map, Roles, Schema};
+use super::{Design, Haar, Key, Kind, Map, Roles, Schema, Set};
 use crate::{Error, Options, Result};
 
 const MOST_WAVELETS: usize = 2_000_000;
@@ -300,7 +300,10 @@ impl Design {
 fn last_free_field(schema: &Schema<'_>, roles: &Roles, request: &Request) -> Result<usize> {
     let mentions = request.formula.iter().flat_map(|formula| &formula.mentions).map(|x| &x.name);
     let named = request.named().map(|(_, name)| name).chain(mentions);
-    let taken = schema.present(named.chain(&roles.weight).chain(&roles.ignore).chain(&roles.only));
+    let taken: Set<_> = schema
+        .present(named.chain(&roles.weight).chain(&roles.ignore).chain(&roles.only))
+        .into_iter()
+        .collect();
     let mut free =
         (0..schema.len()).filter(|x| schema.kinds[*x] != Kind::RowLabels && !taken.contains(x));
     free.next_back().ok_or_else(|| Error::option("target", "no column is left to be the target"))

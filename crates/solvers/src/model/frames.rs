@@ -110,9 +110,8 @@ impl Regression {
             let (batch, kept) = bound.batch(&self.design, &frame, layout, self.rows());
             let outcome = if kept.is_empty() { Ok(()) } else { learn(self, batch, kept) };
             bound.cut(&self.design, outcome);
-            if bound.kept_none() {
-                self.design.shrink_to(&extent, self.learned_columns());
-            }
+            let learned_columns = self.learned_columns();
+            bound.retract(&mut self.design, &extent, learned_columns);
             bound.list_groups(&mut self.design, &frame);
             if counts {
                 bound.count_in(&mut self.design);

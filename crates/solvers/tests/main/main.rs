@@ -2,6 +2,7 @@
 
 #[cfg(feature = "save")]
 mod corpus;
+mod design;
 mod full;
 mod glm;
 mod gradient;

@@ -4,7 +4,7 @@ use super::Usage;
 use super::expression::{Binary, Operation, Unary};
 use super::lexer::Token;
 use super::parser::Parser;
-use crate::design::date::DatePart;
+use crate::design::date::{self, DatePart, First};
 use crate::design::spelling::suggestion;
 use crate::{Error, Result};
 
@@ -22,7 +22,7 @@ impl Parser {
                     .find(|&(symbol, _, precedence)| precedence >= lowest && parser.take(symbol))
             };
             while let Some((_, operator, precedence)) = binds(parser) {
-                if !parser.level_test(operator, out) {
+                if !parser.string_test(operator, out)? {
                     parser.arithmetic((precedence + 1).min(Binary::POWER), out)?;
                     out.push(Operation::Binary(operator));
                 }
@@ -31,20 +31,36 @@ impl Parser {
         })
     }
 
-    /// Takes the string of `column == "level"` or `column != "level"`, if that is what this is.
-    fn level_test(&mut self, operator: Binary, out: &mut Vec<Operation>) -> bool {
-        let (Binary::Equal | Binary::Unequal, Token::Text(level), Some(Operation::Variable(name))) =
-            (operator, self.peek(0), out.last())
+    /// Takes the string of `column == "level"` or `column < "2024-01-31"`, if that is what this is.
+    fn string_test(&mut self, operator: Binary, out: &mut Vec<Operation>) -> Result<bool> {
+        let (Token::Text(text), Some(Operation::Variable(name))) =
+            (self.peek(0), out.last().cloned())
         else {
-            return false;
+            return Ok(false);
         };
-        let test = Operation::IsLevel { variable: name.clone(), level: level.clone() };
-        out.pop();
-        out.push(test);
-        out.extend((operator == Binary::Unequal).then_some(Operation::Unary(Unary::Not)));
-        self.formula.mentions.last_mut().expect("the variable's").usage = Usage::Levels;
+        let (test, usage) = match operator {
+            Binary::Equal | Binary::Unequal => {
+                let test = Operation::IsLevel { variable: name, level: text.clone() };
+                let negation =
+                    (operator == Binary::Unequal).then_some(Operation::Unary(Unary::Not));
+                ([test].into_iter().chain(negation).collect(), Usage::Levels)
+            }
+            Binary::Less | Binary::AtMost | Binary::Greater | Binary::AtLeast => {
+                let moment = date::parse(text, None);
+                let moment =
+                    moment.ok_or_else(|| self.refuse("expected a date, such as \"2024-01-31\""))?;
+                let date = Operation::DatePart(DatePart::Moment, name);
+                (
+                    vec![date, Operation::Constant(moment.local), Operation::Binary(operator)],
+                    Usage::Date,
+                )
+            }
+            _ => return Ok(false),
+        };
+        out.splice(out.len() - 1.., test);
+        self.formula.mentions.last_mut().expect("the variable's").usage = usage;
         self.advance();
-        true
+        Ok(true)
     }
 
     fn signed(&mut self, out: &mut Vec<Operation>) -> Result<()> {
@@ -54,7 +70,7 @@ impl Parser {
             Token::Symbol("!") => (Some(Unary::Not), Binary::COMPARISON),
             Token::Text(_) => {
                 return Err(self.refuse(
-                    "a string can only follow a column and == or !=; a name takes backticks",
+                    "a string can only follow a column and a comparison; a name takes backticks",
                 ));
             }
             _ => return self.operand(out),
@@ -65,7 +81,7 @@ impl Parser {
 
     /// Appends a number, a column, a call or a bracket.
     pub fn operand(&mut self, out: &mut Vec<Operation>) -> Result<()> {
-        if let Token::Number(number) = *self.peek(0) {
+        if let Some(number) = self.peek(0).number() {
             if !number.is_finite() {
                 return Err(self.refuse("this number is too large"));
             }
@@ -82,7 +98,7 @@ impl Parser {
         let name = callee.strip_prefix("np.").unwrap_or(&callee);
         if let Some((_, part)) = DatePart::ALL.into_iter().find(|(known, _)| *known == name) {
             self.take_call(&[&callee]);
-            out.push(Operation::DatePart(part, self.name(Usage::Date)?));
+            out.push(Operation::DatePart(part, self.date()?));
         } else {
             let function = Unary::FUNCTIONS.into_iter().find(|(known, _)| *known == name);
             let (_, function) = function.ok_or_else(|| self.unknown_function(name))?;
@@ -91,6 +107,22 @@ impl Parser {
             out.push(Operation::Unary(function));
         }
         self.expect(")")
+    }
+
+    /// A column of dates, perhaps in a call that gives the order of its day and month.
+    fn date(&mut self) -> Result<String> {
+        let (start, orders) = (self.span().start, [("dmy", First::Day), ("mdy", First::Month)]);
+        let first = orders.into_iter().find(|(name, _)| self.take_call(&[name]));
+        let name = self.name(Usage::Date)?;
+        if let Some((_, first)) = first {
+            self.expect(")")?;
+            if *self.formula.date_orders.entry(name.clone()).or_insert(first) != first {
+                return Err(self
+                    .formula
+                    .mistake(self.span_from(start), "its dates have had the other order"));
+            }
+        }
+        Ok(name)
     }
 
     fn unknown_function(&self, name: &str) -> Error {

@@ -46,6 +46,7 @@ impl<Part: Copy + Ord + std::hash::Hash> Expansion<'_, Part> {
                     let operand = self.of(operand)?;
                     terms = self.apply(terms, *operator, &operand)?;
                 }
+                terms.retain(|_, written| !written.is_empty());
             }
             Node::Power(base, power) => {
                 let base = self.of(base)?;
@@ -63,12 +64,13 @@ impl<Part: Copy + Ord + std::hash::Hash> Expansion<'_, Part> {
         operator: Operator,
         right: &Terms<Part>,
     ) -> Result<Terms<Part>> {
-        if operator != Operator::Add {
+        if !matches!(operator, Operator::Add | Operator::Remove) {
             self.spend(left.len())?;
         }
         let multipliers: Vec<Vec<Part>> = match operator {
             Operator::Remove => {
-                left.retain(|term, _| !right.contains_key(term));
+                // Emptied here, and dropped at the end of the sum, all at once.
+                right.keys().for_each(|term| left.get_mut(term).into_iter().for_each(Vec::clear));
                 return Ok(left);
             }
             Operator::Add => vec![Vec::new()],
@@ -92,8 +94,11 @@ impl<Part: Copy + Ord + std::hash::Hash> Expansion<'_, Part> {
         let is_first = |part: &Part| {
             sorted.binary_search(part).is_ok_and(|at| !std::mem::replace(&mut is_taken[at], true))
         };
-        let written = left.iter().chain(right).copied().filter(is_first).collect();
-        terms.entry(sorted).or_insert(written);
+        let written: Vec<_> = left.iter().chain(right).copied().filter(is_first).collect();
+        let term = terms.entry(sorted).or_default();
+        if term.is_empty() {
+            *term = written;
+        }
         if terms.len() > MOST_TERMS { Err(too_wide()) } else { Ok(()) }
     }
 

@@ -22,6 +22,18 @@ pub(super) enum Token {
     End,
 }
 
+impl Token {
+    /// Its value, if it is a number or R's or Python's true or false.
+    pub fn number(&self) -> Option<f64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Name(name) if name == "TRUE" || name == "True" => Some(1.0),
+            Self::Name(name) if name == "FALSE" || name == "False" => Some(0.0),
+            _ => None,
+        }
+    }
+}
+
 /// The tokens with their places. The last is [`Token::End`].
 pub(super) fn tokens(formula: &str) -> Result<Vec<(Token, Range<usize>)>> {
     let (mut all, mut rest) = (Vec::new(), formula.trim_start());

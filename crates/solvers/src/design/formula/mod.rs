@@ -9,6 +9,8 @@ mod parser;
 use std::ops::Range;
 
 pub(crate) use self::expression::{Expression, Operation};
+use super::Map;
+use super::date::First;
 use crate::inference::printable;
 use crate::{Error, Result};
 
@@ -29,6 +31,8 @@ pub(crate) struct Formula {
     /// Whether the formula asks for an intercept or for none, if it says.
     pub intercept: Option<bool>,
     pub has_dot: bool,
+    /// The columns in `dmy()` or `mdy()`.
+    pub date_orders: Map<String, First>,
     /// Every place that names a column.
     pub mentions: Vec<Mention>,
 }

@@ -228,7 +228,7 @@ impl Parser {
 
     /// A column or a call.
     fn atom(&mut self, usage: Usage) -> Result<Atom> {
-        if matches!(self.peek(0), Token::Number(_)) {
+        if self.peek(0).number().is_some() {
             return Err(self.refuse(
                 "arithmetic goes inside I(), and a column named by a number needs backticks",
             ));
@@ -268,9 +268,9 @@ impl Parser {
             let is_call = self.take_call(&["Treatment"]);
             self.take_keyword(&["ref", "reference"]);
             let sign = if self.take("-") { -1.0 } else { 1.0 };
-            atom.reference = Some(match self.peek(0) {
-                Token::Text(level) if sign > 0.0 => level.clone(),
-                Token::Number(level) => (sign * level).to_string(),
+            atom.reference = Some(match (self.peek(0), self.peek(0).number()) {
+                (Token::Text(level), _) if sign > 0.0 => level.clone(),
+                (_, Some(level)) => (sign * level).to_string(),
                 _ => return Err(self.refuse("expected a level, as in C(town, ref=\"Ames\")")),
             });
             self.advance();
@@ -288,10 +288,7 @@ impl Parser {
         self.take_keyword(&["degree"]);
         let degree = self.degree()?;
         if self.take(",") {
-            let is_true = |word: &str| ["true", "t"].contains(&word.to_lowercase().as_str());
-            if !(self.take_keyword(&["raw"])
-                && matches!(self.peek(0), Token::Name(x) if is_true(x)))
-            {
+            if !(self.take_keyword(&["raw"]) && self.peek(0).number() == Some(1.0)) {
                 return Err(self.refuse("polynomials are always raw; expected raw=TRUE"));
             }
             self.advance();

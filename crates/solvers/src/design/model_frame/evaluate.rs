@@ -3,9 +3,9 @@
 use super::fields::{Fields, Slot};
 use super::part::{Part, zero_gaps};
 use crate::design::Frame;
-use crate::design::date::Moment;
+use crate::design::date::{self, Moment};
 use crate::design::formula::{Expression, Operation};
-use crate::design::spelling::level_of;
+use crate::design::spelling::{level_of, numeric_level_of};
 
 pub(super) struct Evaluator<'a> {
     pub fields: &'a Fields,
@@ -86,8 +86,9 @@ impl Evaluator<'_> {
         );
         if let Some(&row) = self.part.kept.get(out.len()) {
             let cell = &text.levels[text.codes[row] as usize];
-            let reason =
-                format!("{cell:?} is no date, or an ambiguous one; write it as 2024-01-31");
+            let reason = format!(
+                "{cell:?} is no date, or an ambiguous one; a formula can give the order, as in month(dmy(x)) or month(mdy(x))"
+            );
             self.part.refuse(out.len(), Some(self.fields.alias(name)), reason);
         }
     }
@@ -96,11 +97,19 @@ impl Evaluator<'_> {
         let Some(Slot::Text(index)) = self.fields.slot(name) else {
             self.numbers(name, out);
             let wanted =
-                level.trim().parse().ok().or(crate::design::date::parse(level).map(|x| x.local));
+                numeric_level_of(level).parse().ok().or(date::parse(level, None).map(|x| x.local));
             return out.iter_mut().for_each(|value| *value = f64::from(Some(*value) == wanted));
         };
-        let (text, wanted) = (self.frame.text(index), level_of(level));
-        let is_it = |&row: &usize| level_of(&text.levels[text.codes[row] as usize]) == wanted;
-        out.extend(self.part.kept.iter().map(|row| f64::from(is_it(row))));
+        let is_text = self.fields.variables.get(name).is_some_and(|role| role.is_text());
+        let is_it = |cell: &str| match is_text {
+            true => level_of(cell) == level_of(level),
+            false => numeric_level_of(cell) == numeric_level_of(level),
+        };
+        let text = self.frame.text(index);
+        let mut known = vec![None; text.levels.len()];
+        out.extend(self.part.kept.iter().map(|&row| {
+            let code = text.codes[row] as usize;
+            f64::from(*known[code].get_or_insert_with(|| is_it(&text.levels[code])))
+        }));
     }
 }

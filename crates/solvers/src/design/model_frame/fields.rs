@@ -69,7 +69,7 @@ impl Fields {
             let Some(field) = binding.fields[variable].filter(|_| need.is_read()) else { continue };
             let ((name, role), kind) =
                 (variables.get_index(variable).expect("listed"), schema.kinds[field]);
-            let is_timestamp = kind == Kind::Timestamp && !role.is_text();
+            let is_timestamp = kind == Kind::Timestamp && (need.date || !role.is_text());
             let is_elapsed =
                 need.date && kind == Kind::Number && design.request.time.as_ref() == Some(name);
             let read = Read { variable, gap: need.gap, is_timestamp };
@@ -125,7 +125,10 @@ impl Fields {
                     levels.clone().map(|level| design.request.is_missing(level)).collect();
             }
             if text.is_date {
-                text.moments = levels.map(|level| date::parse(level)).collect();
+                let name = &self.variables.keys()[text.read.variable];
+                let first =
+                    design.request.formula.as_ref().and_then(|x| x.date_orders.get(name).copied());
+                text.moments = levels.map(|level| date::parse(level, first)).collect();
             }
         }
     }

@@ -19,7 +19,7 @@ pub(crate) use self::matrix::Layout;
 use self::matrix::{Form, Ingredients, Matrix};
 use self::part::Part;
 use super::binding::Binding;
-use super::terms::MOST_AVERAGED;
+use super::terms::{Extent, MOST_AVERAGED};
 use super::variables::Role;
 use super::{Design, Frame, Haar, Missing, Naming, Purpose, Tally, tally};
 use crate::{Batch, Error, Fault, Result};
@@ -425,8 +425,12 @@ impl ModelFrame {
         self.tally.unpredicted += rows as u64;
     }
 
-    pub(crate) fn kept_none(&self) -> bool {
-        self.part.kept.is_empty()
+    /// If none of the part was learned, takes back what it added since the design had this extent.
+    pub(crate) fn retract(&mut self, design: &mut Design, extent: &Extent, learned_columns: usize) {
+        if self.part.kept.is_empty() && self.part.refusal.is_some() {
+            design.shrink_to(extent, learned_columns);
+            self.ids = KnownIds::default();
+        }
     }
 
     /// Counts the part's rows as learned.

@@ -6,13 +6,11 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Result;
-use crate::save::{Writer, damaged};
+use crate::save::Writer;
 
 const KEY: &str = "recipe";
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub(super) struct Recipe {
     columns: IndexMap<String, Source>,
     has_names: bool,
@@ -43,13 +41,14 @@ enum Role {
 
 impl Recipe {
     /// Takes the recipe out of a model's notes, and leaves there what is not about the design.
-    pub fn take_from(metadata: &mut BTreeMap<String, String>) -> Result<Option<Self>> {
-        let Some(text) = metadata.remove(KEY) else { return Ok(None) };
-        let recipe: Self = serde_json::from_str(&text).or(Err(damaged()))?;
+    /// Anyone could leave a note under that key, and one that is no recipe stays.
+    pub fn take_from(metadata: &mut BTreeMap<String, String>) -> Option<Self> {
+        let recipe: Self = serde_json::from_str(metadata.get(KEY)?).ok()?;
+        metadata.remove(KEY);
         let files = json!({"pass": recipe.pass, "begun": recipe.files_begun});
         metadata.insert("files".into(), files.to_string());
         metadata.insert("notation".into(), json!({"stored_times": true}).to_string());
-        Ok(Some(recipe))
+        Some(recipe)
     }
 
     pub fn write_table(&self, out: &mut Writer<'_>) {

@@ -57,7 +57,7 @@ pub(crate) struct FirstRows {
 pub(super) fn convert(mut body: &[u8], out: &mut Writer<'_>) -> Result<Option<FirstRows>> {
     let mut options: Vec<(&str, &str)> = take(&mut body)?;
     let mut state: State<'_> = take(&mut body)?;
-    let recipe = Recipe::take_from(&mut state.metadata)?;
+    let recipe = Recipe::take_from(&mut state.metadata);
     options.extend(recipe.iter().filter_map(|x| Some(("missing", x.missing.as_deref()?))));
     let solver = Solver::read(body)?;
     let is_auto = options.iter().all(|&(name, text)| name != "method" || text == "auto");
