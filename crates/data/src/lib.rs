@@ -20,6 +20,7 @@
 //! ```
 
 mod batch;
+mod cells;
 mod column;
 mod dataset;
 mod error;
@@ -45,6 +46,7 @@ mod table;
 mod tally;
 
 pub use batch::{Batch, Entries, Texts, level_of_number, normalised};
+pub use cells::CellReader;
 pub use column::{Column, Columns, Kind, Selection};
 pub use dataset::Dataset;
 pub use error::{Error, Fault, Place, Result};

@@ -3,6 +3,8 @@
 from . import dask as dask
 from ._core import __version__ as __version__
 from ._estimator import KSGDRegressor, load
+from ._examples import DataWarning
+from ._fit import fit
 from ._summary import Summary, TargetSummary
 
-__all__ = ["KSGDRegressor", "Summary", "TargetSummary", "load"]
+__all__ = ["DataWarning", "KSGDRegressor", "Summary", "TargetSummary", "fit", "load"]

@@ -1,37 +1,36 @@
-"""The estimator: how it learns, predicts, merges and saves."""
+"""The regressor."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import validate_data
 
 from . import _core, _learning, _options
-from ._labels import Labels
-from ._learning import Progress, Record
-from ._results import MATRIX_KEY, Results
-from ._tables import Floats, IdTable, Table, table_of
+from ._base import Estimator
+from ._examples import Record
+from ._learning import Progress
+from ._tables import Floats
 
 _Self = TypeVar("_Self", bound="KSGDRegressor")
-_Result = TypeVar("_Result")
 
 
-class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
+class KSGDRegressor(MultiOutputMixin, RegressorMixin, Estimator):
     """Linear regression that learns from a stream, in one pass and bounded memory.
 
     By default it gives the exact least-squares fit with its statistics. A parameter left at None
     is the method's to choose, and one that the method cannot honour is an error.
 
     `X` may be a NumPy array of any layout and numeric type, a memory map, a SciPy sparse matrix,
-    or a pandas or polars frame. `y` has one column for each target.
+    a pandas or Polars frame, or any Arrow stream. A frame's text and categories get an indicator
+    for each level. `y` has one column for each target; a frame that has the targets of the
+    `formula` needs none.
 
     {parameters}
 
@@ -43,62 +42,31 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
     21.0
     """
 
-    # Whether no parameter has been set since the model last saw them.
-    _is_current = False
-    # River asks this of every model.
-    _supervised = True
-
     def __init__(self, **options: Any) -> None:
-        for unknown in options.keys() - _options.DEFAULTS.keys():
-            raise TypeError(f"KSGDRegressor() got an unexpected keyword argument {unknown!r}")
-        self.__dict__.update(_options.DEFAULTS, **options)
+        self._set_up(options)
 
-    __init__.__signature__ = _options.signature()  # type: ignore[attr-defined]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name in _options.DEFAULTS and self._is_current:
-            self._is_current = False
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A pickle from an earlier release lacks the newer parameters.
-        self.__dict__.update(_options.DEFAULTS, **state)
-
-    def __sizeof__(self) -> int:
-        # Dask places and spills results by their size.
-        return object.__sizeof__(self) + (len(self._model.to_bytes()) if self._model else 0)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+    __init__.__signature__ = _options.signature(_options.DEFAULTS)  # type: ignore[attr-defined]
 
     def fit(
         self: _Self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         progress: Progress = False,
     ) -> _Self:
-        """Forgets everything, and learns these rows in order, `passes` times.
+        """Forgets everything, and learns these rows in order, as often as the method needs.
 
         `progress` is True for a progress bar, or a function of the rows done and their total.
         After an error or Ctrl-C the estimator is as it was.
         """
-        table = table_of(X)
-        labels = Labels(X, y, sample_weight, table.rows)
-        model = self._new_model(table, labels)
-        _learning.fit(model, table, labels, progress)
-        if not model.rows():
-            raise ValueError("sample_weight must have at least one weight that is not zero")
-        self._adopt(model)
+        self._fit(X, y, sample_weight, progress)
         return self
 
     def partial_fit(
         self: _Self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         progress: Progress = False,
@@ -111,7 +79,7 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict_then_learn(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         return_coef: Literal[False] = False,
@@ -122,7 +90,7 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict_then_learn(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         return_coef: Literal[True],
@@ -132,7 +100,7 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict_then_learn(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         return_coef: bool = False,
@@ -155,22 +123,14 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
         model = self._model
         if self._is_current and model is not None:
             return model.learn_one(x, y, w)
-        self._update(lambda: self._new_stream(["y"]), lambda model, _: model.learn_one(x, y, w))
+        self._update(
+            lambda: _learning.check_one_pass(self._blank()),
+            lambda model, _: model.learn_one(x, y, w),
+        )
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         """Predicts one row, as in River. A new key has no effect, and an unfitted model gives 0."""
-        return (self._model or self._new_stream(["y"])).predict_one(x)
-
-    def clone(
-        self: _Self, new_params: Mapping[str, Any] | None = None, include_attributes: bool = False
-    ) -> _Self:
-        """An unfitted estimator with these parameters changed, as River's ensembles ask for.
-
-        With `include_attributes` it keeps what has been learned.
-        """
-        twin: _Self = copy.deepcopy(self) if include_attributes else clone(self)
-        twin.set_params(**(new_params or {}))
-        return twin
+        return (self._model or self._blank()).predict_one(x)
 
     @overload
     def predict(self, X: Any, return_std: Literal[False] = False) -> Floats: ...
@@ -185,13 +145,9 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
         prediction: the noise and the uncertainty of the fit together. That needs the method `full`.
         """
         if return_std:
-            prediction, _, deviation, _ = self._intervals(X, 0.95)
+            prediction, _, deviation, *_ = self._intervals(X, 0.95)
             return prediction, deviation
-        model, table = self._to_predict(X)
-        predictions = np.empty((table.rows, model.shape()[1]))
-        for start, stop in table.spans():
-            model.predict(table.chunk(start, stop), start, predictions[start:stop])
-        return self._by_target(predictions, axis=1)
+        return self._by_target(self._predict(self._features(X)), axis=1)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, of: Literal["row", "mean"] = "row"
@@ -202,116 +158,23 @@ class KSGDRegressor(Results, MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         if of not in ("row", "mean"):
             raise ValueError(f'of must be "row" or "mean", not {of!r}')
-        prediction, of_mean, of_row, reach = self._intervals(X, level)
+        prediction, of_mean, of_row, low, high = self._intervals(X, level)
         if of == "mean":
             is_bounded = (of_row > 0) & (of_row < np.inf)
-            reach = reach * np.divide(of_mean, of_row, np.ones_like(reach), where=is_bounded)
-        return np.stack([prediction - reach, prediction + reach], axis=-1)
+            share = np.divide(of_mean, of_row, np.ones_like(of_row), where=is_bounded)
+            low, high = (prediction + sign * share * (high - low) / 2 for sign in (-1, 1))
+        return np.stack([low, high], axis=-1)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The R² of the predictions."""
-        predictions = self.predict(X)
-        labels = Labels(X, y, sample_weight, len(predictions))
-        labels.check_targets(self._fitted())
-        return float(r2_score(labels.targets, predictions, sample_weight=labels.weights))
-
-    def merge(self: _Self, other: KSGDRegressor) -> _Self:
-        """Adds what `other` has learned from other rows, matching columns by name; returns self.
-
-        For `full` the result is that of one pass over all the rows. For `reduced` and `sketch` it
-        is an approximation.
-        """
-        if not isinstance(other, KSGDRegressor):
-            raise TypeError(f"can only merge another KSGDRegressor, not {type(other).__name__}")
-        if (theirs := other._model) is not None:
-            self._update(
-                lambda: _options.new_model(self._parameters(), theirs.target_names()),
-                lambda model, _: model.merge(theirs),
-            )
-        return self
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model's file, which `ksgd.load`, the program and Rust all open."""
-        (self._model or _options.new_model(self._parameters(), ["y"])).save(path)
-
-    def _intervals(self, X: Any, level: float) -> Floats:
-        """The predictions, the deviations of the mean and of a row, and the half widths."""
-        model, table = self._to_predict(X)
-        parts = [model.intervals(table.chunk(*span), span[0], level) for span in table.spans()]
-        figures = np.concatenate(parts).reshape(table.rows, -1, 4)
-        return np.moveaxis(self._by_target(figures, axis=1), -1, 0)
-
-    def _parameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _options.DEFAULTS}
-
-    def _adopt(self, model: _core.Model) -> None:
-        self.__dict__.update(_model=model, _is_current=True)
-
-    def _update(
-        self, new_model: Callable[[], _core.Model], change: Callable[[_core.Model, bool], _Result]
-    ) -> _Result:
-        """Makes a `change` to the model, telling it whether other threads can see that model.
-
-        A first model is kept only if its change succeeds. Of several threads that make one, the
-        first to finish publishes it, and the others repeat their changes on that.
-        """
-        if self._model is None:
-            model = new_model()
-            result = change(model, False)
-            if self.__dict__.setdefault("_model", model) is model:
-                self._is_current = True
-                return result
-        model = self._fitted()
-        if not self._is_current:
-            _options.follow(model, self._parameters())
-            self._is_current = True
-        return change(model, True)
-
-    def _new_model(self, table: Table, labels: Labels) -> _core.Model:
-        count = labels.targets.shape[1]
-        unnamed = ["y"] if count == 1 else [f"y{target + 1}" for target in range(count)]
-        model = _options.new_model(self._parameters(), labels.names() or unnamed)
-        if table.names is None:
-            model.grow(table.columns)
-        else:
-            model.add_columns(table.names)
-        if labels.is_matrix and count == 1:
-            model.set_metadata(MATRIX_KEY, "true")
-        return model
-
-    def _new_stream(self, targets: list[str]) -> _core.Model:
-        return _learning.check_one_pass(_options.new_model(self._parameters(), targets))
-
-    def _learn(
-        self, X: Any, y: Any, sample_weight: Any, progress: Progress, record: Record
-    ) -> list[Floats]:
-        table = table_of(X)
-        labels = Labels(X, y, sample_weight, table.rows)
-
-        def learn(model: _core.Model, is_shared: bool) -> list[Floats]:
-            if not is_shared:
-                return _learning.learn(model, table, labels, progress, record)
-            self._check_columns(model, X, table)
-            labels.check_targets(model)
-            return _learning.learn_all_or_none(model, table, labels, progress, record)
-
-        return self._update(lambda: _learning.check_one_pass(self._new_model(table, labels)), learn)
-
-    def _to_predict(self, X: Any) -> tuple[_core.Model, Table]:
-        model, table = self._fitted(), table_of(X)
-        if not self._is_current:
-            _options.follow_threads(model, self.n_jobs)
-        self._check_columns(model, X, table)
-        return model, IdTable(table, model) if model.has_ids() else table
-
-    def _check_columns(self, model: _core.Model, X: Any, table: Table) -> None:
-        if not model.takes(table.columns, table.names):
-            # scikit-learn words the error, or the warning if only one side has names.
-            validate_data(self, X, reset=False, skip_check_array=True)
+    def score(
+        self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The R² of the predictions, for the targets as a formula makes them."""
+        targets, predictions, weights = self._outcomes(X, y, sample_weight)
+        return float(r2_score(targets, predictions, sample_weight=weights))
 
 
 KSGDRegressor.__doc__ = (KSGDRegressor.__doc__ or "").replace(
-    "{parameters}", _options.documentation()
+    "{parameters}", _options.documentation(_options.DEFAULTS)
 )
 
 # River's metrics ask whether a model is one of its regressors.

@@ -15,7 +15,7 @@ from ._tables import Floats, floats
 class Labels:
     """The targets, as a matrix with a row for each row of the table `X`, and the weights."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, rows: int) -> None:
+    def __init__(self, X: Any, y: Any, sample_weight: Any, rows: int | None) -> None:
         if y is None:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
         targets = floats(y, "y")
@@ -23,8 +23,9 @@ class Labels:
             raise ValueError(
                 f"y must be a vector or a matrix of targets; its shape is {targets.shape}"
             )
-        if len(targets) != rows:
+        if rows not in (None, len(targets)):
             raise ValueError(f"X has {rows} rows, but y has {len(targets)}")
+        rows = len(targets)
         self.y = y
         self.is_matrix = targets.ndim == 2
         self.targets = targets.reshape(rows, -1)
@@ -40,6 +41,11 @@ class Labels:
             names = [getattr(y, "name", "")]
         is_named = len(names) > 0 and all(isinstance(name, str) and name for name in names)
         return list(names) if is_named else None
+
+    def target_names(self) -> list[str]:
+        """What a new model calls the targets."""
+        count = self.targets.shape[1]
+        return self.names() or (["y"] if count == 1 else [f"y{x + 1}" for x in range(count)])
 
     def part(self, start: int, stop: int) -> tuple[Floats, Floats | None]:
         return self.targets[start:stop], None if self.weights is None else self.weights[start:stop]

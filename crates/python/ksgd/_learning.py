@@ -1,90 +1,98 @@
-"""Feeding a table to the native model, a chunk at a time."""
+"""Giving rows to the native model: in passes, with progress, and all or none."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Literal, TypeAlias
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
-import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from . import _core
-from ._labels import Labels
-from ._tables import Floats, IdTable, Table
+from ._examples import Examples, Record, Report, TableExamples, warn
+from ._tables import Floats
 
-Progress: TypeAlias = bool | Callable[[int, int], object]
-Record: TypeAlias = Literal["nothing", "predictions", "path"]
-
-_FEWEST_ROWS_TO_COPY = 2048
+Progress: TypeAlias = bool | Callable[[int, Any], object]
 
 
-def fit(model: _core.Model, table: Table, labels: Labels, progress: Progress) -> None:
+def fit(model: _core.Model, examples: Examples, progress: Progress) -> None:
     """As many passes as the model asks for."""
-    if progress is True:
-        with _Bar() as bar:
-            return fit(model, table, labels, bar)
-    earlier = 0
+    if examples.can_reread:
+        model.begin_fit()
+    # A stream cannot be read again, and files need not be parsed again.
+    if not examples.can_reread or type(examples) is TableExamples:
+        model.cache_rows()
+    with _reporter(progress, examples) as report:
+        passes = 0
 
-    def report(done: int, rows: int) -> None:
-        if callable(progress):
-            progress(earlier + done, rows * model.passes())
+        def report_pass(done: int) -> None:
+            if report:
+                size = examples.size or 0
+                report(passes * size + done, size * max(model.passes(), passes + 1) or None)
 
-    model.begin_fit()
-    learn(model, table, labels, report)
-    while model.end_pass():
-        earlier += table.rows
-        learn(model, table, labels, report)
+        examples.learn(model, report_pass, "nothing")
+        if isinstance(examples, TableExamples):
+            warn(examples.remarks)
+        while model.end_pass():
+            passes += 1
+            if model.replay():
+                report_pass(examples.size or 0)
+            elif examples.can_reread:
+                examples.learn(model, report_pass, "nothing")
+            else:
+                raise ValueError(
+                    "this fit needs the rows again, and a stream can be read only once"
+                )
+    finish(model, passes + 1)
+
+
+def finish(model: _core.Model, passes: int) -> None:
+    """Refuses a fit that has had no rows, and warns of what a fit has lost or left unsettled."""
+    notes = model.design_notes()
+    if not model.rows():
+        cause = "; ".join(notes) or "sample_weight must have at least one weight that is not zero"
+        raise ValueError(f"there are no rows to learn from: {cause}")
+    warn(notes)
+    if passes > 1:
+        warn(model.convergence_notes(), ConvergenceWarning)
 
 
 def learn(
-    model: _core.Model, table: Table, labels: Labels, progress: Progress, record: Record = "nothing"
+    model: _core.Model, examples: Examples, progress: Progress, record: Record
 ) -> list[Floats]:
-    """One pass. Returns as much as `record` asks for: the predictions, and then the path."""
-    if progress is True:
-        with _Bar() as bar:
-            return learn(model, table, labels, bar, record)
-    if model.has_ids():
-        table = IdTable(table, model)
-        table.add_ids()
-    records = []
-    if record != "nothing":
-        columns, targets = model.shape()
-        widths = [targets, targets * (1 + columns)] if record == "path" else [targets]
-        records = [np.empty((table.rows, width)) for width in widths]
-    for start, stop in table.spans():
-        parts = [array[start:stop] for array in records]
-        model.learn(table.chunk(start, stop), *labels.part(start, stop), start, *parts)
-        if progress:
-            progress(stop, table.rows)
-    return records
+    """One pass over rows that will not come again."""
+    if not progress:
+        return examples.learn(model, None, record)
+    with _reporter(progress, examples) as report:
+        once: Report | None = report and (lambda done: report(done, examples.size))
+        return examples.learn(model, once, record)
 
 
 def learn_all_or_none(
-    model: _core.Model, table: Table, labels: Labels, progress: Progress, record: Record
+    model: _core.Model, examples: Examples, progress: Progress, record: Record
 ) -> list[Floats]:
     """`learn`, which leaves the model as it was if any row is invalid."""
-    if model.has_ids() or _is_quicker_to_copy(model, table):
+    if not examples.check(model):
         copy = model.copy()
-        records = learn(copy, table, labels, progress, record)
+        records = learn(copy, examples, progress, record)
         if model.commit(copy):
             return records
         # Another thread has changed the model meanwhile, but the rows have proved valid.
         progress = False
-    elif table.rows > 1:
-        for start, stop in table.spans():
-            model.check(table.chunk(start, stop), *labels.part(start, stop), start)
-    return learn(model, table, labels, progress, record)
+        require_rereading(examples)
+    return learn(model, examples, progress, record)
 
 
-def _is_quicker_to_copy(model: _core.Model, table: Table) -> bool:
-    """Whether the table is larger than the model can be, with a square matrix and its stored rows.
+def require_rereading(examples: Examples) -> None:
+    if not examples.can_reread:
+        raise RuntimeError(
+            "another thread changed the model while this stream was read, so none of it is learned"
+        )
 
-    Checking such a table first would read it from memory twice, which takes as long as learning it.
-    """
-    if table.rows < _FEWEST_ROWS_TO_COPY:
-        return False
-    parameters, width = model.parameters(), sum(model.shape())
-    stored_rows: int = (parameters["window"] or 0) + (parameters["memory"] or 0)
-    return table.rows * table.numbers_per_row() > 2 * width * (width + stored_rows)
+
+def warn_of_losses(examples: Examples) -> None:
+    if isinstance(examples, TableExamples):
+        warn(examples.remarks + examples.losses)
 
 
 def check_one_pass(model: _core.Model) -> _core.Model:
@@ -96,17 +104,20 @@ def check_one_pass(model: _core.Model) -> _core.Model:
     return model
 
 
-class _Bar:
-    def __enter__(self) -> _Bar:
-        # Importing it takes long in a notebook.
-        from tqdm.auto import tqdm
+@contextlib.contextmanager
+def _reporter(
+    progress: Progress, examples: Examples
+) -> Iterator[Callable[[int, int | None], object] | None]:
+    if progress is not True:
+        yield progress or None
+        return
+    # Importing it takes long in a notebook.
+    from tqdm.auto import tqdm
 
-        self.bar = tqdm(unit=" rows", unit_scale=True)
-        return self
+    with tqdm(unit=examples.unit, unit_scale=True) as bar:
 
-    def __call__(self, done: int, total: int) -> None:
-        self.bar.total = total
-        self.bar.update(done - self.bar.n)
+        def show(done: int, total: int | None) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
 
-    def __exit__(self, *_: object) -> None:
-        self.bar.close()
+        yield show

@@ -6,7 +6,7 @@ import inspect
 import numbers
 import os
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,22 @@ DEFAULTS: dict[str, Any] = {name: default for name, default, _, _ in _core.optio
 
 def new_model(parameters: Mapping[str, Any], targets: list[str]) -> _core.Model:
     """An empty model, or a ValueError that names the parameter at fault."""
-    texts = [
+    return _core.Model(texts(parameters), targets)
+
+
+def texts(parameters: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The parameters that are not at their defaults, as the library reads them."""
+    return [
         (name, _text(name, value))
         for name, value in parameters.items()
         if value is not DEFAULTS[name] and (value is not None or name not in _MAY_BE_NONE)
     ]
-    return _core.Model(texts, targets)
+
+
+def listed(values: Any) -> list[str]:
+    """One value, several or None, as a list of texts."""
+    is_several = isinstance(values, Iterable) and not isinstance(values, str)
+    return [] if values is None else [str(x) for x in (values if is_several else [values])]
 
 
 def parameters_of(model: _core.Model) -> dict[str, Any]:
@@ -60,26 +70,30 @@ def _text(name: str, value: Any) -> str:
         value = value.randint(2**31)
     elif name == "n_jobs" and isinstance(value, numbers.Integral) and int(value) < 0:
         value = 0 if value == -1 else max((os.cpu_count() or 1) + 1 + int(value), 1)
+    elif isinstance(value, Iterable) and not isinstance(value, str):
+        value = ",".join(x.replace("\\", "\\\\").replace(",", "\\,") for x in listed(value))
     elif isinstance(value, float | np.floating):
         value = int(value) if float(value).is_integer() else float(value)
     return str(value)
 
 
-def signature() -> inspect.Signature:
+def signature(defaults: Mapping[str, Any]) -> inspect.Signature:
     """The constructor's signature, from which scikit-learn reads the estimator's parameters."""
     parameter = inspect.Parameter
     keywords = [
         parameter(name, parameter.KEYWORD_ONLY, default=default)
-        for name, default in DEFAULTS.items()
+        for name, default in defaults.items()
     ]
     return inspect.Signature([parameter("self", parameter.POSITIONAL_OR_KEYWORD), *keywords])
 
 
-def documentation() -> str:
+def documentation(defaults: Mapping[str, Any]) -> str:
     """The Parameters section of the estimator's docstring."""
     lines = ["Parameters", "----------"]
-    for name, default, kind, help_text in _core.options():
-        lines.append(f"{name} : {kind}, default={default!r}")
+    for name, _, kind, help_text in _core.options():
+        if name not in defaults:
+            continue
+        lines.append(f"{name} : {kind}, default={defaults[name]!r}")
         lines.append(f"    {_HELP.get(name, help_text)}")
         if name == "method":
             lines += ["", *(f"    - {method}: {text}" for method, text in _core.methods())]

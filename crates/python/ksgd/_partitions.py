@@ -20,6 +20,7 @@ class Partitions:
 
     def __init__(self, table: Any, labels: list[Any]) -> None:
         self.collections = [_with_true_partitions(part) for part in (table, *labels)]
+        self.table = self.collections[0]
         self.lengths: list[list[int]] | None = None
 
     def reduce(

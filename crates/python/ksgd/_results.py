@@ -7,15 +7,13 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from . import _core
-from ._summary import Summary, TargetSummary
+from ._examples import MATRIX_KEY
+from ._summary import Summary
 from ._tables import Floats
-
-# The metadata of a model whose one target came as a matrix of one column.
-MATRIX_KEY = "python.y_is_matrix"
 
 
 class Results:
-    """The fitted attributes and the statistics of `KSGDRegressor`."""
+    """The fitted attributes and the statistics of an estimator."""
 
     _model: _core.Model | None = None
 
@@ -28,13 +26,11 @@ class Results:
 
     def summary(self) -> Summary:
         """The regression table, which shows as text in a terminal and as HTML in a notebook."""
-        model = self._fitted()
-        text, targets = model.summary()
-        return Summary(model.method(), model.rows(), [TargetSummary(**t) for t in targets], text)
+        return Summary.of(*self._fitted().summary())
 
     @property
     def coef_(self) -> Floats:
-        """The slopes: one for each column, in a row for each target if `y` was a matrix."""
+        """The slopes: one for each of `term_names_`, in a row for each target if `y` was a matrix."""
         intercepts, slopes = self._fitted().coefficients()
         return self._by_target(slopes.reshape(len(intercepts), -1))
 
@@ -70,16 +66,23 @@ class Results:
 
     @property
     def n_features_in_(self) -> int:
-        """How many columns the model has."""
-        return self._fitted().shape()[0]
+        """How many columns of `X` the model uses."""
+        model = self._fitted()
+        return len(model.variables()) if model.needs_frames() else model.shape()[0]
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The names of the columns, if they came with names."""
-        names = self._fitted().column_names()
+        model = self._fitted()
+        names = model.variables() if model.needs_frames() else model.column_names()
         if names is None:
             raise AttributeError("there is no feature_names_in_: the columns came without names")
         return np.array(names, dtype=object)
+
+    @property
+    def term_names_(self) -> list[str]:
+        """What each entry of `coef_` belongs to, as in the summary: `rooms`, `town=Boone`."""
+        return self._fitted().term_names()
 
     @property
     def running_mse_(self) -> float | Floats:
@@ -92,8 +95,7 @@ class Results:
     def _statistics(self, level: float) -> Floats:
         """For each slope: the estimate, standard error, t, p value, and the interval's ends."""
         model = self._fitted()
-        columns, targets = model.shape()
-        return self._by_target(model.statistics(level).reshape(targets, columns, 6))
+        return self._by_target(model.statistics(level).reshape(model.shape()[1], -1, 6))
 
     def _statistic(self, name: str, index: int) -> Floats:
         try:
@@ -104,7 +106,8 @@ class Results:
     def _fitted(self) -> _core.Model:
         if self._model is None:
             raise NotFittedError(
-                "This KSGDRegressor instance is not fitted yet: call fit, partial_fit or learn_one"
+                f"This {type(self).__name__} instance is not fitted yet: "
+                "call fit, partial_fit or learn_one"
             )
         return self._model
 

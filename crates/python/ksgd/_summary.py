@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import html
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,22 @@ _MOST_SHOWN = 100
 
 
 @dataclass(frozen=True, eq=False)
-class TargetSummary:
+class _Fields:
+    """The fields of the program's `--json`, each also as an attribute, with NaN for null."""
+
+    fields: dict[str, Any] = field(default_factory=dict, repr=False, kw_only=True)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (fields := self.__dict__.get("fields", {})):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return math.nan if fields[name] is None else fields[name]
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self.fields})
+
+
+@dataclass(frozen=True, eq=False)
+class TargetSummary(_Fields):
     """The fit of one target. A figure that is not valid for this fit is NaN.
 
     The arrays have an entry for each of `terms`: the intercept, if there is one, then the columns.
@@ -56,7 +72,7 @@ class TargetSummary:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(_Fields):
     """What a fit found. It shows as a table for each target."""
 
     method: str
@@ -64,12 +80,22 @@ class Summary:
     targets: list[TargetSummary]
     text: str
 
+    @classmethod
+    def of(cls, text: str, report: str, targets: list[dict[str, Any]]) -> Summary:
+        """The summary whose parts the native model gives."""
+        fields = json.loads(report)
+        own = fields.get("targets", {})
+        fits = [TargetSummary(**fit, fields=own.get(fit["name"], fields)) for fit in targets]
+        return cls(fields["method"], fields["rows"], fits, text, fields=fields)
+
     def __repr__(self) -> str:
         return self.text
 
     def _repr_html_(self) -> str:
-        # The text has three paragraphs for each target: a title, the table, and notes.
         paragraphs = [html.escape(part).replace("\n", "<br>") for part in self.text.split("\n\n")]
+        # A plain fit has three for each target: a title, the table, and notes.
+        if len(paragraphs) != 3 * len(self.targets):
+            return f"<pre>{html.escape(self.text)}</pre>"
         parts = zip(paragraphs[::3], self.targets, paragraphs[2::3], strict=True)
         return "".join(
             f"<p><b>{title}</b></p><table>{_table(target)}</table><p>{notes}</p>"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -55,7 +55,7 @@ class Table:
 
 class _PandasFrame(Table):
     def __init__(self, frame: Any) -> None:
-        super().__init__(frame, _names(frame))
+        super().__init__(frame, column_names(frame))
         dtypes = set(frame.dtypes.to_numpy())
         are_plain = all(isinstance(x, np.dtype) and x.kind in _NUMERIC_KINDS for x in dtypes)
         # None if the columns must be converted one by one.
@@ -70,13 +70,9 @@ class _PandasFrame(Table):
 
 class _PolarsFrame(Table):
     def __init__(self, frame: Any) -> None:
-        super().__init__(frame, _names(frame))
+        super().__init__(frame, column_names(frame))
         polars = sys.modules["polars"]
         dtypes = set(frame.dtypes)
-        for dtype in dtypes:
-            if not (dtype.is_numeric() or dtype == polars.Boolean):
-                name = frame.columns[frame.dtypes.index(dtype)]
-                raise TypeError(f"column {name!r} holds {dtype}, not numbers")
         self.cast = None if dtypes <= {polars.Float32, polars.Float64} else polars.Float64
 
     def values(self, start: int, stop: int) -> Any:
@@ -156,22 +152,38 @@ def _ids(labels: Iterable[Any]) -> NDArray[np.uint64]:
     return np.array([int(name) for name in names], np.uint64)
 
 
-_FRAMES: list[tuple[str, str, Callable[[Any], Table]]] = [
-    ("pandas", "DataFrame", _PandasFrame),
-    ("polars", "DataFrame", _PolarsFrame),
-    ("pyarrow", "Table", _ArrowTable),
-    ("pyarrow", "RecordBatch", _ArrowTable),
-]
+def is_instance(value: Any, library: str, *classes: str) -> bool:
+    """`isinstance` for the classes of a library that need not be installed."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple(getattr(module, x) for x in classes))
+
+
+def numeric_frame(X: Any) -> Table | None:
+    """Wraps a frame in memory whose every column has a type of number."""
+    table: Table
+    if is_instance(X, "pandas", "DataFrame"):
+        if not all(dtype.kind in _NUMERIC_KINDS + "c" for dtype in set(X.dtypes.to_numpy())):
+            return None
+        table = _PandasFrame(X)
+    elif is_instance(X, "polars", "DataFrame"):
+        if not all(x.is_numeric() or x == sys.modules["polars"].Boolean for x in set(X.dtypes)):
+            return None
+        table = _PolarsFrame(X)
+    elif is_instance(X, "pyarrow", "Table", "RecordBatch"):
+        types = sys.modules["pyarrow"].types
+        tests = (types.is_floating, types.is_integer, types.is_boolean)
+        if not all(any(test(dtype) for test in tests) for dtype in set(X.schema.types)):
+            return None
+        table = _ArrowTable(X)
+    else:
+        return None
+    return table if table.rows and table.columns else table_of(np.empty(X.shape))
 
 
 def table_of(X: Any) -> Table:
-    """Wraps `X`, or says why it is not a table of numbers with at least one row and column."""
+    """Wraps an array, or says why it is not a table of numbers with at least one row and column."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in _NUMERIC_KINDS:
         return Table(X)
-    for library, name, table in _FRAMES:
-        kind: Any = getattr(sys.modules.get(library), name, ())
-        if isinstance(X, kind) and 0 not in X.shape:
-            return table(X)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
@@ -180,7 +192,7 @@ def table_of(X: Any) -> Table:
     return Table(X if X.dtype.kind in _NUMERIC_KINDS else floats(X, "X"))
 
 
-def _names(frame: Any) -> list[str] | None:
+def column_names(frame: Any) -> list[str] | None:
     names = frame.columns if isinstance(frame.columns, list) else frame.columns.tolist()
     are_text = {isinstance(name, str) for name in names}
     if len(are_text) > 1:

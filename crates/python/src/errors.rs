@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ksgd::{Error, Naming, Regression, Solver};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
-use pyo3::{PyErr, PyResult};
+use pyo3::{PyErr, PyResult, Python};
 
 use crate::options::python_name;
 
@@ -35,10 +35,21 @@ pub fn raise_in_table(error: Error, model: &Regression, first: usize) -> PyErr {
     PyValueError::new_err(format!("{place}: {fault}"))
 }
 
+/// [`raise`] for the rows of a frame.
+pub fn raise_in_frame(error: Error) -> PyErr {
+    let Error::Cell { row, column, reason, .. } = error else { return raise(error) };
+    let column = column.map(|name| format!(", column {name:?}")).unwrap_or_default();
+    PyValueError::new_err(format!("row {} (counting from 1){column}: {reason}", row + 1))
+}
+
 /// [`raise`] for a row that came alone.
 pub fn raise_in_row(error: Error) -> PyErr {
     match error {
         Error::Row { fault, .. } => PyValueError::new_err(fault.to_string()),
+        Error::Cell { column: Some(name), reason, .. } => {
+            PyValueError::new_err(format!("column {name:?}: {reason}"))
+        }
+        Error::Cell { reason, .. } => PyValueError::new_err(reason),
         other => raise(other),
     }
 }
@@ -49,4 +60,9 @@ pub fn contain<T>(work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         Err(PyRuntimeError::new_err("a bug in ksgd, described on standard error; please report it"))
     })
+}
+
+/// [`contain`] without the GIL.
+pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
+    py.detach(|| contain(work))
 }

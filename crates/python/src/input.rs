@@ -1,13 +1,10 @@
-//! Arrays and dicts as the library's rows.
+//! Arrays as the library's rows.
 
 use ksgd::faer::MatRef;
-use ksgd::{Batch, Element, Key, Naming, Regression, Rows, Solver, SparseRows};
+use ksgd::{Batch, Element, Rows, SparseRows};
 use numpy::prelude::*;
 use numpy::{PyArray2, PyReadonlyArray1, PyReadonlyArray2};
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
-use pyo3::types::{PyDict, PyFloat, PyString};
 
 use crate::errors::raise;
 
@@ -71,61 +68,4 @@ fn dense<'a, T: Element + numpy::Element>(
         return Ok(MatRef::from_row_major_slice(array.as_slice()?, shape[0], shape[1]).into());
     }
     Ok(crate::strided::matrix(array.as_array()).into())
-}
-
-enum OwnedKey {
-    Name(PyBackedStr),
-    /// A whole number from 0, and its text.
-    Id(u64, PyBackedStr),
-}
-
-/// A dict's items. Reading them may run Python code, so that happens before the model is locked.
-pub struct Entries(Vec<(OwnedKey, f64)>);
-
-impl Entries {
-    pub fn new(row: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let Ok(row) = row.cast::<PyDict>() else {
-            // A row of a pandas frame has items, and is no mapping.
-            let items = row.call_method0("items").map_err(|_| {
-                let kind = row.get_type();
-                PyTypeError::new_err(format!("x must be a dict of features, not {kind}"))
-            })?;
-            let copy = PyDict::from_sequence(&items)?;
-            return Self::new(&copy);
-        };
-        let mut entries = Vec::with_capacity(row.len());
-        for (key, value) in row {
-            let number = match value.cast_exact::<PyFloat>() {
-                Ok(float) => float.value(),
-                Err(_) => value.extract().map_err(|_| {
-                    PyTypeError::new_err(format!("feature {key:?} is {value:?}, not a number"))
-                })?,
-            };
-            let key = match key.cast_into::<PyString>() {
-                Ok(name) => OwnedKey::Name(name.try_into()?),
-                Err(other) => {
-                    let other = other.into_inner();
-                    let text = other.str()?.try_into()?;
-                    match other.extract() {
-                        Ok(id) => OwnedKey::Id(id, text),
-                        Err(_) => OwnedKey::Name(text),
-                    }
-                }
-            };
-            entries.push((key, number));
-        }
-        Ok(Self(entries))
-    }
-
-    /// Keys are names, except that whole numbers address the columns of a model that has none.
-    pub fn keyed<'a>(
-        &'a self,
-        model: &Regression,
-    ) -> impl Iterator<Item = (Key<'a>, f64)> + use<'a> {
-        let by_number = model.columns() > 0 && model.naming() != Naming::Names;
-        self.0.iter().map(move |(key, value)| match key {
-            OwnedKey::Id(id, _) if by_number => (Key::Id(*id), *value),
-            OwnedKey::Id(_, name) | OwnedKey::Name(name) => (Key::Name(name), *value),
-        })
-    }
 }

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 
+use crate::errors::detached;
+
 /// How long to work before taking the GIL to look for a signal.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Calls `work` on consecutive parts of `0..rows`, without the GIL. The parts do not depend on the
 /// clock, so neither does the rounding of any result.
@@ -18,14 +20,14 @@ pub fn in_parts(
 ) -> PyResult<()> {
     let mut done = 0;
     while done < rows {
-        py.detach(|| {
+        detached(py, || {
             let start = Instant::now();
             while done < rows && start.elapsed() < SIGNAL_INTERVAL {
                 let part = done..rows.min(done.saturating_add(part_rows));
                 done = part.end;
                 work(part)?;
             }
-            PyResult::Ok(())
+            Ok(())
         })?;
         py.check_signals()?;
     }

@@ -1,18 +1,19 @@
 //! The native model.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
 
-use ksgd::{Naming, Regression, Save, Solver, SparseRows};
+use ksgd::{Naming, Regression, Save, Solver};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict};
 
-use crate::errors::{contain, raise, raise_in_row, raise_in_table};
-use crate::input::{Chunk, Entries};
+use crate::entries::Entries;
+use crate::errors::{contain, detached, raise, raise_in_table};
+use crate::input::Chunk;
 use crate::interruptible::in_parts;
 use crate::shared::Shared;
 use crate::{options, statistics};
@@ -29,6 +30,12 @@ impl From<Regression> for Model {
     }
 }
 
+impl Model {
+    pub fn shared(&self) -> &Shared {
+        &self.0
+    }
+}
+
 #[pymethods]
 impl Model {
     #[new]
@@ -39,12 +46,12 @@ impl Model {
 
     #[staticmethod]
     fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        py.detach(|| contain(|| Regression::load(path).map(Self::from).map_err(raise)))
+        detached(py, || Regression::load(path).map(Self::from).map_err(raise))
     }
 
     #[staticmethod]
     fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<Self> {
-        py.detach(|| contain(|| Regression::from_bytes(bytes).map(Self::from).map_err(raise)))
+        detached(py, || Regression::from_bytes(bytes).map(Self::from).map_err(raise))
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
@@ -112,6 +119,56 @@ impl Model {
         })
     }
 
+    /// Whether it has a formula or the like, or has learned from a table.
+    fn has_design(&self, py: Python<'_>) -> bool {
+        self.needs_frames(py) || self.knows_fields(py)
+    }
+
+    fn needs_frames(&self, py: Python<'_>) -> bool {
+        self.0.read_attached(py, Regression::needs_frames)
+    }
+
+    fn knows_fields(&self, py: Python<'_>) -> bool {
+        self.0.read_attached(py, |model| {
+            model.known_fields().len() > 0 && model.naming() != Naming::Ids
+        })
+    }
+
+    /// Whether the tables that it has learned from had all these fields.
+    fn knows(&self, py: Python<'_>, fields: Vec<PyBackedStr>) -> bool {
+        self.0.read_attached(py, |model| {
+            let known: HashSet<_> = model.known_fields().map(String::as_str).collect();
+            fields.iter().all(|field| known.contains(&**field))
+        })
+    }
+
+    fn variables(&self, py: Python<'_>) -> Vec<String> {
+        self.0.read_attached(py, Regression::variables)
+    }
+
+    fn target_variables(&self, py: Python<'_>) -> Vec<String> {
+        self.0.read_attached(py, Regression::target_variables)
+    }
+
+    fn weight_variable(&self, py: Python<'_>) -> Option<String> {
+        self.0.read_attached(py, |model| model.weight_variable().map(String::from))
+    }
+
+    fn design_notes(&self, py: Python<'_>) -> Vec<String> {
+        self.0.read_attached(py, Regression::design_notes)
+    }
+
+    fn convergence_notes(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.0.read_detached(py, statistics::convergence_notes)
+    }
+
+    fn term_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.0.read_detached(py, |model| match model.needs_frames() {
+            true => Ok(model.summary()?.columns),
+            false => Ok((0..model.columns()).map(|x| model.column_name(x).into()).collect()),
+        })
+    }
+
     fn column_names(&self, py: Python<'_>) -> Option<Vec<String>> {
         self.0.read_attached(py, |model| {
             let names = (0..model.columns()).map(|column| model.column_name(column).into_owned());
@@ -159,7 +216,7 @@ impl Model {
     ) -> PyResult<()> {
         let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
         let batch = chunk.batch(&targets, weights.as_ref())?;
-        py.detach(|| {
+        detached(py, || {
             self.0.read(|model| model.check(batch).map_err(|e| raise_in_table(e, model, first)))
         })
     }
@@ -204,8 +261,16 @@ impl Model {
         self.0.write_attached(py, Regression::begin_fit);
     }
 
+    fn cache_rows(&self, py: Python<'_>) {
+        self.0.write_attached(py, Regression::cache_rows);
+    }
+
+    fn replay(&self, py: Python<'_>) -> PyResult<bool> {
+        self.0.write_detached(py, Regression::replay)
+    }
+
     fn end_pass(&self, py: Python<'_>) -> PyResult<bool> {
-        py.detach(|| self.0.write(|model| model.end_pass().map_err(raise)))
+        self.0.write_detached(py, Regression::end_pass)
     }
 
     fn predict(
@@ -213,12 +278,17 @@ impl Model {
         chunk: &Bound<'_, PyAny>,
         first: usize,
         mut predictions: PyReadwriteArray2<'_, f64>,
+        linear: bool,
     ) -> PyResult<()> {
         let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
         let (rows, predictions) = (chunk.rows()?, predictions.as_slice_mut()?);
-        py.detach(|| {
+        detached(py, || {
             self.0.read(|model| {
-                model.predict_into(rows, predictions).map_err(|e| raise_in_table(e, model, first))
+                match linear {
+                    true => model.predict_linear_into(rows, predictions),
+                    false => model.predict_into(rows, predictions),
+                }
+                .map_err(|e| raise_in_table(e, model, first))
             })
         })
     }
@@ -226,11 +296,10 @@ impl Model {
     fn learn_one(&self, x: &Bound<'_, PyAny>, y: f64, w: f64) -> PyResult<()> {
         contain(|| {
             let entries = Entries::new(x)?;
-            let learned = self.0.write_attached(x.py(), |model| {
+            self.0.write_attached(x.py(), |model| {
                 check_one_target(model)?;
-                model.learn_keyed(entries.keyed(model), y, w).map_err(raise_in_row)
-            });
-            learned.map(drop)
+                entries.learn(model, y, w)
+            })
         })
     }
 
@@ -239,30 +308,27 @@ impl Model {
             let entries = Entries::new(x)?;
             self.0.read_attached(x.py(), |model| {
                 check_one_target(model)?;
-                model.predict_keyed(entries.keyed(model)).map_err(raise_in_row)
+                entries.predict(model)
             })
         })
     }
 
-    /// The intercepts and the slopes.
+    /// The intercepts and the slopes, as the summary has them.
     fn coefficients<'py>(&self, py: Python<'py>) -> PyResult<(Vector<'py>, Vector<'py>)> {
-        let fit = self.0.read_detached(py, |model| {
-            // Solving may run out of memory, which only a prediction can report.
-            model.predict_into(SparseRows::new(&[0], &[], &[])?.into(), &mut [])?;
-            Ok(model.coefficients())
-        })?;
-        Ok((PyArray1::from_vec(py, fit.intercepts), PyArray1::from_vec(py, fit.slopes)))
+        let (intercepts, slopes) = self.0.read_detached(py, statistics::coefficients)?;
+        Ok((PyArray1::from_vec(py, intercepts), PyArray1::from_vec(py, slopes)))
     }
 
-    /// The text of the summary, and the fields of each target.
-    fn summary<'py>(&self, py: Python<'py>) -> PyResult<(String, Vec<Bound<'py, PyDict>>)> {
+    /// The summary's text, its JSON, and the fields of each target.
+    fn summary<'py>(&self, py: Python<'py>) -> PyResult<(String, String, Vec<Bound<'py, PyDict>>)> {
         let summary = self.0.read_detached(py, Regression::summary)?;
         let targets = summary.targets.iter().map(|target| statistics::target(py, &summary, target));
-        Ok((summary.to_string(), targets.collect::<PyResult<_>>()?))
+        Ok((summary.to_string(), summary.to_json(), targets.collect::<PyResult<_>>()?))
     }
 
     fn statistics<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Vector<'py>> {
-        Ok(statistics::slopes(py, &self.0.read_detached(py, |model| model.statistics(level))?))
+        let figures = self.0.read_detached(py, |model| statistics::slopes(model, level))?;
+        Ok(PyArray1::from_vec(py, figures))
     }
 
     fn intervals<'py>(
@@ -273,7 +339,7 @@ impl Model {
     ) -> PyResult<Vector<'py>> {
         let (py, chunk) = (chunk.py(), Chunk::new(chunk)?);
         let rows = chunk.rows()?;
-        let intervals = py.detach(|| {
+        let intervals = detached(py, || {
             self.0.read(|model| {
                 model.predict_intervals(rows, level).map_err(|e| raise_in_table(e, model, first))
             })
@@ -296,7 +362,12 @@ impl Model {
     fn merge(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
         // Holding both locks could deadlock, and `other` may be this model.
         let other = other.0.read_detached(py, |other| Ok(other.clone()))?;
-        py.detach(|| self.0.write(|model| model.merge(&other).map_err(raise)))
+        self.0.write_detached(py, |model| model.merge(&other))
+    }
+
+    /// Dask places and spills results by their size.
+    fn __sizeof__(&self, py: Python<'_>) -> PyResult<usize> {
+        self.0.read_detached(py, |model| Ok(model.to_bytes().len()))
     }
 
     fn __deepcopy__(&self, memo: &Bound<'_, PyAny>) -> PyResult<Self> {

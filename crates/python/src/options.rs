@@ -52,6 +52,7 @@ fn value(py: Python<'_>, options: &Options, option: &OptionInfo) -> PyResult<Py<
     match (option.kind, text.parse::<u64>(), text.parse::<f64>()) {
         (OptionKind::Flag, ..) => (text == "true").into_py_any(py),
         (OptionKind::Count, Ok(count), _) => count.into_py_any(py),
+        (OptionKind::Text | OptionKind::List, ..) => text.into_py_any(py),
         (.., Ok(number)) => number.into_py_any(py),
         _ => text.into_py_any(py),
     }

@@ -6,7 +6,7 @@ use ksgd::Regression;
 use pyo3::prelude::*;
 use pyo3::sync::RwLockExt;
 
-use crate::errors::{contain, raise};
+use crate::errors::{detached, raise};
 
 /// No Python code runs while it is locked.
 pub struct Shared(RwLock<Versioned>);
@@ -33,13 +33,13 @@ impl From<Regression> for Shared {
 
 impl Shared {
     /// For use without the GIL.
-    pub fn read<T>(&self, work: impl FnOnce(&Regression) -> PyResult<T>) -> PyResult<T> {
-        contain(|| work(&self.0.read().unwrap_or_else(PoisonError::into_inner).model))
+    pub fn read<T>(&self, work: impl FnOnce(&Regression) -> T) -> T {
+        work(&self.0.read().unwrap_or_else(PoisonError::into_inner).model)
     }
 
     /// For use without the GIL.
-    pub fn write<T>(&self, work: impl FnOnce(&mut Regression) -> PyResult<T>) -> PyResult<T> {
-        contain(|| work(self.0.write().unwrap_or_else(PoisonError::into_inner).change()))
+    pub fn write<T>(&self, work: impl FnOnce(&mut Regression) -> T) -> T {
+        work(self.0.write().unwrap_or_else(PoisonError::into_inner).change())
     }
 
     /// A read that is too quick to give up the GIL for.
@@ -58,7 +58,16 @@ impl Shared {
         py: Python<'_>,
         work: impl FnOnce(&Regression) -> ksgd::Result<T> + Send,
     ) -> PyResult<T> {
-        py.detach(|| self.read(|model| work(model).map_err(raise)))
+        detached(py, || self.read(work).map_err(raise))
+    }
+
+    /// A change that may take long, and lets other threads run.
+    pub fn write_detached<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Regression) -> ksgd::Result<T> + Send,
+    ) -> PyResult<T> {
+        detached(py, || self.write(work).map_err(raise))
     }
 
     pub fn copy(&self, py: Python<'_>) -> PyResult<Self> {
@@ -67,7 +76,7 @@ impl Shared {
             let (model, copied_at) = (ours.model.clone(), Some(ours.changes));
             Ok(Self(RwLock::new(Versioned { model, changes: 0, copied_at })))
         };
-        py.detach(|| contain(copy))
+        detached(py, copy)
     }
 
     /// Changes places with a [`copy`](Self::copy) of this model, unless this one has changed since.

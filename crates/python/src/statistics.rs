@@ -1,11 +1,12 @@
 //! Statistics as arrays and dicts.
 
-use ksgd::{Interval, Statistics, Summary, TargetSummary, Term};
+use ksgd::{
+    Family, Interval, Regression, Solver, SparseRows, Statistics, Status, Summary, TargetSummary,
+    Term,
+};
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-
-use crate::model::Vector;
 
 /// A term's estimate, standard error, t, p value, and the two ends of its interval.
 fn figures(term: &Term) -> [f64; 6] {
@@ -17,16 +18,43 @@ fn or_nan(figure: Option<f64>) -> f64 {
     figure.unwrap_or(f64::NAN)
 }
 
-/// The [`figures`] of each slope of each target.
-pub fn slopes<'py>(py: Python<'py>, targets: &[Statistics]) -> Vector<'py> {
-    PyArray1::from_iter(py, targets.iter().flat_map(|target| &target.terms).flat_map(figures))
+/// The intercepts and the slopes. Those of a model with terms are the lines of its table.
+pub fn coefficients(model: &Regression) -> ksgd::Result<(Vec<f64>, Vec<f64>)> {
+    if model.needs_frames() {
+        let targets = model.summary()?.targets;
+        let intercepts = targets.iter().map(|target| target.intercept).collect();
+        return Ok((intercepts, targets.into_iter().flat_map(|target| target.slopes).collect()));
+    }
+    // Solving may run out of memory, which only a prediction can report.
+    model.predict_linear_into(SparseRows::new(&[0], &[], &[])?.into(), &mut [])?;
+    let fit = model.coefficients();
+    Ok((fit.intercepts, fit.slopes))
 }
 
-/// For each prediction: itself, the standard deviations of the mean and of a new row, and the half
-/// width of the new row's interval.
+/// The [`figures`] of each of those slopes.
+pub fn slopes(model: &Regression, level: f64) -> ksgd::Result<Vec<f64>> {
+    let summary = model.needs_frames().then(|| model.summary_at(level)).transpose()?;
+    let tables = summary.and_then(|x| x.targets.into_iter().map(|x| x.statistics).collect());
+    let tables: Vec<Statistics> = tables.map_or_else(|| model.statistics(level), Ok)?;
+    Ok(tables.iter().flat_map(|table| &table.terms).flat_map(figures).collect())
+}
+
+/// What the summary says of a search for the maximum likelihood that has found none.
+pub fn convergence_notes(model: &Regression) -> ksgd::Result<Vec<String>> {
+    if model.options().family == Family::Gaussian {
+        return Ok(Vec::new());
+    }
+    let (summary, of_design) = (model.summary()?, model.design_notes());
+    let is_unsettled = summary.targets.iter().flat_map(|target| &target.statistics).any(|fit| {
+        fit.converged == Some(false) || fit.terms.iter().any(|x| x.status == Status::Separating)
+    });
+    Ok(summary.notes.into_iter().filter(|x| is_unsettled && !of_design.contains(x)).collect())
+}
+
+/// For each prediction: itself, the standard deviations of the mean and of a new row, and the two
+/// ends of its interval.
 pub fn intervals(intervals: &[Interval]) -> Vec<f64> {
-    let figures = |at: &Interval| [at.prediction, at.mean_sd, at.sd, (at.high - at.low) / 2.0];
-    intervals.iter().flat_map(figures).collect()
+    intervals.iter().flat_map(|x| [x.prediction, x.mean_sd, x.sd, x.low, x.high]).collect()
 }
 
 /// The arguments of the Python class `TargetSummary`.

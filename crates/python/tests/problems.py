@@ -1,6 +1,12 @@
 """Small problems with known answers."""
 
+import os
+import subprocess
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
+import pytest
 
 
 def line():
@@ -28,3 +34,36 @@ def gaussian(rows, columns, seed=0):
 
 def fit_of(model):
     return np.r_[model.intercept_, model.coef_]
+
+
+def program(*arguments):
+    if "KSGD_PROGRAM" not in os.environ:
+        pytest.skip("KSGD_PROGRAM is not set; `cargo xtask test` sets it")
+    command = [os.environ["KSGD_PROGRAM"], *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def shared(name):
+    """The path of a real data set."""
+    path = Path(__file__).parents[4] / "shared/data" / name
+    if not path.exists():
+        assert os.environ.get("CI") != "true", f"{path} is missing"
+        pytest.skip(f"SKIPPED: there is no {path}")
+    return path
+
+
+def houses(rows=600):
+    """A frame with numbers, text, integer categories, flags and nulls, and its price."""
+    random = np.random.default_rng(1)
+    frame = pd.DataFrame(
+        {
+            "rooms": random.integers(1, 9, rows),
+            "town": random.choice(["Colo", "Ames", "Boone", "Évora"], rows),
+            "area": random.uniform(30, 200, rows).round(2),
+            "zone": pd.Categorical(random.choice([10, 2, 7], rows)),
+            "garden": random.random(rows) < 0.4,
+        }
+    )
+    effects = frame.town.map({"Ames": 0, "Boone": 30, "Colo": -10, "Évora": 5})
+    signal = 50 + 4 * frame.rooms + frame.area / 2 + effects + 9 * (frame.zone == 7)
+    return frame.assign(price=(signal + 6 * frame.garden + random.normal(size=rows)).round(3))

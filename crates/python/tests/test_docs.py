@@ -7,8 +7,9 @@ import pytest
 import ksgd._estimator
 
 
-def test_the_docstrings_examples_hold():
-    failed, tried = doctest.testmod(ksgd._estimator)
+@pytest.mark.parametrize("module", [ksgd._estimator, ksgd._fit])
+def test_the_docstrings_examples_hold(module):
+    failed, tried = doctest.testmod(module)
     assert tried and not failed
 
 

@@ -34,8 +34,9 @@ def test_keys_come_and_go():
     ("x", "y", "message"),
     [
         ({"new": np.nan}, 1, 'column "new": the value is NaN'),
-        ({"new": "red"}, 1, "feature 'new' is 'red'"),
-        ({"new": None}, 1, "feature 'new' is None"),
+        ({"x": "red"}, 1, 'column "x": "red" is not a number'),
+        ({"new": "red", "x": None}, 1, 'column "x": the value is NaN'),
+        ({"new": [1]}, 1, "feature 'new' is .1., which is neither"),
         ({"new": 1}, np.inf, "target is inf"),
         ({"new": 1}, "high", "str"),
         ([1.0], 1, "must be a dict"),

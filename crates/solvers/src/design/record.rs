@@ -82,10 +82,10 @@ impl Design {
         }
     }
 
-    /// The variable that the first target is made from, if it is one.
-    pub fn target_variable(&self) -> Option<String> {
-        let Some(expression) = self.target_expression(&self.variables, 0) else {
-            return self.targets.first().cloned();
+    /// The variable that a target is made from, if it is one.
+    pub fn target_variable(&self, target: usize) -> Option<String> {
+        let Some(expression) = self.target_expression(&self.variables, target) else {
+            return self.targets.get(target).cloned();
         };
         let first = expression.variables().next()?;
         expression.variables().all(|name| name == first).then(|| first.into())

@@ -51,6 +51,19 @@ impl Regression {
         self.design.required_variables(Purpose::Predict)
     }
 
+    /// For each target, the variable that it is made from, or its own name if there are several.
+    pub fn target_variables(&self) -> Vec<String> {
+        let names = self.target_names().iter().enumerate();
+        names
+            .map(|(index, name)| self.design.target_variable(index).unwrap_or(name.clone()))
+            .collect()
+    }
+
+    /// The variable that weighs the rows, if a table has had one.
+    pub fn weight_variable(&self) -> Option<&str> {
+        self.design.weight_variable()
+    }
+
     /// The names of all the fields of the tables that it has learned from, used or not.
     pub fn known_fields(
         &self,
@@ -182,6 +195,27 @@ impl Regression {
         });
         bound.count_unpredicted(unpredicted);
         outcome
+    }
+
+    /// [`predict_frame`](Self::predict_frame) without the link, as
+    /// [`predict_linear_into`](Self::predict_linear_into), but with any offsets.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn predict_frame_linear(
+        &self,
+        bound: &mut ModelFrame,
+        frame: &Frame<'_>,
+        predictions: &mut [f64],
+    ) -> Result<()> {
+        let mut out = Spread::new(predictions, frame, self.targets(), f64::NAN)?;
+        self.read_frame(bound, frame, |batch, kept| {
+            out.write(kept, |out| {
+                self.predict_linear_into(batch.rows, out)?;
+                self.shift(out, batch.offsets.unwrap_or_default(), |x, offset| *x += offset);
+                Ok(())
+            })
+        })
     }
 
     /// [`predict_intervals`](Self::predict_intervals) for a frame. A skipped row's are all NaN.

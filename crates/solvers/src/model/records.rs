@@ -53,7 +53,7 @@ impl Regression {
         target: Option<f64>,
         weight: f64,
     ) -> Result<f64> {
-        let name = self.design.target_variable().unwrap_or_default();
+        let name = self.design.target_variable(0).unwrap_or_default();
         if self.design.is_computed() {
             return self.learn_as_frame(record, target.map(|y| (name.as_str(), y)), weight);
         }
@@ -62,14 +62,25 @@ impl Regression {
             (Some(target), _) | (_, Some(Value::Number(target))) => target,
             _ => return Err(Error::Columns(format!("the record has no number {name:?}"))),
         };
+        let rule = self.options.missing;
+        if self.skips(record) || (target.is_nan() && rule.is_some_and(|x| x != Missing::Error)) {
+            self.design.tally.skipped += u64::from(self.progress.pass == 0);
+            return Ok(f64::NAN);
+        }
         let extent = self.design.extent();
+        let is_new_text = |&(name, value): &(&str, Value<'_>)| {
+            matches!(value, Value::Text(_))
+                && !self.design.is_factor(name)
+                && !self.design.passes_over(name)
+        };
+        let before = record.iter().any(is_new_text).then(|| self.design.clone());
         let (mut entries, mut indicators) = ((Vec::new(), Vec::new()), Vec::new());
         let mut cells = record.iter().enumerate().filter(|&(index, _)| Some(index) != listed);
         let result = cells.try_for_each(|(_, &(name, value))| {
             match value {
                 _ if self.design.passes_over(name) && self.column_index(name).is_none() => {}
                 Value::Number(number) if !self.design.is_factor(name) => {
-                    entries.extend([(self.add_column(name)?, number)]);
+                    entries.extend([(self.add_column(name)?, self.filled(number))]);
                 }
                 _ => {
                     let indicator = self.design.add_indicator(name, &value.text())?;
@@ -89,7 +100,10 @@ impl Regression {
             }
             Err(error) => {
                 let error = self.name_column_in(error);
-                self.design.shrink_to(&extent, self.learned_columns());
+                match before.filter(|design| design.columns.len() >= self.learned_columns()) {
+                    Some(design) => self.design = design,
+                    None => self.design.shrink_to(&extent, self.learned_columns()),
+                }
                 Err(error)
             }
         }
@@ -113,12 +127,15 @@ impl Regression {
             })?;
             return Ok(prediction[0]);
         }
+        if self.skips(record) {
+            return Ok(f64::NAN);
+        }
         let mut entries = (Vec::new(), Vec::new());
         for &(name, value) in record {
             match value {
                 Value::Number(number) if !self.design.is_factor(name) => {
                     match self.column_index(name) {
-                        Some(column) => entries.extend([(column, number)]),
+                        Some(column) => entries.extend([(column, self.filled(number))]),
                         None => self.design.columns.check_unknown(name.into())?,
                     }
                 }
@@ -129,6 +146,20 @@ impl Regression {
         }
         self.predict(SparseRows::one(&entries.0, &entries.1)?)
             .map_err(|error| self.name_column_in(error))
+    }
+
+    /// Whether the option `missing` passes over this record for a number that it lacks.
+    fn skips(&self, record: &Record<'_>) -> bool {
+        let is_gap = |&(name, value): &(&str, Value<'_>)| {
+            matches!(value, Value::Number(number) if number.is_nan())
+                && !self.design.is_factor(name)
+                && !self.design.passes_over(name)
+        };
+        self.options.missing == Some(Missing::Skip) && record.iter().any(is_gap)
+    }
+
+    fn filled(&self, number: f64) -> f64 {
+        if number.is_nan() && self.options.missing == Some(Missing::Zero) { 0.0 } else { number }
     }
 
     fn learn_as_frame(

@@ -74,7 +74,7 @@ impl Regression {
 
     fn write_state(&self, out: &mut Writer<'_>) {
         out.value("progress", self.progress);
-        out.section("running_error", |out| self.tracker.write(out));
+        out.section("running_error", |out| self.tracker.write(out, self.targets()));
         match &self.learner {
             Some(learner) => out.section("learner", |out| learner.write(out)),
             None => out.array("start", &[self.start.len()], &self.start),

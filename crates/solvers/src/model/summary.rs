@@ -138,8 +138,7 @@ impl Regression {
             positions = picked(&positions, &order);
             targets.iter_mut().for_each(|target| target.reorder(&order));
         }
-        let mut tally = self.design.ordered_tally();
-        tally.rule = self.options.missing.unwrap_or_default();
+        let tally = self.design.ordered_tally();
         let mut summary = Summary {
             method: self.method(),
             family: self.options.family,
@@ -155,18 +154,24 @@ impl Regression {
             missing: tally.missing.iter().map(|(name, &count)| (name.clone(), count)).collect(),
             notes: self.learner.as_ref().map_or_else(Vec::new, |learner| learner.notes()),
         };
-        let unasked = summary.left_out.iter().filter(|(_, why)| *why != IGNORED);
-        let unasked = listed(unasked.map(|(name, why)| format!("{name} ({why})")));
-        summary
-            .notes
-            .extend((!unasked.is_empty()).then(|| format!("left out: {}", printable(unasked))));
         if let Some(AnyLearner::Glm(glm)) = self.learner.as_ref().map(AnyLearner::fitter) {
             summary.exact = glm.is_exact();
             summary.notes.extend(summary.separation_note());
         }
-        summary.notes.extend(tally.gaps(Purpose::Learn));
-        summary.notes.extend(self.design.level_notes());
+        summary.notes.extend(self.design_notes());
         Ok(summary)
+    }
+
+    /// Those of a summary's [notes](Summary::notes) that concern the columns and rows which were
+    /// left out, and the levels. They take no solving.
+    pub fn design_notes(&self) -> Vec<String> {
+        let unasked = self.design.left_out().filter(|(_, why)| *why != IGNORED);
+        let unasked = listed(unasked.map(|(name, why)| format!("{name} ({why})")));
+        let left_out = (!unasked.is_empty()).then(|| format!("left out: {}", printable(unasked)));
+        let mut tally = self.design.ordered_tally();
+        tally.rule = self.options.missing.unwrap_or_default();
+        let notes = left_out.into_iter().chain(tally.gaps(Purpose::Learn));
+        notes.chain(self.design.level_notes()).collect()
     }
 
     /// The columns that the fit reports on, in the model's order, and each target's part of it.

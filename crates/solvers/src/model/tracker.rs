@@ -276,11 +276,17 @@ impl Tracker {
     }
 
     #[cfg(feature = "save")]
-    pub fn write(&self, out: &mut Writer<'_>) {
+    pub fn write(&self, out: &mut Writer<'_>, targets: usize) {
+        const POOLED_STRETCHES: usize = 4;
         let finite = |x: f64| x.min(f64::MAX);
         let row = |x: &Errors| [x.rows as f64, x.weight, x.squares, x.absolutes].map(finite);
         out.value("is_on", self.is_on);
-        let all = self.all();
+        let mut all = self.all();
+        // The first row's error is its target, so the first stretches are saved as one.
+        for index in 0..(targets * POOLED_STRETCHES).min(all.len().saturating_sub(targets)) {
+            let early = std::mem::take(&mut all[index]);
+            all[index + targets].add(early);
+        }
         out.rows("stretches", &[all.len(), 4], all.iter().map(row));
     }
 

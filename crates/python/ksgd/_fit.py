@@ -1,0 +1,82 @@
+"""Fitting a table, wherever it is, as the program does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from . import _core, dask
+from ._estimator import KSGDRegressor
+from ._examples import FrameExamples, Roles, TableExamples
+from ._frames import frame_of, is_frame
+from ._learning import Progress
+from ._options import listed
+
+Names: TypeAlias = str | Sequence[str] | None
+
+_READING = ("format", "delimiter", "decimal", "header", "skip", "encoding", "quotes")
+
+
+def fit(
+    data: Any,
+    formula: str | None = None,
+    *,
+    target: Names = None,
+    weight: str | None = None,
+    use: Names = None,
+    ignore: Names = None,
+    text: Names = None,
+    numeric: Names = None,
+    progress: Progress = False,
+    **options: Any,
+) -> KSGDRegressor:
+    """Fits a table, and returns the estimator. A row that lacks a number is skipped, with a warning.
+
+    Parameters
+    ----------
+    data : frame, Arrow stream, path or list of paths
+        A pandas, Polars or Dask frame; anything with `__arrow_c_stream__`; or files and folders of
+        any format that the program reads. Streams and files may be larger than memory.
+    formula : str
+        Such as `log(price) ~ rooms + town`. Without one, the target is the last column or
+        `target`, and the others are the features.
+    target, weight, use, ignore, text, numeric : str or list of str
+        Columns, as for the program's flags of these names.
+    progress : bool or callable
+        True for a progress bar, or a function of the rows done and their total, which is None for
+        a stream. For files both are bytes. Dask has its own.
+    **options
+        The estimator's parameters. For files there are also `format`, `delimiter`, `decimal`,
+        `header`, `skip`, `encoding` and `quotes`, which are otherwise worked out from their start.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> houses = pd.DataFrame({"town": ["Ames", "Boone"] * 2, "price": [200, 100, 220, 120]})
+    >>> model = fit(houses, "price ~ town")
+    >>> model.term_names_, model.coef_.round(6)
+    (['town=Boone'], array([-100.]))
+    """
+    reading = {name: options.pop(name, None) for name in _READING}
+    estimator = KSGDRegressor(formula=formula, **options)
+    roles = Roles(listed(target), weight, *map(listed, (use, ignore, text, numeric)))
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if isinstance(paths, list | tuple) and all(isinstance(x, str | os.PathLike) for x in paths):
+        source = _core.Source.of_files([os.path.expanduser(x) for x in paths], reading, roles)
+        estimator._fit_examples(TableExamples(source, source.bytes(), unit="B"), progress)
+        return estimator
+    for name in (name for name, value in reading.items() if value is not None):
+        raise TypeError(f"{name} is for files, and data is a {type(data).__name__}")
+    if hasattr(data, "map_partitions"):
+        dask.fit_table(estimator, data, roles)
+    elif is_frame(data):
+        frame = frame_of(data)
+        kinds = frame.kinds(True, listed(estimator.na))
+        estimator._fit_examples(FrameExamples(frame, kinds, roles), progress)
+    else:
+        raise TypeError(
+            f"data must be a frame, an Arrow stream or paths, not {type(data).__name__}; "
+            "KSGDRegressor takes arrays"
+        )
+    return estimator

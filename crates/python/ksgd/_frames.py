@@ -1,0 +1,241 @@
+"""Frames of any types, as chunks of columns for the library's design."""
+
+from __future__ import annotations
+
+import datetime
+import itertools
+import json
+import sys
+import zoneinfo
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ._core import SAMPLE_ROWS, ArrowStream, Column
+from ._tables import Floats, Table, column_names, floats, is_instance
+
+Kind: TypeAlias = Literal[
+    "number", "text", "identifier", "row labels", "date", "timestamp", "empty", "unreadable"
+]
+# A number of rows, and so many cells of some columns.
+Columns: TypeAlias = tuple[int, list[Column]]
+
+_CHUNK_CELLS = 1 << 20
+_FEWEST_CHUNK_ROWS = 4096
+# Every time zone changes its offset on a quarter of an hour.
+_QUARTER_HOUR = 900
+
+
+class Frame(ABC):
+    """Named columns, of which the native model reads those that it needs."""
+
+    names: list[str]
+    # How many of those are columns; any others are the levels of an index.
+    columns: int
+    # Otherwise the names are positions from 1.
+    is_named = True
+    # None for a stream, which can be read only once.
+    rows: int | None
+
+    @abstractmethod
+    def kinds(self, is_whole: bool, na: list[str]) -> list[Kind]:
+        """What each column holds. `is_whole` says that the model will see no other rows."""
+
+    @abstractmethod
+    def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
+        """The rows in order, with the columns to be read as numbers and then those as text."""
+
+    def _name(self, names: list[str] | None, count: int) -> None:
+        self.is_named, self.columns = names is not None, count
+        self.names = names or [str(position + 1) for position in range(count)]
+
+
+def is_frame(data: Any) -> bool:
+    """Whether it is a pandas or Polars frame, or any Arrow stream of several columns."""
+    if hasattr(data, "__arrow_c_stream__"):
+        return len(getattr(data, "shape", (0, 0))) == 2 and not hasattr(data, "chunks")
+    return type(data) is not np.ndarray and (
+        is_instance(data, "pandas", "DataFrame") or is_instance(data, "polars", "LazyFrame")
+    )
+
+
+def frame_of(data: Any) -> Frame:
+    """Wraps what `is_frame` accepts."""
+    if is_instance(data, "pandas", "DataFrame"):
+        return PandasFrame(data)
+    is_lazy = is_instance(data, "polars", "LazyFrame")
+    if is_lazy or is_instance(data, "polars", "DataFrame"):
+        # Arrow has no such integers, and Polars lays out a column of nulls in its own way.
+        polars = sys.modules["polars"]
+        odd = [getattr(polars, name, polars.Null) for name in ("Int128", "UInt128", "Null")]
+        data = data.cast(dict.fromkeys(odd, polars.Float64))
+    return ArrowFrame(data.collect_batches() if is_lazy else data)
+
+
+def _spans(rows: int, columns: int) -> Iterator[tuple[int, int]]:
+    step = max(_CHUNK_CELLS // max(columns, 1), _FEWEST_CHUNK_ROWS)
+    return ((start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+class ArrayFrame(Frame):
+    """A dense table of numbers."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.rows = table, table.rows
+        self._name(table.names, table.columns)
+
+    def kinds(self, is_whole: bool, na: list[str]) -> list[Kind]:
+        return ["number"] * len(self.names)
+
+    def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
+        for start, stop in self.table.spans():
+            part = np.asfortranarray(self.table.values(start, stop), np.float64)
+            yield stop - start, [Column.of_numbers(part[:, index]) for index in numbers + texts]
+
+
+class PandasFrame(Frame):
+    """It needs no pyarrow, and converts only the columns that are read."""
+
+    rows: int
+
+    def __init__(self, frame: Any) -> None:
+        self.rows, self.series = len(frame), [column for _, column in frame.items()]
+        self._name(column_names(frame), frame.shape[1])
+        # A formula can name the levels of the index, as it can in a Parquet file of this frame.
+        for level, name in enumerate(frame.index.names):
+            if self.is_named and isinstance(name, str) and name not in self.names:
+                self.series.append(frame.index.get_level_values(level).to_series())
+                self.names = [*self.names, name]
+
+    def kinds(self, is_whole: bool, na: list[str]) -> list[Kind]:
+        kinds = [_kind(column, is_whole, na) for column in self.series[: self.columns]]
+        return kinds + ["row labels"] * (len(self.series) - self.columns)
+
+    def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
+        readers = [(_as_numbers, self.series[index]) for index in numbers]
+        readers += [(_as_text, self.series[index]) for index in texts]
+        for start, stop in _spans(self.rows, len(readers)):
+            rows = slice(start, stop)
+            is_all = stop - start == self.rows
+            yield stop - start, [read(x if is_all else x.iloc[rows]) for read, x in readers]
+
+
+def _contents(column: Any) -> str:
+    """NumPy's letter for what a pandas column holds: f, m or M, or else O for any object."""
+    letter: str = column.dtype.kind
+    if column.dtype == object or (letter == "O" and hasattr(column.dtype, "pyarrow_dtype")):
+        inferred = sys.modules["pandas"].api.types.infer_dtype(column.iloc[:SAMPLE_ROWS])
+        letter = _INFERRED.get(inferred, "O")
+    elif column.dtype.name.startswith("period"):
+        letter = "M"
+    return "f" if letter in "biu" else "O" if letter in "SU" else letter
+
+
+_INFERRED = {
+    **dict.fromkeys(["floating", "integer", "mixed-integer-float", "decimal", "boolean"], "f"),
+    **dict.fromkeys(["date", "datetime", "datetime64"], "M"),
+    "timedelta": "m",
+}
+
+
+def _kind(column: Any, is_whole: bool, na: list[str]) -> Kind:
+    if column.dtype.name.startswith(("category", "dictionary")):
+        return "text"
+    contents = _contents(column)
+    if contents == "O":
+        try:
+            sample = _as_text(column.iloc[:SAMPLE_ROWS])
+        except TypeError:
+            return "unreadable"
+        return Column.kind([sample], is_whole and len(column) <= SAMPLE_ROWS, na)
+    isna = sys.modules["pandas"].isna
+    if is_whole and len(column) and isna(column.array[0]) and column.isna().all():
+        return "empty"
+    return "timestamp" if contents == "M" else "number" if contents in "fm" else "unreadable"
+
+
+def _as_numbers(column: Any) -> Column:
+    pandas, contents = sys.modules["pandas"], _contents(column)
+    if contents == "M":
+        is_period = column.dtype.name.startswith("period")
+        moments = column.dt.to_timestamp() if is_period else pandas.to_datetime(column)
+        wall_clock = pandas.DatetimeIndex(moments).tz_localize(None).to_numpy()
+        return Column.of_moments((wall_clock - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    if contents == "m":
+        durations = pandas.TimedeltaIndex(column).to_numpy()
+        return Column.of_numbers(durations / np.timedelta64(1, "s"))
+    if contents == "f":
+        try:
+            return Column.of_numbers(floats(column, "the column"))
+        except (TypeError, ValueError):
+            # Objects that turn to text further down are parsed, which names a bad one's row.
+            pass
+    return _factorized(column)
+
+
+def _as_text(column: Any) -> Column:
+    return _as_numbers(column) if _contents(column) in "mM" else _factorized(column)
+
+
+def _factorized(column: Any) -> Column:
+    codes, distinct = column.factorize()
+    levels = [level if type(level) is str else spelled(level) for level in distinct.tolist()]
+    # A null has the code -1, and is the empty level.
+    return Column.of_text(np.add(codes, 1, dtype=np.int32), ["", *levels])
+
+
+def spelled(level: Any) -> str:
+    """A value as the text that a file would have for it."""
+    if isinstance(level, bytes):
+        return level.decode()
+    return str(int(level) if isinstance(level, bool | np.bool_) else level)
+
+
+class ArrowFrame(Frame):
+    """A table in memory, whose buffers are borrowed, or a stream that is read as it comes."""
+
+    def __init__(self, data: Any) -> None:
+        self.stream = ArrowStream(data)
+        self._name(names := self.stream.names(), len(names))
+        self.rows = data.shape[0] if hasattr(data, "num_rows") or hasattr(data, "height") else None
+        self.first_batches: list[Columns] = []
+        rows = 0
+        for batch in self.stream:
+            self.first_batches.append(batch)
+            rows += batch[0]
+            if self.rows is None and rows >= SAMPLE_ROWS:
+                break
+        else:
+            self.rows = rows
+
+    def kinds(self, is_whole: bool, na: list[str]) -> list[Kind]:
+        labels = json.loads(self.stream.pandas_note() or "{}").get("index_columns", [])
+        is_whole = is_whole and self.rows is not None
+        return [
+            "row labels"
+            if name in labels
+            else Column.kind([columns[index] for _, columns in self.first_batches], is_whole, na)
+            for index, name in enumerate(self.names)
+        ]
+
+    def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
+        later = self.stream if self.rows is None else ()
+        for rows, columns in itertools.chain(self.first_batches, later):
+            for start, stop in _spans(rows, len(numbers + texts)):
+                parts = [columns[index].slice(start, stop) for index in numbers + texts]
+                yield stop - start, list(map(_on_the_wall_clock, parts))
+
+
+def _on_the_wall_clock(column: Column) -> Column:
+    """Moments as the clocks of their time zone show them. Any other column is left as it is."""
+    if (name := column.time_zone()) in (None, "UTC"):
+        return column
+    is_offset = name.startswith(("+", "-"))
+    zone = datetime.datetime.strptime(name, "%z").tzinfo if is_offset else zoneinfo.ZoneInfo(name)
+    seconds: Floats = column.to_numpy()
+    quarters, which = np.unique(np.nan_to_num(seconds) // _QUARTER_HOUR, return_inverse=True)
+    moments = (datetime.datetime.fromtimestamp(x * _QUARTER_HOUR, zone) for x in quarters.tolist())
+    offsets = [(moment.utcoffset() or datetime.timedelta()).total_seconds() for moment in moments]
+    return Column.of_moments(seconds + np.array(offsets)[which])

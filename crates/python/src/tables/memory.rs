@@ -1,0 +1,102 @@
+//! A frame that Python hands over as chunks of columns.
+
+use std::ops::Range;
+
+use ksgd::faer::MatRef;
+use ksgd::{Error, Frame, Kind, ModelFrame, Schema, Text};
+use ksgd_data::CellReader;
+use pyo3::prelude::*;
+
+use super::cells::{self, BadCell};
+use super::source::Progress;
+use super::{Column, Notes, Task};
+use crate::errors::{detached, raise, raise_in_frame};
+use crate::interruptible::in_parts;
+
+/// A part's numbers stay in the cache, unless that would leave too few rows for matrix products.
+const PART_CELLS: usize = 1 << 17;
+const FEWEST_PART_ROWS: usize = 1024;
+
+pub struct MemoryFrame {
+    pub fields: Vec<(String, Kind)>,
+    pub is_named: bool,
+    /// Given the fields to read as numbers and as text, iterates over chunks of their columns.
+    pub chunks: Py<PyAny>,
+}
+
+impl MemoryFrame {
+    pub(super) fn read(
+        &self,
+        py: Python<'_>,
+        reader: &CellReader,
+        task: &mut dyn Task,
+        progress: Progress<'_, '_>,
+    ) -> PyResult<Notes> {
+        let schema = Schema::new("the frame", self.fields.iter().map(|x| (x.0.as_str(), x.1)));
+        let schema = if self.is_named { schema } else { schema.unnamed() };
+        let Some(mut bound) = detached(py, || task.bind(&schema).map_err(raise))? else {
+            return Ok(Notes::default());
+        };
+        let fields = [bound.numbers(), bound.texts()].concat();
+        let names: Vec<_> = fields.iter().map(|&field| self.fields[field].0.as_str()).collect();
+        let (mut first, mut numbers) = (0, Vec::new());
+        for chunk in self.chunks.bind(py).call1((bound.numbers(), bound.texts()))?.try_iter()? {
+            let (rows, columns): (usize, Vec<Column>) = chunk?.extract()?;
+            let chunk = Chunk { names: &names, columns: &columns, reader };
+            let in_cache = (PART_CELLS / columns.len().max(1)).max(FEWEST_PART_ROWS);
+            let part_rows = py.detach(|| task.rows_per_call()).min(in_cache);
+            in_parts(py, rows, part_rows, |part| {
+                let start = first + part.start;
+                let given = chunk.give(part, &mut numbers, &mut bound, task);
+                given.map_err(|error| raise_in_frame(error.after_rows(start)))
+            })?;
+            first += rows;
+            progress.report(first as u64)?;
+            if task.is_done() {
+                break;
+            }
+        }
+        let mut notes = Notes { tally: bound.tally().clone(), remarks: Vec::new() };
+        notes.add_new_fields("the frame", &bound, |field| &self.fields[field].0);
+        Ok(notes)
+    }
+}
+
+/// The columns that a model frame asks for: the numeric ones, and then the text.
+struct Chunk<'a> {
+    names: &'a [&'a str],
+    columns: &'a [Column],
+    reader: &'a CellReader,
+}
+
+impl Chunk<'_> {
+    /// Decodes some of the rows, the numbers into `numbers`, and gives them to `task`.
+    fn give(
+        &self,
+        rows: Range<usize>,
+        numbers: &mut Vec<f64>,
+        bound: &mut ModelFrame,
+        task: &mut dyn Task,
+    ) -> ksgd::Result<()> {
+        let (count, width) = (rows.len(), bound.numbers().len());
+        let column = |index: usize| self.columns[index].slice(rows.start, rows.end);
+        let refusal = |index: usize, BadCell { row, reason }| Error::Cell {
+            row,
+            column: Some(self.names[index].into()),
+            reason,
+            fault: None,
+        };
+        numbers.resize(count * width, 0.0);
+        for (index, out) in numbers.chunks_mut(count).enumerate() {
+            let decoded = cells::numbers(&column(index).array, self.reader, out);
+            decoded.map_err(|bad| refusal(index, bad))?;
+        }
+        let levels = (width..self.columns.len())
+            .map(|index| column(index).levels().map_err(|bad| refusal(index, bad)))
+            .collect::<ksgd::Result<Vec<_>>>()?;
+        let texts: Vec<_> =
+            levels.iter().map(|x| Text { codes: &x.codes, levels: &x.levels }).collect();
+        let numbers = MatRef::from_column_major_slice(numbers, count, width);
+        task.take(bound, &Frame::new(numbers).with_texts(&texts))
+    }
+}
