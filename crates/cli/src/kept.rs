@@ -76,6 +76,16 @@ impl Kept {
 }
 
 impl Starts {
+    /// A copy with one more cell in each line.
+    pub fn followed_by<'a>(&self, cells: impl Iterator<Item = &'a str>) -> Self {
+        let mut starts = Self::default();
+        for (line, cell) in cells.enumerate() {
+            starts.text.extend(self.of_line(line).iter().chain(cell.as_bytes()).chain(b","));
+            starts.ends.push(starts.text.len());
+        }
+        starts
+    }
+
     #[inline]
     pub fn of_line(&self, line: usize) -> &[u8] {
         let Some(&end) = self.ends.get(line) else { return &[] };

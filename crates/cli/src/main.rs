@@ -1,6 +1,7 @@
 //! The `ksgd` program: linear regression on files and pipes of any length.
 
 mod args;
+mod classes;
 mod commands;
 mod failure;
 mod fit_tables;

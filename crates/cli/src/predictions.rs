@@ -29,18 +29,19 @@ pub struct Predictions {
 impl Predictions {
     /// Writes the header: the `kept` columns, and then each of `kinds` for each target.
     pub fn new(
-        mut output: Output,
+        output: Output,
         kept: &[String],
         targets: &[String],
         kinds: &[&str],
     ) -> Result<Self> {
-        let field = |kind: &str, target| {
-            if targets.len() == 1 { kind.into() } else { format!("{kind}_{target}") }
-        };
-        let of_kind = |&kind| targets.iter().map(move |target| field(kind, target));
-        let names = kept.iter().cloned().chain(kinds.iter().flat_map(of_kind));
-        let header: Vec<_> = names.map(|name| csv_field(&name).into_owned()).collect();
-        let (fields, (sender, parts)) = (header.len() - kept.len(), sync_channel(2));
+        Self::with_header(output, kept, field_names(targets, kinds).collect())
+    }
+
+    /// `texts` name the cells that a line starts with, and `numbers` the rest.
+    pub fn with_header(mut output: Output, texts: &[String], numbers: Vec<String>) -> Result<Self> {
+        let header: Vec<_> =
+            texts.iter().chain(&numbers).map(|name| csv_field(name).into_owned()).collect();
+        let (fields, (sender, parts)) = (numbers.len(), sync_channel(2));
         let thread = thread::Builder::new().spawn(move || {
             output.write((header.join(",") + "\n").as_bytes())?;
             write_lines(output, &parts, fields)
@@ -79,6 +80,17 @@ impl Drop for Predictions {
     fn drop(&mut self) {
         let _ = self.join();
     }
+}
+
+/// Each of `kinds` for each target.
+pub fn field_names<'a>(
+    targets: &'a [String],
+    kinds: &'a [&str],
+) -> impl Iterator<Item = String> + 'a {
+    let field = |kind: &str, target| {
+        if targets.len() == 1 { kind.into() } else { format!("{kind}_{target}") }
+    };
+    kinds.iter().flat_map(move |kind| targets.iter().map(move |target| field(kind, target)))
 }
 
 /// Tries until there is an outcome. After a signal, a reader that has stalled counts as gone.

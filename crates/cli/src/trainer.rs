@@ -36,12 +36,13 @@ impl<'a> Trainer<'a> {
     /// Learns the first rows of `range`, or all, and returns their end.
     pub fn learn_part(&mut self, batch: &Batch, range: Range<usize>) -> Result<usize> {
         let Self { model, bound, predictions } = self;
-        let (start, targets) = (range.start, model.targets());
-        predictions.iter_mut().for_each(|all| all.resize(range.len() * targets, 0.0));
         let end = bound.give(batch, range, |bound, frame| {
+            if let Some(all) = predictions {
+                model.add_classes_of(bound, frame)?;
+                all.resize(frame.rows() * model.targets(), 0.0);
+            }
             model.learn_frame(bound, frame, predictions.as_deref_mut())
         })?;
-        predictions.iter_mut().for_each(|all| all.truncate((end - start) * targets));
         Ok(end)
     }
 }

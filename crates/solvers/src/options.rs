@@ -53,6 +53,8 @@ options! {
     na: Vec<String> = Vec::new(),
     /// The distribution of the target: `binomial` for classes, `poisson` for counts, `gamma` for positive amounts.
     family: Family = Family::Gaussian,
+    /// The labels of a table's classes, in place of those that its rows bring. Of two, the second is positive.
+    classes: Vec<String> = Vec::new(),
     /// How many rows, directions or curvature pairs the method keeps.
     memory: Option<usize> = None,
     /// The noise variance of the Kalman methods.
@@ -110,7 +112,7 @@ options! {
 const UNIVERSAL: [&str; 4] = ["method", "fit_intercept", "seed", "threads"];
 
 /// Options that the design honours, so that a method need not.
-const OF_DESIGN: &[&str] = &["formula", "missing", "na"];
+const OF_DESIGN: &[&str] = &["formula", "missing", "na", "classes"];
 
 /// Values that ask for what a method without the option does anyway.
 const NEUTRAL: &[(&str, &str)] = &[

@@ -1,7 +1,7 @@
 //! How well predictions match targets.
 
-use crate::Fault;
 use crate::rows::{LARGEST_WEIGHT, is_safe};
+use crate::{Family, Fault};
 
 /// The weighted errors of one target's predictions, gathered a row at a time.
 ///
@@ -20,6 +20,7 @@ pub struct Score {
     weight: f64,
     squared_errors: f64,
     absolute_errors: f64,
+    deviance: f64,
     mean: f64,
     /// The targets' squared distances from their mean.
     spread: f64,
@@ -31,6 +32,20 @@ impl Score {
     /// # Errors
     /// If the weight is negative or any of the three is not finite; nothing changes then.
     pub fn add(&mut self, target: f64, prediction: f64, weight: f64) -> Result<(), Fault> {
+        self.add_in(Family::Gaussian, target, prediction, weight)
+    }
+
+    /// [`add`](Self::add) with the [deviance](Self::mean_deviance) of this family.
+    ///
+    /// # Errors
+    /// As that, or if the target is outside the family's range.
+    pub fn add_in(
+        &mut self,
+        family: Family,
+        target: f64,
+        prediction: f64,
+        weight: f64,
+    ) -> Result<(), Fault> {
         if !(0.0..=LARGEST_WEIGHT).contains(&weight) {
             return Err(Fault::Weight(weight));
         }
@@ -40,7 +55,9 @@ impl Score {
         if !prediction.is_finite() {
             return Err(Fault::NotFinite(prediction));
         }
+        family.check(target)?;
         if weight > 0.0 {
+            self.deviance += weight * family.deviance(target, prediction);
             let (miss, step) = (target - prediction, target - self.mean);
             self.rows += 1;
             self.weight += weight;
@@ -61,6 +78,11 @@ impl Score {
     /// The mean squared error, if there is a row.
     pub fn mse(&self) -> Option<f64> {
         (self.rows > 0).then(|| self.squared_errors / self.weight)
+    }
+
+    /// The mean deviance, if there is a row. Under least squares it is the mean squared error.
+    pub fn mean_deviance(&self) -> Option<f64> {
+        (self.rows > 0).then(|| self.deviance / self.weight)
     }
 
     /// The mean absolute error, if there is a row.

@@ -120,6 +120,7 @@ struct Run<'a> {
     args: &'a args::Fit,
     roles: Roles,
     predictions: Option<Predictions>,
+    predicted_classes: Vec<String>,
     closed_pipe: Option<anyhow::Error>,
     history: History,
     /// Whether any row was new to the model.
@@ -136,6 +137,7 @@ impl<'a> Run<'a> {
             args,
             roles: args.features.for_library(),
             predictions: None,
+            predicted_classes: Vec::new(),
             closed_pipe: None,
             history,
             has_learned,
@@ -220,10 +222,9 @@ impl<'a> Run<'a> {
         }
         if let Some(path) = self.args.predictions.as_ref().filter(|_| self.history.pass == 0) {
             trainer.predictions = Some(Vec::new());
-            if self.predictions.is_none() {
-                let output = Output::create(path, sources.has_a_pipe())?;
-                let targets = trainer.model.target_names();
-                self.predictions = Some(Predictions::new(output, &[], targets, &["prediction"])?);
+            // The header of a classifier waits for the classes of the first rows.
+            if trainer.model.classes().is_none() {
+                self.open_predictions(path, trainer.model, sources)?;
             }
         }
         let is_file = input.fingerprint().is_some();
@@ -267,8 +268,33 @@ impl<'a> Run<'a> {
         start + (every - self.rows_unsaved).min((rows - start) as u64) as usize
     }
 
+    fn open_predictions(
+        &mut self,
+        path: &Path,
+        model: &Regression,
+        sources: &Sources,
+    ) -> Result<()> {
+        let (targets, classes) = (model.target_names(), model.classes().unwrap_or_default());
+        // A stand-in for the second class may give way to it.
+        let meaning = |classes: &[String]| (classes.len(), classes.first().cloned());
+        if self.predictions.is_none() {
+            let output = Output::create(path, sources.has_a_pipe())?;
+            self.predictions = Some(Predictions::new(output, &[], targets, &["prediction"])?);
+            self.predicted_classes = classes;
+        } else if meaning(&classes) != meaning(&self.predicted_classes) {
+            bail!(
+                "--predictions: a new class changes what its columns mean; list them all with --classes"
+            );
+        }
+        Ok(())
+    }
+
     /// If nobody reads the predictions any more, the fit stops and its model is still saved.
     fn write_predictions(&mut self, trainer: &Trainer<'_>, sources: &Sources) -> Result<()> {
+        if let Some(path) = self.args.predictions.as_ref().filter(|_| trainer.predictions.is_some())
+        {
+            self.open_predictions(path, trainer.model, sources)?;
+        }
         let Some((lines, values)) = self.predictions.as_mut().zip(trainer.predictions.as_ref())
         else {
             return Ok(());

@@ -5,10 +5,11 @@ use ksgd::faer::MatRef;
 use ksgd::{Frame, ModelFrame, Purpose, Regression, Solver};
 
 use super::apply::apply;
+use crate::classes::ClassColumns;
 use crate::failure::wrong_call;
 use crate::kept::Kept;
 use crate::output::Output;
-use crate::predictions::Predictions;
+use crate::predictions::{Predictions, field_names};
 use crate::residuals::Outcomes;
 use crate::sources::Sources;
 use crate::{args, model_file};
@@ -21,7 +22,7 @@ pub fn run(args: &args::Predict) -> Result<()> {
     if let Some(level) = args.interval {
         let no_rows = MatRef::from_row_major_slice(&[0.0; 0], 0, model.columns());
         let refusal = |error| wrong_call(format!("--interval: {error}"));
-        model.predict_intervals(no_rows.into(), level).map_err(refusal)?;
+        model.predict_intervals_with_offsets(no_rows.into(), Some(&[]), level).map_err(refusal)?;
     }
     let mut kinds =
         ["prediction", "lower", "upper"][..if args.interval.is_some() { 3 } else { 1 }].to_vec();
@@ -29,7 +30,15 @@ pub fn run(args: &args::Predict) -> Result<()> {
     let predicted = kinds.len() * targets.len();
     kinds.extend(args.residuals.then_some("residual"));
     sources.options.names.extend(args.keep.iter().cloned());
-    let start = || Predictions::new(Output::standard(), &args.keep, targets, &kinds);
+    let classes = model.classes().map(ClassColumns::new);
+    let start = || match &classes {
+        None => Predictions::new(Output::standard(), &args.keep, targets, &kinds),
+        Some(classes) => {
+            let texts = [&args.keep[..], &[ClassColumns::CLASS.into()]].concat();
+            let numbers = classes.names().chain(field_names(targets, &kinds[1..]));
+            Predictions::with_header(Output::standard(), &texts, numbers.collect())
+        }
+    };
     // Whoever talks to us through pipes may wait for the header before sending a row.
     let (mut lines, mut fields) = (sources.has_a_pipe().then(start).transpose()?, Vec::new());
     apply(
@@ -56,8 +65,12 @@ pub fn run(args: &args::Predict) -> Result<()> {
                     .copied()
                     .collect();
             }
+            let mut starts = kept.cells(batch, rows.clone());
+            if let Some(classes) = &classes {
+                (starts, values) = classes.rewrite(&starts, &values, kinds.len() * targets.len());
+            }
             let started = lines.take().map_or_else(start, Ok)?;
-            lines.insert(started).write(kept.cells(batch, rows.clone()), values)?;
+            lines.insert(started).write(starts, values)?;
             Ok(rows.end)
         },
     )?;

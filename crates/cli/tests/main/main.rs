@@ -2,6 +2,7 @@
 
 mod analysis;
 mod calls;
+mod classes;
 mod columns;
 mod corpus;
 mod designs;

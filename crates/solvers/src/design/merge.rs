@@ -19,6 +19,9 @@ impl Design {
             self.clone_from(other);
             return self.columns.absorb(&other.columns);
         }
+        if self.outputs() != other.outputs() && !other.is_blank() {
+            return Err(Error::Incompatible("only one of the models has classes".into()));
+        }
         let positions = self.columns.absorb(&other.columns)?;
         if other.variables.is_empty() {
             return Ok(positions);

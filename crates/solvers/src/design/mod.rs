@@ -4,6 +4,7 @@
 //! still to come. Contrasts are chosen only when a table is printed.
 
 mod binding;
+mod classes;
 pub(crate) mod columns;
 mod contrasts;
 mod date;
@@ -29,6 +30,7 @@ mod variables;
 
 use std::sync::Arc;
 
+pub(crate) use self::classes::Classes;
 pub use self::columns::{Key, Naming};
 pub use self::frame::{Frame, Ids, Text};
 pub use self::haar::Haar;
@@ -54,6 +56,8 @@ pub(crate) type Set<K> = indexmap::IndexSet<K, foldhash::fast::RandomState>;
 #[derive(Clone, Debug)]
 pub(crate) struct Design {
     pub targets: Vec<String>,
+    /// The labels of the one target, if its values are classes.
+    pub classes: Option<Classes>,
     pub columns: Columns,
     request: Request,
     /// In the order of the first table. A model that was given plain rows lists none.
@@ -82,6 +86,7 @@ impl Design {
         let labels: Vec<_> = request.targets().iter().map(|atom| atom.label.clone()).collect();
         Ok(Self {
             targets: if labels.is_empty() { targets } else { labels },
+            classes: None,
             columns: Columns::Positions(0),
             request,
             variables: Arc::default(),

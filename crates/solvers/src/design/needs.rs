@@ -160,7 +160,12 @@ impl Design {
             }
         }
         for index in (0..self.targets.len()).filter(|_| purpose != Purpose::Predict) {
-            self.target_expression(variables, index).inspect(|x| needs.evaluate(x, Gap::Fatal));
+            let Some(target) = self.target_expression(variables, index) else { continue };
+            match target.as_variable().filter(|_| self.classes.as_ref().is_some_and(|x| x.is_text))
+            {
+                Some(name) => needs.require(name, Gap::Fatal, |need| need.levels = true),
+                None => needs.evaluate(&target, Gap::Fatal),
+            }
         }
         if let Some(time) = self.request.time.as_ref().filter(|_| purpose == Purpose::Learn) {
             needs.require(time, Gap::Fatal, |need| need.date = true);

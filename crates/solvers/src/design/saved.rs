@@ -2,13 +2,14 @@
 
 use super::columns::Columns;
 use super::variables::Role;
-use super::{Design, Haar, Map};
+use super::{Classes, Design, Haar, Map};
 use crate::save::{Reader, Writer, damaged};
-use crate::{Options, Result};
+use crate::{Family, Options, Result};
 
 impl Design {
     pub fn write(&self, out: &mut Writer<'_>) {
         out.value("targets", &self.targets);
+        self.classes.iter().for_each(|classes| out.section("classes", |out| classes.write(out)));
         match &self.columns {
             Columns::Positions(count) => out.value("columns", count),
             Columns::Names(names) => out.value("names", names),
@@ -59,6 +60,12 @@ impl Design {
         } else {
             Columns::positions(saved.value("columns")?).or(Err(damaged()))?
         };
+        if saved.has("classes") {
+            let ([target], Family::Binomial) = (&design.targets[..], options.family) else {
+                return Err(damaged());
+            };
+            design.classes = Some(Classes::read(saved.section("classes")?, target)?);
+        }
         if saved.has("table") {
             design.read_table(saved.section("table")?)?;
         }

@@ -116,7 +116,7 @@ impl Design {
             }
             design.targets = labels.targets.iter().map(|&x| schema.names[x].into()).collect();
         }
-        Ok(design)
+        design.find_classes(schema, roles, options).map(|()| design)
     }
 
     pub fn is_blank(&self) -> bool {
@@ -233,6 +233,7 @@ impl Design {
             let is_numeric = schema.present(&roles.numeric).contains(&field);
             if !matches!(schema.kinds[field], Kind::Number | Kind::Empty | Kind::RowLabels)
                 && !is_numeric
+                && !self.classes.as_ref().is_some_and(|classes| classes.is_text)
             {
                 let what = Role::of(schema.kinds[field]).description();
                 return Err(Error::Columns(format!(

@@ -4,7 +4,7 @@ use super::Regression;
 use crate::design::{Design, Layout};
 use crate::error::check_length;
 use crate::{
-    Batch, Error, Family, Frame, Groups, Interval, Method, ModelFrame, Options, Precision, Purpose,
+    Batch, Error, Family, Fault, Frame, Groups, Interval, Method, ModelFrame, Options, Precision, Purpose,
     Result, Roles, Schema, Score, Solver,
 };
 
@@ -92,6 +92,9 @@ impl Regression {
         frame: &Frame<'_>,
         predictions: Option<&mut [f64]>,
     ) -> Result<()> {
+        if predictions.is_some() {
+            self.add_classes_of(bound, frame)?;
+        }
         let mut out =
             predictions.map(|out| Spread::new(out, frame, self.targets(), f64::NAN)).transpose()?;
         self.learn_frame_with(bound, frame, |model, batch, kept| match &mut out {
@@ -112,6 +115,7 @@ impl Regression {
         mut learn: impl FnMut(&mut Self, Batch<'_>, &[usize]) -> Result<()>,
     ) -> Result<()> {
         bound.require(&[Purpose::Learn])?;
+        self.add_classes_of(bound, frame)?;
         let (mut copy, mut start, layout) = (Vec::new(), 0, self.layout());
         let frame = bound.begin(&self.design, frame, &mut copy)?;
         while start < frame.rows() {
@@ -258,27 +262,37 @@ impl Regression {
     ) -> Result<()> {
         bound.require(&[Purpose::Score, Purpose::Learn])?;
         check_length("scores", self.targets(), scores.len())?;
-        let (mut predictions, mut unpredicted) = (Vec::new(), 0);
-        let outcome = self.read_frame(bound, frame, |batch, _| {
-            predictions.resize(batch.targets.len(), 0.0);
-            self.predict_rows(batch, &mut predictions)?;
-            let rows = batch.targets.chunks(scores.len()).zip(predictions.chunks(scores.len()));
-            for (row, (targets, predictions)) in rows.enumerate() {
-                if predictions[0].is_nan() && self.options.is_grouped() {
-                    unpredicted += 1;
-                    continue;
-                }
-                let weight = batch.weights.map_or(1.0, |weights| weights[row]);
-                for ((score, &target), &prediction) in
-                    scores.iter_mut().zip(targets).zip(predictions)
-                {
-                    score.add(target, prediction, weight).map_err(|fault| fault.at(row))?;
-                }
+        let family = self.options.family;
+        let mut unpredicted = 0;
+        let outcome = self.for_each_outcome(bound, frame, |targets, means, weight| {
+            if means[0].is_nan() && self.options.is_grouped() {
+                unpredicted += 1;
+                return Ok(());
             }
-            Ok(())
+            let mut all = scores.iter_mut().zip(targets).zip(means);
+            all.try_for_each(|((score, &target), &mean)| score.add_in(family, target, mean, weight))
         });
         bound.count_unpredicted(unpredicted);
         outcome
+    }
+
+    /// Gives `take` the targets, the predictions and the weight of each of a frame's rows.
+    pub(super) fn for_each_outcome(
+        &self,
+        bound: &mut ModelFrame,
+        frame: &Frame<'_>,
+        mut take: impl FnMut(&[f64], &[f64], f64) -> Result<(), Fault>,
+    ) -> Result<()> {
+        let (mut predictions, each) = (Vec::new(), self.targets());
+        self.read_frame(bound, frame, |batch, _| {
+            predictions.resize(batch.targets.len(), 0.0);
+            self.predict_rows(batch, &mut predictions)?;
+            let mut rows = batch.targets.chunks(each).zip(predictions.chunks(each)).enumerate();
+            rows.try_for_each(|(row, (targets, predictions))| {
+                let weight = batch.weights.map_or(1.0, |weights| weights[row]);
+                take(targets, predictions, weight).map_err(|fault| fault.at(row))
+            })
+        })
     }
 
     /// [`learn_into`](Solver::learn_into) for a frame's batch, which may have offsets.
@@ -290,10 +304,12 @@ impl Regression {
         batch: Batch<'_>,
         mut predictions: Option<&mut [f64]>,
     ) -> Result<()> {
-        let is_gaussian = self.options.family == Family::Gaussian;
-        let Some(offsets) = batch.offsets.filter(|_| is_gaussian) else {
-            return self.learn_into(batch, predictions);
-        };
+        if self.options.family != Family::Gaussian {
+            let learned = self.learn_into(batch, predictions.as_deref_mut());
+            self.normalise(predictions.unwrap_or_default());
+            return learned;
+        }
+        let Some(offsets) = batch.offsets else { return self.learn_into(batch, predictions) };
         let mut targets = batch.targets.to_vec();
         self.shift(&mut targets, offsets, |target, offset| *target -= offset);
         let shifted = Batch { targets: &targets, offsets: None, ..batch };

@@ -39,6 +39,7 @@ impl Regression {
                 .iter_mut()
                 .for_each(|linear| *linear = self.options.family.mean(*linear + offset(row)));
         }
+        self.normalise(predictions);
         Ok(())
     }
 

@@ -16,6 +16,7 @@ impl Regression {
         let mut merged = self.clone();
         merged.is_direct = false;
         self.check_same_options(other)?;
+        let other = &*merged.share_classes(other)?;
         let shares_rows = self.progress.is_replay || other.progress.is_replay;
         let positions = merged.design.merge(&other.design, !shares_rows)?;
         for (key, value) in &other.metadata {

@@ -3,6 +3,7 @@
 mod auto;
 #[cfg(feature = "save")]
 mod cache;
+mod classes;
 mod cost;
 mod details;
 mod frames;
@@ -107,7 +108,8 @@ impl Regression {
         mut options: Options,
         targets: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self> {
-        let design = Design::new(targets.into_iter().map(Into::into).collect(), &mut options)?;
+        let mut design = Design::new(targets.into_iter().map(Into::into).collect(), &mut options)?;
+        design.fix_classes(&mut options)?;
         let model = Self::blank(options, design);
         model.check_options().map(|()| model)
     }
@@ -157,7 +159,7 @@ impl Regression {
 
     /// The names of the targets.
     pub fn target_names(&self) -> &[String] {
-        &self.design.targets
+        self.design.outputs()
     }
 
     /// The solver at work, if it is an `S`, for what only that method can tell. There is none
@@ -278,7 +280,7 @@ impl Solver for Regression {
 
     #[inline]
     fn targets(&self) -> usize {
-        self.design.targets.len()
+        self.design.outputs().len()
     }
 
     /// How many rows of non-zero weight have been learned, not counting later passes.

@@ -31,6 +31,8 @@ pub struct Summary {
     pub method: Method,
     /// The distribution of the targets.
     pub family: Family,
+    /// The labels of a classifier's classes. Of two, the second is the positive one.
+    pub classes: Option<Vec<String>>,
     /// How many rows of non-zero weight were learned.
     pub rows: u64,
     /// Whether an intercept was fitted.
@@ -142,6 +144,7 @@ impl Regression {
         let mut summary = Summary {
             method: self.method(),
             family: self.options.family,
+            classes: self.classes(),
             rows: self.rows(),
             fit_intercept: self.options.fit_intercept,
             exact: matches!(self.method(), Method::Auto | Method::Full),
@@ -251,6 +254,14 @@ impl Regression {
 }
 
 impl Summary {
+    /// The class whose log odds a model of two classes gives.
+    pub fn positive_class(&self) -> Option<&str> {
+        self.classes
+            .as_ref()
+            .filter(|classes| classes.len() == 2)
+            .map(|classes| classes[1].as_str())
+    }
+
     fn separation_note(&self) -> Option<String> {
         let tables = self.targets.iter().filter_map(|target| target.statistics.as_ref());
         let terms = tables.flat_map(|table| table.intercept.iter().chain(&table.terms));

@@ -1,5 +1,6 @@
 //! Turns frames into batches of the model's columns, a part of a frame at a time.
 
+mod classes;
 mod evaluate;
 mod fields;
 mod groups;
@@ -224,7 +225,10 @@ impl ModelFrame {
         part.choose(fields, frame, start..end, self.tally.rule);
         let mut rows = Evaluator { fields, frame, part, spare };
         let mut column = Vec::new();
-        for (index, target) in fields.targets.iter().enumerate() {
+        design.classes.iter().for_each(|classes| rows.classes(classes, &mut self.targets));
+        for (index, target) in
+            fields.targets.iter().enumerate().filter(|_| design.classes.is_none())
+        {
             let count = fields.targets.len();
             rows.evaluate(
                 target,
@@ -382,7 +386,8 @@ impl ModelFrame {
             }),
         }
         Self::combine_keys(&mut self.keys, design);
-        let targets = &self.targets[..rows * fields.targets.len()];
+        let each = if fields.targets.is_empty() { 0 } else { design.outputs().len() };
+        let targets = &self.targets[..rows * each];
         let mut batch = Batch::new(matrix.rows(part.features(fields, frame)), targets);
         batch.weights = fields.weight.map(|_| &self.weights[..rows]);
         batch.offsets = self.offsets.as_ref().map(|offsets| &offsets[..rows]);

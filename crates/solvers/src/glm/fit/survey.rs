@@ -87,10 +87,12 @@ impl Survey {
         if family == Family::Binomial { link - self.offsets / self.exposures } else { link }
     }
 
-    /// Becomes the survey of the same rows with `1 − target`, or with targets of 0.
-    #[expect(dead_code)]
-    pub fn relabel(&mut self, complement: bool) {
-        self.targets = if complement { self.exposures - self.targets } else { 0.0 };
+    /// The survey of the same rows with `1 − target`, or else with targets of 0.
+    pub fn relabelled(&self, complement: bool) -> Self {
+        Self {
+            targets: if complement { self.exposures - self.targets } else { 0.0 },
+            ..self.clone()
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {

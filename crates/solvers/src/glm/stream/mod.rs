@@ -99,10 +99,9 @@ impl Stream {
         if self.is_complement { -1.0 } else { 1.0 }
     }
 
-    /// Becomes the model of `1 − target`.
-    #[expect(dead_code)]
-    pub fn complement(&mut self) {
-        self.is_complement ^= true;
+    /// The model of `1 − target`.
+    pub fn complement(self) -> Self {
+        Self { is_complement: !self.is_complement, ..self }
     }
 
     /// Learns rows whose labels have been checked, and gives `predicted` the number and the linear
@@ -205,7 +204,7 @@ impl Stream {
     pub fn merge(&mut self, settings: &Settings, mut other: Self) -> Result<()> {
         if self.is_complement != other.is_complement {
             return Err(Error::Incompatible(
-                "the models met their classes in different orders; name the classes".into(),
+                "the models met their classes in different orders; fit both with `classes`".into(),
             ));
         }
         if self.method() != other.method() {

@@ -9,6 +9,10 @@ use crate::{Family, Status, Summary, TargetSummary, Term, WaldTest};
 struct Report<'a> {
     method: &'static str,
     family: Family,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    classes: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    positive_class: Option<&'a str>,
     exact: bool,
     rows: u64,
     skipped: u64,
@@ -85,6 +89,8 @@ impl Summary {
         let report = Report {
             method: self.method.name(),
             family: self.family,
+            classes: self.classes.as_deref(),
+            positive_class: self.positive_class(),
             exact: self.exact,
             rows: self.rows,
             skipped: self.skipped,

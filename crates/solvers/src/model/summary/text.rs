@@ -50,6 +50,14 @@ impl Summary {
     }
 
     pub(super) fn write_notes(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some([negative, positive]) = self.classes.as_deref() {
+            write!(
+                out,
+                "\nPositive class: {}, against {}",
+                printable(positive),
+                printable(negative)
+            )?;
+        }
         if !self.reference_levels.is_empty() {
             let levels =
                 self.reference_levels.iter().map(|(name, level)| format!("{name}={level}"));
