@@ -18,6 +18,7 @@ SWEEP_SECONDS = 0.25
 def main() -> None:
     import accuracy
     import files
+    import glms
     import panels
     import sweep
     import targets
@@ -37,7 +38,7 @@ def main() -> None:
         bench = Bench(arguments.program, arguments.shared, Path(folder))
         swept = sweep.cases() | files.cases(bench) if arguments.sweep else {}
         for cases, seconds in (
-            (targets.cases(bench) | panels.cases(), TARGET_SECONDS),
+            (targets.cases(bench) | panels.cases() | glms.cases(bench), TARGET_SECONDS),
             (swept, SWEEP_SECONDS),
         ):
             for name in filter(wanted, cases):

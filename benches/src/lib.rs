@@ -18,4 +18,5 @@ pub use stream::{Pooled, Stream};
 #[doc = include_str!("../../docs/rust.md")]
 #[doc = include_str!("../../docs/filter.md")]
 #[doc = include_str!("../../docs/groups.md")]
+#[doc = include_str!("../../docs/glm.md")]
 struct Manual;
