@@ -30,7 +30,11 @@ fn excess(model: &Regression, train: &Table, test: &Table) -> f64 {
 
 /// Training and test rows, in units far apart and with an offset like a timestamp's.
 fn raw(family: Family, rows: usize) -> [Table; 2] {
-    let mut all = generated(family, rows + 2000, 8, 1.0, 1);
+    raw_from(family, rows, 1)
+}
+
+fn raw_from(family: Family, rows: usize, seed: u64) -> [Table; 2] {
+    let mut all = generated(family, rows + 2000, 8, 1.0, seed);
     for row in all.x.chunks_mut(8) {
         (row[0], row[1], row[2]) = (1.7e9 + 1e3 * row[0], 1e-6 * row[1], 1e7 * row[2]);
     }
@@ -68,22 +72,24 @@ fn batches_and_reads_change_no_bit() {
 #[test]
 fn resumed_and_merged_streams_lose_little() {
     for (family, method) in cases() {
-        let [train, test] = raw(family, 3000);
-        let [first, second] = [0..1000, 1000..3000]
-            .map(|part| streamed(options(family, method), batch(&train).slice(part)));
-        let (mut resumed, mut merged) = (reloaded(&first), first.clone());
-        let [before, after] =
-            [&first, &resumed].map(|model| model.predict_batch(batch(&test).rows).unwrap());
-        assert_near(&after, &before, 1e-8);
-        resumed.learn_batch(batch(&train).slice(1000..3000)).unwrap();
-        merged.merge(&second).unwrap();
-        let [first, resumed_excess, merged_excess] =
-            [&first, &resumed, &merged].map(|model| excess(model, &train, &test));
-        assert!(resumed_excess < 0.02, "{family}, {method}: {resumed_excess}");
-        // Merging diagonals is approximate, and is only sure to improve on a shard.
-        let bound = if method == "method=reduced" { first.max(0.02) } else { 0.02 };
-        assert!(merged_excess < bound, "{family}, {method}: {merged_excess}, from {first}");
-        assert_eq!([resumed.rows(), merged.rows()], [3000; 2]);
+        // On one draw of the rows, an excess has a standard deviation of about 0.02.
+        let mut mean_excess = [0.0; 2];
+        for seed in 1..=5 {
+            let [train, test] = raw_from(family, 3000, seed);
+            let [first, second] = [0..1000, 1000..3000]
+                .map(|part| streamed(options(family, method), batch(&train).slice(part)));
+            let (mut resumed, mut merged) = (reloaded(&first), first.clone());
+            let [before, after] =
+                [&first, &resumed].map(|model| model.predict_batch(batch(&test).rows).unwrap());
+            assert_near(&after, &before, 1e-8);
+            resumed.learn_batch(batch(&train).slice(1000..3000)).unwrap();
+            merged.merge(&second).unwrap();
+            assert_eq!([resumed.rows(), merged.rows()], [3000; 2]);
+            for (mean, model) in mean_excess.iter_mut().zip([resumed, merged]) {
+                *mean += excess(&model, &train, &test) / 5.0;
+            }
+        }
+        assert!(mean_excess.iter().all(|&mean| mean < 0.02), "{family}, {method}: {mean_excess:?}");
     }
 }
 
