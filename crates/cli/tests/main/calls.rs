@@ -65,7 +65,7 @@ fn a_wrong_call_has_status_2_and_bad_data_has_1() {
         ("fit line.csv -o absent/model", 1, "cannot write absent/model"),
         ("fit empty", 1, "no rows"),
         ("fit header", 1, "no rows"),
-        ("fit words", 1, "the target \"y\" is text"),
+        ("fit words --family poisson", 1, "the target \"y\" is text"),
         ("summary line.csv", 1, "line.csv"),
     ] {
         dir.fails(call, status, message);

@@ -53,6 +53,13 @@ impl Moments {
         self.table.row(TOTALS)
     }
 
+    /// Turns the sign of one column's values.
+    pub fn negate(&mut self, column: usize) {
+        [ORIGIN, OFFSET, TOTALS]
+            .into_iter()
+            .for_each(|row| self.table.row_mut(row)[column] *= -1.0);
+    }
+
     /// Under forgetting, what is left of the weight of the last row in which each feature was not
     /// 0, as a share of that row's own weight; 0 if there is no such row.
     pub fn recency(&self) -> &[f64] {

@@ -17,6 +17,18 @@ pub(crate) enum Relabel {
     Absent,
 }
 
+#[cfg(feature = "save")]
+impl Relabel {
+    /// The new target of a row that had these.
+    pub fn target(self, old: &[f64]) -> f64 {
+        match self {
+            Self::Same(target) => old[target],
+            Self::Complement(target) => 1.0 - old[target],
+            Self::Absent => 0.0,
+        }
+    }
+}
+
 impl Glm {
     /// Returns whether anything has changed.
     pub fn relabel(&mut self, sources: &[Relabel]) -> Result<bool> {

@@ -97,6 +97,16 @@ impl WorkingSums {
         self.0.flush().merge(&settings, &other.sums());
     }
 
+    /// Turns the sign of both targets.
+    pub fn negate(&mut self) {
+        let sums = self.0.flush();
+        let columns = sums.columns();
+        for target in [columns + RESPONSE, columns + RESIDUAL] {
+            sums.moments.negate(target);
+            (0..columns).for_each(|row| sums.factor.upper.row_mut(row)[target] *= -1.0);
+        }
+    }
+
     pub fn grow(&mut self, columns: usize) -> Result<()> {
         crate::full::check_size(columns, 2, None)?;
         self.0.widen(columns)

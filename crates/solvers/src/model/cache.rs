@@ -1,6 +1,9 @@
 //! Keeping the rows of the first pass, for a caller who cannot give them again or would rather not.
 
+use std::borrow::Cow;
+
 use super::Regression;
+use crate::glm::Relabel;
 use crate::learner::Shape;
 use crate::rows::replay::Replay;
 use crate::{Batch, Error, Result, Rows, Solver};
@@ -9,12 +12,15 @@ use crate::{Batch, Error, Result, Rows, Solver};
 #[derive(Debug, Default)]
 pub(super) struct Cache(Option<Box<Kept>>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Kept {
     rows: Replay,
     /// Whether the caller could give the rows again.
     is_optional: bool,
     has_begun: bool,
+    /// How many rows there are, and how many there were each time that a class changed the targets.
+    count: usize,
+    relabellings: Vec<(usize, Vec<Relabel>)>,
 }
 
 impl Clone for Cache {
@@ -27,6 +33,13 @@ impl Cache {
     #[inline]
     pub fn is_on(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// Notes that the rows so far have the targets of other classes.
+    pub fn relabel(&mut self, sources: Vec<Relabel>) {
+        if let Some(kept) = &mut self.0 {
+            kept.relabellings.push((kept.count, sources));
+        }
     }
 }
 
@@ -50,8 +63,7 @@ impl Regression {
     /// # Ok::<(), ksgd::Error>(())
     /// ```
     pub fn cache_rows(&mut self) {
-        let kept =
-            Kept { rows: Replay::default(), is_optional: self.progress.is_fit, has_begun: false };
+        let kept = Kept { is_optional: self.progress.is_fit, ..Kept::default() };
         self.cache = Cache((self.progress.pass == 0).then(|| kept.into()));
     }
 
@@ -70,7 +82,17 @@ impl Regression {
         let Some(mut kept) = self.cache.0.take_if(|_| self.progress.pass > 0) else {
             return Ok(false);
         };
-        kept.rows.for_each(self.columns(), |batch| self.learn_into(batch, None))?;
+        let mut first = 0;
+        kept.rows.for_each(self.columns(), |batch| {
+            let mut targets = Cow::Borrowed(batch.targets);
+            for (_, sources) in kept.relabellings.iter().filter(|(rows, _)| first < *rows) {
+                let rows = targets.chunks(targets.len() / batch.rows.len());
+                targets =
+                    rows.flat_map(|row| sources.iter().map(|source| source.target(row))).collect();
+            }
+            first += batch.rows.len();
+            self.learn_into(Batch { targets: &targets, ..batch }, None)
+        })?;
         self.cache.0 = Some(kept);
         Ok(true)
     }
@@ -99,6 +121,7 @@ impl Regression {
         let stored =
             if is_wanted && rows > 0 { kept.rows.push(batch.slice(0..rows)) } else { Ok(()) };
         if is_wanted && stored.is_ok() {
+            kept.count += rows;
             self.cache.0 = Some(kept);
         } else if !kept.is_optional && self.progress.pass == 0 {
             // A learner that can do without a further pass then does.

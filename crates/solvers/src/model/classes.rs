@@ -62,6 +62,8 @@ impl Regression {
         {
             self.tracker.reset();
             self.loaded = None;
+            #[cfg(feature = "save")]
+            self.cache.relabel(sources);
         }
         self.design.classes = Some(classes);
         Ok(())

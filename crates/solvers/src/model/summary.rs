@@ -160,6 +160,9 @@ impl Regression {
         if let Some(AnyLearner::Glm(glm)) = self.learner.as_ref().map(AnyLearner::fitter) {
             summary.exact = glm.is_exact();
             summary.notes.extend(summary.separation_note());
+            let has_one_class =
+                self.design.classes.as_ref().is_some_and(|classes| classes.count() == 1);
+            summary.notes.extend(has_one_class.then(|| "the target has had only one class".into()));
         }
         summary.notes.extend(self.design_notes());
         Ok(summary)

@@ -107,6 +107,16 @@ impl Filter {
         Ok(filter)
     }
 
+    /// Turns the sign of the first coefficient.
+    pub fn negate_first(&mut self) {
+        let mut start = 0;
+        self.mean[0] *= -1.0;
+        for j in 1..self.len() {
+            self.upper[start] *= -1.0;
+            start += padded::<f64>(j);
+        }
+    }
+
     /// Multiplies the precision by `factor`.
     pub fn forget(&mut self, factor: f64) {
         self.variances.iter_mut().for_each(|variance| *variance /= factor);

@@ -16,11 +16,12 @@ use crate::glm::working::{Quadratic, RESPONSE, WorkingSums};
 use crate::rows::is_safe;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer, damaged};
-use crate::{LinearModel, Result, Rows};
+use crate::{Family, LinearModel, Result, Rows};
 
 /// A row is linearised at the fit of its time for good, so slopes that are shrunk early stay too
-/// small. The prior therefore leans to large slopes, unless enough rows show no signal at all.
-const LOOSE_PRIOR: Hyperprior = Hyperprior { slopes: 2.0, variance: 100.0 };
+/// small. The prior of log odds therefore leans to large slopes, unless enough rows show no signal.
+const PRIOR_FOR_ODDS: Hyperprior = Hyperprior { slopes: 2.0, variance: 100.0 };
+const PRIOR_FOR_MEANS: Hyperprior = Hyperprior { slopes: 2.0, variance: 1.0 };
 const PRIOR_FOR_NOISE: Hyperprior = Hyperprior { slopes: 2.0, variance: 0.25 };
 const ROWS_TO_JUDGE: f64 = 100.0;
 /// A signal explains this many standard deviations more than noise does.
@@ -181,11 +182,12 @@ impl FullStream {
         let explained = explained / dispersion;
         let is_noise = self.moments.rows >= ROWS_TO_JUDGE
             && explained < df + SIGNIFICANT * (2.0 * df + 1.0).sqrt();
-        evidence.penalty(
-            &self.moments,
-            dispersion,
-            if is_noise { PRIOR_FOR_NOISE } else { LOOSE_PRIOR },
-        )
+        let prior = match settings.family {
+            _ if is_noise => PRIOR_FOR_NOISE,
+            Family::Binomial => PRIOR_FOR_ODDS,
+            _ => PRIOR_FOR_MEANS,
+        };
+        evidence.penalty(&self.moments, dispersion, prior)
     }
 
     fn solve(&mut self, settings: &Settings) {
@@ -219,6 +221,11 @@ impl FullStream {
     /// The mean working weight of a row of weight 1.
     pub fn mean_curvature(&self) -> f64 {
         self.sums.sums().moments.weight / self.moments.weight.max(f64::MIN_POSITIVE)
+    }
+
+    pub fn complement(&mut self) {
+        self.sums.negate();
+        self.filter.mean.iter_mut().for_each(|coefficient| *coefficient *= -1.0);
     }
 
     pub fn grow(&mut self, columns: usize) -> Result<()> {

@@ -90,6 +90,12 @@ impl<const N: usize> Mixture<N> {
         }
     }
 
+    /// Follows a change in the sign of all the predictions.
+    pub fn negate(&mut self) {
+        self.level *= -1.0;
+        self.filter.negate_first();
+    }
+
     /// Moves this `share` of the way to another mixture.
     pub fn merge(&mut self, other: &Self, share: f64) {
         let ours = self.filter.mean.iter_mut().chain([&mut self.level]);

@@ -25,14 +25,7 @@ const FIRST_VARIANCE: f64 = 4.0;
 const HEADROOM: f64 = 1e30;
 
 #[derive(Clone, Debug)]
-pub(super) struct Stream {
-    kind: Kind,
-    /// Whether it learns `1 − target`, so that the signs of all its coefficients are turned.
-    is_complement: bool,
-}
-
-#[derive(Clone, Debug)]
-enum Kind {
+pub(super) enum Stream {
     Full(Box<FullStream>),
     Diagonal(Box<Diagonal>),
     Sketch(Box<Sketched>),
@@ -54,54 +47,55 @@ fn first_step(settings: &Settings, observed: Observation) -> Step {
 
 impl Stream {
     pub fn new(settings: &Settings, columns: usize, sparse: bool) -> Result<Self> {
-        let kind = match settings.method {
+        let method = match settings.method {
             Method::Auto if columns <= FULL_COLUMNS => Method::Full,
             Method::Auto if sparse => Method::Reduced,
             Method::Auto => Method::Sketch,
             method => method,
         };
-        let kind = match kind {
-            Method::Full => Kind::Full(FullStream::new(settings, columns)?.into()),
+        let stream = match method {
+            Method::Full => Self::Full(FullStream::new(settings, columns)?.into()),
             Method::Reduced => {
-                Kind::Diagonal(Diagonal::new(columns, settings.fit_intercept)?.into())
+                Self::Diagonal(Diagonal::new(columns, settings.fit_intercept)?.into())
             }
-            _ => Kind::Sketch(Sketched::new(settings, columns)?.into()),
+            _ => Self::Sketch(Sketched::new(settings, columns)?.into()),
         };
-        Ok(Self { kind, is_complement: false })
+        Ok(stream)
     }
 
     /// Goes on from a fit, whose rows count through the quadratic that approximates their loss.
     pub fn after(settings: &Settings, fit: &Fitted) -> Result<Self> {
         let moments = &fit.survey.moments;
-        let kind = match &fit.sums {
-            Some(sums) => Kind::Full(
+        let stream = match &fit.sums {
+            Some(sums) => Self::Full(
                 FullStream::around(settings, sums.clone(), moments.clone(), fit.penalty).into(),
             ),
             None => {
                 let model = fit.model()?;
                 let curvature =
                     settings.family.working_weight(settings.family.mean(model.at_origin()[0]));
-                Kind::Diagonal(Diagonal::take_over(settings, &model, moments, curvature)?.into())
+                Self::Diagonal(Diagonal::take_over(settings, &model, moments, curvature)?.into())
             }
         };
-        Ok(Self { kind, is_complement: false })
+        Ok(stream)
     }
 
     pub fn method(&self) -> Method {
-        match self.kind {
-            Kind::Full(_) => Method::Full,
-            Kind::Diagonal(_) => Method::Reduced,
-            Kind::Sketch(_) => Method::Sketch,
+        match self {
+            Self::Full(_) => Method::Full,
+            Self::Diagonal(_) => Method::Reduced,
+            Self::Sketch(_) => Method::Sketch,
         }
     }
 
-    fn sign(&self) -> f64 {
-        if self.is_complement { -1.0 } else { 1.0 }
-    }
-
     /// The model of `1 − target`.
-    pub fn complement(self) -> Self {
-        Self { is_complement: !self.is_complement, ..self }
+    pub fn complement(mut self) -> Self {
+        match &mut self {
+            Self::Full(full) => full.complement(),
+            Self::Diagonal(diagonal) => diagonal.complement(),
+            Self::Sketch(sketch) => sketch.is_complement ^= true,
+        }
+        self
     }
 
     /// Learns rows whose labels have been checked, and gives `predicted` the number and the linear
@@ -112,37 +106,32 @@ impl Stream {
         batch: Batch<'_>,
         mut predicted: impl FnMut(usize, f64),
     ) -> Result<()> {
-        let (sign, rows) = (self.sign(), batch.rows);
+        let rows = batch.rows;
         for (row, &target) in batch.targets.iter().enumerate() {
             let offset = batch.offsets.map_or(0.0, |offsets| offsets[row]);
             let observed = Observation {
-                target: if self.is_complement { 1.0 - target } else { target },
+                target,
                 weight: batch.weights.map_or(1.0, |weights| weights[row]),
-                offset: sign * offset,
+                offset,
             };
-            let linear = match &mut self.kind {
-                Kind::Full(full) => full.learn(settings, rows, row, observed),
-                Kind::Diagonal(diagonal) => diagonal.learn(settings, rows, row, observed),
-                Kind::Sketch(sketch) => sketch
+            let linear = match self {
+                Self::Full(full) => full.learn(settings, rows, row, observed),
+                Self::Diagonal(diagonal) => diagonal.learn(settings, rows, row, observed),
+                Self::Sketch(sketch) => sketch
                     .learn(settings, rows.slice(row..row + 1), observed)
                     .map_err(|error| error.after_rows(row)),
             };
-            predicted(row, sign * linear? + offset);
+            predicted(row, linear? + offset);
         }
         Ok(())
     }
 
     pub fn model(&self) -> Result<LinearModel> {
-        let model = match &self.kind {
-            Kind::Full(full) => full.model(),
-            Kind::Diagonal(diagonal) => diagonal.model(),
-            Kind::Sketch(sketch) => sketch.model(),
-        }?;
-        if !self.is_complement {
-            return Ok(model);
+        match self {
+            Self::Full(full) => full.model(),
+            Self::Diagonal(diagonal) => diagonal.model(),
+            Self::Sketch(sketch) => sketch.model(),
         }
-        let slopes: Vec<f64> = model.slopes_of(0).iter().map(|slope| -slope).collect();
-        LinearModel::new(model.origin(), &[-model.at_origin()[0]], &slopes)
     }
 
     /// Predicts sparse rows at the cost of their entries, if the method can.
@@ -151,70 +140,65 @@ impl Stream {
         rows: Rows<'_>,
         out: impl Iterator<Item = &'a mut f64>,
     ) -> Option<Result<()>> {
-        let (Kind::Diagonal(diagonal), Rows::Sparse(sparse)) = (&self.kind, rows) else {
+        let (Self::Diagonal(diagonal), Rows::Sparse(sparse)) = (self, rows) else {
             return None;
         };
         let intercept = diagonal.intercept();
         Some(out.enumerate().try_for_each(|(row, out)| {
-            *out = self.sign() * (intercept + diagonal.dot(sparse, row)?);
+            *out = intercept + diagonal.dot(sparse, row)?;
             if out.is_finite() { Ok(()) } else { Err(rows.blame(row)) }
         }))
     }
 
     /// Under `auto`, a stream that outgrows `full` goes on with the diagonal.
     pub fn grow(&mut self, settings: &Settings, columns: usize) -> Result<()> {
-        if let Kind::Full(full) = &self.kind
+        if let Self::Full(full) = &*self
             && settings.method == Method::Auto
             && (settings.is_wide(columns)
                 || (full.moments.columns()..columns).contains(&FULL_COLUMNS))
         {
             self.keep_diagonal(settings)?;
         }
-        match &mut self.kind {
-            Kind::Full(full) => full.grow(columns),
-            Kind::Diagonal(diagonal) => diagonal.grow(columns),
-            Kind::Sketch(sketch) => sketch.grow(columns),
+        match self {
+            Self::Full(full) => full.grow(columns),
+            Self::Diagonal(diagonal) => diagonal.grow(columns),
+            Self::Sketch(sketch) => sketch.grow(columns),
         }
     }
 
     fn keep_diagonal(&mut self, settings: &Settings) -> Result<()> {
-        if let Kind::Full(full) = &self.kind {
+        if let Self::Full(full) = self {
             let diagonal = Diagonal::take_over(
                 settings,
                 &full.model()?,
                 &full.moments,
                 full.mean_curvature(),
             )?;
-            self.kind = Kind::Diagonal(diagonal.into());
+            *self = Self::Diagonal(diagonal.into());
         }
         Ok(())
     }
 
     pub fn remapped(&self, settings: &Settings, columns: usize, positions: &[u32]) -> Result<Self> {
-        let kind = match &self.kind {
-            Kind::Full(full) => Kind::Full(full.remapped(settings, columns, positions).into()),
-            Kind::Diagonal(diagonal) => {
-                Kind::Diagonal(diagonal.remapped(columns, positions)?.into())
+        let stream = match self {
+            Self::Full(full) => Self::Full(full.remapped(settings, columns, positions).into()),
+            Self::Diagonal(diagonal) => {
+                Self::Diagonal(diagonal.remapped(columns, positions)?.into())
             }
-            Kind::Sketch(sketch) => Kind::Sketch(sketch.remapped(columns, positions)?.into()),
+            Self::Sketch(sketch) => Self::Sketch(sketch.remapped(columns, positions)?.into()),
         };
-        Ok(Self { kind, ..*self })
+        Ok(stream)
     }
 
     pub fn merge(&mut self, settings: &Settings, mut other: Self) -> Result<()> {
-        if self.is_complement != other.is_complement {
-            return Err(Error::Incompatible(
-                "the models met their classes in different orders; fit both with `classes`".into(),
-            ));
-        }
         if self.method() != other.method() {
             self.keep_diagonal(settings)?;
             other.keep_diagonal(settings)?;
         }
-        match (&mut self.kind, &other.kind) {
-            (Kind::Full(ours), Kind::Full(theirs)) => ours.merge(settings, theirs),
-            (Kind::Diagonal(ours), Kind::Diagonal(theirs)) => ours.merge(settings, theirs),
-            (Kind::Sketch(ours), Kind::Sketch(theirs)) => ours.merge(theirs)?,
+        match (self, &other) {
+            (Self::Full(ours), Self::Full(theirs)) => ours.merge(settings, theirs),
+            (Self::Diagonal(ours), Self::Diagonal(theirs)) => ours.merge(settings, theirs),
+            (Self::Sketch(ours), Self::Sketch(theirs)) => ours.merge(theirs)?,
             _ => {
                 return Err(Error::Incompatible(
                     "only one of the models is a sketch; give both the same method".into(),
@@ -226,23 +210,22 @@ impl Stream {
 
     #[cfg(feature = "save")]
     pub fn snapshot(&self, out: &mut Writer<'_>) {
-        out.value("complement", self.is_complement);
-        out.section(self.method().name(), |out| match &self.kind {
-            Kind::Full(full) => full.snapshot(out),
-            Kind::Diagonal(diagonal) => diagonal.snapshot(out),
-            Kind::Sketch(sketch) => sketch.snapshot(out),
+        out.section(self.method().name(), |out| match self {
+            Self::Full(full) => full.snapshot(out),
+            Self::Diagonal(diagonal) => diagonal.snapshot(out),
+            Self::Sketch(sketch) => sketch.snapshot(out),
         });
     }
 
     #[cfg(feature = "save")]
     pub fn restore(state: Reader<'_>, settings: &Settings, columns: usize) -> Result<Self> {
-        let kind = if state.has("full") {
-            Kind::Full(FullStream::restore(state.section("full")?, settings, columns)?.into())
+        let stream = if state.has("full") {
+            Self::Full(FullStream::restore(state.section("full")?, settings, columns)?.into())
         } else if state.has("reduced") {
-            Kind::Diagonal(Diagonal::restore(state.section("reduced")?, columns)?.into())
+            Self::Diagonal(Diagonal::restore(state.section("reduced")?, columns)?.into())
         } else {
-            Kind::Sketch(Sketched::restore(state.section("sketch")?, columns)?.into())
+            Self::Sketch(Sketched::restore(state.section("sketch")?, columns)?.into())
         };
-        Ok(Self { kind, is_complement: state.value("complement")? })
+        Ok(stream)
     }
 }

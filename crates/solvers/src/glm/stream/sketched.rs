@@ -7,15 +7,19 @@ use crate::glm::prior::Penalty;
 use crate::learner::Learner;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer, damaged};
-use crate::{Batch, Family, LinearModel, Prior, Result, Rows, SketchOptions, SketchedKsgd, Solver};
+use crate::{
+    Batch, Error, Family, LinearModel, Prior, Result, Rows, SketchOptions, SketchedKsgd, Solver,
+};
 
 #[derive(Clone, Debug)]
-pub(super) struct Sketched {
+pub(in crate::glm) struct Sketched {
     sketch: SketchedKsgd,
     /// Rescales the fit, whose prior is too weak for noisy targets. It rests if `alpha` is given.
     calibration: Mixture<1>,
     /// The mean working weight that stands for one observation.
     observation: f64,
+    /// Whether it learns `1 − target`, so that the signs of its coefficients are turned.
+    pub is_complement: bool,
 }
 
 impl Sketched {
@@ -31,7 +35,12 @@ impl Sketched {
             ..defaults
         };
         let calibration = Mixture::new(settings.fit_intercept);
-        Ok(Self { sketch: SketchedKsgd::new(columns, options)?, calibration, observation: 0.0 })
+        Ok(Self {
+            sketch: SketchedKsgd::new(columns, options)?,
+            calibration,
+            observation: 0.0,
+            is_complement: false,
+        })
     }
 
     /// Returns the row's linear predictor from before it was learned.
@@ -41,8 +50,11 @@ impl Sketched {
         row: Rows<'_>,
         observed: Observation,
     ) -> Result<f64> {
+        let (sign, target) =
+            if self.is_complement { (-1.0, 1.0 - observed.target) } else { (1.0, observed.target) };
+        let observed = Observation { target, offset: sign * observed.offset, ..observed };
         let [mean, variance] = self.sketch.forecast(row)?;
-        let before = self.calibration.predict([mean]);
+        let before = sign * self.calibration.predict([mean]);
         if observed.weight == 0.0 {
             return Ok(before);
         }
@@ -76,12 +88,15 @@ impl Sketched {
     }
 
     pub fn model(&self) -> Result<LinearModel> {
-        let model = self.sketch.model()?;
-        let slopes: Vec<f64> =
-            model.slopes_of(0).iter().map(|&slope| self.calibration.slope([slope])).collect();
+        let (model, sign) = (self.sketch.model()?, if self.is_complement { -1.0 } else { 1.0 });
+        let slopes: Vec<f64> = model
+            .slopes_of(0)
+            .iter()
+            .map(|&slope| sign * self.calibration.slope([slope]))
+            .collect();
         LinearModel::new(
             model.origin(),
-            &[self.calibration.predict([model.at_origin()[0]])],
+            &[sign * self.calibration.predict([model.at_origin()[0]])],
             &slopes,
         )
     }
@@ -99,6 +114,11 @@ impl Sketched {
     }
 
     pub fn merge(&mut self, other: &Self) -> Result<()> {
+        if self.is_complement != other.is_complement {
+            let reason =
+                "the sketches met their classes in different orders; fit both with `classes`";
+            return Err(Error::Incompatible(reason.into()));
+        }
         self.sketch.merge(&other.sketch)?;
         let share = other.sketch.rows() as f64 / self.sketch.rows().max(1) as f64;
         self.calibration.merge(&other.calibration, share);
@@ -110,6 +130,7 @@ impl Sketched {
     pub fn snapshot(&self, out: &mut Writer<'_>) {
         out.section("working_rows", |out| self.sketch.snapshot(out));
         self.calibration.snapshot(out);
+        out.value("complement", self.is_complement);
         out.value("observation", self.observation);
     }
 
@@ -120,6 +141,11 @@ impl Sketched {
         if (sketch.columns(), sketch.targets()) != (columns, 1) || observation < 0.0 {
             return Err(damaged());
         }
-        Ok(Self { sketch, calibration: Mixture::restore(state)?, observation })
+        Ok(Self {
+            sketch,
+            calibration: Mixture::restore(state)?,
+            observation,
+            is_complement: state.value("complement")?,
+        })
     }
 }

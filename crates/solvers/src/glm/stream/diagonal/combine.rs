@@ -50,6 +50,12 @@ impl Diagonal {
         Ok(model)
     }
 
+    pub fn complement(&mut self) {
+        let slopes = self.columns.iter_mut().flat_map(|column| &mut column.slopes);
+        slopes.chain(&mut self.intercepts).for_each(|coefficient| *coefficient *= -1.0);
+        self.mixture.negate();
+    }
+
     pub fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         let mut moved = Self { columns: Vec::new(), ..self.clone() };
         moved.grow(columns)?;
