@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::Regression;
 use super::learners::AnyLearner;
 use crate::design::Classes;
+use crate::glm::Relabel;
 use crate::{ClassScore, Error, Family, Frame, ModelFrame, Purpose, Result, Solver};
 
 impl Regression {
@@ -57,8 +58,8 @@ impl Regression {
     /// `classes` must have all the labels that there are now.
     fn set_classes(&mut self, classes: Classes) -> Result<()> {
         let sources = self.design.classes.as_ref().map(|ours| ours.sources_of(&classes));
-        if let (Some(AnyLearner::Glm(glm)), Some(sources)) = (&mut self.learner, sources)
-            && glm.relabel(&sources)?
+        if let (Some(learner), Some(sources)) = (&mut self.learner, sources)
+            && learner.relabel(&sources)?
         {
             self.tracker.reset();
             self.loaded = None;
@@ -90,6 +91,17 @@ impl Regression {
                 let total: f64 = row.iter().sum();
                 row.iter_mut().for_each(|mean| *mean /= total);
             }
+        }
+    }
+}
+
+impl AnyLearner {
+    /// Changes the targets of a binomial fit. Returns whether anything has changed.
+    pub fn relabel(&mut self, sources: &[Relabel]) -> Result<bool> {
+        match self {
+            Self::Glm(glm) => glm.relabel(sources),
+            Self::Robust(robust) => robust.relabel(sources),
+            _ => Ok(false),
         }
     }
 }

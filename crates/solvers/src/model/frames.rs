@@ -4,8 +4,8 @@ use super::Regression;
 use crate::design::{Design, Layout};
 use crate::error::check_length;
 use crate::{
-    Batch, Error, Family, Fault, Frame, Groups, Interval, Method, ModelFrame, Options, Precision, Purpose,
-    Result, Roles, Schema, Score, Solver,
+    Batch, Error, Family, Fault, Frame, Groups, Interval, Method, ModelFrame, Options, Precision,
+    Purpose, Result, Roles, Schema, Score, Solver,
 };
 
 impl Regression {

@@ -1,6 +1,7 @@
 //! An exact fit with sandwich errors, which take one more pass over its rows.
 
 use super::learners::{AnyLearner, choose};
+use crate::glm::Relabel;
 use crate::inference::{Meat, MeatPass, Sandwich, Scored};
 use crate::learner::{Indicators, Learner, Pass, Shape};
 use crate::numeric::threads::Threads;
@@ -37,6 +38,15 @@ impl Robust {
     /// The learner whose errors these are.
     pub fn inner(&self) -> &AnyLearner {
         &self.fit
+    }
+
+    /// Changes the targets of a binomial fit. Returns whether anything has changed.
+    pub fn relabel(&mut self, sources: &[Relabel]) -> Result<bool> {
+        let has_changed = self.fit.relabel(sources)?;
+        if has_changed {
+            self.outdate();
+        }
+        Ok(has_changed)
     }
 
     fn inner_options(options: &Options) -> Options {
