@@ -3,6 +3,7 @@
 //! Every level of a factor has its own indicator, since a stream does not say which levels are
 //! still to come. Contrasts are chosen only when a table is printed.
 
+mod average;
 mod binding;
 mod classes;
 pub(crate) mod columns;
@@ -12,6 +13,7 @@ mod factor;
 mod formula;
 mod frame;
 mod groups;
+mod growth;
 mod haar;
 mod merge;
 mod model_frame;

@@ -1,5 +1,7 @@
 //! Text values in a single row, outside any frame.
 
+use super::average::MOST_AVERAGED;
+use super::factor::Blank;
 use super::spelling::Spellings;
 use super::variables::Role;
 use super::{Design, Key, UNKNOWN};
@@ -54,10 +56,8 @@ impl Design {
             return self.refuse_numeric(name, cell);
         };
         // The spellings are listed anew for each unknown level, so only where they are few.
-        let few =
-            || factor.levels.keys().filter(|_| factor.levels.len() <= super::terms::MOST_AVERAGED);
-        let is_blank =
-            || factor.blank == super::factor::Blank::NoLevel && self.request.is_missing(cell);
+        let few = || factor.levels.keys().filter(|_| factor.levels.len() <= MOST_AVERAGED);
+        let is_blank = || factor.blank == Blank::NoLevel && self.request.is_missing(cell);
         let term = &self.terms[index];
         match factor.find(cell) {
             None if is_blank() => {}

@@ -2,11 +2,13 @@
 
 mod classes;
 mod evaluate;
+mod extend;
 mod fields;
 mod groups;
 mod ids;
 mod levels;
 mod matrix;
+mod outcome;
 mod part;
 
 use faer::MatRef;
@@ -14,16 +16,16 @@ use faer::MatRef;
 use self::evaluate::Evaluator;
 use self::fields::Fields;
 use self::ids::KnownIds;
+use self::levels::Levels;
 pub(crate) use self::levels::spell;
-use self::levels::{Levels, contains, levels_in};
 pub(crate) use self::matrix::Layout;
 use self::matrix::{Form, Ingredients, Matrix};
 use self::part::Part;
+use super::average::MOST_AVERAGED;
 use super::binding::Binding;
-use super::terms::{Extent, MOST_AVERAGED};
 use super::variables::Role;
-use super::{Design, Frame, Haar, Missing, Naming, Purpose, Tally, tally};
-use crate::{Batch, Error, Fault, Result};
+use super::{Design, Frame, Haar, Missing, Naming, Purpose, Tally};
+use crate::{Batch, Error, Result};
 
 /// In the place of a level, a key or a column: the model does not have it.
 pub(crate) const UNKNOWN: u32 = u32::MAX;
@@ -299,61 +301,6 @@ impl ModelFrame {
         (PART_NUMBERS / length).max(FEWEST_ROWS.min(16 * PART_NUMBERS / length)).max(1)
     }
 
-    /// Adds the part's new levels and ids to the design. It goes row by row, so that the order of
-    /// the columns does not depend on where the parts end.
-    pub(crate) fn extend(&mut self, design: &mut Design, frame: &Frame<'_>) {
-        self.add_levels(design, frame);
-        self.add_combinations(design);
-    }
-
-    fn add_levels(&mut self, design: &mut Design, frame: &Frame<'_>) {
-        if self.has_ids {
-            return self.ids.extend(
-                &mut design.columns,
-                frame,
-                &self.part,
-                &mut self.matrix.sparse,
-            );
-        }
-        let factors =
-            (0..self.factors.len()).filter(|&x| contains(&self.factors[x].of_rows, UNKNOWN));
-        let terms = (0..self.matrix.terms.len())
-            .filter(|&x| contains(&self.matrix.terms[x].1.columns, UNKNOWN));
-        let (factors, terms, mut levels): (Vec<_>, Vec<_>, _) =
-            (factors.collect(), terms.collect(), Vec::new());
-        for row in (0..self.part.kept.len()).filter(|_| !(factors.is_empty() && terms.is_empty())) {
-            let is_weighed = self.weights.get(row).is_none_or(|&weight| weight > 0.0);
-            for &factor in &factors {
-                if self.factors[factor].of_rows[row] == UNKNOWN
-                    && (is_weighed || design.factors[factor].is_key)
-                    && let Err(error) = self.factors[factor].add(design, factor, frame, row)
-                {
-                    return self.part.refuse(
-                        row,
-                        Some(self.fields.alias(&design.factors.keys()[factor])),
-                        error,
-                    );
-                }
-            }
-            for &index in &terms {
-                let (term, cells) = &mut self.matrix.terms[index];
-                if cells.columns[row] == UNKNOWN {
-                    levels_in(&design.terms[*term], &self.factors, row, &mut levels);
-                    match if is_weighed { design.add_cell(*term, &levels) } else { Ok(ABSENT) } {
-                        Ok(column) => cells.columns[row] = column,
-                        Err(error) => {
-                            return self.part.refuse(
-                                row,
-                                Some(&design.label(&design.terms[*term])),
-                                error,
-                            );
-                        }
-                    }
-                }
-            }
-        }
-    }
-
     /// The part as a batch for a model of `learned` rows, and the frame's rows that it has.
     pub(crate) fn batch<'a>(
         &'a mut self,
@@ -394,92 +341,6 @@ impl ModelFrame {
         batch.times = self.times.as_ref().map(|times| &times[..rows]);
         batch.keys = &self.keys;
         (batch, &part.kept)
-    }
-
-    /// Ends the part before the row that the model has refused, if it has. Another error leaves
-    /// none of the part.
-    pub(crate) fn cut(&mut self, design: &Design, outcome: Result<()>) {
-        match outcome {
-            Ok(()) => {}
-            Err(Error::Row { row, column, fault }) if row < self.part.kept.len() => {
-                let fields = &self.fields;
-                let name = match (fault, &fields.targets[..]) {
-                    (Fault::Time(_) | Fault::TimeGoesBack, _) => {
-                        design.request.time.clone().map(Into::into)
-                    }
-                    (Fault::Weight(_), _) => {
-                        fields.weight.map(|x| fields.name(fields.numbers[x].variable).into())
-                    }
-                    (Fault::Target(_) | Fault::OutOfRange(..), [target]) => Some(
-                        fields.alias(target.as_variable().unwrap_or(&design.targets[0])).into(),
-                    ),
-                    _ => {
-                        column.filter(|&x| x < design.columns.len()).map(|x| design.columns.name(x))
-                    }
-                };
-                self.part.refuse_for(row, name.as_deref(), fault);
-            }
-            Err(error) => {
-                self.part.kept.clear();
-                (self.part.range.end, self.part.refusal) = (self.part.range.start, Some(error));
-            }
-        }
-    }
-
-    pub(crate) fn count_unpredicted(&mut self, rows: usize) {
-        self.tally.unpredicted += rows as u64;
-    }
-
-    /// If none of the part was learned, takes back what it added since the design had this extent.
-    pub(crate) fn retract(&mut self, design: &mut Design, extent: &Extent, learned_columns: usize) {
-        if self.part.kept.is_empty() && self.part.refusal.is_some() {
-            design.shrink_to(extent, learned_columns);
-            self.ids = KnownIds::default();
-        }
-    }
-
-    /// Counts the part's rows as learned.
-    pub(crate) fn count_in(&mut self, design: &mut Design) {
-        self.part.count(&self.fields, &mut design.tally);
-        let rows = self.part.kept.len();
-        for (levels, factor) in self.factors.iter().zip(design.factors.values_mut()) {
-            for (row, &level) in levels.of_rows[..rows].iter().enumerate() {
-                if let Some((_, count)) = factor.levels.get_index_mut(level as usize) {
-                    *count =
-                        count.saturating_add(self.weights.get(row).is_none_or(|&x| x > 0.0).into());
-                }
-            }
-        }
-    }
-
-    /// Counts what the part lacked, and returns the row after it or the reason that it is refused.
-    pub(crate) fn end(&mut self, design: &Design) -> Result<usize> {
-        self.part.count(&self.fields, &mut self.tally);
-        let (rows, mut levels) = (self.part.kept.len(), Vec::new());
-        if self.purpose != Some(Purpose::Learn) {
-            for (levels, (label, _)) in
-                self.factors.iter().zip(&design.factors).filter(|x| x.1.1.is_in_term)
-            {
-                let unknown =
-                    levels.of_rows[..rows].iter().filter(|&&level| level == UNKNOWN).count();
-                tally::add(&mut self.tally.unknown, label, unknown as u64);
-            }
-            for (term, cells) in self.matrix.terms.iter().map(|(term, x)| (&design.terms[*term], x))
-            {
-                let is_new = |&row: &usize| {
-                    levels_in(term, &self.factors, row, &mut levels);
-                    !levels.contains(&UNKNOWN)
-                };
-                if term.factors.len() > 1 {
-                    let new = (0..rows)
-                        .filter(|&row| cells.columns[row] == UNKNOWN)
-                        .filter(is_new)
-                        .count();
-                    tally::add(&mut self.tally.unknown_cells, &design.label(term), new as u64);
-                }
-            }
-        }
-        self.part.refusal.take().map_or(Ok(self.part.range.end), Err)
     }
 
     /// The range of each numeric feature in the frame's usable rows.
