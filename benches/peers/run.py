@@ -19,6 +19,7 @@ def main() -> None:
     import accuracy
     import files
     import glms
+    import lasso
     import panels
     import sweep
     import targets
@@ -38,7 +39,10 @@ def main() -> None:
         bench = Bench(arguments.program, arguments.shared, Path(folder))
         swept = sweep.cases() | files.cases(bench) if arguments.sweep else {}
         for cases, seconds in (
-            (targets.cases(bench) | panels.cases() | glms.cases(bench), TARGET_SECONDS),
+            (
+                targets.cases(bench) | panels.cases() | glms.cases(bench) | lasso.cases(),
+                TARGET_SECONDS,
+            ),
             (swept, SWEEP_SECONDS),
         ):
             for name in filter(wanted, cases):

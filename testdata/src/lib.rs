@@ -2,6 +2,7 @@
 
 mod batch_fit;
 mod classes;
+mod close;
 mod generated;
 mod nist;
 mod real;
@@ -10,6 +11,7 @@ mod untidy;
 
 pub use batch_fit::BatchFit;
 pub use classes::{Records, binary_outcomes, count_outcomes, gamma_outcomes};
+pub use close::{assert_close, assert_within};
 pub use generated::{gaussian, line, noisy_plane, normals, plane};
 pub use nist::{Certified, nist};
 pub use real::{DENSE_SETS, load, shared_dir};

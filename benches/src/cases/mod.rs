@@ -3,6 +3,7 @@
 mod full;
 mod gradient;
 mod layer;
+mod penalty;
 mod reduced;
 mod small;
 mod sparse;
@@ -20,6 +21,7 @@ pub fn all() -> Vec<Case> {
         sparse::cases,
         layer::cases,
         small::cases,
+        penalty::cases,
     ];
     families.iter().flat_map(|family| family()).collect()
 }

@@ -40,8 +40,13 @@ pub enum Command {
     #[command(after_help = "Example:\n  ksgd score sales.ksgd held-out.csv --json")]
     Score(Score),
     /// Print a saved model's table
-    #[command(after_help = "Example:\n  ksgd summary sales.ksgd")]
+    #[command(
+        after_help = "Examples:\n  ksgd summary sales.ksgd\n  ksgd summary sales.ksgd --alpha 0"
+    )]
     Summary(Summary),
+    /// Print a saved model's cross-validated error at each penalty
+    #[command(after_help = "Example:\n  ksgd path sales.ksgd --plot path.svg")]
+    Path(Path),
     /// Join models that were fitted on separate rows
     #[command(after_help = "Example:\n  ksgd merge north.ksgd south.ksgd -o all.ksgd")]
     Merge(Merge),
@@ -138,9 +143,33 @@ pub struct Score {
 }
 
 #[derive(Args)]
+pub struct Path {
+    /// The saved model
+    pub model: PathBuf,
+    /// Which of its targets [default: the first]
+    #[arg(short, long, value_name = "NAME")]
+    pub target: Option<String>,
+    /// The penalties [default: those that --alpha auto chooses from]
+    #[arg(long, value_name = "X,Y", value_delimiter = ',')]
+    pub alphas: Vec<f64>,
+    /// Draw the slopes and the error against the penalty
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot: Option<PathBuf>,
+    /// Print the result as JSON, with the coefficients that are not 0
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
 pub struct Summary {
     /// The saved model
     pub model: PathBuf,
+    /// Show the fit of the same rows with this penalty; 0 is plain least squares
+    #[arg(long, value_name = "X|auto", value_parser = alpha)]
+    pub alpha: Option<ksgd::Alpha>,
+    /// Whether that penalty acts on standardised columns
+    #[arg(long, value_name = "true|false", requires = "alpha")]
+    pub standardize: Option<bool>,
     #[command(flatten)]
     pub report: Report,
 }
@@ -378,6 +407,11 @@ fn period(text: &str) -> Parsed<Period> {
         [('s', 1.0), ('m', 60.0), ('h', 3600.0)].into_iter().find_map(time).map(Period::Time)
     })
     .ok_or("give a number of rows from 1, or a time such as 30s, 10m or 1h")
+}
+
+fn alpha(text: &str) -> Parsed<ksgd::Alpha> {
+    let mut options = ksgd::Options::default();
+    options.set("alpha", text).ok().and(options.alpha).ok_or("give a number or auto")
 }
 
 fn probability(text: &str) -> Parsed<f64> {

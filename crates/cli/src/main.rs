@@ -32,6 +32,7 @@ fn main() -> ExitCode {
         Command::Predict(args) => commands::predict::run(&args),
         Command::Score(args) => commands::score::run(&args),
         Command::Summary(args) => commands::summary::run(&args),
+        Command::Path(args) => commands::path::run(&args),
         Command::Merge(args) => commands::merge::run(&args),
         Command::Rolling(args) => commands::rolling::run(&args),
         Command::Compare(args) => commands::compare::run(&args),

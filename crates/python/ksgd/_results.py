@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
@@ -10,6 +13,19 @@ from . import _core
 from ._examples import MATRIX_KEY
 from ._summary import Summary
 from ._tables import Floats
+
+
+class PenaltyPath(NamedTuple):
+    """The fits at a range of penalties, from the largest down. Each field has a row for each."""
+
+    alphas: Floats
+    # The cross-validated mean squared error and its standard error; NaN where there is none.
+    cv_errors: Floats
+    cv_std_errors: Floats
+    # For ridge the effective number of slopes, and otherwise how many are not 0.
+    degrees_of_freedom: Floats
+    intercepts: Floats
+    coefs: Floats
 
 
 class Results:
@@ -27,6 +43,25 @@ class Results:
     def summary(self) -> Summary:
         """The regression table, which shows as text in a terminal and as HTML in a notebook."""
         return Summary.of(*self._fitted().summary())
+
+    def penalty_path(self, alphas: Iterable[float] | None = None, target: int = 0) -> PenaltyPath:
+        """The fits at these penalties, or at those that `alpha="auto"` chooses from.
+
+        They are the elastic net's if `l1_ratio` is set, and otherwise ridge on standardised
+        columns. It needs no second pass over the rows.
+        """
+        model = self._fitted()
+        given = None if alphas is None else [float(alpha) for alpha in alphas]
+        rows = model.penalty_path(target, given).reshape(-1, 5 + model.shape()[0])
+        return PenaltyPath(rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3], rows[:, 4], rows[:, 5:])
+
+    @property
+    def alpha_(self) -> float | Floats:
+        """The penalty, given or chosen, or one for each target; 0 for plain least squares."""
+        try:
+            return self._by_target(self._fitted().alphas())
+        except _core.Unsupported as error:
+            raise AttributeError(f"there is no alpha_: {error}") from None
 
     @property
     def coef_(self) -> Floats:

@@ -326,6 +326,30 @@ impl Model {
         Ok((summary.to_string(), summary.to_json(), targets.collect::<PyResult<_>>()?))
     }
 
+    fn alphas<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {
+        let tables = self.0.read_detached(py, |model| model.statistics(0.95))?;
+        Ok(PyArray1::from_iter(py, tables.iter().map(|table| table.alpha)))
+    }
+
+    /// A row for each point: its penalty, error, standard error, degrees of freedom, intercept and slopes.
+    fn penalty_path<'py>(
+        &self,
+        py: Python<'py>,
+        target: usize,
+        alphas: Option<Vec<f64>>,
+    ) -> PyResult<Vector<'py>> {
+        let path =
+            self.0.read_detached(py, |model| model.penalty_path(target, alphas.as_deref()))?;
+        let rows = path.points.into_iter().flat_map(|point| {
+            let [error, std_error] =
+                [point.cv_error, point.cv_std_error].map(|x| x.unwrap_or(f64::NAN));
+            [point.alpha, error, std_error, point.degrees_of_freedom, point.intercept]
+                .into_iter()
+                .chain(point.slopes)
+        });
+        Ok(PyArray1::from_iter(py, rows))
+    }
+
     fn statistics<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Vector<'py>> {
         let figures = self.0.read_detached(py, |model| statistics::slopes(model, level))?;
         Ok(PyArray1::from_vec(py, figures))

@@ -8,7 +8,8 @@ use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer};
 use crate::{
-    Batch, Covariance, Error, Interval, LinearModel, Options, Result, Rows, Solver, Statistics,
+    Batch, Covariance, Error, Interval, LinearModel, Options, PenaltyPath, Result, Rows, Solver,
+    Statistics,
 };
 
 /// What is known about the rows that a learner is about to get.
@@ -165,6 +166,23 @@ pub(crate) trait Learner: Solver + Any {
     fn intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
         let _ = (rows, level);
         Err(self.unsupported("intervals"))
+    }
+
+    /// The fits of one target at these penalties, or at its own choice of them.
+    fn penalty_path(&self, target: usize, alphas: Option<&[f64]>) -> Result<PenaltyPath> {
+        let _ = (target, alphas);
+        Err(self.unsupported("a path of penalties"))
+    }
+
+    /// Becomes the fit of the same rows under the penalty of `options`.
+    fn set_penalty(&mut self, options: &Options) -> Result<()> {
+        let _ = options;
+        Err(self.unsupported("changing the penalty"))
+    }
+
+    /// Says which columns, in order, the option `unpenalized` names.
+    fn exempt(&mut self, columns: Vec<usize>) {
+        let _ = columns;
     }
 
     /// Writes the method's mathematics and the settings in force, with all pending work folded in.

@@ -69,7 +69,7 @@ pub use model::{
 };
 pub use numeric::precision::Precision;
 pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior, Span};
-pub use penalty::RidgePoint;
+pub use penalty::{PathPoint, PenaltyPath, RidgePoint};
 pub use rows::{Batch, Element, Rows, SparseRows};
 #[cfg(feature = "save")]
 pub use save::{OutputFile, Save};

@@ -20,13 +20,13 @@ pub enum Prior {
     Identity,
 }
 
-/// The ridge penalty.
+/// The strength of the penalty.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "save", derive(serde::Serialize, serde::Deserialize))]
 pub enum Alpha {
     /// Adds `alpha · |slopes|²` to the sum of squared residuals, as scikit-learn's `Ridge` does.
     Fixed(f64),
-    /// A penalty on standardised columns, chosen by generalised cross-validation.
+    /// A penalty on standardised columns, chosen by cross-validation.
     Auto,
 }
 
@@ -63,8 +63,16 @@ options! {
     eta: Option<f64> = None,
     /// The prior of the Kalman methods: `scaled` to each column, or the `identity` matrix.
     prior: Option<Prior> = None,
-    /// The ridge penalty, or `auto` to choose it by generalised cross-validation.
+    /// The penalty: 0 for plain least squares, or `auto` to choose it by cross-validation. Unset, it is 0 unless that overfits.
     alpha: Option<Alpha> = None,
+    /// The lasso's share of the penalty, from 0 to 1. With it, `alpha` is as in scikit-learn's `ElasticNet`, and `auto` if unset.
+    l1_ratio: Option<f64> = None,
+    /// Whether the penalty acts on standardised columns, as it does by default with `alpha=auto`.
+    standardize: Option<bool> = None,
+    /// Columns that the penalty of `l1_ratio` spares.
+    unpenalized: Vec<String> = Vec::new(),
+    /// With `l1_ratio`, choose the largest penalty whose error is within a standard error of the least.
+    one_se: bool = false,
     /// Whether to fit an intercept.
     fit_intercept: bool = true,
     /// What each row multiplies the weights of the earlier ones by: above 0, at most 1.
@@ -180,6 +188,12 @@ impl Options {
     /// An option's text, unless it is unset or asks for nothing.
     pub(crate) fn asked(&self, name: &str) -> Option<String> {
         self.get(name).filter(|text| !NEUTRAL.contains(&(name, text)))
+    }
+
+    /// Whether the default may leave least squares where that fails. Inference rules it out.
+    pub(crate) fn wants_guard(&self) -> bool {
+        self.method == Method::Auto
+            && ["alpha", "se", "cluster", "absorb"].iter().all(|name| self.get(name).is_none())
     }
 
     /// The factor that `forgetting` or `half_life` asks for; 1 if neither does.

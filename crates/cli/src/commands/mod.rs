@@ -4,6 +4,7 @@ mod apply;
 pub mod compare;
 pub mod fit;
 pub mod merge;
+pub mod path;
 pub mod predict;
 pub mod rolling;
 pub mod score;

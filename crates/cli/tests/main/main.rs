@@ -14,6 +14,7 @@ mod inference;
 mod lost_work;
 mod manual;
 mod models;
+mod penalties;
 mod pipes;
 mod real_data;
 mod survival;

@@ -24,7 +24,8 @@ fn every_table_has_the_batch_fit() {
         ("casp.csv.gz", "", 45730, 0, 0.282307348),
         ("cpu_act.csv.gz", "", 8192, 0, 0.728923937),
         ("elevators.csv.gz", "", 16599, 0, 0.813475902),
-        ("gas.csv.gz", "", 2565, 0, 0.943627437),
+        // Least squares overfits this one, so the default would take a penalty.
+        ("gas.csv.gz", "--alpha 0", 2565, 0, 0.943627437),
         ("pol.csv.gz", "", 15000, 0, 0.467676598),
         ("trump_approval.csv.gz", "", 1001, 0, 0.889648855),
         ("bike_hourly.csv.gz", "--ignore casual,registered", 17379, 0, 0.388891778),

@@ -123,8 +123,10 @@ impl Solution {
     fn write_shrunk_effects(&mut self, panel: &Panel, target: usize, alpha: Alpha) -> Result<f64> {
         let (settings, mut fit) = (&panel.within.settings, self.slopes.clone());
         let mut solve = |on_effects: f64| -> Result<LinearModel> {
-            let (penalty, sums) =
-                (Penalty { alpha, start: WarmStart::default() }, sums_under(panel, on_effects)?);
+            let (penalty, sums) = (
+                Penalty { alpha, standardize: false, start: WarmStart::default() },
+                sums_under(panel, on_effects)?,
+            );
             penalty.solve(settings, &sums, None, &mut fit, &mut vec![0.0; panel.layout.targets]);
             Ok(fit.clone())
         };

@@ -11,4 +11,4 @@ pub(crate) mod sketch;
 pub(crate) mod snapshot;
 pub(crate) mod sparse;
 pub(crate) mod watchdog;
-mod wild_targets;
+pub(crate) mod wild_targets;

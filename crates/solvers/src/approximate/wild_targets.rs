@@ -24,7 +24,7 @@ const EARLY_ROWS: u32 = 32;
 const LEAST_INFLUENCE: f64 = 1e-12;
 
 /// A solver whose rows pass through [`learn`].
-pub(super) trait Guarded {
+pub(crate) trait Guarded {
     fn wild_targets(&mut self) -> &mut WildTargets;
 
     /// Learns rows whose weights have been multiplied by `influence²`.
@@ -42,7 +42,7 @@ pub(super) trait Guarded {
 /// The ranges of the targets. They are values of rows, so a file does not hold them, and a resumed
 /// model finds them again. .
 #[derive(Clone, Debug, Default)]
-pub(super) struct WildTargets {
+pub(crate) struct WildTargets {
     ranges: Vec<Range>,
     /// The ranges as they would be after the rows being learned.
     trial: Vec<Range>,
@@ -182,7 +182,7 @@ impl WildTargets {
 
 /// Learns a batch whose shape has been checked.
 #[inline(always)]
-pub(super) fn learn(
+pub(crate) fn learn(
     solver: &mut impl Guarded,
     batch: Batch<'_>,
     predictions: Option<&mut [f64]>,

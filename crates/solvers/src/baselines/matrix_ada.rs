@@ -180,6 +180,7 @@ impl<M: Preconditioner> Stepper<f64> for Adaptive<M> {
 impl<M: Preconditioner> Rule<f64> for Adaptive<M> {
     const METHOD: Method = M::METHOD;
     const SCHEDULE: Schedule = Schedule::CONSTANT;
+    const SUMS_GRADIENTS: bool = true;
 
     fn reset(&mut self) {
         self.preconditioner.reset();

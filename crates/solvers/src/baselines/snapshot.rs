@@ -160,6 +160,7 @@ impl<T: Element, R: Rule<T> + Snapshot> Snapshot for Descent<T, R> {
         let (columns, options) = (columns(saved)?, read_options(saved)?);
         let iterate = saved.array::<f64>("iterate", &[columns])?;
         let mut model = Self::new(columns, &options, R::read(saved)?)?;
+        model.wild_targets.may_start_again = false;
         let state = &mut model.state;
         read_centre(saved, &mut state.centre)?;
         state.step_sizes.read_sums(saved)?;
@@ -370,6 +371,7 @@ impl<const ADAPTIVE: bool> Snapshot for Sparse<ADAPTIVE> {
         let slopes = saved.array::<f64>("iterate", &shape)?;
         let columns = slopes.len().checked_sub(1).ok_or_else(damaged)?;
         let mut model = Self::new(columns, &read_options(saved)?)?;
+        model.wild_targets.may_start_again = false;
         read_totals(saved, &mut model.totals)?;
         model.step_sizes.read_sums(saved)?;
         let factors = saved.sizes("inverse_scales", &shape)?;

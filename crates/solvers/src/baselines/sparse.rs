@@ -5,10 +5,12 @@
 
 use ksgd_kernels::prefetch;
 
+use super::descent::watch;
 use super::scales::{carried, constant_factor};
 use super::step_sizes::{Measured, StepSizes};
 use super::wrapper::{gradient_method, in_double};
 use super::{Schedule, StepOptions, adagrad, sgd};
+use crate::approximate::wild_targets::{self, Guarded, WildTargets};
 use crate::coefficients::check_start;
 use crate::error::{check_growth, check_length};
 use crate::numeric::centre::Totals;
@@ -71,6 +73,7 @@ pub(super) struct Sparse<const ADAPTIVE: bool> {
     pub totals: Totals,
     pub step_sizes: StepSizes,
     pub rescale: bool,
+    pub wild_targets: WildTargets,
     /// The constant column comes first, so a feature's slot is its index plus one.
     pub slots: Vec<Column>,
     /// The mean of `n` iterates is `slope − lag / n`, so a row touches only its own columns.
@@ -101,6 +104,7 @@ impl<const ADAPTIVE: bool> Sparse<ADAPTIVE> {
                 if ADAPTIVE { Schedule::CONSTANT } else { sgd::SCHEDULE },
             )?,
             rescale: options.rescale,
+            wild_targets: watch(ADAPTIVE, options),
             slots: vec![Column { slope: 0.0, factor: 1.0, squares: 0.0 }],
             lags: Vec::new(),
             entries: Vec::new(),
@@ -262,6 +266,33 @@ fn non_zeros(row: impl Iterator<Item = f64>) -> impl Iterator<Item = (u32, f64)>
     (1..).zip(row).filter(|&(_, x)| x != 0.0)
 }
 
+impl<const ADAPTIVE: bool> Guarded for Sparse<ADAPTIVE> {
+    fn wild_targets(&mut self) -> &mut WildTargets {
+        &mut self.wild_targets
+    }
+
+    fn learn_rows(
+        &mut self,
+        batch: Batch<'_>,
+        mut predictions: Option<&mut [f64]>,
+        _: f64,
+    ) -> Result<()> {
+        for index in 0..batch.rows.len() {
+            let prediction = self.learn_row(&batch, index)?;
+            if let Some(predictions) = &mut predictions {
+                predictions[index] = prediction;
+            }
+        }
+        Ok(())
+    }
+
+    fn start_again(&mut self, row: Batch<'_>) -> Result<()> {
+        let rows = self.rows();
+        self.reset();
+        self.learn_rows(row, None, 1.0).map(|()| self.totals.rows = rows)
+    }
+}
+
 impl<const ADAPTIVE: bool> Solver for Sparse<ADAPTIVE> {
     fn method(&self) -> Method {
         Self::METHOD
@@ -279,15 +310,9 @@ impl<const ADAPTIVE: bool> Solver for Sparse<ADAPTIVE> {
         self.totals.rows
     }
 
-    fn learn_into(&mut self, batch: Batch<'_>, mut predictions: Option<&mut [f64]>) -> Result<()> {
+    fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
         batch.check_shape(self.columns(), 1, predictions.as_deref())?;
-        for index in 0..batch.rows.len() {
-            let prediction = self.learn_row(&batch, index)?;
-            if let Some(predictions) = &mut predictions {
-                predictions[index] = prediction;
-            }
-        }
-        Ok(())
+        wild_targets::learn(self, batch, predictions)
     }
 
     fn predict_into(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
@@ -325,11 +350,13 @@ impl<const ADAPTIVE: bool> Solver for Sparse<ADAPTIVE> {
         self.lags.fill(0.0);
         self.totals.reset();
         self.step_sizes.reset();
+        self.wild_targets.reset();
     }
 
     fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
         check_start::<f64>(slopes, self.columns())?;
         self.reset();
+        self.wild_targets.may_start_again = false;
         self.slots[1..].iter_mut().zip(slopes).for_each(|(column, &slope)| column.slope = slope);
         Ok(())
     }

@@ -118,13 +118,13 @@ impl<T: Element> State<T> {
         self.z = z;
     }
 
+    /// Learns a batch whose shape has been checked.
     pub fn learn(
         &mut self,
         stepper: &mut dyn Stepper<T>,
         batch: Batch<'_>,
         predictions: Option<&mut [f64]>,
     ) -> Result<()> {
-        batch.check_shape(self.centre.columns, 1, predictions.as_deref())?;
         let mut copies = std::mem::take(&mut self.copies);
         let result =
             batch.for_each_contiguous::<T>(self.level, predictions, |&batch, predictions| {

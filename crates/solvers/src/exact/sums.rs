@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use faer::Mat;
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatRef, Par};
 use ksgd_kernels::triangle::Ahead;
 use ksgd_kernels::{Level, Real};
 
@@ -55,6 +56,13 @@ impl Sums {
     #[inline]
     pub fn rows(&self) -> u64 {
         self.added - self.removed
+    }
+
+    /// Whether the two have the same columns and centring.
+    #[cfg(feature = "save")]
+    pub fn is_like(&self, other: &Self) -> bool {
+        let form = |sums: &Self| (sums.columns(), sums.targets(), sums.moments.centred);
+        form(self) == form(other)
     }
 
     pub fn clear(&mut self) {
@@ -219,7 +227,7 @@ impl Sums {
     pub fn gram(&self) -> Mat<f64> {
         let (factor, independent) = (&self.factor, self.factor.independent().collect::<Vec<_>>());
         let roots = scaled_rows(factor, &independent, &vec![1.0; factor.width()]);
-        let mut gram = &roots * roots.transpose();
+        let mut gram = column_products(roots.transpose());
         (self.columns()..).zip(&factor.residuals).for_each(|(j, squares)| gram[(j, j)] += squares);
         gram
     }
@@ -239,6 +247,31 @@ impl Sums {
         self.centre(&mut model);
         Ok(model)
     }
+}
+
+/// `R'R`, for an `R` that is 0 below its diagonal.
+fn column_products(upper: MatRef<'_, f64>) -> Mat<f64> {
+    const PANEL: usize = 128;
+    let width = upper.ncols();
+    let mut products = Mat::zeros(width, width);
+    for first in (0..width).step_by(PANEL) {
+        let (count, rest) = (PANEL.min(width - first), width - first);
+        let rows = upper.subrows(0, upper.nrows().min(first + count));
+        let (below, panel) = (rows.subcols(first, rest).transpose(), rows.subcols(first, count));
+        matmul(
+            products.submatrix_mut(first, first, rest, count),
+            Accum::Replace,
+            below,
+            panel,
+            1.0,
+            Par::Seq,
+        );
+        let (left, right) = products.split_at_col_mut(first + count);
+        right
+            .subrows_mut(first, count)
+            .copy_from(left.submatrix(first + count, first, rest - count, count).transpose());
+    }
+    products
 }
 
 /// The `sources` under which feature `j` becomes feature `positions[j]` of `columns`.

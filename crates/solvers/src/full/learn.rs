@@ -24,6 +24,9 @@ impl FullKsgd {
     #[inline]
     fn add_rows(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
         self.cache.expire();
+        if self.validation.halves.is_some() {
+            return self.learn_into_halves(batch, predictions);
+        }
         let (settings, columns) = (self.sums.settings, self.sums.columns());
         if let Some((window, _)) = &mut self.window {
             window.reserve(batch.rows.len(), columns + self.sums.targets())?;
@@ -63,7 +66,7 @@ impl FullKsgd {
         }
     }
 
-    fn learn_by_rows(
+    pub(super) fn learn_by_rows(
         &mut self,
         batch: Batch<'_>,
         mut predictions: Option<&mut [f64]>,

@@ -8,25 +8,27 @@ mod reshape;
 mod snapshot;
 mod solution;
 mod statistics;
+mod validated;
 
 pub use options::FullOptions;
 pub(crate) use options::check_size;
 
 use self::solution::Cache;
+use self::validated::Validation;
 use crate::coefficients::check_start;
 use crate::error::check_length;
 use crate::exact::{
     Accumulator, Rolling, Run, Settings, Stop, Sums, WarmStart, Window, sources_of,
 };
 use crate::inference::{LogWeights, Scored};
-use crate::learner::{Learner, Shape};
+use crate::learner::{Learner, Pass, Shape};
 use crate::numeric::threads::Threads;
 use crate::penalty::{Penalty, RunningRidge};
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer};
 use crate::{
-    Batch, Coefficients, Error, Interval, LinearModel, Method, Options, Result, Rows, Solver,
-    Statistics,
+    Alpha, Batch, Coefficients, Error, Interval, LinearModel, Method, Options, PenaltyPath, Result,
+    Rows, Solver, Statistics,
 };
 
 /// Exact least squares or ridge from one pass, with its statistics, in O(p²) memory.
@@ -60,6 +62,7 @@ pub struct FullKsgd {
     penalty: Penalty,
     /// It lacks the rows that are pending in `sums`.
     ridge: RunningRidge,
+    validation: Validation,
     window: Option<(Window, Rolling)>,
     stop: Option<Stop>,
     /// For the likelihood; not kept with a window.
@@ -74,13 +77,20 @@ impl FullKsgd {
     /// # Errors
     /// An option that makes no sense, or more than 16,384 columns.
     pub fn new(columns: usize, options: FullOptions) -> Result<Self> {
+        let mut model = Self::without_validation(columns, options)?;
+        model.validation.is_on = model.penalty.alpha == Alpha::Auto && model.keeps_all_rows();
+        model.start_halves();
+        Ok(model)
+    }
+
+    fn without_validation(columns: usize, options: FullOptions) -> Result<Self> {
         options.check()?;
         let FullOptions { targets, alpha, forgetting, window, level, .. } = options;
         check_size(columns, targets, window)?;
         let settings = Settings { forgetting, threads: Threads::new(options.threads)?, level };
         let mut model = Self::from_parts(
             Accumulator::new(Sums::new(columns, targets, options.fit_intercept), settings),
-            Penalty { alpha, start: WarmStart::default() },
+            Penalty { alpha, standardize: options.standardize, start: WarmStart::default() },
             window.map(|size| Window::new(size, columns + targets)),
             options.stop_trace.map(Stop::new),
         );
@@ -95,8 +105,8 @@ impl FullKsgd {
         stop: Option<Stop>,
     ) -> Self {
         let window = window.map(|window| (window, Rolling::new(sums.columns() + sums.targets())));
-        let (ridge, log_weights, run, cache) = Default::default();
-        Self { sums, penalty, ridge, window, stop, log_weights, run, cache }
+        let (ridge, validation, log_weights, run, cache) = Default::default();
+        Self { sums, penalty, ridge, validation, window, stop, log_weights, run, cache }
     }
 
     fn window_size(&self) -> Option<usize> {
@@ -157,7 +167,11 @@ impl Solver for FullKsgd {
     }
 
     fn rows(&self) -> u64 {
-        self.window.as_ref().map_or(self.sums.rows(), |(window, _)| window.earlier + window.count())
+        match (&self.window, self.validation.ahead()) {
+            (Some((window, _)), _) => window.earlier + window.count(),
+            (None, Some(halves)) => halves.rows(),
+            (None, None) => self.sums.rows(),
+        }
     }
 
     fn stopped(&self) -> bool {
@@ -186,6 +200,8 @@ impl Solver for FullKsgd {
         self.window =
             self.window_size().map(|size| (Window::new(size, width), Rolling::new(width)));
         self.reopen_stop();
+        self.validation.halves = None;
+        self.start_halves();
     }
 
     /// The slopes are the centre of a penalty, and stand wherever the rows say nothing.
@@ -202,6 +218,7 @@ impl Solver for FullKsgd {
 
     fn reserve(&mut self, columns: usize) -> Result<()> {
         check_size(columns, self.targets(), self.window_size())?;
+        self.validation.halves.iter_mut().try_for_each(|halves| halves.reserve(columns))?;
         self.sums.reserve(columns)
     }
 
@@ -235,6 +252,26 @@ impl Learner for FullKsgd {
 
     fn set_threads(&mut self, threads: Threads) {
         self.sums.settings.threads = threads;
+        self.validation.halves.iter_mut().for_each(|halves| halves.set_threads(threads));
+    }
+
+    fn end_pass(&mut self) -> Result<Pass> {
+        self.finish_halves().map(|()| Pass::Done)
+    }
+
+    fn penalty_path(&self, target: usize, alphas: Option<&[f64]>) -> Result<PenaltyPath> {
+        self.validated_path(target, alphas)
+    }
+
+    fn set_penalty(&mut self, options: &Options) -> Result<()> {
+        let options = FullOptions::from_shared(self.targets(), options)?;
+        options.check()?;
+        (self.penalty.alpha, self.penalty.standardize) = (options.alpha, options.standardize);
+        self.validation.is_on = options.alpha == Alpha::Auto && self.keeps_all_rows();
+        self.validation.halves.iter_mut().for_each(|halves| halves.forget_saved_choice());
+        (self.ridge, self.cache) = Default::default();
+        self.reopen_stop();
+        Ok(())
     }
 
     fn write_coefficients(&self, out: &mut [f64]) -> Result<()> {
@@ -242,7 +279,7 @@ impl Learner for FullKsgd {
     }
 
     fn tables(&self, redundant: &[usize], level: f64) -> Result<Vec<Statistics>> {
-        self.statistics_without(if self.penalty.is_none() { redundant } else { &[] }, level)
+        self.statistics_without(if self.is_penalised() { &[] } else { redundant }, level)
     }
 
     fn scored(&self) -> Option<&dyn Scored> {

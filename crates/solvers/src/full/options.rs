@@ -5,6 +5,7 @@ use ksgd_kernels::Level;
 use crate::error::check_positive;
 use crate::exact::{MOST_COLUMNS, Window, check_memory};
 use crate::numeric::centre::Totals;
+use crate::penalty::check_alpha;
 use crate::{Alpha, Error, Options, Prior, Result};
 
 /// How many numbers the factor may have, and how many a window may store.
@@ -22,9 +23,11 @@ pub struct FullOptions {
     pub fit_intercept: bool,
     /// The ridge penalty. With no intercept, `Fixed(γ)` is Algorithm 1 of Wang and Patel.
     pub alpha: Alpha,
+    /// Whether a fixed penalty acts on the columns scaled to variance 1, as `Auto`'s always does.
+    pub standardize: bool,
     /// What each row multiplies the weights of the earlier ones by: above 0, at most 1.
     pub forgetting: f64,
-    /// Sums only this many of the latest rows.
+    /// Fit only this many of the latest rows.
     pub window: Option<usize>,
     /// Stop learning once [`covariance_trace`](crate::FullKsgd::covariance_trace) is this low.
     pub stop_trace: Option<f64>,
@@ -40,6 +43,7 @@ impl Default for FullOptions {
             targets: 1,
             fit_intercept: true,
             alpha: Alpha::Fixed(0.0),
+            standardize: false,
             forgetting: 1.0,
             window: None,
             stop_trace: None,
@@ -66,10 +70,19 @@ impl FullOptions {
             }
             (_, None, alpha) => alpha.unwrap_or(Alpha::Fixed(0.0)),
         };
+        if options.standardize == Some(false) && alpha == Alpha::Auto {
+            let reason =
+                "a ridge penalty is chosen on standardised columns; give alpha, or l1_ratio=0";
+            return Err(Error::option("standardize", reason));
+        }
+        if options.standardize == Some(true) && options.alpha.is_none() {
+            return Err(Error::option("standardize", "says how a penalty acts, so it needs alpha"));
+        }
         Ok(Self {
             targets,
             fit_intercept: options.fit_intercept,
             alpha,
+            standardize: options.standardize == Some(true),
             forgetting: options.forgetting_factor()?,
             window: options.window,
             stop_trace: options.stop_trace,
@@ -80,11 +93,7 @@ impl FullOptions {
 
     pub(super) fn check(&self) -> Result<()> {
         Totals::new(self.targets, self.fit_intercept, self.forgetting)?;
-        if let Alpha::Fixed(alpha) = self.alpha
-            && !(0.0..=1e200).contains(&alpha)
-        {
-            return Err(Error::option("alpha", format!("must be from 0 to 1e200, not {alpha}")));
-        }
+        check_alpha(self.alpha)?;
         if self.window == Some(0) {
             return Err(Error::option("window", "must be at least 1"));
         }
@@ -94,8 +103,9 @@ impl FullOptions {
         }
         if let Some(trace) = self.stop_trace {
             check_positive("stop_trace", trace)?;
-            if forgets || self.window.is_some() || self.alpha == Alpha::Auto {
-                let reason = "cannot be combined with forgetting, a window or alpha=auto";
+            if forgets || self.window.is_some() || self.alpha == Alpha::Auto || self.standardize {
+                let reason =
+                    "cannot be combined with forgetting, a window, alpha=auto or standardize";
                 return Err(Error::option("stop_trace", reason));
             }
         }

@@ -6,8 +6,9 @@
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::FullKsgd;
-use crate::LinearModel;
 use crate::exact::{Factor, Rolling, Run, Sums};
+use crate::penalty::Choice;
+use crate::{Alpha, LinearModel};
 
 /// The sums of every row, while the model's own lack some.
 #[derive(Debug)]
@@ -26,6 +27,8 @@ pub(super) struct Solution {
     run: Run,
     pub model: LinearModel,
     pub alphas: Vec<f64>,
+    /// How they were chosen, if that was from halves.
+    pub choices: Vec<Choice>,
 }
 
 #[derive(Debug, Default)]
@@ -65,7 +68,7 @@ impl FullKsgd {
         self.cache.current.get_or_init(|| {
             let stale = self.cache.stale.lock().unwrap_or_else(PoisonError::into_inner).take();
             let mut solution = stale.unwrap_or_else(|| Box::new(self.blank_solution()));
-            let Solution { flushed, run, model, alphas } = &mut *solution;
+            let Solution { flushed, run, model, alphas, choices } = &mut *solution;
             let (sums, ridge) = match self.settled() {
                 Some(sums) => (sums, self.ridge.factor.as_ref()),
                 None => {
@@ -74,7 +77,14 @@ impl FullKsgd {
                     (&flushed.sums, flushed.ridge.as_ref())
                 }
             };
-            self.penalty.solve(&self.sums.settings, sums, ridge, model, alphas);
+            let (penalty, settings) = (&self.penalty, &self.sums.settings);
+            if let Some(halves) = self.choosing_halves() {
+                *choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
+                alphas.iter_mut().zip(choices).for_each(|(alpha, choice)| *alpha = choice.alpha);
+                penalty.solve_chosen(settings, sums, alphas, model);
+            } else {
+                penalty.solve(settings, sums, ridge, model, alphas);
+            }
             solution
         })
     }
@@ -84,7 +94,7 @@ impl FullKsgd {
     pub(super) fn settled(&self) -> Option<&Sums> {
         let is_behind =
             |sums: &Sums| self.window.as_ref().is_some_and(|(it, _)| it.count() > sums.added);
-        self.sums.settled().filter(|sums| !is_behind(sums))
+        self.sums.settled().filter(|sums| !is_behind(sums) && self.validation.ahead().is_none())
     }
 
     /// The sums of every row.
@@ -96,10 +106,24 @@ impl FullKsgd {
     fn blank_solution(&self) -> Solution {
         let (columns, targets) = (self.sums.columns(), self.sums.targets());
         let model = LinearModel::zeros(columns, targets).expect("less memory than the sums have");
-        Solution { flushed: None, run: Run::default(), model, alphas: vec![0.0; targets] }
+        Solution {
+            flushed: None,
+            run: Run::default(),
+            model,
+            alphas: vec![0.0; targets],
+            choices: Vec::new(),
+        }
     }
 
     fn start_flush(&self) -> Flushed {
+        if let Some(halves) = self.validation.ahead() {
+            return Flushed {
+                sums: halves.without_waiting(),
+                ridge: None,
+                pending: 0,
+                rolling: None,
+            };
+        }
         let (sums, rolling) =
             (self.sums.without_pending(), self.window.as_ref().map(|it| it.1.clone()));
         let renewed = || self.penalty.steady_factor(&self.sums.settings, &sums);
@@ -114,7 +138,12 @@ impl FullKsgd {
                 let renew = |sums: &_| self.penalty.steady_factor(settings, sums);
                 window.catch_up(settings, (sums, rolling), run, ridge, renew);
             }
-            None => *pending = self.sums.add_pending(*pending, sums, ridge.as_mut(), run),
+            None => {
+                *pending = match self.validation.ahead() {
+                    Some(halves) => halves.add_waiting(*pending, sums, run),
+                    None => self.sums.add_pending(*pending, sums, ridge.as_mut(), run),
+                }
+            }
         }
     }
 }

@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 
 use super::FullKsgd;
-use crate::error::check_positive;
+use super::solution::Solution;
 use crate::exact::{at_numerical_rank, covariance_scale};
 use crate::inference::{Information, LeastSquares, LogWeights, Scored, Scores, check_level};
-use crate::penalty::RidgePath;
-use crate::{Alpha, Batch, Error, Interval, Result, RidgePoint, Rows, Solver, Statistics};
+use crate::penalty::{RidgePath, alphas_for, check_path, descending, rounded};
+use crate::{
+    Alpha, Batch, Error, Interval, PathPoint, PenaltyPath, Result, RidgePoint, Rows, Solver,
+    Statistics,
+};
 
 impl FullKsgd {
     pub(crate) fn log_weights(&self) -> LogWeights {
@@ -17,8 +20,14 @@ impl FullKsgd {
         held
     }
 
-    fn least_squares(&self) -> LeastSquares<'_> {
-        LeastSquares::new(&self.sums.settings, self.all_sums(), !self.penalty.is_none())
+    fn least_squares(&self, is_penalised: bool) -> LeastSquares<'_> {
+        LeastSquares::new(&self.sums.settings, self.all_sums(), is_penalised)
+    }
+
+    /// Whether it was given a penalty, or its guard has chosen one for any target.
+    pub(super) fn is_penalised(&self) -> bool {
+        !self.penalty.is_none()
+            || self.choosing_halves().is_some() && self.alphas().iter().any(|&alpha| alpha > 0.0)
     }
 
     /// The regression table of each target, with confidence intervals at `level`. It costs O(p³).
@@ -30,13 +39,28 @@ impl FullKsgd {
     /// Unless `level` is between 0 and 1.
     pub fn statistics(&self, level: f64) -> Result<Vec<Statistics>> {
         check_level(level)?;
-        let fit = self.least_squares();
-        let mut tables = fit.tables(&self.solution().model, level);
-        for (target, table) in tables.iter_mut().enumerate() {
-            table.alpha = self.alphas()[target];
-            table.set_likelihood(fit.residual_squares(target), self.log_weights().sum());
-        }
-        Ok(tables)
+        let Solution { model, alphas, choices, .. } = self.solution();
+        let (mut plain, mut penalised) = (None, None);
+        let table = |(target, &alpha): (usize, &f64)| {
+            let tables = if alpha > 0.0 { &mut penalised } else { &mut plain };
+            let (fit, tables) = tables.get_or_insert_with(|| {
+                let fit = self.least_squares(alpha > 0.0);
+                let tables = fit.tables(model, level);
+                (fit, tables)
+            });
+            tables[target].set_likelihood(fit.residual_squares(target), self.log_weights().sum());
+            let choice = choices.get(target).filter(|_| alpha > 0.0);
+            Statistics {
+                alpha,
+                standardize: choice.is_some() || self.penalty.is_standardised(),
+                cv_error: choice.map(|choice| choice.error),
+                least_squares_error: choice
+                    .filter(|_| self.penalty.is_none())
+                    .map(|it| it.least_squares_error),
+                ..std::mem::take(&mut tables[target])
+            }
+        };
+        Ok(alphas.iter().enumerate().map(table).collect())
     }
 
     /// The [`statistics`](Self::statistics) of the fit without some columns. Leave out the
@@ -55,7 +79,12 @@ impl FullKsgd {
             kept[column] = None;
         }
         kept.retain(Option::is_some);
-        let mut all = self.select_columns(&kept)?.statistics(level)?;
+        let chosen = if self.is_penalised() {
+            self.select_columns(&kept)?
+        } else {
+            self.without_halves(&kept)
+        };
+        let mut all = chosen.statistics(level)?;
         for statistics in &mut all {
             statistics.terms.iter_mut().zip(&kept).for_each(|(term, &column)| term.column = column);
         }
@@ -72,14 +101,15 @@ impl FullKsgd {
     /// A bad row or level, or a model with a penalty or forgetting.
     pub fn predict_intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
         check_level(level)?;
-        if !self.penalty.is_none() || self.sums.settings.forgets() {
-            return Err(Error::Unsupported {
-                method: "full",
-                what: "intervals under a penalty or forgetting",
-            });
+        if self.is_penalised() || self.sums.settings.forgets() {
+            let what = match self.penalty.is_none() && self.is_penalised() {
+                true => "intervals under the penalty that it chose; alpha=0 gives least squares",
+                false => "intervals under a penalty or forgetting",
+            };
+            return Err(Error::Unsupported { method: "full", what });
         }
         rows.check_columns(self.columns())?;
-        self.least_squares().intervals(&self.solution().model, rows, level)
+        self.least_squares(false).intervals(&self.solution().model, rows, level)
     }
 
     /// The trace of the slopes' covariance, which the option `stop_trace` watches. It costs O(p³).
@@ -87,10 +117,12 @@ impl FullKsgd {
     /// With a penalty `α` it is that of `α (X'X + αI)⁻¹`, the matrix `N` of Algorithm 1. Without
     /// one it is the sum of the squared standard errors, for the noisiest target; that is infinite
     /// until every column is determined and ten rows are to spare. Under forgetting or
-    /// `alpha = auto` there is none.
+    /// a penalty on standardised columns there is none.
     pub fn covariance_trace(&self) -> Option<f64> {
         let (settings, sums) = (&self.sums.settings, self.all_sums());
-        let (Alpha::Fixed(alpha), false) = (self.penalty.alpha, settings.forgets()) else {
+        let (Alpha::Fixed(alpha), false) =
+            (self.penalty.alpha, settings.forgets() || self.penalty.is_standardised())
+        else {
             return None;
         };
         let factor = self.penalty.factor(settings, sums, None);
@@ -114,30 +146,49 @@ impl FullKsgd {
     /// # Errors
     /// If there is no such target, or a penalty is not positive.
     pub fn ridge_path(&self, target: usize, alphas: Option<&[f64]>) -> Result<Vec<RidgePoint>> {
-        if target >= self.targets() {
-            let (expected, found) = (target.saturating_add(1), self.targets());
-            return Err(Error::Length { what: "or more targets", expected, found });
-        }
-        alphas.unwrap_or_default().iter().try_for_each(|&alpha| check_positive("alpha", alpha))?;
+        check_path(target, self.targets(), alphas)?;
         let sums = self.all_sums();
+        let alphas =
+            alphas.map_or_else(|| alphas_for(sums.moments.weight).collect(), <[f64]>::to_vec);
         let path = RidgePath::new(&self.sums.settings, sums, &self.penalty.start);
-        let point = |alpha| {
-            let mut slopes = vec![0.0; self.columns()];
-            path.slopes(target, alpha, &mut slopes);
-            RidgePoint {
-                alpha,
-                gcv: path.gcv(target, alpha),
-                deviance: path.deviance(target, alpha),
-                degrees_of_freedom: path.degrees_of_freedom(alpha),
-                intercept: sums.intercept(target, &slopes),
-                slopes,
-            }
+        let slopes = path.slopes(target, &alphas);
+        let point = |(k, &alpha)| RidgePoint {
+            alpha,
+            gcv: path.gcv(target, alpha),
+            deviance: path.deviance(target, alpha),
+            degrees_of_freedom: path.degrees_of_freedom(alpha),
+            intercept: sums.intercept(target, slopes.col_as_slice(k)),
+            slopes: slopes.col_as_slice(k).to_vec(),
         };
-        Ok(alphas
-            .map_or_else(|| path.alphas().collect(), <[f64]>::to_vec)
-            .into_iter()
-            .map(point)
-            .collect())
+        Ok(alphas.iter().enumerate().map(point).collect())
+    }
+
+    /// The ridge path with the errors of the halves on each other, or else the GCV scores.
+    pub(super) fn validated_path(
+        &self,
+        target: usize,
+        alphas: Option<&[f64]>,
+    ) -> Result<PenaltyPath> {
+        let (halves, weight) = (self.validation.halves.as_ref(), self.all_sums().moments.weight);
+        let usual =
+            alphas_for(weight).map(|alpha| if halves.is_some() { rounded(alpha) } else { alpha });
+        let alphas = alphas.map_or_else(|| usual.collect(), descending);
+        let fits = self.ridge_path(target, Some(&alphas))?;
+        let held_out =
+            halves.and_then(|halves| halves.errors(&self.penalty.start, target, &alphas));
+        let point = |(k, fit): (usize, RidgePoint)| PathPoint {
+            alpha: fit.alpha,
+            cv_error: Some(held_out.as_ref().map_or(fit.gcv, |errors| errors[k]))
+                .filter(|x| x.is_finite()),
+            cv_std_error: None,
+            degrees_of_freedom: fit.degrees_of_freedom,
+            intercept: fit.intercept,
+            slopes: fit.slopes,
+        };
+        let is_on_scale = self.penalty.is_none() || self.penalty.is_standardised();
+        let alpha = is_on_scale.then(|| self.alphas()[target]);
+        let points = fits.into_iter().enumerate().map(point).collect();
+        Ok(PenaltyPath { l1_ratio: None, standardize: true, alpha, points })
     }
 }
 

@@ -34,7 +34,8 @@ pub struct Statistics {
     pub family: Family,
     /// How many rows of non-zero weight the fit holds.
     pub rows: u64,
-    /// How many columns are independent of each other and of the intercept.
+    /// How many columns are independent of each other and of the intercept. For an elastic net,
+    /// how many slopes are not 0.
     pub rank: usize,
     /// The confidence level of the intervals.
     pub level: f64,
@@ -88,10 +89,20 @@ pub struct Statistics {
     pub converged: Option<bool>,
     /// How many passes over the rows it has taken.
     pub passes: Option<usize>,
-    /// An estimate of the condition number of the independent columns, standardised.
+    /// An estimate of the condition number of the independent columns, standardised. It is NaN
+    /// for an elastic net.
     pub condition: f64,
-    /// The ridge penalty: 0 for none, and on standardised columns if it was chosen by the model.
+    /// The penalty, given or chosen; 0 for none. With the next two, it gives this fit as options.
     pub alpha: f64,
+    /// The lasso's share of an elastic net's penalty; `None` for ridge or least squares.
+    pub l1_ratio: Option<f64>,
+    /// Whether the penalty acts on standardised columns.
+    pub standardize: bool,
+    /// The cross-validated mean squared error, if folds of the rows chose the penalty.
+    pub cv_error: Option<f64>,
+    /// That of least squares, if the default left it for that reason. It is infinite with too few
+    /// residual degrees of freedom.
+    pub least_squares_error: Option<f64>,
 }
 
 /// A factor whose levels have effects but no terms.

@@ -70,14 +70,16 @@ impl Statistics {
 
     pub(crate) fn write_fit(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (rows, rank, columns) = (self.rows, self.rank, self.terms.len());
-        write!(
-            out,
-            "Rows {rows}, rank {rank} of {columns}, condition {}",
-            figure(self.condition, 3)
-        )?;
-        if self.alpha > 0.0 {
-            write!(out, ", ridge penalty {}", figure(self.alpha, 4))?;
+        if self.l1_ratio.is_some() {
+            write!(out, "Rows {rows}, {rank} of {columns} slopes are not 0")?;
+        } else {
+            write!(
+                out,
+                "Rows {rows}, rank {rank} of {columns}, condition {}",
+                figure(self.condition, 3)
+            )?;
         }
+        self.write_penalty(out)?;
         self.write_absorbed(out)?;
         if let (Some(sd), Some(df)) = (self.residual_sd, self.residual_df) {
             write!(out, "\nResidual sd {} on {df} degrees of freedom", figure(sd, 6))?;
@@ -151,6 +153,37 @@ impl Statistics {
             None if se == "classical" => write!(out, "{se}"),
             None => write!(out, "{}, robust to unequal variance", se.to_uppercase()),
         }
+    }
+
+    /// The options are printed in full, so that they give this very fit.
+    fn write_penalty(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.l1_ratio {
+            None if self.alpha == 0.0 => return Ok(()),
+            None => "Ridge",
+            Some(1.0) => "Lasso",
+            Some(_) => "Elastic-net",
+        };
+        let alpha = format!("{:?}", self.alpha);
+        write!(out, "\n{name} penalty: alpha={}", alpha.trim_end_matches(".0"))?;
+        self.l1_ratio.map_or(Ok(()), |ratio| write!(out, " l1_ratio={ratio}"))?;
+        if self.standardize {
+            write!(out, " standardize=true")?;
+        }
+        self.cv_error
+            .map_or(Ok(()), |error| write!(out, "\nCross-validated MSE {}", figure(error, 4)))
+    }
+
+    /// Why the default has left least squares, if it has.
+    pub(crate) fn guard_note(&self) -> Option<String> {
+        let (unpenalised, error) = (self.least_squares_error?, figure(self.cv_error?, 4));
+        let reason = match unpenalised.is_finite() {
+            true => format!("its cross-validated MSE is {}", figure(unpenalised, 4)),
+            false => "it has too few residual degrees of freedom".into(),
+        };
+        Some(format!(
+            "least squares overfits these rows ({reason}), so a ridge penalty was chosen (MSE \
+             {error}); alpha=0 gives plain least squares"
+        ))
     }
 
     fn write_notes(

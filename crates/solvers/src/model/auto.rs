@@ -14,8 +14,8 @@ use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer, needs_later_release};
 use crate::{
-    Batch, Coefficients, Error, FullKsgd, Interval, LinearModel, Method, Options, Result, Rows,
-    Solver, Statistics,
+    Batch, Coefficients, Error, FullKsgd, Interval, LinearModel, Method, Options, PenaltyPath,
+    Result, Rows, Solver, Statistics,
 };
 
 /// The most columns for which `auto` is exact.
@@ -284,15 +284,19 @@ impl Learner for Auto {
             };
         }
         let exact = options_for(Kind::Full, options)?;
+        let exact = |shape| {
+            FullKsgd::build(shape, &exact)
+                .map(|full| if options.wants_guard() { full.guarded() } else { full })
+        };
         if shape.sparse
             && shape.may_grow
             && let Ok(sparse) = sparse()
         {
             // The exact method gets its columns with its first rows, which it may never need.
-            let exact = FullKsgd::build(Shape { columns: 0, ..shape }, &exact)?;
+            let exact = exact(Shape { columns: 0, ..shape })?;
             return Ok(Self::Undecided(Undecided::new(exact, sparse, shape.replayable).into()));
         }
-        FullKsgd::build(shape, &exact).map(Self::Exact)
+        exact(shape).map(Self::Exact)
     }
 
     fn check(&self, batch: Batch<'_>) -> Result<()> {
@@ -407,6 +411,14 @@ impl Learner for Auto {
 
     fn intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
         self.active().intervals(rows, level)
+    }
+
+    fn penalty_path(&self, target: usize, alphas: Option<&[f64]>) -> Result<PenaltyPath> {
+        self.decided()?.active().penalty_path(target, alphas)
+    }
+
+    fn set_penalty(&mut self, options: &Options) -> Result<()> {
+        self.decide()?.set_penalty(options)
     }
 
     #[cfg(feature = "save")]

@@ -2,6 +2,7 @@
 
 use super::Regression;
 use super::learners::{AnyLearner, choose};
+use super::penalty::exempt;
 use crate::design::columns::Columns;
 use crate::learner::Shape;
 use crate::{Batch, Error, Method, Naming, Precision, Prior, Result, Rows, Solver};
@@ -85,6 +86,7 @@ impl Regression {
     pub(super) fn new_learner(&self, shape: Shape) -> Result<AnyLearner> {
         let mut learner = choose(shape, &self.options)?;
         learner.note_factors(shape, &self.design.indicators(), &self.options)?;
+        exempt(&mut *learner, &self.design.columns, &self.options.unpenalized);
         if !self.start.is_empty() {
             learner.start_from(&self.starting_coefficients().widened(shape.columns).slopes)?;
         }
@@ -102,6 +104,7 @@ impl Regression {
             let _ = learner.reserve(self.reserved);
         }
         learner.widen_to(shape, &self.design.indicators(), &self.options)?;
+        exempt(&mut **learner, &self.design.columns, &self.options.unpenalized);
         self.progress.set_rows(rows, learner.rows());
         (self.loaded, self.is_direct) = (None, self.progress.pass == 0);
         Ok(())

@@ -9,6 +9,7 @@ use crate::approximate::handover::merge_dense;
 use crate::approximate::refined::{RefinedSketch, RefinedSparse};
 use crate::glm::Glm;
 use crate::learner::{Indicators, Learner, Shape};
+use crate::penalty::ElasticNet;
 #[cfg(feature = "save")]
 use crate::save::{self, Holds, Reader, Writer};
 use crate::*;
@@ -141,7 +142,8 @@ macro_rules! learners {
 // The variant and its type, its name in files, its method, and the options that it honours.
 learners! {
     Auto(Auto) = "auto", Auto, [];
-    Full(FullKsgd) = "full", Full, [&["alpha", "prior", "gamma", "window", "stop_trace"], FORGETTING];
+    Full(FullKsgd) = "full", Full, [&["alpha", "standardize", "prior", "gamma", "window", "stop_trace"], FORGETTING];
+    ElasticNet(ElasticNet) = "elastic-net", Full, [&["alpha", "l1_ratio", "standardize", "unpenalized", "one_se"], FORGETTING];
     Groups(Groups) = "groups", Full, [groups::HONOURED];
     Absorbed(Absorbed) = "absorbed", Full, [&["absorb"]];
     Robust(Robust) = "sandwich", Full, [&["se", "cluster"]];
@@ -196,6 +198,20 @@ pub(super) fn choose(shape: Shape, options: &Options) -> Result<AnyLearner> {
         Kind::Glm.check(options, &format!("family {}", options.family))?;
         return Kind::Glm.build_unchecked(shape, options);
     }
+    if matches!(options.method, Method::Auto | Method::Full) && options.l1_ratio.is_some() {
+        let options = Options {
+            passes: options.passes.filter(|_| options.method == Method::Full),
+            ..options.clone()
+        };
+        Kind::ElasticNet.check(&options, "a fit with l1_ratio")?;
+        return Kind::ElasticNet.build_unchecked(shape, &options);
+    }
+    let name = ["unpenalized", "one_se"]
+        .into_iter()
+        .find(|name| options.changed().iter().any(|it| it.0 == *name));
+    if let (Some(name), None) = (name, options.l1_ratio) {
+        return Err(Error::option(name, "needs l1_ratio: 1 for the lasso, 0 for ridge"));
+    }
     let kind = match options.method {
         Method::Auto | Method::Full if !options.absorb.is_empty() => {
             return match options.first_outside(&["absorb", "passes"]) {
@@ -242,6 +258,9 @@ impl Kind {
         let honouring = Self::ALL.iter().filter(honours);
         let mut others: Vec<_> = honouring.map(|kind| kind.method().name()).collect();
         others.dedup();
+        if self == Self::ElasticNet {
+            return Err(Error::option(name, format!("{refuser} cannot honour it")));
+        }
         let rows = if others.contains(&self.method().name()) { "on these rows, " } else { "" };
         let others = others.join(", ");
         Err(Error::option(name, format!("{rows}{refuser} cannot honour it; it is for {others}")))

@@ -15,6 +15,7 @@ mod link;
 mod merge;
 mod passes;
 mod path;
+mod penalty;
 mod records;
 mod robust;
 mod rolling;

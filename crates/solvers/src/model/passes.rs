@@ -64,6 +64,7 @@ impl Regression {
     /// # Errors
     /// If the model has grown past its method's limit.
     pub fn end_pass(&mut self) -> Result<bool> {
+        self.check_exempt_names()?;
         self.prepare()?;
         let rows = self.rows();
         let asked = self.learner.as_mut().map(|learner| learner.end_pass()).transpose()?;

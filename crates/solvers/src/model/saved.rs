@@ -133,7 +133,7 @@ impl Regression {
             AnyLearner::Auto(_) => Method::Auto,
             AnyLearner::Absorbed(_) if self.options.method == Method::Auto => Method::Auto,
             AnyLearner::Glm(glm) => glm.chosen_method(),
-            AnyLearner::Groups(_) => self.options.method,
+            AnyLearner::Groups(_) | AnyLearner::ElasticNet(_) => self.options.method,
             _ => learner.method(),
         };
         learner.targets() == self.targets()

@@ -165,6 +165,15 @@ impl Regression {
             summary.notes.extend(has_one_class.then(|| "the target has had only one class".into()));
         }
         summary.notes.extend(self.design_notes());
+        for TargetSummary { name, statistics, .. } in &summary.targets {
+            let note = statistics.as_ref().and_then(Statistics::guard_note);
+            let of_target = if self.targets() > 1 {
+                format!("for {}, ", printable(name))
+            } else {
+                String::new()
+            };
+            summary.notes.extend(note.map(|note| of_target + &note));
+        }
         Ok(summary)
     }
 

@@ -18,8 +18,9 @@ pub struct RidgePoint {
     /// The generalised cross-validation estimate of the mean squared error on new rows.
     pub gcv: f64,
     /// Minus twice the log of the targets' likelihood, up to a constant, if the standardised slopes
-    /// are normal with the variance of the noise over `alpha`. `alpha = auto` takes the least
-    /// [`gcv`](Self::gcv), unless this is least at over ten times that penalty.
+    /// are normal with the variance of the noise over `alpha`. Where it has no halves to
+    /// go by, `alpha = auto` takes the least [`gcv`](Self::gcv), unless this is least at over ten
+    /// times that penalty.
     pub deviance: f64,
     /// The effective number of slopes.
     pub degrees_of_freedom: f64,
@@ -33,14 +34,14 @@ pub struct RidgePoint {
 pub(crate) struct RidgePath<'a> {
     start: &'a WarmStart,
     /// The columns' standard deviations; without an intercept, their root mean squares.
-    pub scales: Vec<f64>,
+    scales: Vec<f64>,
     /// The transpose of the standardised factor `R`, and `R R' = Q T Q'`.
     transposed: Mat<f64>,
     reduced: Tridiagonal,
     /// Each target along the columns of `Q`, and its sum of squares outside them.
     targets: Vec<(Col<f64>, f64)>,
     /// How many rows of equal weight the fit is worth.
-    pub rows: f64,
+    rows: f64,
     centred: bool,
     weight: f64,
 }
@@ -56,21 +57,16 @@ impl<'a> RidgePath<'a> {
         let reduced = Tridiagonal::new(column_products(&transposed));
         let targets = (0..factor.targets()).map(|target| {
             let start: Vec<f64> = (0..factor.columns()).map(|j| start.slope(target, j)).collect();
-            let rest = Col::from_fn(rank, |k| {
+            let mut rest = Col::from_fn(rank, |k| {
                 let i = independent[k];
                 let gap = factor.theta(i, target) - factor.product(settings.level, i, &start);
                 factor.pivots[i].sqrt() * gap
             });
-            (reduced.rotate(rest, true), factor.residuals[target].max(0.0))
+            reduced.rotate(rest.as_mat_mut(), true);
+            (rest, factor.residuals[target].max(0.0))
         });
         let (targets, rows) = (targets.collect(), settings.effective_rows(sums.rows()));
         Self { start, scales, transposed, reduced, targets, rows, centred: moments.centred, weight }
-    }
-
-    /// Eight penalties a decade, from one that leaves almost nothing to one that changes nothing.
-    pub fn alphas(&self) -> impl Iterator<Item = f64> + use<> {
-        let weight = self.weight;
-        (-80..=40).rev().map(move |step| weight * 10_f64.powf(f64::from(step) / 8.0))
     }
 
     /// The trace of the hat matrix, without the intercept.
@@ -105,20 +101,33 @@ impl<'a> RidgePath<'a> {
     pub fn best_alpha(&self, target: usize) -> f64 {
         // Of equal scores, the largest penalty wins.
         let [validated, likeliest] = [Self::gcv, Self::deviance].map(|score| {
-            let scored = self.alphas().map(|alpha| (score(self, target, alpha), alpha));
+            let scored = alphas_for(self.weight).map(|alpha| (score(self, target, alpha), alpha));
             scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.weight, |(_, alpha)| alpha)
         });
         if FAR_BELOW * validated > likeliest { validated } else { likeliest }
     }
 
-    pub fn slopes(&self, target: usize, alpha: f64, out: &mut [f64]) {
-        let shrunk = self.reduced.shifted(alpha).solve(&self.targets[target].0);
-        let standardised = &self.transposed * self.reduced.rotate(shrunk, false);
-        for (j, (out, &scale)) in out.iter_mut().zip(&self.scales).enumerate() {
-            *out = self.start.slope(target, j)
-                + if scale > 0.0 { standardised[j] / scale } else { 0.0 };
+    /// The slopes at each penalty, as the columns of a matrix.
+    pub fn slopes(&self, target: usize, alphas: &[f64]) -> Mat<f64> {
+        let mut shrunk = Mat::zeros(self.reduced.size(), alphas.len());
+        for (mut column, &alpha) in shrunk.col_iter_mut().zip(alphas) {
+            column.copy_from(self.reduced.shifted(alpha).solve(&self.targets[target].0));
         }
+        self.reduced.rotate(shrunk.as_mut(), false);
+        let standardised = &self.transposed * shrunk;
+        Mat::from_fn(self.scales.len(), alphas.len(), |j, k| {
+            let scale = self.scales[j];
+            self.start.slope(target, j)
+                + if scale > 0.0 { standardised[(j, k)] / scale } else { 0.0 }
+        })
     }
+}
+
+/// Eight penalties a decade for rows of this weight, from one that leaves almost nothing to one
+/// that changes nothing.
+pub(crate) fn alphas_for(weight: f64) -> impl Iterator<Item = f64> {
+    let weight = if weight > 0.0 { weight } else { 1.0 };
+    (-80..=40).rev().map(move |step| weight * 10_f64.powf(f64::from(step) / 8.0))
 }
 
 /// The lower triangle of `A'A`, for an `A` that is 0 above its diagonal.

@@ -4,19 +4,23 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use ksgd_kernels::Real;
+
 use super::ridge::RidgePath;
 use crate::exact::{Factor, Problem, Settings, Sums, WarmStart};
 use crate::{Alpha, LinearModel};
 
 /// Under forgetting, the factor is made anew before its penalty has faded by this share.
 const MOST_FADING: f64 = 0.01;
-/// With `alpha = auto`, it is made anew when this share of the rows is new.
+/// A penalty on standardised columns is made anew when this share of the rows is new.
 const MOST_NEW: f64 = 0.25;
 
 /// What is added to the residual sum of squares.
 #[derive(Clone, Debug)]
 pub(crate) struct Penalty {
     pub alpha: Alpha,
+    /// Whether a given `alpha` acts on standardised columns, as a chosen one always does.
+    pub standardize: bool,
     pub start: WarmStart,
 }
 
@@ -26,6 +30,8 @@ pub(crate) struct RunningRidge {
     pub factor: Option<Factor>,
     /// The count of added rows at which it goes stale.
     until: u64,
+    /// The penalty of a column that has yet to vary.
+    of_new_columns: f64,
 }
 
 impl Penalty {
@@ -37,36 +43,55 @@ impl Penalty {
     /// Whether a factor that starts from the penalty stays equal to the penalised problem.
     #[inline]
     pub fn is_steady(&self, settings: &Settings) -> bool {
-        !self.is_none() && self.alpha != Alpha::Auto && !settings.forgets()
+        !self.is_none() && !self.is_standardised() && !settings.forgets()
     }
 
-    /// The factor with the penalty, and for how many more rows it serves. With `alpha = auto` one
-    /// penalty stands for those of all the targets.
-    fn apply(&self, settings: &Settings, sums: &Sums) -> (Factor, f64) {
-        let (mut factor, mut life) = (Factor::new(sums.columns(), sums.targets()), f64::INFINITY);
-        self.start.write_to(&mut factor);
-        match self.alpha {
-            Alpha::Fixed(alpha) => factor.pivots.fill(alpha),
+    #[inline]
+    pub fn is_standardised(&self) -> bool {
+        self.alpha == Alpha::Auto || self.standardize && !self.is_none()
+    }
+
+    /// The factor with the penalty. With `alpha = auto` one penalty stands for those of all the targets.
+    fn apply(&self, settings: &Settings, sums: &Sums) -> RunningRidge {
+        let mut ridge = match self.alpha {
+            Alpha::Fixed(alpha) if self.standardize => {
+                RunningRidge::chosen(self, settings, sums, [alpha].into_iter())
+            }
+            Alpha::Fixed(alpha) => {
+                let factor = Some(self.with_pivots(settings, sums, vec![alpha; sums.columns()]));
+                RunningRidge { factor, until: u64::MAX, of_new_columns: alpha }
+            }
             Alpha::Auto => {
                 let path = RidgePath::new(settings, sums, &self.start);
-                let logs = (0..sums.targets()).map(|target| path.best_alpha(target).ln());
-                let alpha = (logs.sum::<f64>() / sums.targets() as f64).exp();
-                factor.pivots = path.scales.iter().map(|scale| alpha * scale * scale).collect();
-                life = MOST_NEW * path.rows;
+                RunningRidge::chosen(
+                    self,
+                    settings,
+                    sums,
+                    (0..sums.targets()).map(|target| path.best_alpha(target)),
+                )
             }
-        }
+        };
         if settings.forgets() {
-            life = life.min(1.0 - MOST_FADING / settings.forgetting.ln());
+            let life = 1.0 - MOST_FADING / settings.forgetting.ln();
+            ridge.until = ridge.until.min(sums.added.saturating_add(life as u64));
         }
+        ridge
+    }
+
+    /// The factor of the rows, with these penalties on the columns.
+    fn with_pivots(&self, settings: &Settings, sums: &Sums, pivots: Vec<f64>) -> Factor {
+        let mut factor = Factor::new(sums.columns(), sums.targets());
+        self.start.write_to(&mut factor);
+        factor.pivots = pivots;
         let mut tolerances = factor.blank_row();
         sums.moments.write_tolerances(settings.tolerance(), &mut tolerances);
         factor.absorb_factor(settings, (&sums.factor, None), &tolerances);
-        (factor, life)
+        factor
     }
 
     /// The factor with the penalty, if that [`is_steady`](Self::is_steady).
     pub fn steady_factor(&self, settings: &Settings, sums: &Sums) -> Option<Factor> {
-        self.is_steady(settings).then(|| self.apply(settings, sums).0)
+        self.is_steady(settings).then(|| self.apply(settings, sums).factor)?
     }
 
     /// The factor with the penalty. `running` is one that has followed the sums, if there is any.
@@ -79,7 +104,7 @@ impl Penalty {
         match running {
             _ if self.is_none() => Cow::Borrowed(&sums.factor),
             Some(factor) if self.is_steady(settings) => Cow::Borrowed(factor),
-            _ => Cow::Owned(self.apply(settings, sums).0),
+            _ => self.apply(settings, sums).factor.map_or(Cow::Borrowed(&sums.factor), Cow::Owned),
         }
     }
 
@@ -100,7 +125,37 @@ impl Penalty {
             let path = RidgePath::new(settings, sums, &self.start);
             for (target, alpha) in alphas.iter_mut().enumerate() {
                 *alpha = path.best_alpha(target);
-                path.slopes(target, *alpha, model.padded_slopes_mut(target));
+                let slopes = path.slopes(target, &[*alpha]);
+                model.padded_slopes_mut(target)[..sums.columns()]
+                    .copy_from_slice(slopes.col_as_slice(0));
+            }
+        }
+        sums.centre(model);
+    }
+
+    /// Writes the fit in which each target has its own penalty on standardised columns, or none.
+    pub fn solve_chosen(
+        &self,
+        settings: &Settings,
+        sums: &Sums,
+        alphas: &[f64],
+        model: &mut LinearModel,
+    ) {
+        let solve = |alpha: f64, model: &mut LinearModel| {
+            let factor = RunningRidge::chosen(self, settings, sums, [alpha].into_iter()).factor;
+            Problem::new(settings, &sums.moments, factor.as_ref().unwrap_or(&sums.factor))
+                .solve(&self.start, model);
+        };
+        solve(alphas[0], model);
+        for (first, &alpha) in alphas.iter().enumerate().skip(1) {
+            if !alphas[..first].contains(&alpha) {
+                let mut other = model.clone();
+                solve(alpha, &mut other);
+                for target in (first..alphas.len()).filter(|&target| alphas[target] == alpha) {
+                    model
+                        .padded_slopes_mut(target)
+                        .copy_from_slice(other.padded_slopes_mut(target));
+                }
             }
         }
         sums.centre(model);
@@ -108,6 +163,36 @@ impl Penalty {
 }
 
 impl RunningRidge {
+    /// The factor whose penalty on standardised columns is the geometric mean of those of `alphas`
+    /// that are not 0. It has none if they all are.
+    pub fn chosen(
+        penalty: &Penalty,
+        settings: &Settings,
+        sums: &Sums,
+        alphas: impl Iterator<Item = f64>,
+    ) -> Self {
+        let life = (MOST_NEW * settings.effective_rows(sums.rows())) as u64;
+        let until = sums.added.saturating_add(life.max(1));
+        let alpha = match alphas.filter(|&alpha| alpha > 0.0).collect::<Vec<_>>()[..] {
+            [] => return Self { until, ..Self::default() },
+            [alpha] => alpha,
+            ref all => (all.iter().map(|alpha| alpha.ln()).sum::<f64>() / all.len() as f64).exp(),
+        };
+        let pivot = |j| {
+            let variance = || sums.moments.squares()[j] / sums.moments.weight;
+            sums.moments.varies(j).then(|| (alpha * variance()).min(f64::HUGE))
+        };
+        // A column that comes late is most like the rarest so far.
+        let of_new_columns = (0..sums.columns()).filter_map(pivot).reduce(f64::min).unwrap_or(0.0);
+        let pivots = (0..sums.columns()).map(|j| pivot(j).unwrap_or(of_new_columns)).collect();
+        Self { factor: Some(penalty.with_pivots(settings, sums, pivots)), until, of_new_columns }
+    }
+
+    /// For how many more rows it serves.
+    pub fn rows_left(&self, sums: &Sums) -> usize {
+        usize::try_from(self.until.saturating_sub(sums.added)).unwrap_or(usize::MAX)
+    }
+
     #[inline]
     pub fn is_stale(&self, penalty: &Penalty, settings: &Settings, sums: &Sums) -> bool {
         !penalty.is_none()
@@ -118,22 +203,24 @@ impl RunningRidge {
     #[inline]
     pub fn renew(&mut self, penalty: &Penalty, settings: &Settings, sums: &Sums) {
         if self.is_stale(penalty, settings, sums) {
-            let (factor, life) = penalty.apply(settings, sums);
-            *self = Self {
-                factor: Some(factor),
-                until: sums.added.saturating_add((life as u64).max(1)),
-            };
+            *self = penalty.apply(settings, sums);
         }
     }
 
-    /// Adds features that have been 0 so far.
+    /// Adds features that have been 0 so far. Each ages a chosen penalty as a few rows would.
     pub fn extend(&mut self, penalty: &Penalty, columns: Range<usize>) {
-        match (&mut self.factor, penalty.alpha) {
-            (Some(factor), Alpha::Fixed(alpha)) => {
-                factor.extend(columns.clone());
-                factor.pivots[columns].fill(alpha);
-            }
-            (factor, _) => *factor = None,
+        let is_raw = !penalty.is_none() && !penalty.is_standardised();
+        let alpha = if let (Alpha::Fixed(alpha), true) = (penalty.alpha, is_raw) {
+            alpha
+        } else {
+            self.of_new_columns
+        };
+        if let Some(factor) = &mut self.factor {
+            factor.extend(columns.clone());
+            factor.pivots[columns.clone()].fill(alpha);
+        }
+        if !is_raw {
+            self.until = self.until.saturating_sub(2 * columns.len() as u64);
         }
     }
 }

@@ -7,7 +7,7 @@ use faer::linalg::householder::{
     apply_block_householder_sequence_on_the_left_in_place_with_conj as reflect,
     apply_block_householder_sequence_transpose_on_the_left_in_place_with_conj as reflect_back,
 };
-use faer::{Col, Conj, Mat, Par};
+use faer::{Col, Conj, Mat, MatMut, Par};
 
 /// How many reflections are applied together.
 const BLOCK: usize = 4;
@@ -52,20 +52,12 @@ impl Tridiagonal {
     }
 
     /// `Q x`, or with `transposed`, `Q'x`.
-    pub fn rotate(&self, mut x: Col<f64>, transposed: bool) -> Col<f64> {
-        let Some(count @ 1..) = self.size().checked_sub(1) else { return x };
-        let scratch = &mut MemBuffer::new(reflect_scratch::<f64>(count, BLOCK, 1));
+    pub fn rotate(&self, x: MatMut<'_, f64>, transposed: bool) {
+        let Some(count @ 1..) = self.size().checked_sub(1) else { return };
+        let scratch = &mut MemBuffer::new(reflect_scratch::<f64>(count, BLOCK, x.ncols()));
         let (basis, rest) = (self.packed.submatrix(1, 0, count, count), x.subrows_mut(1, count));
         let apply = if transposed { reflect_back::<f64> } else { reflect::<f64> };
-        apply(
-            basis,
-            self.factors.as_ref(),
-            Conj::No,
-            rest.as_mat_mut(),
-            Par::Seq,
-            MemStack::new(scratch),
-        );
-        x
+        apply(basis, self.factors.as_ref(), Conj::No, rest, Par::Seq, MemStack::new(scratch));
     }
 
     /// For a `T` with no negative eigenvalue. The trace is the derivative of `log det (T + αI)`.

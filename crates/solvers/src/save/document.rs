@@ -1,6 +1,7 @@
 //! The body of a file: a JSON header, and the arrays that it names.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -31,11 +32,17 @@ numbers! { f64: "<f8", is_finite; f32: "<f4", is_finite; u64: "<u8"; u32: "<u4";
 
 /// Each array starts at a multiple of this many bytes into the data.
 const ALIGNMENT: usize = 8;
+/// The data may be read this many times over. Arrays that overlap could otherwise multiply it.
+const MOST_COPIES: usize = 4;
+/// An array that is empty along one axis can claim any length along another. This is allowed.
+const LONGEST_EMPTY_AXIS: usize = 1 << 17;
 
 #[derive(Debug)]
 pub(crate) struct Document<'a> {
     header: Map<String, Value>,
     data: Cow<'a, [u8]>,
+    /// How many bytes of arrays have been read.
+    copied: Cell<usize>,
 }
 
 impl<'a> Document<'a> {
@@ -43,7 +50,7 @@ impl<'a> Document<'a> {
         let mut data = Vec::new();
         let mut writer = Writer { object: Map::new(), data: &mut data };
         fill(&mut writer);
-        Self { header: writer.object, data: data.into() }
+        Self { header: writer.object, data: data.into(), copied: Cell::new(0) }
     }
 
     pub fn parse(body: &'a [u8]) -> Result<Self> {
@@ -52,7 +59,7 @@ impl<'a> Document<'a> {
         });
         let (header, data) = parts.ok_or_else(|| invalid("header"))?;
         let header = serde_json::from_slice(header).map_err(|_| invalid("header"))?;
-        Ok(Self { header, data: data.into() })
+        Ok(Self { header, data: data.into(), copied: Cell::new(0) })
     }
 
     /// Appends the body to the start of a file, leaving room for `spare` more bytes.
@@ -67,7 +74,7 @@ impl<'a> Document<'a> {
     }
 
     pub fn root(&self) -> Reader<'_> {
-        Reader { object: &self.header, data: &self.data }
+        Reader { object: &self.header, data: &self.data, copied: &self.copied }
     }
 }
 
@@ -118,6 +125,7 @@ impl Writer<'_> {
 pub(crate) struct Reader<'a> {
     object: &'a Map<String, Value>,
     data: &'a [u8],
+    copied: &'a Cell<usize>,
 }
 
 impl<'a> Reader<'a> {
@@ -132,12 +140,15 @@ impl<'a> Reader<'a> {
 
     pub fn section(self, name: &str) -> Result<Self> {
         let object = self.object.get(name).and_then(Value::as_object);
-        Ok(Self { object: object.ok_or_else(|| invalid(name))?, data: self.data })
+        Ok(Self { object: object.ok_or_else(|| invalid(name))?, ..self })
     }
 
-    /// The shape that an array claims. It is not to be trusted until the array has been read.
+    /// The shape that an array claims. No axis is out of proportion to the file, but their product
+    /// is not to be trusted until the array has been read.
     pub fn shape<const N: usize>(self, name: &str) -> Result<[usize; N]> {
         let shape = self.section(name)?.value::<Vec<usize>>("shape").ok();
+        let longest = self.data.len().max(LONGEST_EMPTY_AXIS);
+        let shape = shape.filter(|shape| shape.iter().all(|&length| length <= longest));
         shape.and_then(|shape| shape.try_into().ok()).ok_or_else(|| invalid(name))
     }
 
@@ -149,13 +160,17 @@ impl<'a> Reader<'a> {
                 && array.value::<Vec<usize>>("shape").ok()? == shape;
             let length = shape.iter().try_fold(size_of::<T>(), |all, &n| all.checked_mul(n))?;
             let bytes = self.data.get(array.value::<usize>("offset").ok()?..)?.get(..length)?;
+            self.copied.set(self.copied.get() + length);
+            if !is_expected || self.copied.get() > MOST_COPIES * self.data.len() {
+                return None;
+            }
             let mut numbers = vec![T::zeroed(); length / size_of::<T>()];
             let out = bytemuck::cast_slice_mut(&mut numbers);
             out.copy_from_slice(bytes);
             swap_if_big_endian::<T>(out);
             // With no early exit, this loop is vectorised.
             let is_finite = numbers.iter().fold(true, |all, x| all & x.is_finite());
-            (is_expected && is_finite).then_some(numbers)
+            is_finite.then_some(numbers)
         };
         read().ok_or_else(|| invalid(name))
     }

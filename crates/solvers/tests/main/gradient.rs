@@ -65,10 +65,8 @@ fn predictions(solver: &mut dyn Solver, batch: Batch<'_>) -> Vec<f64> {
 
 #[track_caller]
 fn assert_close(found: &[f64], expected: &[f64], tolerance: f64, solver: &dyn Solver) {
-    assert_eq!(found.len(), expected.len());
-    for (a, b) in found.iter().zip(expected) {
-        assert!((a - b).abs() <= tolerance * (1.0 + b.abs()), "{a} is not {b}: {solver:?}");
-    }
+    println!("{}", solver.method());
+    ksgd_testdata::assert_within(found, expected, |expected| tolerance * (1.0 + expected.abs()));
 }
 
 #[test]
@@ -156,6 +154,23 @@ fn a_column_that_varies_only_by_rounding_gets_no_slope_until_it_really_varies() 
         assert_close(&solver.predict_batch(rows).unwrap(), &[6.0], 0.1, &*solver);
         solver.learn_batch(batch(&table).slice(1000..4000)).unwrap();
         assert!(unexplained(&*solver, &table) < 0.02, "{solver:?}");
+    }
+}
+
+#[test]
+fn a_wild_early_row_that_lies_on_the_line_does_no_lasting_harm() {
+    let (mut table, slopes) = gaussian(6000, 8, 0.5, 12);
+    let clean = table.select(10..6000);
+    for row in [0, 1, 5] {
+        table.y[row] += slopes[0] * (1e4 - table.x[8 * row]);
+        let usual = std::mem::replace(&mut table.x[8 * row], 1e4);
+        for mut solver in solvers(8) {
+            solver.learn_batch(batch(&table)).unwrap();
+            let left = unexplained(&*solver, &clean);
+            assert!(left < 0.2, "{left} after row {row}, for {solver:?}");
+        }
+        table.x[8 * row] = usual;
+        table.y[row] -= slopes[0] * (1e4 - usual);
     }
 }
 

@@ -9,8 +9,11 @@ mod gradient;
 mod groups;
 mod layer;
 mod panel;
+mod penalty;
 mod reduced;
 #[cfg(feature = "save")]
 mod replay;
+#[cfg(feature = "save")]
+mod saved;
 mod tables;
 mod wide;

@@ -33,10 +33,7 @@ fn variants() -> impl Iterator<Item = ReducedOptions> {
 
 #[track_caller]
 fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
-    assert_eq!(found.len(), expected.len());
-    for (found, expected) in found.iter().zip(expected) {
-        assert!((found - expected).abs() <= tolerance, "{found} is not {expected}");
-    }
+    ksgd_testdata::assert_within(found, expected, |_| tolerance);
 }
 
 #[test]

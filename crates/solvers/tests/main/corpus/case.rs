@@ -28,6 +28,11 @@ pub trait Model: Solver + Save + Clone {
         false
     }
 
+    /// Makes the calls that only this type has, whether or not they succeed.
+    fn use_otherwise(&mut self) {
+        let _ = self.grow(self.columns() + 1);
+    }
+
     /// What it reports besides its coefficients.
     fn details(&self) -> Value {
         json!({})
@@ -59,6 +64,11 @@ impl Model for Regression {
 
     fn wants_pass(&mut self) -> bool {
         self.end_pass().unwrap()
+    }
+
+    fn use_otherwise(&mut self) {
+        let _ = (self.end_pass(), self.learn_keyed([("new", 1.0)], 1.0, 1.0));
+        let _ = self.summary().map(|summary| (summary.to_string(), summary.to_json()));
     }
 
     fn details(&self) -> Value {
@@ -162,7 +172,7 @@ macro_rules! with_type {
         }
     };
 }
-pub(super) use with_type;
+pub(crate) use with_type;
 
 macro_rules! plain_models {
     ($($Type:ident)*) => { $(impl Model for ksgd::$Type {})* };

@@ -2,7 +2,7 @@
 //!
 //! `corpus::sketch` runs one method's files, and `KSGD_CASE=window` those with that in their name.
 
-mod case;
+pub mod case;
 mod reference;
 mod stream;
 

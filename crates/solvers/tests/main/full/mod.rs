@@ -13,6 +13,7 @@ mod untidy;
 use ksgd::faer::{Col, Mat};
 use ksgd::{Batch, FullKsgd, FullOptions, Rows, Solver};
 use ksgd_testdata::Table;
+use ksgd_testdata::assert_close;
 
 use crate::tables::{batch, rows};
 
@@ -53,15 +54,6 @@ fn line_of(model: &FullKsgd) -> Vec<f64> {
     let mut out = vec![0.0; model.targets() * (1 + model.columns())];
     model.coefficients_into(&mut out).unwrap();
     out
-}
-
-/// Each number agrees to `tolerance` of its size, or of 1 if it is smaller.
-#[track_caller]
-fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
-    assert_eq!(found.len(), expected.len());
-    for (index, (a, b)) in found.iter().zip(expected).enumerate() {
-        assert!((a - b).abs() <= tolerance * b.abs().max(1.0), "at {index}: {a:e}, expected {b:e}");
-    }
 }
 
 /// Weighted least squares with an intercept, by a singular value decomposition.

@@ -81,7 +81,7 @@ fn auto_takes_the_best_point_of_the_path_and_beats_least_squares_on_few_rows() {
     let path = model.ridge_path(0, None).unwrap();
     let best = path.iter().min_by(|a, b| a.gcv.total_cmp(&b.gcv)).unwrap();
     assert_eq!(model.alphas(), [best.alpha]);
-    assert_eq!(model.coefficients().slopes, best.slopes);
+    assert_close(&model.coefficients().slopes, &best.slopes, 1e-14);
     let mse = |model: &FullKsgd| test.mse(&model.predict_batch(rows(&test)).unwrap());
     assert!(mse(&model) < 0.8 * mse(&fit(&train)), "{} and {}", mse(&model), mse(&fit(&train)));
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ksgd::{Method, Options, Regression, Save, SparseRows};
+use ksgd::{Regression, Save, SparseRows};
 
 use super::*;
 
@@ -41,15 +41,5 @@ fn a_file_with_sums_in_progress_opens_and_goes_on_learning() {
         let fit = model.coefficients();
         let expected = Reference::of(&table().select(0..end)).line;
         assert_close(&[fit.intercepts, fit.slopes].concat(), &expected, 1e-11);
-    }
-}
-
-#[test]
-#[ignore = "it writes into the source tree"]
-fn write_missing_fixtures() {
-    if !path().exists() {
-        let mut model = Regression::new(Options::of(Method::Full)).unwrap();
-        learn(&mut model, 0..SAVED_ROWS);
-        model.save(path()).unwrap();
     }
 }

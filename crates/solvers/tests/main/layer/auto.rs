@@ -77,8 +77,9 @@ fn an_empty_first_row_does_not_settle_the_width() {
 
 #[test]
 fn reduced_stands_in_while_columns_outrun_rows_and_full_still_has_the_last_word() {
+    let plain = |method| Options { alpha: Some(ksgd::Alpha::Fixed(0.0)), ..Options::of(method) };
     let [mut auto, mut full] =
-        [Method::Auto, Method::Full].map(|m| Regression::new(Options::of(m)).unwrap());
+        [Method::Auto, Method::Full].map(|m| Regression::new(plain(m)).unwrap());
     let learn = |model: &mut Regression, row: u64| {
         let entries = (0..13).map(|entry| (13 * row + entry, (row + entry) as f64));
         model.learn_keyed(entries, row as f64, 1.0).unwrap();

@@ -4,8 +4,6 @@ mod auto;
 mod claims;
 #[cfg(feature = "save")]
 mod fixtures;
-#[cfg(feature = "save")]
-mod fuzz;
 mod options;
 mod regression;
 #[cfg(feature = "save")]
@@ -15,6 +13,7 @@ use std::ops::Range;
 
 use ksgd::{Batch, Error, Method, Options, Regression, Solver, SparseRows};
 use ksgd_testdata::Table;
+use ksgd_testdata::assert_close;
 
 use crate::tables::{batch, fit_of};
 
@@ -125,12 +124,4 @@ fn check_each(modes: impl IntoIterator<Item = Mode>, claim: impl Fn(&Mode)) {
     };
     let broken: Vec<_> = modes.into_iter().filter(breaks).map(|mode| mode.to_string()).collect();
     assert!(broken.is_empty(), "the claim fails for {broken:?}");
-}
-
-#[track_caller]
-fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
-    assert_eq!(found.len(), expected.len());
-    for (index, (a, b)) in found.iter().zip(expected).enumerate() {
-        assert!((a - b).abs() <= tolerance * b.abs().max(1.0), "at {index}: {a} against {b}");
-    }
 }

@@ -76,6 +76,7 @@ fn every_option_is_refused_or_has_an_effect() {
             ["method", "seed", "threads", "formula", "absorb", "missing", "na"].contains(&name)
                 || ["group", "time", "window_span", "half_life_span"].contains(&name)
                 || ["se", "cluster", "classes"].contains(&name)
+                || name == "unpenalized"
                 || is_auto && name == "passes"
         };
         for option in Options::TABLE.iter().filter(|option| !inert(option.name)) {

@@ -4,17 +4,12 @@ use ksgd::{Error, FullKsgd, Method, Options, Regression, Save, Sgd, Solver};
 use ksgd_testdata::{line, noisy_plane};
 
 use super::{assert_close, batch, check_each, default_modes, fit_of, modes};
+use crate::saved::repair_checksum;
 
 fn line_model() -> Regression {
     let mut model = Regression::new(Options::default()).unwrap();
     model.fit(batch(&line())).unwrap();
     model
-}
-
-/// Replaces the checksum, as a writer with a fault would.
-pub fn repair_checksum(bytes: &mut [u8]) {
-    let (content, checksum) = bytes.split_last_chunk_mut().unwrap();
-    *checksum = crc32fast::hash(content).to_le_bytes();
 }
 
 fn reloaded<S: Save>(model: &S) -> S {

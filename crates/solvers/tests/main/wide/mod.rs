@@ -12,11 +12,8 @@ use crate::tables::fit_of as fit;
 
 #[track_caller]
 fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
-    assert_eq!(found.len(), expected.len());
     let size = expected.iter().fold(0.0, |size: f64, value| size.max(value.abs()));
-    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
-        assert!((found - expected).abs() <= tolerance * size, "{index}: {found} for {expected}");
-    }
+    ksgd_testdata::assert_within(found, expected, |_| tolerance * size);
 }
 
 /// The share of the targets' variance that the predictions miss.

@@ -1,0 +1,196 @@
+//! Choosing a ridge penalty from two halves of the rows, and telling when least squares fails.
+//!
+//! The damage comes from a few rows of huge leverage, which `X'X` cannot see and held-out rows can.
+//! The halves in turn miss the peak where the rows are as many as the columns, which generalised
+//! cross-validation (GCV) on all the rows does see.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use super::folds::Folds;
+use super::ridge::{RidgePath, alphas_for};
+use super::rounded;
+use crate::exact::{Sums, WarmStart, at_numerical_rank, scaled_rows};
+
+/// Least squares fails if its error is this many times that of the best penalty,
+const FAILURE: f64 = 2.0;
+/// or if its GCV score is this many times the variance of the target.
+const WORSE_THAN_MEAN: f64 = 1.1;
+/// Residuals below this share of the target's squares are an exact fit.
+const EXACT_FIT: f64 = 1e-20;
+/// Of the penalties within this factor of the least error, the largest is chosen. Halves with fewer
+/// rows than columns cannot tell the small ones apart.
+const TIE: f64 = 1.001;
+const FEWEST_ROWS: u64 = 16;
+
+/// The penalty of one target.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Choice {
+    /// On standardised columns; 0 for least squares.
+    pub alpha: f64,
+    /// The estimated mean squared error on new rows with that penalty, and with none.
+    pub error: f64,
+    pub least_squares_error: f64,
+}
+
+impl Choice {
+    /// A file holds no infinity.
+    #[cfg(feature = "save")]
+    pub(super) fn numbers(&self) -> [f64; 3] {
+        [self.alpha, self.error, self.least_squares_error].map(|x| x.min(f64::MAX))
+    }
+
+    #[cfg(feature = "save")]
+    pub(super) fn from_numbers(numbers: &[f64; 3]) -> Self {
+        let unbounded = |x: f64| if x == f64::MAX { f64::INFINITY } else { x };
+        let [error, least_squares_error] = [numbers[1], numbers[2]].map(unbounded);
+        Self { alpha: numbers[0], error, least_squares_error }
+    }
+}
+
+/// Each target's held-out errors, once they have been needed.
+#[derive(Clone, Debug, Default)]
+pub(super) struct HeldOut {
+    least_squares: OnceLock<Vec<f64>>,
+    /// The best penalty and its error.
+    ridge: OnceLock<Vec<[f64; 2]>>,
+}
+
+pub(super) struct Validation<'a> {
+    pub folds: &'a Folds,
+    pub earlier: Option<&'a Sums>,
+    pub start: &'a WarmStart,
+    pub errors: &'a HeldOut,
+}
+
+impl Validation<'_> {
+    /// If not, the rows mostly came before the halves did, and GCV must do alone.
+    pub fn has_enough_rows(&self) -> bool {
+        self.folds.rows() >= FEWEST_ROWS.max(self.earlier.map_or(0, Sums::rows))
+            && (0..2).all(|fold| self.folds.sums(fold).moments.weight > 0.0)
+    }
+
+    /// Each half as the rows to fit, with the other as the rows to judge by.
+    fn splits(&self) -> impl Iterator<Item = (Cow<'_, Sums>, &Sums)> {
+        (0..2).map(|fold| {
+            let mut training = Cow::Borrowed(self.folds.sums(fold));
+            self.earlier
+                .inspect(|earlier| training.to_mut().merge(&self.folds.settings(), earlier));
+            (training, self.folds.sums(1 - fold))
+        })
+    }
+
+    fn weight(&self) -> f64 {
+        (0..2).map(|fold| self.folds.sums(fold).moments.weight).sum()
+    }
+
+    fn least_squares_errors(&self) -> Vec<f64> {
+        let (settings, mut errors) = (self.folds.settings(), vec![0.0; self.folds.shape()[1]]);
+        for (training, test) in self.splits() {
+            let model = training.solve(&settings).expect("less memory than the sums have");
+            for (target, error) in errors.iter_mut().enumerate() {
+                let slopes = model.slopes_of(target);
+                let bias = test.moments.weight * bias(&training, test, target, slopes).powi(2);
+                *error += (test.factor.loss(settings.level, target, slopes) + bias) / self.weight();
+            }
+        }
+        errors
+    }
+
+    /// Each target's error at each penalty.
+    pub fn ridge_errors(&self, alphas: &[f64]) -> Vec<Vec<f64>> {
+        let [columns, targets] = self.folds.shape();
+        let mut errors = vec![vec![0.0; alphas.len()]; targets];
+        for (training, test) in self.splits() {
+            let path = RidgePath::new(&self.folds.settings(), &training, self.start);
+            let independent: Vec<usize> = test.factor.independent().collect();
+            let roots = scaled_rows(&test.factor, &independent, &vec![1.0; columns + targets]);
+            for (target, errors) in errors.iter_mut().enumerate() {
+                let slopes = path.slopes(target, alphas);
+                let fitted = roots.subrows(0, columns).transpose() * &slopes;
+                for (k, error) in errors.iter_mut().enumerate() {
+                    let within =
+                        (fitted.col(k) - roots.row(columns + target).transpose()).squared_norm_l2();
+                    let bias = bias(&training, test, target, slopes.col_as_slice(k));
+                    let squares =
+                        test.factor.residuals[target] + within + test.moments.weight * bias * bias;
+                    *error += squares / self.weight();
+                }
+            }
+        }
+        errors
+    }
+
+    fn best_penalties(&self) -> Vec<[f64; 2]> {
+        let alphas: Vec<f64> = alphas_for(self.weight()).map(rounded).collect();
+        let best = |errors: Vec<f64>| {
+            let least = errors.iter().copied().fold(f64::INFINITY, f64::min);
+            let index = errors.iter().position(|&error| error <= TIE * least).unwrap_or(0);
+            [alphas[index], errors[index]]
+        };
+        self.ridge_errors(&alphas).into_iter().map(best).collect()
+    }
+
+    pub fn choose(&self, all: &Sums, is_guard: bool) -> Vec<Choice> {
+        let (settings, moments, has_halves) =
+            (self.folds.settings(), &all.moments, self.has_enough_rows());
+        let ranked = at_numerical_rank(&settings, moments, &all.factor);
+        let (rows, of_mean) = (all.rows() as f64, f64::from(moments.centred));
+        let residual_df = rows - of_mean - ranked.independent().count() as f64;
+        let mut path = None;
+        let choice = |target: usize| {
+            let (total, residual) =
+                (moments.squares()[all.columns() + target], ranked.residuals[target]);
+            let is_exact = residual_df > 0.0 && residual <= EXACT_FIT * total;
+            if is_guard && (is_exact || !moments.varies(all.columns() + target)) {
+                return Choice::default();
+            }
+            let per_row = |squares: f64, df: f64| {
+                if df > 0.0 { squares / moments.weight * rows / df } else { f64::INFINITY }
+            };
+            let noise = per_row(residual, residual_df);
+            let gcv = cautious_gcv(noise, rows, residual_df);
+            let held_out =
+                || self.errors.least_squares.get_or_init(|| self.least_squares_errors())[target];
+            let is_hopeless = gcv > WORSE_THAN_MEAN * per_row(total, rows - of_mean);
+            let least_squares_error =
+                if has_halves && gcv.is_finite() { gcv.max(held_out()) } else { gcv };
+            // No penalty can take the error below the noise.
+            if is_guard && !is_hopeless && least_squares_error < FAILURE * noise {
+                return Choice::default();
+            }
+            let [alpha, error] = if has_halves {
+                self.errors.ridge.get_or_init(|| self.best_penalties())[target]
+            } else {
+                let path = path.get_or_insert_with(|| RidgePath::new(&settings, all, self.start));
+                let alpha = path.best_alpha(target);
+                [rounded(alpha), path.gcv(target, alpha)]
+            };
+            let fails = is_hopeless || least_squares_error > FAILURE * error;
+            if is_guard && !fails {
+                Choice::default()
+            } else {
+                Choice { alpha, error, least_squares_error }
+            }
+        };
+        (0..all.targets()).map(choice).collect()
+    }
+}
+
+/// The GCV score: the noise, and the error that it puts into the slopes. A few residuals are often
+/// small by luck, so the second part takes the noise at its upper 99% bound (Wilson and Hilferty).
+fn cautious_gcv(noise: f64, rows: f64, residual_df: f64) -> f64 {
+    let variance = 2.0 / (9.0 * residual_df);
+    let share = (1.0 - variance - 2.326 * variance.sqrt()).powi(3);
+    if share > 0.0 { noise * (1.0 + (rows / residual_df - 1.0) / share) } else { f64::INFINITY }
+}
+
+/// The mean residual on `test` of slopes that pass through the means of `training`.
+fn bias(training: &Sums, test: &Sums, target: usize, slopes: &[f64]) -> f64 {
+    let (ours, theirs) = (&training.moments, &test.moments);
+    let gap = |j: usize| {
+        (theirs.origin()[j] - ours.origin()[j]) + (theirs.offset()[j] - ours.offset()[j])
+    };
+    gap(test.columns() + target)
+        - slopes.iter().enumerate().map(|(j, slope)| slope * gap(j)).sum::<f64>()
+}
