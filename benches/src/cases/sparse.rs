@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::rc::Rc;
 
-use ksgd::{Batch, ReducedOptions, Solver, SparseReducedKsgd, SparseRows};
+use ksgd::{Batch, Options, ReducedOptions, Regression, Solver, SparseReducedKsgd, SparseRows};
 use ksgd_testdata::{SparseTable, load_reviews, normals, shared_dir, sparse_text};
 
 use crate::{Case, Contest, Suite};
@@ -34,7 +34,28 @@ pub(super) fn cases() -> Vec<Case> {
     cases.push(sparse("paper".into(), ReducedOptions::paper(1), Suite::Sweep, rows));
     cases.push(sparse("table".into(), default, Suite::Sweep, table_with_ids));
     cases.extend([3, 700].map(|words| text(1_000_000, words, memory, Suite::Sweep)));
+    cases.extend([3, 100].map(under_auto));
     cases
+}
+
+/// What watching the predictions and the order adds to the bare solver.
+fn under_auto(words: usize) -> Case {
+    Case::new(format!("layer-batches/auto/words={words}"), Suite::Sweep, move || {
+        let table = Rc::new(sparse_text((3 << 20) / words, 100_000, words, 1));
+        let mut auto = Regression::new(Options::default()).expect("valid options");
+        auto.grow(table.columns).expect("a width within the limit");
+        let bare = SparseReducedKsgd::new(table.columns, ReducedOptions::sparse());
+        let side = |mut model: Box<dyn Solver>| {
+            in_rounds(table.clone(), move |rows, y| {
+                model.learn_batch(Batch::new(rows, y)).expect("finite rows")
+            })
+        };
+        Contest::new(12 * words, side(Box::new(auto))).against(
+            "bare",
+            None,
+            side(Box::new(bare.expect("valid options"))),
+        )
+    })
 }
 
 /// Twelve columns far from 0, beside an id out of 100,000.

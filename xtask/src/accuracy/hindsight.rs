@@ -92,21 +92,24 @@ pub fn sparse_ridge(train: &SparseTable, test: &SparseTable) -> f64 {
         }
         moments
     };
-    least([3.0, 10.0, 25.0, 50.0, 75.0, 100.0, 150.0, 250.0, 1000.0].into_iter().map(|penalty| {
-        let slopes = conjugate_gradients(centred_moments(&train.y), |direction| {
-            let product = centred_moments(&times(train, direction));
-            product.iter().zip(direction).map(|(product, d)| product + penalty * d).collect()
-        });
-        let intercept = mean(&train.y) - mean(&times(train, &slopes));
-        let predictions: Vec<f64> = times(test, &slopes).iter().map(|x| x + intercept).collect();
-        relative_loss(&train.y, &test.y, &predictions)
-    }))
+    least([3.0, 10.0, 25.0, 50.0, 75.0, 100.0, 150.0, 250.0, 1e3, 1e4, 1e5].into_iter().map(
+        |penalty| {
+            let slopes = conjugate_gradients(centred_moments(&train.y), |direction| {
+                let product = centred_moments(&times(train, direction));
+                product.iter().zip(direction).map(|(product, d)| product + penalty * d).collect()
+            });
+            let intercept = mean(&train.y) - mean(&times(train, &slopes));
+            let predictions: Vec<f64> =
+                times(test, &slopes).iter().map(|x| x + intercept).collect();
+            relative_loss(&train.y, &test.y, &predictions)
+        },
+    ))
 }
 
 fn conjugate_gradients(mut residual: Vec<f64>, apply: impl Fn(&[f64]) -> Vec<f64>) -> Vec<f64> {
     let (mut solution, mut direction) = (vec![0.0; residual.len()], residual.clone());
     let mut squares = dot(&residual, &residual);
-    let enough = 1e-10 * squares;
+    let enough = 1e-8 * squares;
     while squares > enough {
         let product = apply(&direction);
         let step = squares / dot(&direction, &product);

@@ -121,6 +121,8 @@ impl Lemma3 {
         let mut rise = vec![0.0; row.len()];
         let varied =
             row.iter().zip(&self.prior).filter(|&(&x, &prior)| x != 0.0 || prior > 0.0).count();
+        let before = self.prior.iter().filter(|&&prior| prior > 0.0).count();
+        self.prior.iter_mut().for_each(|prior| *prior *= varied as f64 / before.max(1) as f64);
         for (column, value) in
             row.iter().enumerate().filter(|_| self.options.prior == Prior::Scaled)
         {

@@ -169,7 +169,11 @@ fn groups(form: ReducedOptions) -> Result<Vec<(&'static str, Vec<Stream>)>> {
         ),
     ];
     if let Some(dir) = shared_dir("verify on real rows") {
-        let blog = load(&dir, "blogfeedback_test")?;
+        let mut blog = load(&dir, "blogfeedback_test")?;
+        if form.prior == Prior::Scaled {
+            // This checks the step, so no target may be wild enough to have its row weighed down.
+            blog.y.iter_mut().for_each(|y| *y = y.ln_1p());
+        }
         let mut streams = vec![Stream::new(blog.select(0..9), with(5))];
         for name in ["casp", "cpu_act", "elevators", "naval"] {
             let table = load(&dir, name)?.select(0..80);

@@ -17,8 +17,8 @@ use crate::{Element, Error, LinearModel, Options, Result, Solver};
 const DENSE_OVERLAP: f64 = 0.9;
 /// By its mean alone, a dense column of both signs seems to be held by fewer rows than this.
 const FEW_ROWS: f64 = 30.0;
-/// A product below this share of the columns' sizes is the rounding of 0.
-const NO_OVERLAP: f64 = 1e-10;
+/// A product below this share of the columns' sizes is 0, to within the rank tolerance.
+const NO_OVERLAP: f64 = 1e-6;
 
 /// What the rows have shown of each column.
 pub(crate) struct Handover {

@@ -13,8 +13,8 @@ use crate::{Batch, Error, Prior, Result};
 
 /// Among many rows, a target is wild if it lies this many ranges outside the range.
 const WILD_RANGES: f64 = 9.0;
-/// Among few rows the bound is wider, so that chance passes it about once in this many streams.
-const CHANCE: f64 = 1000.0;
+/// Among few rows the bound is wider, so that each has about one chance in this many to pass it.
+const CHANCE: f64 = 1e5;
 /// A wild target that the model did not predict multiplies the range by this, so that a kind of row
 /// that keeps coming is learned.
 const WIDENING: f64 = 3.0;

@@ -48,11 +48,24 @@ impl<T: Element> State<T> {
         let varies =
             |j: usize| squares[j].to_f64() + new[j].to_f64().powi(2) > rounding(j) + T::TINY;
         let closed = (0..columns).filter(|&j| covariance[j] == T::ZERO);
+        let before = self.varied.max(1);
         self.varied = columns - closed.clone().filter(|&j| !varies(j)).count();
         let wanted = wanted_per_square(self.varied, effective_rows);
         for j in closed {
             let level = if varies(j) { 0.0 } else { wanted * rounding(j) };
             self.prior[j] = T::from_f64(level.min(T::HUGE));
+        }
+        if self.varied > before {
+            self.scale_priors(self.varied as f64 / before as f64);
+        }
+    }
+
+    /// Keeps the priors of the columns that have varied in proportion to their number.
+    fn scale_priors(&mut self, factor: f64) {
+        let share = T::from_f64(factor - 1.0);
+        for (prior, c) in self.prior.iter_mut().zip(&mut *self.covariance) {
+            let rise = if *c > T::ZERO { share * *prior } else { T::ZERO };
+            (*prior, *c) = (*prior + rise, *c / (T::ONE + *c * rise));
         }
     }
 }

@@ -38,8 +38,7 @@ pub(crate) trait WideSolver: Learner + Clone {
     /// Whether it has a warm start, or has learned some rows twice.
     fn is_warm(&self) -> bool;
 
-    /// Each column's prior precision, as one pass over all the rows would have it; 0 for a column
-    /// that has not varied.
+    /// Each column's prior precision in a batch fit of all the rows; 0 for one that has not varied.
     fn prior_precisions(&self) -> Vec<f64>;
 
     /// Takes on another fit of its rows, and keeps its precision.
@@ -81,6 +80,8 @@ pub(crate) struct Refined<S> {
     replayable: bool,
     /// Whether it has been promised all its rows again, as often as it asks.
     will_be_replayed: bool,
+    /// Whether it has taken over rows in this pass, whose order it has not seen.
+    took_over: bool,
     scratch: Vec<f64>,
 }
 
@@ -101,6 +102,7 @@ impl<S: WideSolver> From<S> for Refined<S> {
             passes: None,
             replayable: false,
             will_be_replayed: false,
+            took_over: false,
             scratch: Vec::new(),
             solver,
         }
@@ -121,7 +123,7 @@ impl<S: WideSolver> Refined<S> {
         crate::error::check_mergeable(shapes, true)?;
         solver.take_over(handover);
         solver.adopt(&solve(&solver.prior_precisions())?)?;
-        Ok(solver.into())
+        Ok(Self { took_over: true, ..solver.into() })
     }
 
     /// Drops all but the solver and what the caller has promised.
@@ -167,8 +169,7 @@ impl<S: WideSolver> Refined<S> {
     }
 
     fn wants_ridge(&self, is_ordered: bool) -> bool {
-        // Rows that were taken over have not shown their order.
-        let is_unknown = self.validation.rows < self.rows() / 2 && self.batch_fit.is_none();
+        let is_unknown = self.took_over && self.validation.rows < self.rows() / 2;
         let is_needed = is_ordered || is_unknown || self.alpha().is_some();
         self.is_active && self.passes.map_or(self.replayable && is_needed, |passes| passes > 1)
     }
@@ -293,6 +294,7 @@ impl<S: WideSolver> Solver for Refined<S> {
             (None, None) => {
                 self.solver.merge(&other.solver)?;
                 self.is_active &= other.is_active;
+                self.took_over |= other.took_over;
                 self.validation.merge(&other.validation);
                 self.drop_sorted_sums();
                 self.batch_fit = None;
@@ -345,7 +347,12 @@ impl<S: WideSolver> Learner for Refined<S> {
             return Err(self.unsupported("new columns after the first pass"));
         }
         let (is_active, validation) = (self.is_active, self.validation.clone());
-        Ok(Self { is_active, validation, ..self.solver.remapped(columns, positions)?.into() })
+        Ok(Self {
+            is_active,
+            validation,
+            took_over: self.took_over,
+            ..self.solver.remapped(columns, positions)?.into()
+        })
     }
 
     fn end_pass(&mut self) -> Result<Pass> {
@@ -361,6 +368,7 @@ impl<S: WideSolver> Learner for Refined<S> {
             }
         };
         self.replayable &= pass == Pass::Again;
+        self.took_over = false;
         Ok(pass)
     }
 

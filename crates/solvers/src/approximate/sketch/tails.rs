@@ -4,8 +4,8 @@
 //! many powers of ten, so the next may be as many above its peak. Where there are many tails, they
 //! and the columns that have not yet shown otherwise all take the largest peak among them.
 //!
-//! Without this, the first row near a narrow bump gets a prediction many powers of ten too large.
-//! The `bumps` problems of `cargo xtask accuracy` show it.
+//! Without this, the first row near a narrow bump gets a wild prediction, and the excess loss in
+//! `cargo xtask accuracy ames --methods sketch --features bumps` is 18 times as large.
 
 use ksgd_kernels::Real;
 

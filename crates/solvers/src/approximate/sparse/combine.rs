@@ -7,7 +7,7 @@ use ksgd_kernels::Real;
 use super::SparseReducedKsgd;
 use super::common::{Common, MOST_COMMON, RARE_SHARE};
 use super::diagonal::{Column, Diagonal};
-use super::prior::PriorState;
+
 use super::window::Link;
 use crate::approximate::handover::Handover;
 use crate::approximate::prior::{BasePrior, Pooling};
@@ -39,8 +39,7 @@ impl WideSolver for SparseReducedKsgd {
     }
 
     fn prior_precisions(&self) -> Vec<f64> {
-        let prior =
-            PriorState { base: self.prior.base.fresh(), ..self.prior }.precision(self.totals.rows);
+        let prior = self.prior.for_batch(self.totals.rows);
         let of = |column: &Column| {
             if column.scale > 0.0 { column.precision(1, 0.0, &prior) } else { 0.0 }
         };

@@ -9,6 +9,8 @@ use crate::approximate::prior::BasePrior;
 const STRENGTH: f64 = 0.65;
 /// The prior grows as this power of the pass, or repeated rows would wear it down and be overfitted.
 const PASS_POWER: f64 = 2.5;
+/// One pass stops short of the ridge fit, which regularises too. A batch fit needs this much more prior.
+const BATCH_STRENGTH: f64 = 1.3;
 /// A column's rows count in full until they weigh this many times its prior. A diagonal overrates
 /// what is known of columns that are correlated, and later rows must still be able to move them.
 const FULL_EVIDENCE: f64 = 10.0;
@@ -72,6 +74,13 @@ impl PriorState {
     pub fn take_over(&mut self, rows: u64, weight: f64, non_zeros: f64) {
         self.reviewed = (rows.min(SAMPLING) + rows / SAMPLING) as f64;
         (self.non_zeros, self.weight) = (non_zeros * self.reviewed, weight * rows as f64);
+    }
+
+    /// The precision for a batch fit of all the rows.
+    pub fn for_batch(&self, rows: u64) -> PriorPrecision {
+        let factor = if self.base.is_scaled() { BATCH_STRENGTH } else { 1.0 };
+        Self { base: BasePrior { gamma: factor * self.base.gamma, ..self.base.fresh() }, ..*self }
+            .precision(rows)
     }
 
     pub fn merge(&mut self, other: &Self) {
