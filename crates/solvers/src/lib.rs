@@ -23,6 +23,7 @@ mod coefficients;
 mod design;
 mod error;
 mod exact;
+mod family;
 mod full;
 mod glm;
 mod groups;
@@ -34,6 +35,7 @@ mod model;
 mod numeric;
 mod options;
 mod penalty;
+mod penalty_path;
 mod predict;
 mod rows;
 #[cfg(feature = "save")]
@@ -47,13 +49,14 @@ pub use approximate::sparse::SparseReducedKsgd;
 pub use baselines::*;
 pub use coefficients::Coefficients;
 pub use design::{
-    Findings, Frame, Haar, Ids, Key, Kind, Missing, ModelFrame, Naming, Purpose, Roles, Schema,
-    Survey, Tally, Text,
+    Findings, Frame, Haar, Ids, Key, Kind, ModelFrame, Naming, Purpose, Roles, Schema, Survey,
+    Tally, Text,
 };
 pub use error::{Error, Fault, Result};
 pub use faer;
+pub use family::Family;
 pub use full::{FullKsgd, FullOptions};
-pub use glm::{ClassScore, Family};
+pub use glm::ClassScore;
 pub use groups::{Fits, Groups};
 pub use inference::{
     AbsorbedFactor, Covariance, Interval, StandardErrors, Statistics, Status, Term, WaldTest,
@@ -68,8 +71,9 @@ pub use model::{
     Value, csv_field,
 };
 pub use numeric::precision::Precision;
-pub use options::{Alpha, OptionInfo, OptionKind, Options, Prior, Span};
-pub use penalty::{PathPoint, PenaltyPath, RidgePoint};
+pub use options::{Alpha, Missing, OptionInfo, OptionKind, Options, Prior, Span};
+pub use penalty::RidgePoint;
+pub use penalty_path::{PathPoint, PenaltyPath};
 pub use rows::{Batch, Element, Rows, SparseRows};
 #[cfg(feature = "save")]
 pub use save::{OutputFile, Save};

@@ -1,9 +1,6 @@
 //! The names of the methods.
 
 use std::fmt;
-use std::str::FromStr;
-
-use crate::{Error, Options, Result};
 
 macro_rules! methods {
     ($($(#[doc = $help:literal])+ $Variant:ident = $name:literal,)*) => {
@@ -69,15 +66,6 @@ impl Method {
 impl fmt::Display for Method {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(self.name())
-    }
-}
-
-impl FromStr for Method {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let mut options = Options::default();
-        options.set("method", name).map(|()| options.method)
     }
 }
 

@@ -7,7 +7,7 @@ pub use span::Span;
 pub use text::{OptionInfo, OptionKind};
 
 use self::text::{Text, choices, options};
-use crate::{Error, Family, Method, Missing, Precision, Result, StandardErrors};
+use crate::{Error, Family, Method, Precision, Result, StandardErrors};
 
 /// What the Kalman methods believe about the slopes before any row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +28,18 @@ pub enum Alpha {
     Fixed(f64),
     /// A penalty on standardised columns, chosen by cross-validation.
     Auto,
+}
+
+/// What becomes of a row of a [`Frame`](crate::Frame) that lacks a number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Missing {
+    /// It is skipped and counted.
+    #[default]
+    Skip,
+    /// It is refused.
+    Error,
+    /// The number is taken for 0. A row without its target is still skipped.
+    Zero,
 }
 
 choices!(Prior: Scaled = "scaled", Identity = "identity");
@@ -207,5 +219,14 @@ impl Options {
             }
             (factor, None) => Ok(factor.unwrap_or(1.0)),
         }
+    }
+}
+
+impl std::str::FromStr for Method {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let mut options = Options::default();
+        options.set("method", name).map(|()| options.method)
     }
 }

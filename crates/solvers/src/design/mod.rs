@@ -38,10 +38,11 @@ pub use self::frame::{Frame, Ids, Text};
 pub use self::haar::Haar;
 pub use self::model_frame::ModelFrame;
 pub(crate) use self::model_frame::{Layout, UNKNOWN, spell};
-pub use self::roles::{Missing, Purpose, Roles};
+pub use self::roles::{Purpose, Roles};
 pub use self::schema::{Kind, Schema};
 pub use self::survey::{Findings, Survey};
 pub use self::tally::Tally;
+use crate::Missing;
 
 use self::columns::Columns;
 use self::factor::Factor;

@@ -1,5 +1,7 @@
 //! What a caller says about the fields of an input.
 
+use crate::Missing;
+
 use super::{Findings, Schema, Set};
 use crate::{Error, Result};
 
@@ -27,18 +29,6 @@ pub struct Roles {
     pub haar_range: Vec<(Option<String>, [f64; 2])>,
     /// What a [`Survey`](crate::Survey) has found.
     pub findings: Findings,
-}
-
-/// What becomes of a row of a [`Frame`](crate::Frame) that lacks a number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Missing {
-    /// It is skipped and counted.
-    #[default]
-    Skip,
-    /// It is refused.
-    Error,
-    /// The number is taken for 0. A row without its target is still skipped.
-    Zero,
 }
 
 /// What the rows of an input are read for.

@@ -3,7 +3,6 @@
 //! Rows that can be read again get the maximum-likelihood [fit], and a [stream] gets the implicit
 //! Kalman step. Each target has a model of its own, and they share the passes.
 
-mod family;
 mod fit;
 mod learn;
 mod moments;
@@ -26,7 +25,6 @@ use std::sync::OnceLock;
 use faer::MatRef;
 use ksgd_kernels::blas;
 
-pub use self::family::Family;
 use self::fit::Fitted;
 use self::order::Order;
 use self::phase::Phase;

@@ -5,8 +5,9 @@ use std::ops::Range;
 use faer::MatRef;
 
 use super::fields::Fields;
+use crate::Missing;
 use crate::design::needs::Gap;
-use crate::design::{Frame, Missing, Tally, tally};
+use crate::design::{Frame, Tally, tally};
 use crate::{Error, Fault};
 
 /// Some consecutive rows of a frame, less those that are skipped.

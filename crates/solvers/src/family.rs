@@ -25,7 +25,7 @@ pub enum Family {
 }
 
 /// What rows of weight 1 contribute at their linear predictors, a row in each lane.
-pub(super) struct Derivatives<S: Simd> {
+pub(crate) struct Derivatives<S: Simd> {
     /// The negative log likelihood, less [`Family::loss_at_target`].
     pub loss: Vector<f64, S>,
     /// The first derivative of the log likelihood.
@@ -140,7 +140,7 @@ impl Family {
 
     /// A finite linear predictor for rows of this mean target and total weight. A mean at an end of
     /// the range is moved in by half a row.
-    pub(super) fn starting_link(self, mean: f64, rows: f64) -> f64 {
+    pub(crate) fn starting_link(self, mean: f64, rows: f64) -> f64 {
         match self.link(mean) {
             link if link.is_finite() => link,
             _ => self.link((mean * rows + 0.5) / (rows + 1.0)),
@@ -149,7 +149,7 @@ impl Family {
 
     /// The [loss](Derivatives::loss) of a row whose mean is its target.
     #[inline]
-    pub(super) fn loss_at_target(self, y: f64) -> f64 {
+    pub(crate) fn loss_at_target(self, y: f64) -> f64 {
         match self {
             Self::Binomial if y > 0.0 && y < 1.0 => -(y * y.ln() + (1.0 - y) * (-y).ln_1p()),
             _ => 0.0,
@@ -158,7 +158,7 @@ impl Family {
 
     /// The part of a row's log likelihood that depends on neither the fit nor the dispersion.
     #[inline]
-    pub(super) fn log_likelihood_constant(self, y: f64) -> f64 {
+    pub(crate) fn log_likelihood_constant(self, y: f64) -> f64 {
         let of_count = |y: f64| if y > 0.0 { y * y.ln() - y - ln_gamma(y + 1.0) } else { 0.0 };
         static SMALL: std::sync::OnceLock<[f64; 256]> = std::sync::OnceLock::new();
         match self {
@@ -172,7 +172,7 @@ impl Family {
     }
 
     /// The rest of the log likelihood of `rows` rows of weight 1 with this total loss.
-    pub(super) fn log_likelihood_of_fit(self, loss: f64, rows: f64, dispersion: f64) -> f64 {
+    pub(crate) fn log_likelihood_of_fit(self, loss: f64, rows: f64, dispersion: f64) -> f64 {
         let shape = 1.0 / dispersion;
         match self {
             Self::Gamma => rows * (shape * (shape.ln() - 1.0) - ln_gamma(shape)) - shape * loss,
@@ -181,7 +181,7 @@ impl Family {
     }
 
     #[inline(always)]
-    pub(super) fn derivatives<S: Simd>(
+    pub(crate) fn derivatives<S: Simd>(
         self,
         y: Vector<f64, S>,
         linear: Vector<f64, S>,
