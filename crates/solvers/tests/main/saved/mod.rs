@@ -1,5 +1,6 @@
 //! What model files hold, and what forged ones can do.
 
+mod fixtures;
 mod fuzz;
 mod privacy;
 mod states;
