@@ -19,6 +19,7 @@ def main() -> None:
     import accuracy
     import files
     import glms
+    import groups
     import lasso
     import panels
     import sweep
@@ -40,7 +41,11 @@ def main() -> None:
         swept = sweep.cases() | files.cases(bench) if arguments.sweep else {}
         for cases, seconds in (
             (
-                targets.cases(bench) | panels.cases() | glms.cases(bench) | lasso.cases(),
+                targets.cases(bench)
+                | groups.cases()
+                | panels.cases()
+                | glms.cases(bench)
+                | lasso.cases(),
                 TARGET_SECONDS,
             ),
             (swept, SWEEP_SECONDS),

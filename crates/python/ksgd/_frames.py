@@ -36,6 +36,8 @@ class Frame(ABC):
     columns: int
     # Otherwise the names are positions from 1.
     is_named = True
+    # A column of moments to be read in UTC, and not by the clocks of its time zone.
+    in_utc: str | None = None
     # None for a stream, which can be read only once.
     rows: int | None
 
@@ -114,6 +116,10 @@ class PandasFrame(Frame):
         return kinds + ["row labels"] * (len(self.series) - self.columns)
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
+        if self.in_utc in self.names:
+            index = self.names.index(self.in_utc)
+            if getattr(self.series[index].dtype, "tz", None):
+                self.series[index] = self.series[index].dt.tz_convert("UTC")
         readers = [(_as_numbers, self.series[index]) for index in numbers]
         readers += [(_as_text, self.series[index]) for index in texts]
         for start, stop in _spans(self.rows, len(readers)):
@@ -224,8 +230,9 @@ class ArrowFrame(Frame):
         later = self.stream if self.rows is None else ()
         for rows, columns in itertools.chain(self.first_batches, later):
             for start, stop in _spans(rows, len(numbers + texts)):
-                parts = [columns[index].slice(start, stop) for index in numbers + texts]
-                yield stop - start, list(map(_on_the_wall_clock, parts))
+                parts = [(self.names[x], columns[x].slice(start, stop)) for x in numbers + texts]
+                local = [x if name == self.in_utc else _on_the_wall_clock(x) for name, x in parts]
+                yield stop - start, local
 
 
 def _on_the_wall_clock(column: Column) -> Column:

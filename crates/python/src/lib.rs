@@ -23,6 +23,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<tables::Column>()?;
     module.add_class::<tables::Source>()?;
     module.add("SAMPLE_ROWS", tables::SAMPLE_ROWS)?;
+    module.add_function(wrap_pyfunction!(tables::groups::by_group, module)?)?;
+    module.add_function(wrap_pyfunction!(tables::groups::rolling, module)?)?;
     module.add_function(wrap_pyfunction!(options::options, module)?)?;
     module.add_function(wrap_pyfunction!(options::methods, module)?)
 }

@@ -15,6 +15,14 @@
 //! ```
 //!
 //! The feature `save` adds model files, and `threads` lets a model use more than one thread.
+//! With default features off, the crate is `no_std` and has only the fixed-size [`Filter`].
+
+#![cfg_attr(not(feature = "std"), no_std)]
+
+pub use ksgd_kernels::Level;
+pub use ksgd_kernels::filter::{Filter, FilterError, Forecast};
+
+cfg_if::cfg_if! { if #[cfg(feature = "std")] {
 
 mod absorb;
 mod approximate;
@@ -62,8 +70,6 @@ pub use inference::{
     AbsorbedFactor, Covariance, Interval, StandardErrors, Statistics, Status, Term, WaldTest,
     figure,
 };
-pub use ksgd_kernels::Level;
-pub use ksgd_kernels::filter::{Filter, FilterError, Forecast};
 pub use linear_model::LinearModel;
 pub use method::Method;
 pub use model::{
@@ -79,3 +85,5 @@ pub use rows::{Batch, Element, Rows, SparseRows};
 pub use save::{OutputFile, Save};
 pub use score::Score;
 pub use solver::Solver;
+
+}}

@@ -3,6 +3,7 @@
 mod cells;
 mod column;
 mod files;
+pub mod groups;
 mod memory;
 mod source;
 mod stream;
@@ -30,6 +31,11 @@ trait Task: Send + Sync {
 
     /// Whether to bind an input that shows no values, from which no column's kind can be told.
     fn takes_empty_inputs(&self) -> bool {
+        false
+    }
+
+    /// Whether to take more rows at once than the cache holds, as interleaved groups need.
+    fn wants_whole_chunks(&self) -> bool {
         false
     }
 

@@ -20,7 +20,7 @@ use crate::{options, statistics};
 #[pyclass(frozen, module = "ksgd._core")]
 pub struct Source {
     rows: Rows,
-    roles: Roles,
+    pub(super) roles: Roles,
     /// The rule for missing values, in the place of the model's.
     missing: Option<Missing>,
 }
@@ -165,7 +165,7 @@ impl Source {
         Self { rows, roles, missing: refuses_missing.then_some(Missing::Error) }
     }
 
-    fn read(
+    pub(super) fn read(
         &self,
         py: Python<'_>,
         options: &Options,

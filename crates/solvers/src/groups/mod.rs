@@ -94,9 +94,7 @@ impl Groups {
         if !matches!(options.method, Method::Auto | Method::Full) {
             return Err(Error::option("method", REASON));
         }
-        if let Some(name) =
-            options.first_outside(HONOURED).or(options.absorb.first().map(|_| "absorb"))
-        {
+        if let Some(name) = options.first_outside(HONOURED) {
             return Err(Error::option(name, REASON));
         }
         Self::empty(Settings::new(options)?, columns)

@@ -185,11 +185,11 @@ save_as_refined! {
 
 /// The learner that `options` ask for, on rows of this shape.
 pub(super) fn choose(shape: Shape, options: &Options) -> Result<AnyLearner> {
-    if options.asked("se").is_some() || !options.cluster.is_empty() {
-        return Kind::Robust.build_unchecked(shape, options);
-    }
     if options.is_grouped() {
         return Kind::Groups.build_unchecked(shape, options);
+    }
+    if options.asked("se").is_some() || !options.cluster.is_empty() {
+        return Kind::Robust.build_unchecked(shape, options);
     }
     if options.min_rows.is_some() {
         return Err(Error::option("min_rows", "is for groups and rolling fits"));

@@ -116,7 +116,7 @@ impl Regression {
             let name = if self.options.group.is_empty() { "time" } else { "group" };
             return Err(Error::option(
                 name,
-                "the model has a table of groups in the place of a summary",
+                "the model has a table of groups and no summary; see group_table, or Python's by_group",
             ));
         }
         let mut contrasts = self.design.contrasts(self.rows(), self.options.fit_intercept);
