@@ -1,5 +1,7 @@
 //! The elastic net's fit, its path and its table.
 
+use ksgd_kernels::triangle::two_sum;
+
 use super::problem::{Problem, Training};
 use super::validation::{Validation, choose, usual_alphas};
 use super::walk::Walk;
@@ -93,7 +95,13 @@ impl ElasticNet {
                 Fit { alpha, cv_error, r2: r2.is_finite().then_some(r2) }
             };
             let fits = (0..targets).map(fit).collect();
-            model.pass_through(&origin, &all.means);
+            // The folds' origin may be a row, which a file must not hold.
+            let means = origin
+                .iter()
+                .zip(&all.means)
+                .map(|(&at, &mean)| <(f64, f64)>::from(two_sum(at, mean)));
+            let (high, low): (Vec<f64>, Vec<f64>) = means.unzip();
+            model.pass_through(&high, &low);
             let is_constant =
                 (0..columns).map(|j| all.squares[j] <= problem.rounding_levels[j]).collect();
             Solution { model, fits, is_constant }

@@ -16,6 +16,7 @@ const MOST_NUMBERS: usize = 1 << 28;
 const COPIES: usize = 4;
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each model")]
 pub(super) enum Kept {
     /// The rows of each fold.
     Rows(Vec<RowBuffer>),

@@ -176,7 +176,8 @@ impl<T: Float> Frame<T> {
         let mut write_point = |name, point: &[T]| {
             let mut point = first(point, columns)?;
             point.iter_mut().zip(&factors).for_each(|(slope, factor)| *slope *= factor);
-            Result::Ok(out.array(name, &[columns], &point))
+            out.array(name, &[columns], &point);
+            Result::Ok(())
         };
         write_point("iterate", &self.iterate)?;
         if self.pace.average_after.is_some() {
