@@ -9,11 +9,15 @@ import pandas as pd
 import polars as pl
 import polars_ds
 import pyarrow.csv
-from contest import Cases, Contest, Rival
+from contest import Cases, Contest, Rival, Run
 from problems import Bench, gaussian, normal_equations, one_pass_sgd, vowpal_wabbit
 from river.linear_model import BayesianLinearRegression
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
+import ksgd
 from ksgd import KSGDRegressor
 
 # The rows for each width: from 80 MB up, so that they stream from memory.
@@ -34,6 +38,7 @@ def cases(bench: Bench) -> Cases:
     found["python/sketch/p=8192"] = partial(sketch, bench)
     if bench.shared:
         found["python/auto/reviews"] = partial(sparse_text, bench)
+        found["python/frame/flights"] = partial(frame_with_text, bench)
         found["program/svmlight/reviews"] = partial(svmlight_file, bench)
         found["program/csv/blogfeedback"] = partial(csv_file, bench)
     return found
@@ -152,6 +157,29 @@ def sketch(bench: Bench) -> Contest:
 
 def sparse_text(bench: Bench) -> Contest:
     return against_cache(bench, *bench.reviews(copies=5), "auto", (10, 2))
+
+
+def frame_with_text(bench: Bench) -> Contest:
+    """Every text column but `tailnum`, and the same penalty on both sides."""
+    frame = pd.read_csv(bench.data("flights.csv.gz")).drop(columns="tailnum").dropna()
+    text, y = ["carrier", "origin", "dest"], frame["arr_delay"]
+
+    def ours() -> Any:
+        return ksgd.fit(frame, "arr_delay ~ .", alpha=1).predict(frame[:1000])
+
+    def encoded(sparse: bool, solver: str) -> Any:
+        encoder = make_column_transformer(
+            (OneHotEncoder(sparse_output=sparse), text),
+            ("drop", ["arr_delay"]),
+            remainder="passthrough",
+            sparse_threshold=float(sparse),
+        )
+        ridge = Ridge(solver=solver, tol=1e-8, copy_X=False)
+        return make_pipeline(encoder, ridge).fit(frame, y).predict(frame[:1000])
+
+    ways: list[Run] = [partial(encoded, False, "cholesky"), partial(encoded, True, "sparse_cg")]
+    rival = Rival("OneHotEncoder-Ridge", ways, (28, 5))
+    return Contest(len(y), 8 * frame.shape[1], ours, [rival], same(0.1))
 
 
 def svmlight_file(bench: Bench) -> Contest:

@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 class Estimator(Results, BaseEstimator):
     """A scikit-learn estimator whose parameters are the library's options."""
 
-    _defaults: ClassVar[dict[str, Any]] = _options.DEFAULTS
+    _defaults: ClassVar[dict[str, Any]]
     # Whether no parameter has been set since the model last saw them.
     _is_current = False
     # River asks this of every model.
@@ -78,7 +78,7 @@ class Estimator(Results, BaseEstimator):
             raise TypeError(f"can only merge another {ours}, not {theirs}")
         if (model := other._model) is not None:
             self._update(
-                lambda: _options.new_model(self._parameters(), model.target_names()),
+                lambda: _options.model_like(model, self._parameters()),
                 lambda ours, _: ours.merge(model),
             )
         return self
@@ -88,10 +88,16 @@ class Estimator(Results, BaseEstimator):
         (self._model or self._blank()).save(path)
 
     def _parameters(self) -> dict[str, Any]:
-        return {name: self.__dict__[name] for name in _options.DEFAULTS}
+        return {name: self.__dict__.get(name) for name in _options.DEFAULTS}
 
     def _blank(self) -> _core.Model:
         return _options.new_model(self._parameters(), ["y"])
+
+    def _checked(self, model: _core.Model) -> _core.Model:
+        """A new model, unless its table has made it a classifier unasked."""
+        if model.classes() and self._parameters()["family"] != "binomial":
+            raise ValueError("the target is text, so it needs KSGDClassifier or ksgd.fit")
+        return model
 
     def _adopt(self, model: _core.Model) -> None:
         self.__dict__.update(_model=model, _is_current=True)
@@ -116,7 +122,9 @@ class Estimator(Results, BaseEstimator):
             self._is_current = True
         return change(model, True)
 
-    def _labels(self, features: Features, y: Any, sample_weight: Any) -> Labels | None:
+    def _labels(
+        self, features: Features, y: Any, sample_weight: Any, classes: list[Any] | None = None
+    ) -> Labels | None:
         """The labels that come beside `features`; None if the frame itself has the targets."""
         if y is None and features.frame and features.model.has_design():
             if sample_weight is not None:
@@ -127,21 +135,22 @@ class Estimator(Results, BaseEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, progress: Progress) -> None:
         features = Features(self, X, self._blank())
         examples = features.examples(self._labels(features, y, sample_weight), is_whole=True)
-        self._fit_examples(examples, progress)
-
-    def _fit_examples(self, examples: Examples, progress: Progress) -> None:
-        model = examples.new_model(self._parameters(), is_whole=True)
-        _learning.fit(model, examples, progress)
-        self._adopt(model)
+        self._adopt(self._checked(_learning.fit(self._parameters(), examples, progress)))
 
     def _learn(
-        self, X: Any, y: Any, sample_weight: Any, progress: Progress, record: Record
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        progress: Progress,
+        record: Record,
+        classes: list[Any] | None = None,
     ) -> list[Floats]:
         first: list[Examples] = []
 
         def examples_for(model: _core.Model, is_fitted: bool) -> Examples:
             features = Features(self, X, model, as_matrix=record == "path")
-            labels = self._labels(features, y, sample_weight)
+            labels = self._labels(features, y, sample_weight, classes)
             if is_fitted:
                 features.check_columns()
             if is_fitted and labels:
@@ -150,7 +159,8 @@ class Estimator(Results, BaseEstimator):
 
         def new_model() -> _core.Model:
             first.append(examples_for(self._blank(), False))
-            return _learning.check_one_pass(first[0].new_model(self._parameters(), False))
+            model = first[0].new_model(self._parameters(), False)
+            return self._checked(_learning.check_one_pass(model))
 
         def learn(model: _core.Model, is_shared: bool) -> list[Floats]:
             if not is_shared:

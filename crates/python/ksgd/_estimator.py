@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar, overload
 
@@ -12,13 +11,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from . import _core, _learning, _options
+from . import _learning, _options
 from ._base import Estimator
 from ._examples import Record
 from ._learning import Progress
 from ._tables import Floats
 
 _Self = TypeVar("_Self", bound="KSGDRegressor")
+
+_DEFAULTS = {name: value for name, value in _options.DEFAULTS.items() if name != "classes"}
 
 
 class KSGDRegressor(MultiOutputMixin, RegressorMixin, Estimator):
@@ -42,10 +43,12 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, Estimator):
     21.0
     """
 
+    _defaults = _DEFAULTS
+
     def __init__(self, **options: Any) -> None:
         self._set_up(options)
 
-    __init__.__signature__ = _options.signature(_options.DEFAULTS)  # type: ignore[attr-defined]
+    __init__.__signature__ = _options.signature(_DEFAULTS)  # type: ignore[attr-defined]
 
     def fit(
         self: _Self,
@@ -150,16 +153,18 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         return self._by_target(self._predict(self._features(X)), axis=1)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, of: Literal["row", "mean"] = "row"
+        self, X: Any, level: float = 0.95, *, of: Literal["row", "mean"] | None = None
     ) -> Floats:
         """For each row, the `(low, high)` that holds its target with probability `level`.
 
-        With `of="mean"` it is the confidence interval for the mean target of such rows.
+        With `of="mean"` it is the confidence interval for the mean target of such rows. That is
+        the only one for a `family` other than the Gaussian.
         """
-        if of not in ("row", "mean"):
-            raise ValueError(f'of must be "row" or "mean", not {of!r}')
+        choices = ("row", "mean") if self.family == "gaussian" else ("mean",)
+        if of not in (*choices, None):
+            raise ValueError(f"of must be {' or '.join(choices)}, not {of!r}")
         prediction, of_mean, of_row, low, high = self._intervals(X, level)
-        if of == "mean":
+        if of == "mean" and "row" in choices:
             is_bounded = (of_row > 0) & (of_row < np.inf)
             share = np.divide(of_mean, of_row, np.ones_like(of_row), where=is_bounded)
             low, high = (prediction + sign * share * (high - low) / 2 for sign in (-1, 1))
@@ -174,7 +179,7 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, Estimator):
 
 
 KSGDRegressor.__doc__ = (KSGDRegressor.__doc__ or "").replace(
-    "{parameters}", _options.documentation(_options.DEFAULTS)
+    "{parameters}", _options.documentation(_DEFAULTS)
 )
 
 # River's metrics ask whether a model is one of its regressors.
@@ -182,12 +187,3 @@ with contextlib.suppress(ImportError):
     from river.base import Regressor
 
     Regressor.register(KSGDRegressor)
-
-
-def load(path: str | os.PathLike[str]) -> KSGDRegressor:
-    """Opens a model's file from Python, the program or Rust. The model can go on learning."""
-    model = _core.Model.load(path)
-    estimator = KSGDRegressor(**_options.parameters_of(model))
-    if model.rows() or model.shape()[0]:
-        estimator._adopt(model)
-    return estimator

@@ -12,15 +12,14 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy as np
 
 from . import _core, _options
-from ._frames import Columns, Frame, Kind
+from ._core import Column
+from ._frames import ArrayFrame, Columns, Frame, Kind
 from ._labels import Labels
 from ._tables import Floats, IdTable, Table
 
 Record: TypeAlias = Literal["nothing", "predictions", "path"]
 Report: TypeAlias = Callable[[int], object]
 
-# The metadata of a model whose one target came as a matrix of one column.
-MATRIX_KEY = "python.y_is_matrix"
 # The metadata of a model that refuses a missing number, as scikit-learn's estimators do.
 STRICT_KEY = "python.refuses_missing"
 
@@ -83,12 +82,14 @@ class MatrixExamples:
         self.size: int | None = table.rows
 
     def new_model(self, parameters: Mapping[str, Any], is_whole: bool) -> _core.Model:
+        parameters = {**parameters, **self.labels.parameters()}
         model = _options.new_model(parameters, self.labels.target_names())
         if self.table.names is None:
             model.grow(self.table.columns)
         else:
             model.add_columns(self.table.names)
-        return _with_shape_of(self.labels, model)
+        self.labels.mark(model)
+        return model
 
     def learn(self, model: _core.Model, report: Report | None, record: Record) -> list[Floats]:
         table, records = self.table, []
@@ -113,12 +114,6 @@ class MatrixExamples:
         for start, stop in table.spans() if table.rows > 1 else ():
             model.check(table.chunk(start, stop), *self.labels.part(start, stop), start)
         return True
-
-
-def _with_shape_of(labels: Labels | None, model: _core.Model) -> _core.Model:
-    if labels and labels.is_matrix and labels.targets.shape[1] == 1:
-        model.set_metadata(MATRIX_KEY, "true")
-    return model
 
 
 @dataclasses.dataclass
@@ -167,9 +162,15 @@ class FrameExamples(TableExamples):
         super().__init__(source_of(frame, kinds, roles), frame.rows)
 
     def new_model(self, parameters: Mapping[str, Any], is_whole: bool) -> _core.Model:
-        frame = self.frame
-        labels = frame.labels if isinstance(frame, LabelledFrame) else None
-        return _with_shape_of(labels, super().new_model(parameters, is_whole))
+        if not isinstance(self.frame, LabelledFrame):
+            return super().new_model(parameters, is_whole)
+        features, labels = self.frame.frame, self.frame.labels
+        if isinstance(features, ArrayFrame) and parameters["formula"] is None:
+            # The design would name an array's columns by their numbers.
+            return MatrixExamples(features.table, labels).new_model(parameters, is_whole)
+        model = super().new_model({**parameters, **labels.parameters()}, is_whole)
+        labels.mark(model)
+        return model
 
     def learn(self, model: _core.Model, report: Report | None, record: Record) -> list[Floats]:
         records = super().learn(model, report, record)
@@ -219,7 +220,8 @@ class LabelledFrame(Frame):
 
     def with_labels(self, kinds: list[Kind]) -> list[Kind]:
         """Its kinds, given those of the frame."""
-        return [kinds[index] for index in self.shown] + ["number"] * len(self.label_names)
+        shown: list[Kind] = [*(kinds[index] for index in self.shown), self.labels.kind]
+        return shown + ["number"] * (len(self.label_names) - 1)
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
         first, stop, expected = len(self.shown), 0, len(self.labels.targets)
@@ -228,17 +230,14 @@ class LabelledFrame(Frame):
             start, stop, features = stop, stop + rows, iter(columns)
             if stop > expected:
                 raise ValueError(f"X has more rows than the {expected} of y")
-            targets, weights = self.labels.part(start, stop)
-            labels = [
-                *np.ascontiguousarray(targets.T),
-                np.ones(rows) if weights is None else weights,
-            ]
+            weights = self.labels.weights
+            labels = self.labels.columns(start, stop)
+            labels.append(
+                Column.of_numbers(np.ones(rows) if weights is None else weights[start:stop])
+            )
             yield (
                 rows,
-                [
-                    next(features) if x < first else _core.Column.of_numbers(labels[x - first])
-                    for x in numbers + texts
-                ],
+                [next(features) if x < first else labels[x - first] for x in numbers + texts],
             )
         if stop < expected:
             raise ValueError(f"X has {stop} rows, but y has {expected}")

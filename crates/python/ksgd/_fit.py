@@ -6,12 +6,12 @@ import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from . import _core, dask
-from ._estimator import KSGDRegressor
+from . import _core, _learning, dask
 from ._examples import FrameExamples, Roles, TableExamples
 from ._frames import frame_of, is_frame
 from ._learning import Progress
-from ._options import listed
+from ._loading import estimator_of
+from ._options import DEFAULTS, listed
 
 Names: TypeAlias = str | Sequence[str] | None
 
@@ -30,8 +30,11 @@ def fit(
     numeric: Names = None,
     progress: Progress = False,
     **options: Any,
-) -> KSGDRegressor:
-    """Fits a table, and returns the estimator. A row that lacks a number is skipped, with a warning.
+) -> Any:
+    """Fits a table, and returns the estimator.
+
+    That is a `KSGDClassifier` for a text target or the family `binomial`, and otherwise a
+    `KSGDRegressor`. A row that lacks a number is skipped, with a warning.
 
     Parameters
     ----------
@@ -59,24 +62,28 @@ def fit(
     (['town=Boone'], array([-100.]))
     """
     reading = {name: options.pop(name, None) for name in _READING}
-    estimator = KSGDRegressor(formula=formula, **options)
-    roles = Roles(listed(target), weight, *map(listed, (use, ignore, text, numeric)))
+    for unknown in options.keys() - DEFAULTS.keys():
+        raise TypeError(f"fit() got an unexpected keyword argument {unknown!r}")
+    parameters = {**DEFAULTS, **options, "formula": formula}
+    roles = Roles(
+        listed(target), weight, listed(use), listed(ignore), listed(text), listed(numeric)
+    )
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(paths, list | tuple) and all(isinstance(x, str | os.PathLike) for x in paths):
         source = _core.Source.of_files([os.path.expanduser(x) for x in paths], reading, roles)
-        estimator._fit_examples(TableExamples(source, source.bytes(), unit="B"), progress)
-        return estimator
+        examples = TableExamples(source, source.bytes(), unit="B")
+        return estimator_of(_learning.fit(parameters, examples, progress), parameters)
     for name in (name for name, value in reading.items() if value is not None):
         raise TypeError(f"{name} is for files, and data is a {type(data).__name__}")
     if hasattr(data, "map_partitions"):
-        dask.fit_table(estimator, data, roles)
+        model = dask.fit_table(parameters, data, roles)
     elif is_frame(data):
         frame = frame_of(data)
-        kinds = frame.kinds(True, listed(estimator.na))
-        estimator._fit_examples(FrameExamples(frame, kinds, roles), progress)
+        kinds = frame.kinds(True, listed(parameters["na"]))
+        model = _learning.fit(parameters, FrameExamples(frame, kinds, roles), progress)
     else:
         raise TypeError(
             f"data must be a frame, an Arrow stream or paths, not {type(data).__name__}; "
             "KSGDRegressor takes arrays"
         )
-    return estimator
+    return estimator_of(model, parameters)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import datetime
 import itertools
 import json
@@ -50,6 +51,9 @@ class Frame(ABC):
         """The rows in order, with the columns to be read as numbers and then those as text."""
 
     def _name(self, names: list[str] | None, count: int) -> None:
+        if names and len(set(names)) < count:
+            (name, _), *_ = collections.Counter(names).most_common(1)
+            raise ValueError(f"two columns are named {json.dumps(name, ensure_ascii=False)}")
         self.is_named, self.columns = names is not None, count
         self.names = names or [str(position + 1) for position in range(count)]
 

@@ -30,7 +30,7 @@ class Features:
         self.table: Table | None = numeric_frame(X) if is_frame(X) else table_of(X)
         self.frame: Frame | None = None
         if self.table is None or not (self._is_model_matrix(self.table) or as_matrix):
-            self.frame = frame_of(X) if is_frame(X) else self._array_frame()
+            self.frame = frame_of(X) if self._is_read_as_frame() else self._array_frame()
 
     @property
     def rows(self) -> int | None:
@@ -54,6 +54,9 @@ class Features:
             return model.takes(table.columns, names) if names else table.columns == model.shape()[0]
         has_rules = estimator.missing is not None or estimator.na is not None
         return isinstance(table, SparseTable) or not (has_rules or is_frame(self.X))
+
+    def _is_read_as_frame(self) -> bool:
+        return is_frame(self.X) and (self.table is None or self.table.names is not None)
 
     def _array_frame(self) -> Frame:
         if isinstance(self.table, SparseTable):

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import itertools
 import sys
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from . import _core
 from ._tables import Floats, floats
 
+# The metadata of a model whose one target came as a matrix of one column.
+MATRIX_KEY = "python.y_is_matrix"
+
 
 class Labels:
     """The targets, as a matrix with a row for each row of the table `X`, and the weights."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, rows: int | None) -> None:
+    kind: Literal["number", "text"] = "number"
+
+    def __init__(
+        self, X: Any, y: Any, sample_weight: Any, rows: int | None, targets: Floats | None = None
+    ) -> None:
         if y is None:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
-        targets = floats(y, "y")
+        targets = floats(y, "y") if targets is None else targets
         if targets.ndim not in (1, 2) or not targets.size:
             raise ValueError(
                 f"y must be a vector or a matrix of targets; its shape is {targets.shape}"
@@ -49,6 +56,19 @@ class Labels:
 
     def part(self, start: int, stop: int) -> tuple[Floats, Floats | None]:
         return self.targets[start:stop], None if self.weights is None else self.weights[start:stop]
+
+    def columns(self, start: int, stop: int) -> list[_core.Column]:
+        """Some rows of the targets, as a frame's columns."""
+        return list(map(_core.Column.of_numbers, np.ascontiguousarray(self.targets[start:stop].T)))
+
+    def parameters(self) -> dict[str, Any]:
+        """What the targets settle for a new model."""
+        return {}
+
+    def mark(self, model: _core.Model) -> None:
+        """Leaves in a new model what it needs to give predictions the form of `y`."""
+        if self.is_matrix and self.targets.shape[1] == 1:
+            model.set_metadata(MATRIX_KEY, "true")
 
     def check_targets(self, model: _core.Model) -> None:
         """Refuses targets that are not the model's."""

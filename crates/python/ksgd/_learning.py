@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from sklearn.exceptions import ConvergenceWarning
@@ -15,8 +15,9 @@ from ._tables import Floats
 Progress: TypeAlias = bool | Callable[[int, Any], object]
 
 
-def fit(model: _core.Model, examples: Examples, progress: Progress) -> None:
-    """As many passes as the model asks for."""
+def fit(parameters: Mapping[str, Any], examples: Examples, progress: Progress) -> _core.Model:
+    """A new model that has had as many passes as it asked for."""
+    model = examples.new_model(parameters, is_whole=True)
     if examples.can_reread:
         model.begin_fit()
     # A stream cannot be read again, and files need not be parsed again.
@@ -44,6 +45,7 @@ def fit(model: _core.Model, examples: Examples, progress: Progress) -> None:
                     "this fit needs the rows again, and a stream can be read only once"
                 )
     finish(model, passes + 1)
+    return model
 
 
 def finish(model: _core.Model, passes: int) -> None:

@@ -40,6 +40,12 @@ def listed(values: Any) -> list[str]:
     return [] if values is None else [str(x) for x in (values if is_several else [values])]
 
 
+def model_like(model: _core.Model, parameters: Mapping[str, Any]) -> _core.Model:
+    """An empty model with these parameters, and with what `model` took from its targets."""
+    classes = parameters["classes"] or model.parameters()["classes"]
+    return new_model({**parameters, "classes": classes}, model.target_variables())
+
+
 def parameters_of(model: _core.Model) -> dict[str, Any]:
     """The estimator's parameters that would build `model`."""
     parameters = model.parameters()
@@ -49,7 +55,7 @@ def parameters_of(model: _core.Model) -> dict[str, Any]:
 
 def follow(model: _core.Model, parameters: Mapping[str, Any]) -> None:
     """Passes on a new `n_jobs`, and refuses any other change that `model` would not see."""
-    now = parameters_of(new_model(parameters, model.target_names()))
+    now = parameters_of(model_like(model, parameters))
     before = parameters_of(model)
     for name in now.keys() - {"n_jobs", "random_state"}:
         if now[name] != before[name]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from . import _core
-from ._examples import MATRIX_KEY
+from ._labels import MATRIX_KEY
 from ._summary import Summary
 from ._tables import Floats
 
@@ -65,7 +65,7 @@ class Results:
 
     @property
     def coef_(self) -> Floats:
-        """The slopes: one for each of `term_names_`, in a row for each target if `y` was a matrix."""
+        """The slope of each of `term_names_`, in a row for each target if `y` was a matrix."""
         intercepts, slopes = self._fitted().coefficients()
         return self._by_target(slopes.reshape(len(intercepts), -1))
 

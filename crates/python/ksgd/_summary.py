@@ -79,14 +79,27 @@ class Summary(_Fields):
     rows: int
     targets: list[TargetSummary]
     text: str
+    _forms: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, text: str, report: str, targets: list[dict[str, Any]]) -> Summary:
+    def of(cls, forms: dict[str, str], targets: list[dict[str, Any]]) -> Summary:
         """The summary whose parts the native model gives."""
-        fields = json.loads(report)
+        fields = json.loads(forms["json"])
         own = fields.get("targets", {})
         fits = [TargetSummary(**fit, fields=own.get(fit["name"], fields)) for fit in targets]
-        return cls(fields["method"], fields["rows"], fits, text, fields=fields)
+        return cls(fields["method"], fields["rows"], fits, forms["text"], forms, fields=fields)
+
+    def to_csv(self) -> str:
+        """The table as CSV, as the program writes it."""
+        return self._forms["csv"]
+
+    def to_markdown(self) -> str:
+        """The table as Markdown."""
+        return self._forms["markdown"]
+
+    def to_latex(self) -> str:
+        """The table as LaTeX."""
+        return self._forms["latex"]
 
     def __repr__(self) -> str:
         return self.text
@@ -96,16 +109,18 @@ class Summary(_Fields):
         # A plain fit has three for each target: a title, the table, and notes.
         if len(paragraphs) != 3 * len(self.targets):
             return f"<pre>{html.escape(self.text)}</pre>"
+        is_normal = self.fields.get("family", "gaussian") != "gaussian"
+        headings = {**_HEADINGS, "t": "z" if is_normal else "t"}
         parts = zip(paragraphs[::3], self.targets, paragraphs[2::3], strict=True)
         return "".join(
-            f"<p><b>{title}</b></p><table>{_table(target)}</table><p>{notes}</p>"
+            f"<p><b>{title}</b></p><table>{_table(target, headings)}</table><p>{notes}</p>"
             for title, target, notes in parts
         )
 
 
-def _table(target: TargetSummary) -> str:
+def _table(target: TargetSummary, headings: dict[str, str]) -> str:
     shown = [name for name in _HEADINGS if not np.isnan(getattr(target, name)).all()]
-    lines = ["<th></th>" + "".join(f"<th>{_HEADINGS[name]}</th>" for name in shown)]
+    lines = ["<th></th>" + "".join(f"<th>{headings[name]}</th>" for name in shown)]
     for index, term in enumerate(target.terms[:_MOST_SHOWN]):
         figures = [getattr(target, name)[index] for name in shown]
         cells = "".join("<td></td>" if math.isnan(x) else f"<td>{x:.5g}</td>" for x in figures)

@@ -12,6 +12,8 @@ from sklearn.base import clone
 
 from . import _core, _learning, _options
 from ._base import Estimator
+from ._classes import distinct
+from ._classifier import KSGDClassifier
 from ._examples import Examples, FrameExamples, Roles
 from ._frames import Kind, frame_of
 from ._inputs import Features
@@ -39,7 +41,8 @@ def fit(
 
     Each partition is fitted where it lives, and the models are merged in a tree, so no rows travel.
     A fit that takes several passes merges once for each. For `full` the result is that of the whole
-    table. For `reduced` and `sketch` it is an approximation. It runs on the current scheduler: the `distributed.Client`, if there is one.
+    table. For `reduced` and `sketch` it is an approximation. It runs on the current scheduler:
+    the `distributed.Client`, if there is one.
 
     Parameters
     ----------
@@ -66,22 +69,33 @@ def fit(
     if X.ndim != 2:
         raise ValueError(f"X must have 2 dimensions, not {X.ndim}")
     partitions, template = Partitions(X, labels), clone(estimator)
-    _check_mergeable(template, X.shape[1])
+    _check_mergeable(template._parameters(), X.shape[1])
+    if isinstance(template, KSGDClassifier):
+        template._check_streams()
+        # A partition may lack some of the classes.
+        template.classes = _classes(y) if template.classes is None else template.classes
     is_plain = not hasattr(X, "map_partitions") or (
         all(dtype.kind in "biuf" for dtype in X.dtypes) and not template._blank().has_design()
     )
-    kinds = None if is_plain else _kinds(partitions.table, template)
+    kinds = None if is_plain else _kinds(partitions.table, template.na)
     read = functools.partial(_labelled_examples, template, kinds)
     estimator._adopt(_fit(template._parameters(), partitions, read, split_every))
     return estimator
 
 
-def fit_table(estimator: Estimator, table: Any, roles: Roles) -> None:
+def fit_table(parameters: dict[str, Any], table: Any, roles: Roles) -> _core.Model:
     """`ksgd.fit` for a Dask frame."""
     partitions = Partitions(table, [])
-    _check_mergeable(estimator, table.shape[1])
-    read = functools.partial(_table_examples, _kinds(partitions.table, estimator), roles)
-    estimator._adopt(_fit(estimator._parameters(), partitions, read, _SPLIT_EVERY))
+    _check_mergeable(parameters, table.shape[1])
+    read = functools.partial(_table_examples, _kinds(partitions.table, parameters["na"]), roles)
+    return _fit(parameters, partitions, read, _SPLIT_EVERY)
+
+
+def _classes(y: Any) -> list[Any]:
+    import dask.array
+
+    found = y.unique() if hasattr(y, "map_partitions") else dask.array.unique(y)
+    return distinct(found.compute())[0]
 
 
 def _labelled_examples(
@@ -97,11 +111,11 @@ def _table_examples(kinds: list[Kind], roles: Roles, partition: Any) -> Examples
     return FrameExamples(frame_of(partition), kinds, roles)
 
 
-def _kinds(table: Any, estimator: Estimator) -> list[Kind]:
+def _kinds(table: Any, na: Any) -> list[Kind]:
     """What each column holds. Every partition must take it for the same."""
     import dask
 
-    na, kinds = _options.listed(estimator.na), None
+    na, kinds = _options.listed(na), None
     if any(dtype.kind not in "biufmM" and dtype.name != "category" for dtype in table.dtypes):
         # Only its cells tell what a column of text or objects holds.
         for partition in table.to_delayed():
@@ -121,16 +135,17 @@ def _kinds_of_partition(partition: Any, na: list[str]) -> list[Kind] | None:
     return frame_of(partition).kinds(False, na) if len(partition) else None
 
 
-def _check_mergeable(estimator: Estimator, columns: int) -> None:
+def _check_mergeable(parameters: dict[str, Any], columns: int) -> None:
     """Refuses the options here and now, rather than on the cluster after all the rows."""
-    parameters = estimator._parameters()
+    parameters = {**parameters, "classes": None}
     model = _options.new_model(parameters, ["y"])
-    forgets = estimator.half_life or estimator.forgetting not in (None, 1)
+    forgets = parameters["half_life"] or parameters["forgetting"] not in (None, 1)
     if model.has_design():
         # The rest of the options are tried on plain rows, if they can do without the design.
         parameters.update(formula=None, absorb=None)
         if (model := _options.new_model(parameters, ["y"])).has_design():
             return
+    model.begin_fit()
     model.grow(columns if forgets else 1)
     row = SparseTable(scipy.sparse.csr_array((1, model.shape()[0])))
     model.learn(row.chunk(0, 1), np.ones((1, 1)), None, 0)

@@ -67,7 +67,9 @@ impl Entries {
     pub fn learn(&self, model: &mut Regression, target: f64, weight: f64) -> PyResult<()> {
         let learned = match self.are_columns_of(model) {
             true => model.learn_keyed(self.keyed(model), target, weight),
-            false => model.learn_record(&self.record(), Some(target), weight),
+            false => {
+                model.learn_record(&self.record(&self.column_numbers(model)), Some(target), weight)
+            }
         };
         learned.map(drop).map_err(raise_in_row)
     }
@@ -75,9 +77,32 @@ impl Entries {
     pub fn predict(&self, model: &Regression) -> PyResult<f64> {
         let prediction = match self.are_columns_of(model) {
             true => model.predict_keyed(self.keyed(model)),
-            false => model.predict_record(&self.record()),
+            false => model.predict_record(&self.record(&self.column_numbers(model))),
         };
         prediction.map_err(raise_in_row)
+    }
+
+    /// Learns a row of a class, and says whether that class is new.
+    pub fn learn_label(&self, model: &mut Regression, label: &str, weight: f64) -> PyResult<bool> {
+        let (is_new, numbers) = (model.class_index(label).is_none(), self.column_numbers(model));
+        model.learn_labelled(&self.record(&numbers), label, weight).map_err(raise_in_row)?;
+        Ok(is_new)
+    }
+
+    /// The prediction for each target or class.
+    pub fn predict_all(&self, model: &Regression) -> PyResult<Vec<f64>> {
+        let (mut predictions, numbers) = (vec![0.0; model.targets()], self.column_numbers(model));
+        model
+            .predict_record_into(&self.record(&numbers), &mut predictions)
+            .map_err(raise_in_row)?;
+        Ok(predictions)
+    }
+
+    /// Columns without names answer to their numbers from 1, while the keys count them from 0.
+    fn column_numbers(&self, model: &Regression) -> Vec<Option<String>> {
+        let is_unnamed = is_numbered(model) && model.naming() == Naming::Positions;
+        let entries = self.entries.iter().filter(|_| is_unnamed);
+        entries.map(|entry| entry.id.map(|id| id.saturating_add(1).to_string())).collect()
     }
 
     /// Whether the entries need nothing of the model's design.
@@ -95,9 +120,12 @@ impl Entries {
         })
     }
 
-    fn record(&self) -> Vec<(&str, Value<'_>)> {
+    fn record<'a>(&'a self, column_numbers: &'a [Option<String>]) -> Vec<(&'a str, Value<'a>)> {
         let mut record: Vec<_> =
             self.entries.iter().map(|entry| (&*entry.name, Value::Number(entry.number))).collect();
+        for (cell, number) in record.iter_mut().zip(column_numbers) {
+            cell.0 = number.as_deref().unwrap_or(cell.0);
+        }
         self.texts.iter().for_each(|(index, text)| record[*index].1 = Value::Text(text));
         record
     }

@@ -313,17 +313,49 @@ impl Model {
         })
     }
 
+    fn learn_label(&self, x: &Bound<'_, PyAny>, label: &str, w: f64) -> PyResult<bool> {
+        contain(|| {
+            let entries = Entries::new(x)?;
+            self.0.write_attached(x.py(), |model| entries.learn_label(model, label, w))
+        })
+    }
+
+    fn predict_record(&self, x: &Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
+        contain(|| {
+            let entries = Entries::new(x)?;
+            self.0.read_attached(x.py(), |model| entries.predict_all(model))
+        })
+    }
+
+    fn classes(&self, py: Python<'_>) -> Option<Vec<String>> {
+        self.0.read_attached(py, Regression::classes)
+    }
+
+    fn class_index(&self, py: Python<'_>, label: &str) -> Option<usize> {
+        self.0.read_attached(py, |model| model.class_index(label))
+    }
+
     /// The intercepts and the slopes, as the summary has them.
     fn coefficients<'py>(&self, py: Python<'py>) -> PyResult<(Vector<'py>, Vector<'py>)> {
         let (intercepts, slopes) = self.0.read_detached(py, statistics::coefficients)?;
         Ok((PyArray1::from_vec(py, intercepts), PyArray1::from_vec(py, slopes)))
     }
 
-    /// The summary's text, its JSON, and the fields of each target.
-    fn summary<'py>(&self, py: Python<'py>) -> PyResult<(String, String, Vec<Bound<'py, PyDict>>)> {
+    /// The summary in each written form, and the fields of each target.
+    fn summary<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(BTreeMap<&'static str, String>, Vec<Bound<'py, PyDict>>)> {
         let summary = self.0.read_detached(py, Regression::summary)?;
         let targets = summary.targets.iter().map(|target| statistics::target(py, &summary, target));
-        Ok((summary.to_string(), summary.to_json(), targets.collect::<PyResult<_>>()?))
+        let forms = [
+            ("text", summary.to_string()),
+            ("json", summary.to_json()),
+            ("csv", summary.to_csv()),
+            ("markdown", summary.to_markdown()),
+            ("latex", summary.to_latex()),
+        ];
+        Ok((forms.into(), targets.collect::<PyResult<_>>()?))
     }
 
     fn alphas<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {

@@ -7,7 +7,7 @@ import pytest
 import ksgd._estimator
 
 
-@pytest.mark.parametrize("module", [ksgd._estimator, ksgd._fit])
+@pytest.mark.parametrize("module", [ksgd._estimator, ksgd._classifier, ksgd._fit])
 def test_the_docstrings_examples_hold(module):
     failed, tried = doctest.testmod(module)
     assert tried and not failed

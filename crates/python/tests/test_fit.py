@@ -165,3 +165,17 @@ def test_a_model_from_either_interface_serves_in_the_other(tmp_path, formula, co
         for data in (frame, pl.read_csv(path)):
             assert_allclose(model.predict(data), expected)
         assert model.partial_fit(frame).n_samples_seen_ == 2 * 588
+
+
+@pytest.mark.parametrize("options", [{"se": "hc1"}, {"cluster": "zone"}, {"absorb": "town"}])
+def test_dask_gives_the_frames_standard_errors(options):
+    parts = dd.from_pandas(HOUSES.sort_values("town", ignore_index=True), npartitions=5)
+    assert_same(*(ksgd.fit(data, "price ~ area", **options) for data in (parts, HOUSES)))
+
+
+@pytest.mark.parametrize("method", ["reduced", "sketch"])
+def test_dask_counts_each_row_once_over_several_passes(method):
+    parts = dd.from_pandas(HOUSES, npartitions=4)
+    model = ksgd.fit(parts, "price ~ area + rooms", method=method, passes=3)
+    assert model.n_samples_seen_ == 600
+    assert model.score(HOUSES) > ksgd.fit(HOUSES, "price ~ area + rooms").score(HOUSES) - 0.01

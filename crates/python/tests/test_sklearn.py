@@ -64,7 +64,7 @@ def test_every_method_fits(method):
 
 
 def test_every_option_of_the_library_is_a_documented_parameter():
-    names = {name for name, *_ in _core.options()}
+    names = {name for name, *_ in _core.options()} - {"classes"}
     assert {"alpha", "random_state", "n_jobs"} <= names and not {"seed", "threads"} & names
     assert set(inspect.signature(KSGDRegressor).parameters) == names
     assert set(KSGDRegressor().get_params()) == names
@@ -79,7 +79,7 @@ def test_every_option_of_the_library_is_a_documented_parameter():
     [
         ({"method": "best"}, "option method: must be one of auto, full"),
         ({"method": "sgd", "window": 5}, "option window: method sgd cannot honour it"),
-        ({"window": 2.5}, "option window: must be a whole number"),
+        ({"memory": 2.5}, "option memory: must be a whole number"),
         ({"random_state": -1}, "option random_state"),
         ({"fit_intercept": None}, "option fit_intercept"),
     ],

@@ -259,6 +259,35 @@ impl Design {
         Ok(())
     }
 
+    /// The learner's targets for a row of this class, if it is one.
+    pub fn targets_of_class(&self, label: &str) -> Option<Vec<f64>> {
+        let (classes, mut targets) = (self.classes.as_ref()?, Vec::new());
+        classes.push_targets(classes.find(label)?, &mut targets);
+        Some(targets)
+    }
+
+    pub fn class_index(&self, label: &str) -> Option<usize> {
+        self.classes.as_ref()?.find(label)
+    }
+
+    pub fn has_text_classes(&self) -> bool {
+        self.classes.as_ref().is_some_and(|classes| classes.is_text)
+    }
+
+    /// Whether a formula names a target whose classes are text.
+    pub(super) fn has_labelled_target(&self) -> bool {
+        self.has_text_classes() && !self.request.targets().is_empty()
+    }
+
+    /// Its classes and one more.
+    pub fn classes_and(&self, label: &str) -> Result<Classes> {
+        let target = &self.targets[0];
+        let ours =
+            self.classes.clone().map_or_else(|| Classes::new(target, true, true, &[]), Ok)?;
+        let wider = ours.with_texts(target, [label].into_iter());
+        wider.ok_or_else(|| Error::Columns(ours.refusal(label, None)))
+    }
+
     /// The classes of both designs.
     pub fn classes_with(&self, other: &Self) -> Result<Option<Classes>> {
         let (Some(ours), Some(theirs)) = (&self.classes, &other.classes) else { return Ok(None) };

@@ -175,7 +175,8 @@ impl Design {
         }
         let formula = self.request.formula.as_deref();
         if let Some(formula) = formula.filter(|_| self.variables.is_empty()) {
-            for mention in &formula.mentions {
+            // The first is the target, whose labels need not be numbers.
+            for mention in formula.mentions.iter().skip(usize::from(self.has_labelled_target())) {
                 is_named[take_mention(formula, mention, schema, &mut all)?] = true;
             }
         }

@@ -17,6 +17,18 @@ impl Regression {
         self.design.classes.as_ref().map(Classes::labels)
     }
 
+    /// Where a label is among the [`classes`](Self::classes), if the model has it.
+    pub fn class_index(&self, label: &str) -> Option<usize> {
+        self.design.class_index(label)
+    }
+
+    pub(super) fn add_class(&mut self, label: &str) -> Result<()> {
+        if !self.is_classifier() || (self.design.classes.is_none() && self.rows() > 0) {
+            return Err(Error::option("family", "the model has no classes"));
+        }
+        self.set_classes(self.design.classes_and(label)?)
+    }
+
     /// Adds the classes that a frame brings, which may change the number of [targets](Solver::targets).
     /// [`learn_frame`](Self::learn_frame) does that too; call this first to size its predictions.
     ///

@@ -53,7 +53,7 @@ impl Regression {
 
     /// For each target, the variable that it is made from, or its own name if there are several.
     pub fn target_variables(&self) -> Vec<String> {
-        let names = self.target_names().iter().enumerate();
+        let names = self.design.targets.iter().enumerate();
         names
             .map(|(index, name)| self.design.target_variable(index).unwrap_or(name.clone()))
             .collect()

@@ -109,7 +109,7 @@ impl Regression {
             values.push(value);
             Ok(())
         });
-        let result = result.and_then(|()| self.learn_entries(&indices, &values, target, weight));
+        let result = result.and_then(|()| self.learn_entries(&indices, &values, &[target], weight));
         self.entries = (indices, values);
         result.map_err(|error| {
             let error = self.name_column_in(error);
@@ -118,17 +118,23 @@ impl Regression {
         })
     }
 
+    /// Returns the first target's prediction from before.
+    #[inline]
     pub(super) fn learn_entries(
         &mut self,
         indices: &[u32],
         values: &[f64],
-        y: f64,
+        targets: &[f64],
         weight: f64,
     ) -> Result<f64> {
-        let (targets, weights, mut prediction) = ([y], [weight], [0.0]);
-        let mut batch = Batch::new(SparseRows::one(indices, values)?, &targets);
+        let (weights, mut one, mut several) = ([weight], [0.0], Vec::new());
+        let mut batch = Batch::new(SparseRows::one(indices, values)?, targets);
         batch.weights = (weight != 1.0).then_some(&weights);
-        self.learn_into(batch, Some(&mut prediction)).map(|()| prediction[0])
+        if targets.len() > 1 {
+            several.resize(targets.len(), 0.0);
+        }
+        let predictions = if several.is_empty() { &mut one[..] } else { &mut several };
+        self.learn_into(batch, Some(predictions)).map(|()| predictions[0])
     }
 
     /// Predicts one row of `(name, value)` or `(id, value)` pairs. A column that the model has

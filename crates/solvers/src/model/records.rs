@@ -55,15 +55,52 @@ impl Regression {
     ) -> Result<f64> {
         let name = self.design.target_variable(0).unwrap_or_default();
         if self.design.is_computed() {
-            return self.learn_as_frame(record, target.map(|y| (name.as_str(), y)), weight);
+            return self.learn_as_frame(
+                record,
+                target.map(|y| (name.as_str(), Value::Number(y))),
+                weight,
+            );
         }
         let listed = record.iter().position(|cell| target.is_none() && cell.0 == name);
         let target = match (target, listed.map(|index| record[index].1)) {
             (Some(target), _) | (_, Some(Value::Number(target))) => target,
             _ => return Err(Error::Columns(format!("the record has no number {name:?}"))),
         };
+        self.learn_cells(record, listed, &[target], weight)
+    }
+
+    /// [`learn_record`](Self::learn_record) for a binomial model and the label of the row's class,
+    /// which is added to the [`classes`](Self::classes) if it is new.
+    ///
+    /// # Errors
+    /// As that, or if the model cannot take the class.
+    pub fn learn_labelled(&mut self, record: &Record<'_>, label: &str, weight: f64) -> Result<()> {
+        let Some(targets) = self.design.targets_of_class(label) else {
+            // A refused row must not leave its class behind.
+            let mut wider = self.clone();
+            wider.add_class(label)?;
+            return wider.learn_labelled(record, label, weight).map(|()| *self = wider);
+        };
+        if self.design.is_computed() {
+            let name = self.design.target_variable(0).unwrap_or_default();
+            let number = label.parse().ok().filter(|_| !self.design.has_text_classes());
+            let label = number.map_or(Value::Text(label), Value::Number);
+            return self.learn_as_frame(record, Some((&name, label)), weight).map(drop);
+        }
+        self.learn_cells(record, None, &targets, weight).map(drop)
+    }
+
+    /// Learns a record, but for its cell `listed`, and returns the first target's prediction.
+    fn learn_cells(
+        &mut self,
+        record: &Record<'_>,
+        listed: Option<usize>,
+        targets: &[f64],
+        weight: f64,
+    ) -> Result<f64> {
         let rule = self.options.missing;
-        if self.skips(record) || (target.is_nan() && rule.is_some_and(|x| x != Missing::Error)) {
+        if self.skips(record) || (targets[0].is_nan() && rule.is_some_and(|x| x != Missing::Error))
+        {
             self.design.tally.skipped += u64::from(self.progress.pass == 0);
             return Ok(f64::NAN);
         }
@@ -91,7 +128,7 @@ impl Regression {
             Ok(())
         });
         self.is_direct &= self.learned_columns() == self.columns();
-        match result.and_then(|()| self.learn_entries(&entries.0, &entries.1, target, weight)) {
+        match result.and_then(|()| self.learn_entries(&entries.0, &entries.1, targets, weight)) {
             Ok(prediction) => {
                 let counted =
                     indicators.into_iter().filter(|_| weight > 0.0 && self.progress.pass == 0);
@@ -116,19 +153,28 @@ impl Regression {
     /// As that. A formula needs all its variables.
     pub fn predict_record(&self, record: &Record<'_>) -> Result<f64> {
         let mut prediction = [0.0];
+        self.predict_record_into(record, &mut prediction).map(|()| prediction[0])
+    }
+
+    /// [`predict_record`](Self::predict_record) with a place for each target or class.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn predict_record_into(&self, record: &Record<'_>, predictions: &mut [f64]) -> Result<()> {
         if self.design.is_computed() && self.design.is_blank() {
-            return Ok(0.0);
+            predictions.fill(0.0);
+            return Ok(());
         }
         if self.design.is_computed() {
             let mut bound =
                 self.bind(&schema_of(record), &self.record_roles(), Purpose::Predict)?;
-            with_frame(record, &mut bound, |bound, frame| {
-                self.predict_frame(bound, frame, &mut prediction)
-            })?;
-            return Ok(prediction[0]);
+            return with_frame(record, &mut bound, |bound, frame| {
+                self.predict_frame(bound, frame, predictions)
+            });
         }
         if self.skips(record) {
-            return Ok(f64::NAN);
+            predictions.fill(f64::NAN);
+            return Ok(());
         }
         let mut entries = (Vec::new(), Vec::new());
         for &(name, value) in record {
@@ -144,7 +190,7 @@ impl Regression {
                     .indicate(name, &value.text(), self.rows(), |x, y| entries.extend([(x, y)]))?,
             }
         }
-        self.predict(SparseRows::one(&entries.0, &entries.1)?)
+        self.predict_into(SparseRows::one(&entries.0, &entries.1)?.into(), predictions)
             .map_err(|error| self.name_column_in(error))
     }
 
@@ -165,18 +211,19 @@ impl Regression {
     fn learn_as_frame(
         &mut self,
         record: &Record<'_>,
-        target: Option<(&str, f64)>,
+        target: Option<(&str, Value<'_>)>,
         weight: f64,
     ) -> Result<f64> {
         let weight_name = self.design.weight_variable().unwrap_or("(weight)").to_owned();
         let is_weighed = weight != 1.0 || self.design.weight_variable().is_some();
-        let labels = target.into_iter().chain(is_weighed.then_some((weight_name.as_str(), weight)));
+        let labels = target
+            .into_iter()
+            .chain(is_weighed.then_some((weight_name.as_str(), Value::Number(weight))));
         let features = record.iter().filter(|cell| labels.clone().all(|label| label.0 != cell.0));
-        let labels = labels.clone().map(|(name, number)| (name, Value::Number(number)));
-        let record: Vec<_> = features.copied().chain(labels).collect();
+        let record: Vec<_> = features.copied().chain(labels.clone()).collect();
         let roles =
             Roles { weight: is_weighed.then(|| weight_name.clone()), ..self.record_roles() };
-        let (missing, mut prediction) = (self.options.missing, [0.0]);
+        let (missing, mut prediction) = (self.options.missing, vec![0.0; self.targets()]);
         let mut bound = self.bind_to_learn(&schema_of(&record), &roles)?;
         self.options.missing = missing;
         with_frame(&record, &mut bound, |bound, frame| {
