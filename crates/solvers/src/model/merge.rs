@@ -17,7 +17,10 @@ impl Regression {
         merged.is_direct = false;
         self.check_same_options(other)?;
         let other = &*merged.share_classes(other)?;
-        let shares_rows = self.progress.is_replay || other.progress.is_replay;
+        // Copies that share a later pass of one fit have each counted all of its rows.
+        let place = |x: &Self| (x.progress.is_fit && x.progress.pass > 0).then(|| x.rows());
+        let are_copies = place(self).is_some() && place(self) == place(other);
+        let shares_rows = self.progress.is_replay || other.progress.is_replay || are_copies;
         let positions = merged.design.merge(&other.design, !shares_rows)?;
         for (key, value) in &other.metadata {
             merged.metadata.entry(key.clone()).or_insert_with(|| value.clone());
