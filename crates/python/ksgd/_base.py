@@ -146,19 +146,24 @@ class Estimator(Results, BaseEstimator):
         record: Record,
         classes: list[Any] | None = None,
     ) -> list[Floats]:
-        first: list[Examples] = []
-
-        def examples_for(model: _core.Model, is_fitted: bool) -> Examples:
+        def learn_more(model: _core.Model) -> list[Floats]:
             features = Features(self, X, model, as_matrix=record == "path")
             labels = self._labels(features, y, sample_weight, classes)
-            if is_fitted:
-                features.check_columns()
-            if is_fitted and labels:
+            features.check_columns()
+            if labels:
                 labels.check_targets(model)
-            return features.examples(labels, is_whole=False)
+            return _learning.learn_all_or_none(
+                model, features.examples(labels, False), progress, record
+            )
+
+        if self._is_current and self._model is not None:
+            return learn_more(self._model)
+        first: list[Examples] = []
 
         def new_model() -> _core.Model:
-            first.append(examples_for(self._blank(), False))
+            features = Features(self, X, self._blank(), as_matrix=record == "path")
+            labels = self._labels(features, y, sample_weight, classes)
+            first.append(features.examples(labels, False))
             model = first[0].new_model(self._parameters(), False)
             return self._checked(_learning.check_one_pass(model))
 
@@ -169,10 +174,7 @@ class Estimator(Results, BaseEstimator):
                 return records
             if first:
                 _learning.require_rereading(first[0])
-            examples = examples_for(model, True)
-            records = _learning.learn_all_or_none(model, examples, progress, record)
-            _learning.warn_of_losses(examples)
-            return records
+            return learn_more(model)
 
         return self._update(new_model, learn)
 

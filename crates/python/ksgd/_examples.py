@@ -109,9 +109,11 @@ class MatrixExamples:
 
     def check(self, model: _core.Model) -> bool:
         table = self.table
+        if table.rows == 1:
+            return not model.has_ids()
         if model.has_ids() or _is_quicker_to_copy(model, table.rows, table.numbers_per_row()):
             return False
-        for start, stop in table.spans() if table.rows > 1 else ():
+        for start, stop in table.spans():
             model.check(table.chunk(start, stop), *self.labels.part(start, stop), start)
         return True
 

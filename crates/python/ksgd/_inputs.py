@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import validate_data
 
 from . import _core
@@ -27,7 +28,8 @@ class Features:
 
     def __init__(self, estimator: Any, X: Any, model: _core.Model, as_matrix: bool = False) -> None:
         self.estimator, self.X, self.model = estimator, X, model
-        self.table: Table | None = numeric_frame(X) if is_frame(X) else table_of(X)
+        self.is_frame = type(X) is not np.ndarray and is_frame(X)
+        self.table: Table | None = numeric_frame(X) if self.is_frame else table_of(X)
         self.frame: Frame | None = None
         if self.table is None or not (self._is_model_matrix(self.table) or as_matrix):
             self.frame = frame_of(X) if self._is_read_as_frame() else self._array_frame()
@@ -53,10 +55,10 @@ class Features:
             names = table.names
             return model.takes(table.columns, names) if names else table.columns == model.shape()[0]
         has_rules = estimator.missing is not None or estimator.na is not None
-        return isinstance(table, SparseTable) or not (has_rules or is_frame(self.X))
+        return isinstance(table, SparseTable) or not (has_rules or self.is_frame)
 
     def _is_read_as_frame(self) -> bool:
-        return is_frame(self.X) and (self.table is None or self.table.names is not None)
+        return self.is_frame and (self.table is None or self.table.names is not None)
 
     def _array_frame(self) -> Frame:
         if isinstance(self.table, SparseTable):

@@ -74,15 +74,15 @@ def learn_all_or_none(
     model: _core.Model, examples: Examples, progress: Progress, record: Record
 ) -> list[Floats]:
     """`learn`, which leaves the model as it was if any row is invalid."""
-    if not examples.check(model):
-        copy = model.copy()
-        records = learn(copy, examples, progress, record)
-        if model.commit(copy):
-            return records
+    copy = None if examples.check(model) else model.copy()
+    records = learn(copy or model, examples, progress, record)
+    if copy and not model.commit(copy):
         # Another thread has changed the model meanwhile, but the rows have proved valid.
-        progress = False
         require_rereading(examples)
-    return learn(model, examples, progress, record)
+        records = learn(model, examples, False, record)
+    if isinstance(examples, TableExamples):
+        warn(examples.remarks + examples.losses)
+    return records
 
 
 def require_rereading(examples: Examples) -> None:
@@ -90,11 +90,6 @@ def require_rereading(examples: Examples) -> None:
         raise RuntimeError(
             "another thread changed the model while this stream was read, so none of it is learned"
         )
-
-
-def warn_of_losses(examples: Examples) -> None:
-    if isinstance(examples, TableExamples):
-        warn(examples.remarks + examples.losses)
 
 
 def check_one_pass(model: _core.Model) -> _core.Model:

@@ -26,6 +26,8 @@ class PenaltyPath(NamedTuple):
     degrees_of_freedom: Floats
     intercepts: Floats
     coefs: Floats
+    # What each column of `coefs` belongs to. Every level is there, in the order of arrival.
+    terms: list[str]
 
 
 class Results:
@@ -53,7 +55,9 @@ class Results:
         model = self._fitted()
         given = None if alphas is None else [float(alpha) for alpha in alphas]
         rows = model.penalty_path(target, given).reshape(-1, 5 + model.shape()[0])
-        return PenaltyPath(rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3], rows[:, 4], rows[:, 5:])
+        terms = model.column_names() or model.term_names()
+        alpha, error, std_error, freedom, intercept = rows[:, :5].T
+        return PenaltyPath(alpha, error, std_error, freedom, intercept, rows[:, 5:], terms)
 
     @property
     def alpha_(self) -> float | Floats:

@@ -20,6 +20,9 @@ use crate::{options, statistics};
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
+/// A summary's text, by the name of its format.
+type Forms = BTreeMap<&'static str, String>;
+
 /// A `Regression`. `_core.pyi` lists its methods.
 #[pyclass(frozen, module = "ksgd._core")]
 pub struct Model(Shared);
@@ -342,10 +345,7 @@ impl Model {
     }
 
     /// The summary in each written form, and the fields of each target.
-    fn summary<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<(BTreeMap<&'static str, String>, Vec<Bound<'py, PyDict>>)> {
+    fn summary<'py>(&self, py: Python<'py>) -> PyResult<(Forms, Vec<Bound<'py, PyDict>>)> {
         let summary = self.0.read_detached(py, Regression::summary)?;
         let targets = summary.targets.iter().map(|target| statistics::target(py, &summary, target));
         let forms = [
