@@ -153,6 +153,11 @@ impl Moments {
         self.scale(j) * self.share(j)
     }
 
+    /// How many columns vary.
+    pub fn varying(&self) -> usize {
+        (0..self.columns).filter(|&j| self.scale(j) > 0.0).count()
+    }
+
     /// How many non-zeros a usual row has, and at least 1.
     pub fn activity(&self) -> f64 {
         (0..self.columns).map(|j| self.share(j)).sum::<f64>().max(1.0)

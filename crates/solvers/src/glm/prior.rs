@@ -25,13 +25,13 @@ pub(super) enum Penalty {
     Scaled(f64),
 }
 
-/// What a fit under a scaled penalty says about the size of its slopes.
-#[derive(Default)]
+/// What a fit under a penalty says about the size of its slopes.
 pub(super) struct Evidence {
     /// The effective number of slopes: `Σ 1 − precision · posterior variance`.
     pub determined: f64,
-    /// `Σ scale · slope²`.
+    /// `Σ precision · slope²`, at a strength of 1.
     size: f64,
+    unit: Penalty,
 }
 
 impl Penalty {
@@ -42,8 +42,32 @@ impl Penalty {
         Self::Scaled(precision * moments.activity() * moments.mean_weight())
     }
 
+    /// Where a stream starts.
     pub fn starting(moments: &Moments) -> Self {
         Self::of_precision(STARTING_PRECISION, moments)
+    }
+
+    /// Where an exact fit starts. It is of the kind that options can give back.
+    pub fn starting_standardized(moments: &Moments) -> Self {
+        let unit = Self::Standardized(1.0);
+        unit.at(STARTING_PRECISION * unit.activity(moments) * moments.mean_weight())
+    }
+
+    /// The same kind at another strength.
+    fn at(self, strength: f64) -> Self {
+        match self {
+            Self::Ridge(_) => Self::Ridge(strength),
+            Self::Standardized(_) => Self::Standardized(strength),
+            Self::Scaled(_) => Self::Scaled(strength),
+        }
+    }
+
+    /// The prior variance of a usual row's linear predictor, at a strength of 1.
+    fn activity(self, moments: &Moments) -> f64 {
+        match self {
+            Self::Standardized(_) => moments.varying().max(1) as f64,
+            _ => moments.activity(),
+        }
     }
 
     pub fn strength(self) -> f64 {
@@ -85,11 +109,17 @@ impl Penalty {
 }
 
 impl Evidence {
-    pub fn new(moments: &Moments, precisions: &[f64], slopes: &[f64], variances: &[f64]) -> Self {
-        let mut evidence = Self::default();
+    pub fn new(
+        penalty: Penalty,
+        moments: &Moments,
+        precisions: &[f64],
+        slopes: &[f64],
+        variances: &[f64],
+    ) -> Self {
+        let mut evidence = Self { determined: 0.0, size: 0.0, unit: penalty.at(1.0) };
         for j in (0..slopes.len()).filter(|&j| variances[j] > 0.0) {
             evidence.determined += (1.0 - precisions[j] * variances[j]).max(0.0);
-            evidence.size += moments.scale(j) * slopes[j] * slopes[j];
+            evidence.size += evidence.unit.precision(moments, j) * slopes[j] * slopes[j];
         }
         evidence
     }
@@ -97,7 +127,7 @@ impl Evidence {
     /// MacKay's step towards the penalty of largest marginal likelihood. `dispersion` is in the
     /// units of the rows' weights.
     pub fn penalty(&self, moments: &Moments, dispersion: f64, prior: Hyperprior) -> Penalty {
-        let size = self.size + prior.slopes * prior.variance / moments.activity();
-        Penalty::Scaled(dispersion * (self.determined + prior.slopes) / size)
+        let size = self.size + prior.slopes * prior.variance / self.unit.activity(moments);
+        self.unit.at(dispersion * (self.determined + prior.slopes) / size)
     }
 }

@@ -160,15 +160,22 @@ dispatch! {
         simd, totals: &'a mut Totals, trial: Trial<'a>, matrix: MatRef<'a, f64>, batch: Batch<'a>,
         working: &'a mut [Working]
     ) {
-        let (columns, mut block) = (matrix.ncols(), Block::new());
-        let (origin, slopes) = (&trial.origin[..columns], &trial.slopes[..columns]);
+        let (columns, lanes, mut block) = (matrix.ncols(), Vector::<f64, S>::LANES, Block::new());
+        let whole = columns / lanes * lanes;
+        let (origin, slopes) = (&trial.origin[..whole], &trial.slopes[..whole]);
+        // Masked loads are slow, so the last register of a row overlaps the one before it.
+        let (tail, mut numbers) = (columns.saturating_sub(lanes), [0.0; padded::<f64>(1)]);
+        numbers[whole - tail..columns - tail].copy_from_slice(&trial.slopes[whole..]);
+        let (tail_slopes, tail_origin) = (Vector::load(simd, &numbers, 0), Vector::load_up_to(simd, &trial.origin[tail..]));
+        let mut tail_gradient = Vector::zero(simd);
         let step = (BLOCK_NUMBERS / columns.max(1)).clamp(FEWEST_ROWS, MOST_ROWS) / FEWEST_ROWS * FEWEST_ROWS;
         let ahead = matrix.row_stride() * step as isize;
         for first in (0..matrix.nrows()).step_by(step) {
             let count = step.min(matrix.nrows() - first);
             for row in (0..count).step_by(GROUP) {
-                let (x, mut sums) = (group(matrix, first + row), [Vector::zero(simd); GROUP]);
-                for_each_vector::<f64, S, 1>(simd, columns, #[inline(always)] |at| {
+                let (rows, mut sums) = (group(matrix, first + row), [Vector::zero(simd); GROUP]);
+                let x = [&rows[0][..whole], &rows[1][..whole], &rows[2][..whole], &rows[3][..whole]];
+                for_each_vector::<f64, S, 1>(simd, whole, #[inline(always)] |at| {
                     let (origin, slopes) = (at.load(origin), at.load(slopes));
                     for i in 0..GROUP {
                         sums[i] = (at.load(x[i]) - origin).mul_add(slopes, sums[i]);
@@ -176,29 +183,44 @@ dispatch! {
                     at.prefetch(x[0].as_ptr().wrapping_offset(ahead));
                     at.prefetch(x[1].as_ptr().wrapping_offset(ahead));
                 });
+                if whole < columns {
+                    for i in 0..GROUP {
+                        sums[i] = (Vector::load_up_to(simd, &rows[i][tail..]) - tail_origin).mul_add(tail_slopes, sums[i]);
+                    }
+                }
                 for (linear, sum) in block.linear[row..][..GROUP].iter_mut().zip(sums) {
                     *linear = trial.at_origin + sum.sum();
                 }
             }
             block.score(simd, trial.family, (&batch, first, count), totals, working);
             block.scores[count..count.next_multiple_of(GROUP)].fill(0.0);
-            let gradient = &mut totals.gradient[..];
+            let gradient = &mut totals.gradient[..whole];
             for row in (0..count).step_by(GROUP) {
-                let (x, mut scores) = (group(matrix, first + row), [Vector::zero(simd); GROUP]);
+                let (rows, mut scores) = (group(matrix, first + row), [Vector::zero(simd); GROUP]);
+                let x = [&rows[0][..whole], &rows[1][..whole], &rows[2][..whole], &rows[3][..whole]];
                 for (lanes, &score) in scores.iter_mut().zip(&block.scores[row..][..GROUP]) {
                     *lanes = Vector::splat(simd, score);
                 }
-                for_each_vector::<f64, S, 1>(simd, columns, #[inline(always)] |at| {
-                    let (origin, mut sum) = (at.load(origin), Vector::load(simd, gradient, at.register()));
+                for_each_vector::<f64, S, 1>(simd, whole, #[inline(always)] |at| {
+                    let (origin, mut sum) = (at.load(origin), at.load(gradient));
                     for i in 0..GROUP {
                         sum = (at.load(x[i]) - origin).mul_add(scores[i], sum);
                     }
-                    sum.store(gradient, at.register());
+                    at.store(gradient, sum);
                     at.prefetch(x[2].as_ptr().wrapping_offset(ahead));
                     at.prefetch(x[3].as_ptr().wrapping_offset(ahead));
                 });
+                if whole < columns {
+                    let mut sum = Vector::zero(simd);
+                    for i in 0..GROUP {
+                        sum = (Vector::load_up_to(simd, &rows[i][tail..]) - tail_origin).mul_add(scores[i], sum);
+                    }
+                    tail_gradient = tail_gradient + sum;
+                }
             }
         }
+        tail_gradient.store(&mut numbers, 0);
+        totals.gradient[whole..columns].iter_mut().zip(&numbers[whole - tail..]).for_each(|(total, sum)| *total += sum);
     }
 
     fn add_by_columns<'a>(

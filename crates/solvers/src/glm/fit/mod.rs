@@ -2,6 +2,7 @@
 
 mod direction;
 mod gradient;
+mod guard;
 mod pass;
 mod search;
 #[cfg(feature = "save")]

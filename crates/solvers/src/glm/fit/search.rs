@@ -8,16 +8,17 @@ use ksgd_kernels::blas;
 
 use super::direction::{Hessian, Lbfgs};
 use super::gradient::Trial;
+use super::guard::MOST_PENALTY_STEPS;
 use super::pass::Pass;
 use super::{Fitted, Outcome, Survey};
 use crate::glm::Settings;
-use crate::glm::prior::{Evidence, Hyperprior, Penalty};
+use crate::glm::prior::Penalty;
 use crate::glm::working::WorkingSums;
-use crate::{Batch, Error, Family, LinearModel, Result};
+use crate::{Batch, Error, LinearModel, Result};
 
 /// The search ends once a Newton step would move the linear predictors by less than the root of
 /// this, in weighted mean square. That last step is taken, and leaves about the square.
-const TOLERANCE: f64 = 1e-14;
+pub(super) const TOLERANCE: f64 = 1e-14;
 /// It also ends below this if rounding stops all progress.
 const STALLED: f64 = 1e-10;
 /// Enough for a wide model whose penalty is only a default.
@@ -27,22 +28,15 @@ const SLACK: f64 = 1e-11;
 /// No step moves the linear predictors by more than this, in root mean square.
 const LONGEST_STEP: f64 = 3.0;
 /// The Hessian of a sample is renewed after a step longer than this.
-const STALE_STEP: f64 = 0.15;
+pub(super) const STALE_STEP: f64 = 0.15;
 /// About how many columns make a Newton pass cost one more gradient pass.
 const COLUMNS_PER_PASS: f64 = 12.0;
 /// With fewer rows, Newton passes alone take a few milliseconds.
 const FEWEST_SAMPLED_ROWS: f64 = 4096.0;
 const MOST_PASSES: usize = 500;
-/// Up to this many columns the default is maximum likelihood, whatever the rows are like.
-const UNGUARDED_COLUMNS: usize = 50;
 /// The prior precision of a usual row of a wide model, near the best on the sparse sets of
 /// `xtask accuracy`.
 const WIDE_PRECISION: f64 = 0.15;
-/// The marginal likelihood is flat enough to stop once a step changes the penalty by less.
-const SETTLED_PENALTY: f64 = 1.1;
-/// Just enough to keep the penalty positive and finite.
-const HYPERPRIOR: Hyperprior = Hyperprior { slopes: 0.5, variance: 1.0 };
-const MOST_PENALTY_STEPS: usize = 16;
 /// A step of 1 in the separated rows' linear predictors moves a separating slope by more than this,
 /// in its column's scale. The other slopes have converged.
 pub(super) const SEPARATING_STEP: f64 = 1e-4;
@@ -100,7 +94,7 @@ impl Search {
         let (moments, columns) = (&survey.moments, survey.moments.columns());
         let penalty = match settings.penalty {
             None | Some(Penalty::NONE) if is_wide => Penalty::of_precision(WIDE_PRECISION, moments),
-            None if settings.chooses_penalty => Penalty::starting(moments),
+            None if settings.chooses_penalty => Penalty::starting_standardized(moments),
             given => given.unwrap_or(Penalty::NONE),
         };
         let is_sampled = !survey.is_sparse
@@ -248,7 +242,7 @@ impl Search {
         point.loss + squares.sum::<f64>() / 2.0
     }
 
-    fn penalised_gradient(
+    pub(super) fn penalised_gradient(
         &self,
         settings: &Settings,
         precisions: &[f64],
@@ -289,7 +283,7 @@ impl Search {
             (Stage::Newton, Some(sums)) if self.penalty == Penalty::NONE => {
                 sums.fits(&self.origin)?.step
             }
-            (Stage::Newton, Some(_)) => self.penalised_step(settings, &point, &mut gradient)?,
+            (Stage::Newton, Some(_)) => self.penalised_step(settings, &point, &mut gradient),
             (_, sums) => {
                 let moments = &self.survey.moments;
                 if let Some(sums) = sums {
@@ -338,7 +332,7 @@ impl Search {
         (self.length < f64::EPSILON).then_some(Outcome::Unconverged)
     }
 
-    fn enter(&mut self, stage: Stage) {
+    pub(super) fn enter(&mut self, stage: Stage) {
         (self.stage, self.hessian, self.lbfgs) = (stage, None, Lbfgs::default());
         self.decrements.clear();
     }
@@ -423,80 +417,6 @@ impl Search {
         }
         self.aim(settings, (self.length + excess.ln().clamp(1.0, 4.0)).min(0.0));
         None
-    }
-
-    /// Newton's step under the penalty, which first moves towards the one that the rows favour.
-    fn penalised_step(
-        &mut self,
-        settings: &Settings,
-        point: &Point,
-        gradient: &mut Vec<f64>,
-    ) -> Result<Vec<f64>> {
-        let quadratic = self.pass.sums.as_ref().expect("a Newton pass").quadratic();
-        let moments = &self.survey.moments;
-        loop {
-            let precisions = self.penalty.precisions(moments);
-            *gradient = self.penalised_gradient(settings, &precisions, point);
-            let hessian = Hessian::dense(&quadratic, moments, &precisions, quadratic.weight);
-            let step = hessian.solve(settings.level, gradient);
-            let decrement = blas::dot(settings.level, gradient, &step);
-            // The evidence is only as good as the quadratic, which holds near the maximum.
-            if self.penalty_steps == 0 || decrement > STALE_STEP * quadratic.weight {
-                return Ok(step);
-            }
-            let slopes: Vec<f64> =
-                point.coefficients.iter().zip(&step).skip(1).map(|(b, step)| b + step).collect();
-            let evidence = Evidence::new(moments, &precisions, &slopes, &hessian.variances());
-            let dispersion = match settings.family.is_canonical() {
-                true => self.survey.unit(),
-                false => {
-                    2.0 * point.loss.max(TOLERANCE) / (moments.rows - evidence.determined).max(1.0)
-                }
-            };
-            let next = evidence.penalty(moments, dispersion, HYPERPRIOR);
-            if (next.strength() / self.penalty.strength()).ln().abs() < SETTLED_PENALTY.ln() {
-                if decrement <= STALE_STEP.powi(4) * quadratic.weight {
-                    self.penalty_steps = 0;
-                }
-                return Ok(step);
-            }
-            (self.penalty, self.penalty_steps) = (next, self.penalty_steps - 1);
-            self.decrements.clear();
-        }
-    }
-
-    fn varying_columns(&self) -> usize {
-        (0..self.origin.len()).filter(|&j| self.survey.moments.scale(j) > 0.0).count()
-    }
-
-    fn may_guard(&self, settings: &Settings) -> bool {
-        settings.is_guarded
-            && self.penalty == Penalty::NONE
-            && self.varying_columns() > UNGUARDED_COLUMNS
-    }
-
-    /// Whether the rows hold too little for each slope. On new rows, maximum likelihood loses at
-    /// least 2 in deviance for each, and far more as the rows come near to being separated.
-    fn is_overfitted(&self, family: Family, loss: f64) -> bool {
-        let observations = self.survey.moments.weight / self.survey.unit();
-        let affordable = match family {
-            _ if self.survey.is_one_sided(family) => f64::INFINITY,
-            Family::Binomial => loss / self.survey.unit() / 3.0,
-            Family::Poisson => observations.min(self.survey.events()) / 3.0,
-            _ => observations / 3.0,
-        };
-        self.varying_columns() as f64 > affordable
-    }
-
-    fn restart_with_penalty(&mut self, settings: &Settings) {
-        (self.penalty, self.penalty_steps) =
-            (Penalty::starting(&self.survey.moments), MOST_PENALTY_STEPS);
-        self.enter(Stage::Newton);
-        self.best = None;
-        self.trial.fill(0.0);
-        if settings.fit_intercept {
-            self.trial[0] = self.survey.null_intercept(settings.family);
-        }
     }
 
     /// The coefficients to report if the search goes no further.

@@ -169,7 +169,8 @@ impl FullStream {
 
     fn favoured_penalty(&self, settings: &Settings, quadratic: &Quadratic) -> Penalty {
         let (slopes, variances) = (&self.filter.mean[1..], self.filter.marginal_variances());
-        let evidence = Evidence::new(&self.moments, &self.precisions, slopes, &variances[1..]);
+        let evidence =
+            Evidence::new(self.penalty, &self.moments, &self.precisions, slopes, &variances[1..]);
         let (columns, df) = (slopes.len(), evidence.determined);
         let products = quadratic.products.col_as_slice(columns + RESPONSE);
         let explained = blas::dot(settings.level, slopes, &products[..columns]);
