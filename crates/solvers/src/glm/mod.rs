@@ -184,7 +184,8 @@ impl Solver for Glm {
     }
 
     fn reset(&mut self) {
-        let start = self.start(false).expect("the memory that it had");
+        let start =
+            self.start(self.settings.check_wide_stream().is_err()).expect("the memory that it had");
         self.phases.fill(start);
         (self.rows, self.has_offsets, self.order, self.is_undecided, self.model) =
             Default::default();

@@ -42,7 +42,15 @@ impl Settings {
                 format!("family {family} takes it only with method sketch"),
             ));
         }
+        if options.standardize == Some(false) && !matches!(alpha, Some(Alpha::Fixed(_))) {
+            let reason = format!("family {family} chooses its penalty on standardised columns");
+            return Err(Error::option("standardize", reason));
+        }
+        let is_standardized = options.standardize == Some(true) && alpha != Some(Alpha::Fixed(0.0));
         let penalty = match alpha {
+            Some(Alpha::Fixed(alpha @ 0.0..=1e200)) if is_standardized => {
+                Some(Penalty::Standardized(alpha))
+            }
             Some(Alpha::Fixed(alpha @ 0.0..=1e200)) => Some(Penalty::Ridge(alpha)),
             Some(Alpha::Fixed(alpha)) => {
                 return Err(Error::option(
@@ -72,6 +80,16 @@ impl Settings {
     /// The penalty of a stream, if it is given. A stream cannot start with none.
     pub fn fixed_penalty(&self) -> Option<Penalty> {
         self.penalty.filter(|penalty| penalty.strength() > 0.0)
+    }
+
+    /// One pass of a wide method does not know the columns' variances.
+    pub fn check_wide_stream(&self) -> Result<()> {
+        match self.penalty {
+            Some(Penalty::Standardized(_)) => {
+                Err(Error::option("standardize", "one pass of a wide method cannot honour it"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether the options leave room for more passes than one.

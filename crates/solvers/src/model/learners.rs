@@ -150,7 +150,7 @@ learners! {
     Reduced(ReducedKsgd) = "reduced", Reduced, [KALMAN, FORGETTING, &["eta", "precision"]];
     SparseReduced(RefinedSparse) = "sparse-reduced", Reduced, [KALMAN, FORGETTING, &["eta"]];
     Sketch(RefinedSketch) = "sketch", Sketch, [KALMAN, FORGETTING, &["precision"]];
-    Glm(Glm) = "glm", Auto, [&["family", "alpha", "memory", "passes"], FORGETTING];
+    Glm(Glm) = "glm", Auto, [&["family", "alpha", "standardize", "memory", "passes"], FORGETTING];
     Sgd(Sgd) = "sgd", Sgd, [STEP, &["precision"]];
     SparseSgd(SparseSgd) = "sparse-sgd", Sgd, [STEP];
     AdaGrad(AdaGrad) = "adagrad", AdaGrad, [STEP, &["precision"]];

@@ -98,6 +98,7 @@ impl Fitted {
             rank: kept.iter().filter(|&&j| self.survey.moments.scale(j) > 0.0).count(),
             level,
             alpha: self.penalty.strength(),
+            standardize: matches!(self.penalty, Penalty::Standardized(_)),
             deviance: self.loss.map(deviance),
             null_deviance: self.null_loss.map(deviance),
             converged: Some(self.outcome != Outcome::Unconverged),

@@ -53,6 +53,9 @@ impl Stream {
             Method::Auto => Method::Sketch,
             method => method,
         };
+        if method != Method::Full {
+            settings.check_wide_stream()?;
+        }
         let stream = match method {
             Method::Full => Self::Full(FullStream::new(settings, columns)?.into()),
             Method::Reduced => {

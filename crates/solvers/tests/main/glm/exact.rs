@@ -327,6 +327,18 @@ fn too_few_rows_for_many_columns_get_a_penalty() {
 }
 
 #[test]
+fn the_chosen_penalty_given_back_reproduces_the_fit() {
+    for family in FAMILIES {
+        let mut table = generated(family, 100, 6, 1.0, 8);
+        table.x.iter_mut().step_by(6).for_each(|x| *x = x.max(0.0) * 1e3);
+        let chosen = fitted(options(family, "alpha=auto"), batch(&table));
+        let Statistics { alpha, standardize, .. } = table_of(&chosen);
+        let given = options(family, &format!("alpha={alpha} standardize={standardize}"));
+        assert_near(&coefficients(&fitted(given, batch(&table))), &coefficients(&chosen), 1e-10);
+    }
+}
+
+#[test]
 fn running_out_of_passes_is_said() {
     let model = fitted(options(Family::Binomial, "passes=3"), batch(&odds()));
     assert_eq!(table_of(&model).converged, Some(false));

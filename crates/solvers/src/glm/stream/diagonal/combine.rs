@@ -15,6 +15,7 @@ impl Diagonal {
         moments: &Moments,
         curvature: f64,
     ) -> Result<Self> {
+        settings.check_wide_stream()?;
         let mut model = Self::new(fit.columns(), settings.fit_intercept)?;
         if moments.rows == 0.0 {
             return Ok(model);
