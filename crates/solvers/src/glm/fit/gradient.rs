@@ -3,6 +3,9 @@
 //! A block of rows is predicted, scored in SIMD lanes, and added to the gradient while it is still
 //! in the cache. Meanwhile the next block is fetched.
 
+// Counted loops unroll and keep a group's sums in registers.
+#![allow(clippy::needless_range_loop)]
+
 use faer::MatRef;
 use ksgd_kernels::{Level, Simd, Vector, blas, dispatch, for_each_vector, padded, prefetch};
 
