@@ -12,7 +12,7 @@ pub(super) struct Pack<S>(pub S, pub Lanes);
 macro_rules! by_register {
     ($first:ident . $method:ident($($other:ident),*)) => {{
         let (simd, mut result) = ($first.0, Lanes::ZERO);
-        for register in 0..LANES / Vector::<f64, S>::LANES {
+        for register in 0..Pack::<S>::REGISTERS {
             Vector::load(simd, &$first.1.0, register)
                 .$method($(Vector::load(simd, &$other.1.0, register)),*)
                 .store(&mut result.0, register);
@@ -22,6 +22,8 @@ macro_rules! by_register {
 }
 
 impl<S: Simd> Pack<S> {
+    const REGISTERS: usize = LANES / Vector::<f64, S>::LANES;
+
     #[inline(always)]
     pub fn splat(simd: S, value: f64) -> Self {
         Self(simd, Lanes([value; LANES]))
@@ -54,7 +56,7 @@ impl<S: Simd> Pack<S> {
     #[inline(always)]
     pub fn any_positive(self) -> bool {
         let mut sum = Vector::zero(self.0);
-        for register in 0..LANES / Vector::<f64, S>::LANES {
+        for register in 0..Pack::<S>::REGISTERS {
             sum = sum + Vector::load(self.0, &self.1.0, register);
         }
         sum.any_greater(Vector::zero(self.0))

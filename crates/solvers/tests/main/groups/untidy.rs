@@ -8,7 +8,9 @@ use super::options;
 const ROWS: usize = 1500;
 
 /// The options, and the weight of a row that is so many rows and so much time old.
-const MEMORIES: [(&str, fn(f64, f64) -> f64); 5] = [
+type Memory = (&'static str, fn(f64, f64) -> f64);
+
+const MEMORIES: [Memory; 5] = [
     ("", |_, _| 1.0),
     ("window=45 min_rows=1", |rows, _| f64::from(rows < 45.0)),
     ("time=t window=150", |_, time| f64::from(time < 150.0)),
