@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from . import _core
 from ._labels import MATRIX_KEY
+from ._options import listed
 from ._summary import Summary
 from ._tables import Floats
 
@@ -30,6 +31,18 @@ class PenaltyPath(NamedTuple):
     terms: list[str]
 
 
+class WaldTest(NamedTuple):
+    """A test of whether some coefficients are all 0.
+
+    If `denominator_df` is infinite, `f_statistic` times `numerator_df` is chi-squared.
+    """
+
+    f_statistic: float
+    numerator_df: int
+    denominator_df: float
+    p_value: float
+
+
 class Results:
     """The fitted attributes and the statistics of an estimator."""
 
@@ -41,6 +54,22 @@ class Results:
     def conf_int(self, level: float = 0.95) -> Floats:
         """The confidence interval `(low, high)` of each entry of `coef_`."""
         return self._statistics(level)[..., 4:]
+
+    def covariance(self, target: int = 0) -> Floats:
+        """The covariance of the intercept, if there is one, and then of the entries of `coef_`.
+
+        It is of the kind that `se` and `cluster` ask for, and NaN where a term has no error.
+        """
+        size, entries = self._fitted().covariance(target)
+        return entries.reshape(size, size)
+
+    def wald_test(self, terms: str | Iterable[str], target: int = 0) -> WaldTest:
+        """Tests whether some of `term_names_`, or whole text columns, all have slopes of 0."""
+        return WaldTest(*self._fitted().wald_test(target, listed(terms)))
+
+    def effects(self, target: int = 0) -> dict[str, float]:
+        """The effect of each absorbed level, under a name such as `firm=12`."""
+        return dict(self._fitted().effects(target))
 
     def summary(self) -> Summary:
         """The regression table, which shows as text in a terminal and as HTML in a notebook."""

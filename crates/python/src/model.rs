@@ -387,6 +387,28 @@ impl Model {
         Ok(PyArray1::from_vec(py, figures))
     }
 
+    /// The matrix's size, and its entries.
+    fn covariance<'py>(&self, py: Python<'py>, target: usize) -> PyResult<(usize, Vector<'py>)> {
+        let matrix = self.0.read_detached(py, |model| model.covariance(target))?.matrix;
+        let entries = matrix.col_iter().flat_map(|column| column.iter().copied());
+        Ok((matrix.nrows(), PyArray1::from_iter(py, entries)))
+    }
+
+    /// The fields of the Python class `WaldTest`.
+    fn wald_test(
+        &self,
+        py: Python<'_>,
+        target: usize,
+        terms: Vec<String>,
+    ) -> PyResult<(f64, usize, f64, f64)> {
+        let test = self.0.read_detached(py, |model| model.wald_test(target, &terms))?;
+        Ok((test.f_statistic, test.numerator_df, test.denominator_df, test.p_value))
+    }
+
+    fn effects(&self, py: Python<'_>, target: usize) -> PyResult<Vec<(String, f64)>> {
+        self.0.read_detached(py, |model| model.effects(target))
+    }
+
     fn intervals<'py>(
         &self,
         chunk: &Bound<'py, PyAny>,

@@ -327,7 +327,7 @@ impl Learner for Absorbed {
             .filter_map(|&column| self.panel.layout.regressor_of(column))
             .for_each(|j| is_kept[j] = false);
         let kept: Vec<usize> = (0..is_kept.len()).filter(|&j| is_kept[j]).collect();
-        solution.tables(&self.panel, self.purpose, &kept, level)
+        solution.tables(&self.panel, &kept, level)
     }
 
     fn intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {

@@ -8,7 +8,7 @@ use super::singletons::Singletons;
 use crate::exact::{Sums, WarmStart};
 use crate::inference::{AbsorbedFactor, LeastSquares};
 use crate::penalty::Penalty;
-use crate::{Alpha, LinearModel, Result, Statistics, Status};
+use crate::{Alpha, LinearModel, Result, Statistics, Status, Term};
 
 /// `auto` leaves least squares if its generalised cross-validation score is this many times the
 /// variance of the target.
@@ -169,14 +169,8 @@ impl Solution {
     }
 
     /// Each target's table of the `kept` regressors.
-    pub fn tables(
-        &self,
-        panel: &Panel,
-        purpose: Purpose,
-        kept: &[usize],
-        level: f64,
-    ) -> Result<Vec<Statistics>> {
-        let (Panel { layout, levels, .. }, settings) = (panel, &panel.within.settings);
+    pub fn tables(&self, panel: &Panel, kept: &[usize], level: f64) -> Result<Vec<Statistics>> {
+        let (layout, settings) = (&panel.layout, &panel.within.settings);
         let (all, sources) =
             (&self.projection.sums, kept.iter().copied().map(Some).collect::<Vec<_>>());
         let chosen = (kept.len() < all.columns()).then(|| all.select(settings, &sources));
@@ -186,8 +180,6 @@ impl Solution {
         let fit = self.least_squares(panel, sums);
         let mut tables = fit.tables(slopes, level);
 
-        let is_about_means = purpose != Purpose::FixedEffects { fit_intercept: false }
-            && (0..layout.factors).all(|factor| levels.weight(factor) == 0.0);
         let describe = |factor: usize| AbsorbedFactor {
             name: String::new(),
             column: (0..layout.columns())
@@ -202,18 +194,11 @@ impl Solution {
                     term.status = Status::Absorbed;
                 }
             }
-            if let Some(term) =
-                table.intercept.as_mut().filter(|_| !is_about_means || !self.penalised.is_empty())
-            {
-                // Leaving out reference levels has moved this much into the intercept.
-                let moved = slopes.intercept(target) - self.slopes.intercept(target);
-                *term = crate::Term::new(
-                    None,
-                    self.model.intercept(target) + moved,
-                    Status::Determined,
-                    None,
-                );
-            }
+            // It only says where the effects are measured from, so it gets no error. Leaving out
+            // reference levels has moved some of it.
+            let moved = slopes.intercept(target) - self.slopes.intercept(target);
+            let intercept = self.model.intercept(target) + moved;
+            table.intercept = Some(Term::new(None, intercept, Status::Determined, None));
             let [alpha, residual] =
                 self.penalised.get(target).copied().unwrap_or([0.0, fit.residual_squares(target)]);
             let total = all.moments.squares()[all.columns() + target]

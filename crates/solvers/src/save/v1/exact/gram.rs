@@ -43,9 +43,9 @@ impl Gram<'_> {
         all.scale(self.decay);
         all.weight += self.weight;
         let per_weight = if all.centred { 1.0 / all.weight } else { 0.0 };
-        for j in 0..width {
-            all.squares[j] += (totals[1][j] - per_weight * totals[0][j] * totals[0][j]).max(0.0);
-            all.move_mean(j, per_weight * totals[0][j]);
+        for (j, (sum, squares)) in totals[0].iter().zip(&totals[1]).enumerate().take(width) {
+            all.squares[j] += (squares - per_weight * sum * sum).max(0.0);
+            all.move_mean(j, per_weight * sum);
         }
 
         // The products in the new basis, about the new means, with those of the earlier rows.
