@@ -79,7 +79,7 @@ fn a_level_whose_counts_are_all_zero_leaves_the_others_exact() {
     // Three indicators and a slope. The last level has no counts.
     let mut table = generated(Family::Poisson, 300, 1, 0.5, 1);
     let row = |i: usize| {
-        [f64::from(i % 3 == 0), f64::from(i % 3 == 1), f64::from(i % 3 == 2), table.x[i]]
+        [f64::from(i.is_multiple_of(3)), f64::from(i % 3 == 1), f64::from(i % 3 == 2), table.x[i]]
     };
     (table.x, table.columns) = ((0..300).flat_map(row).collect(), 4);
     table.y.iter_mut().skip(2).step_by(3).for_each(|y| *y = 0.0);
