@@ -83,7 +83,11 @@ def test_sandwiches_of_glms_agree_with_statsmodels(family, target, theirs):
         if options.get("se") not in ("hc1", "hc2", "hc3"):
             ours = ksgd.fit(data, formula, family=family, **options)
             expected = smf.glm(formula, data, family=theirs).fit(tol=1e-13, **arguments)
-            assert_allclose(ours.covariance(), expected.cov_params(), rtol=1e-6)
+            # A covariance near 0 is a difference of larger terms, so it has their absolute error.
+            scale = np.outer(expected.bse, expected.bse)
+            assert_allclose(
+                ours.covariance() / scale, expected.cov_params() / scale, rtol=0, atol=1e-7
+            )
             assert_allclose(np.ravel(ours.p_values_), expected.pvalues[1:], rtol=1e-4)
 
 
