@@ -23,7 +23,7 @@ Kind: TypeAlias = Literal[
 # A number of rows, and so many cells of some columns.
 Columns: TypeAlias = tuple[int, list[Column]]
 
-_CHUNK_CELLS = 1 << 20
+_CHUNK_CELLS = 1 << 22
 _FEWEST_CHUNK_ROWS = 4096
 # Every time zone changes its offset on a quarter of an hour.
 _QUARTER_HOUR = 900

@@ -44,8 +44,9 @@ impl MemoryFrame {
             let (rows, columns): (usize, Vec<Column>) = chunk?.extract()?;
             let chunk = Chunk { names: &names, columns: &columns, reader };
             let in_cache = (PART_CELLS / columns.len().max(1)).max(FEWEST_PART_ROWS);
-            let most = if task.wants_whole_chunks() { rows } else { in_cache };
-            let part_rows = py.detach(|| task.rows_per_call()).min(most);
+            let part_rows = py.detach(|| {
+                task.rows_per_call().min(if task.wants_whole_chunks() { rows } else { in_cache })
+            });
             in_parts(py, rows, part_rows, |part| {
                 let start = first + part.start;
                 let given = chunk.give(part, &mut numbers, &mut bound, task);

@@ -8,6 +8,9 @@ use ksgd::{
 use super::Task;
 use crate::shared::Shared;
 
+/// With more columns than this, few of a part's rows share a level.
+const MANY_LEVELS: usize = 4096;
+
 /// Looks at the rows for what their start cannot tell, if there is any such thing.
 pub struct Look<'a> {
     pub options: &'a Options,
@@ -86,6 +89,15 @@ impl Task for Learn<'_> {
 
     fn takes_empty_inputs(&self) -> bool {
         true
+    }
+
+    /// Each level is looked up once for each part in which it occurs.
+    fn wants_whole_chunks(&self) -> bool {
+        self.model.read(|model| {
+            let Options { absorb, cluster, group, .. } = model.options();
+            [absorb, cluster, group].iter().any(|keys| !keys.is_empty())
+                || model.columns() > MANY_LEVELS
+        })
     }
 
     fn rows_per_call(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::learners::{AnyLearner, Kind, dense_and_sparse};
+use super::learners::{AnyLearner, Kind, different_kinds};
 use super::undecided::Undecided;
 use crate::absorb::{Absorbed, factor_to_absorb, is_affordable};
 use crate::approximate::handover::{from_exact, merge_dense};
@@ -151,7 +151,7 @@ impl TryFrom<AnyLearner> for Auto {
             AnyLearner::Full(exact) => Ok(Self::Exact(*exact)),
             AnyLearner::Sketch(sketch) => Ok(Self::Sketch(*sketch)),
             AnyLearner::SparseReduced(sparse) => Ok(Self::Sparse(*sparse)),
-            _ => Err(dense_and_sparse()),
+            _ => Err(different_kinds()),
         }
     }
 }

@@ -309,13 +309,13 @@ impl AnyLearner {
             }
             (Self::Auto(ours), theirs) => ours.merge(&theirs.clone().try_into()?),
             (ours, Self::Auto(theirs)) => ours.merge(&theirs.decided()?.into_owned().into_chosen()),
-            _ => Err(dense_and_sparse()),
+            _ => Err(different_kinds()),
         }
     }
 }
 
-pub(super) fn dense_and_sparse() -> Error {
-    Error::Incompatible("one model learned dense rows and the other sparse rows".into())
+pub(super) fn different_kinds() -> Error {
+    Error::Incompatible("the models are of different kinds; fit both with the same method, on the same kind of rows".into())
 }
 
 #[cfg(feature = "save")]
