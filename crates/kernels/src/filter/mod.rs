@@ -38,7 +38,7 @@ use crate::{Level, Real};
 ///     let x = [(i % 7) as f32, (i % 5) as f32];
 ///     filter.learn(&x, 1.0 + 2.0 * x[0] - 3.0 * x[1])?;
 /// }
-/// assert!((filter.predict(&[4.0, 1.0]) - 6.0).magnitude() < 1e-4);
+/// assert!((filter.predict(&[4.0, 1.0]) - 6.0).abs() < 1e-4);
 /// # Ok::<(), ksgd_kernels::filter::FilterError>(())
 /// ```
 #[derive(Clone, Debug)]
