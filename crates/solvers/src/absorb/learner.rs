@@ -412,6 +412,7 @@ impl Learner for Absorbed {
 }
 
 impl Scored for Absorbed {
+    #[cfg(feature = "save")]
     fn features(&self) -> usize {
         self.panel.regressors()
     }

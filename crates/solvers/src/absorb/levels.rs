@@ -114,6 +114,7 @@ impl Levels {
     }
 
     /// Measures the same means from another origin.
+    #[cfg(feature = "save")]
     pub fn move_origin(&mut self, origin: &[f64]) {
         let stride = self.stride();
         for level in self.table.chunks_exact_mut(stride).filter(|level| level[WEIGHT] > 0.0) {

@@ -193,6 +193,7 @@ impl FullKsgd {
 }
 
 impl Scored for FullKsgd {
+    #[cfg(feature = "save")]
     fn features(&self) -> usize {
         self.columns()
     }

@@ -7,6 +7,7 @@ use crate::learner::Learner;
 use crate::{Batch, Error, Result, Solver};
 
 impl Scored for Glm {
+    #[cfg(feature = "save")]
     fn features(&self) -> usize {
         self.columns
     }

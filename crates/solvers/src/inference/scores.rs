@@ -31,6 +31,7 @@ pub(crate) struct Scores {
 /// A fit whose estimating equations are `Σ score · x = 0`.
 pub(crate) trait Scored {
     /// How many features its [`Information`] has.
+    #[cfg(feature = "save")]
     fn features(&self) -> usize;
 
     /// An error if the usual inference does not hold for this fit.

@@ -58,6 +58,7 @@ macro_rules! learners {
         }
 
         impl AnyLearner {
+            #[cfg(feature = "save")]
             pub fn kind(&self) -> Kind {
                 match self {
                     $(Self::$Variant(_) => Kind::$Variant,)*
