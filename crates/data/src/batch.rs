@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::error::quoted;
 use crate::mark::Trail;
-use crate::{Error, Mark, Place, Result, Selection};
+use crate::{Error, Mark, Place, Result, Selection, Texts};
 
 /// Some consecutive rows, with the columns of a [`Selection`].
 #[derive(Clone, Debug, Default)]
@@ -26,14 +25,6 @@ pub struct Batch {
     pub(crate) totals_line: Option<u32>,
     pub(crate) position: u64,
     pub(crate) trail: Trail,
-}
-
-/// The cells of a text column, each as an index into the batch's own list of levels.
-#[derive(Clone, Debug, Default)]
-pub struct Texts {
-    codes: Vec<u32>,
-    pub(crate) levels: Vec<String>,
-    known: HashMap<Box<[u8]>, u32>,
 }
 
 /// Sparse rows. Within a row the ids rise, and none is repeated.
@@ -127,11 +118,7 @@ impl Batch {
         self.entries.ids.clear();
         self.entries.values.clear();
         self.texts.resize_with(selection.texts.len(), Texts::default);
-        for texts in &mut self.texts {
-            texts.codes.clear();
-            texts.levels.clear();
-            texts.known.clear();
-        }
+        self.texts.iter_mut().for_each(Texts::clear);
     }
 
     /// The numbers of the next `rows` rows, all of which must be overwritten.
@@ -176,7 +163,7 @@ impl Batch {
     /// Drops all that follows the last row that was ended.
     pub(crate) fn drop_open_row(&mut self, width: usize) {
         self.numbers.truncate(self.rows * width);
-        self.texts.iter_mut().for_each(|texts| texts.codes.truncate(self.rows));
+        self.texts.iter_mut().for_each(|texts| texts.truncate(self.rows));
         let end = self.entries.offsets.last().copied().unwrap_or(0);
         self.entries.ids.truncate(end);
         self.entries.values.truncate(end);
@@ -188,50 +175,6 @@ impl Entries {
     #[inline]
     pub fn of_row(&self, row: usize) -> Range<usize> {
         self.offsets.get(row..row + 2).map_or(0..0, |ends| ends[0]..ends[1])
-    }
-}
-
-impl Texts {
-    pub(crate) fn constant(level: &str, rows: usize) -> Self {
-        Self { codes: vec![0; rows], levels: vec![level.into()], known: HashMap::default() }
-    }
-
-    /// For each row, an index into [`levels`](Self::levels).
-    pub fn codes(&self) -> &[u32] {
-        &self.codes
-    }
-
-    /// The texts of this batch. Two spellings of one text may each have an entry.
-    pub fn levels(&self) -> &[String] {
-        &self.levels
-    }
-
-    #[inline]
-    pub(crate) fn push(&mut self, cell: &[u8]) -> Result<()> {
-        let code = match self.known.get(cell) {
-            Some(&code) => code,
-            None => self.add_level(cell)?,
-        };
-        self.codes.push(code);
-        Ok(())
-    }
-
-    /// Adds a number of a binary file as the text that a table would have for it.
-    pub(crate) fn push_number(&mut self, value: f64) -> Result<()> {
-        self.push(level_of_number(value).as_bytes())
-    }
-
-    /// The same for a whole number, which may have more digits than a double.
-    pub(crate) fn push_whole(&mut self, value: Option<i128>) -> Result<()> {
-        self.push(value.map(|value| value.to_string()).unwrap_or_default().as_bytes())
-    }
-
-    #[cold]
-    fn add_level(&mut self, cell: &[u8]) -> Result<u32> {
-        let code = self.levels.len() as u32;
-        self.levels.push(normalised(cell)?);
-        self.known.insert(cell.into(), code);
-        Ok(code)
     }
 }
 

@@ -53,10 +53,8 @@ impl Finish {
         for (slot, level) in &self.texts {
             batch.texts.insert(*slot, Texts::constant(level, batch.rows));
         }
-        for level in batch.texts.iter_mut().flat_map(|texts| &mut texts.levels) {
-            if self.na.names(level.as_bytes()) {
-                level.clear();
-            }
+        if !self.na.is_empty() {
+            batch.texts.iter_mut().for_each(|texts| texts.blank_out(&self.na));
         }
     }
 

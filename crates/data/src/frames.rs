@@ -14,6 +14,7 @@ use crate::{
 };
 
 const NOTATION_KEY: &str = "notation";
+const _: () = assert!(crate::Texts::BLANK == Frame::BLANK);
 
 /// Why a file's rows did not reach a model.
 #[derive(Debug, thiserror::Error)]
@@ -199,8 +200,15 @@ impl Bound {
                 .as_ref(),
         };
         let texts = texts.iter().map(|&slot| &batch.texts()[slot]);
-        let texts: Vec<_> = texts.map(|x| Text { codes: x.codes(), levels: x.levels() }).collect();
-        let mut frame = Frame::new(numbers).with_texts(&texts).with_incomplete(batch.incomplete());
+        let (texts, wholes): (Vec<_>, Vec<_>) = texts
+            .enumerate()
+            .map(|(index, x)| match x.wholes().filter(|_| self.model_frame.takes_wholes(index)) {
+                None => (Text { codes: x.codes(), levels: x.levels() }, None),
+                wholes => (Text { codes: &[], levels: &[] }, wholes),
+            })
+            .unzip();
+        let frame = Frame::new(numbers).with_texts(&texts).with_wholes(&wholes);
+        let mut frame = frame.with_incomplete(batch.incomplete());
         if self.has_ids {
             let Entries { offsets, ids, values } = batch.entries();
             frame = frame.with_ids(Ids { offsets, ids, values });

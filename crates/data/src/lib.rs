@@ -44,8 +44,9 @@ mod scan;
 mod svmlight;
 mod table;
 mod tally;
+mod texts;
 
-pub use batch::{Batch, Entries, Texts, level_of_number, normalised};
+pub use batch::{Batch, Entries, level_of_number, normalised};
 pub use cells::CellReader;
 pub use column::{Column, Columns, Kind, Selection};
 pub use dataset::Dataset;
@@ -57,3 +58,4 @@ pub use mark::{Likeness, Mark, Signature};
 pub use notation::Notation;
 pub use options::{Decimal, Format, LONGEST_LINE, MOST_COLUMNS, ReadOptions};
 pub use pipeline::Batches;
+pub use texts::Texts;

@@ -63,6 +63,10 @@ impl Na {
         Self { values: values.flat_map(|x| [x, f64::from(x as f32)]).collect(), words }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
+    }
+
     /// Whether the user has named this cell.
     pub fn names(&self, cell: &[u8]) -> bool {
         self.words.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))

@@ -186,7 +186,10 @@ def _as_numbers(column: Any) -> Column:
 
 
 def _as_text(column: Any) -> Column:
-    return _as_numbers(column) if _contents(column) in "mM" else _factorized(column)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
+        return Column.of_wholes(np.ascontiguousarray(column.to_numpy(), np.int64))
+    is_numeric = column.dtype == np.float64 or _contents(column) in "mM"
+    return _as_numbers(column) if is_numeric else _factorized(column)
 
 
 def _factorized(column: Any) -> Column:

@@ -1,6 +1,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -112,3 +113,24 @@ def test_a_stream_is_refused_and_later_rows_leave_no_stale_errors():
     model = KSGDRegressor(se="hc1").fit(X, y)
     assert_allclose(model.std_errors_, sm.OLS(y, sm.add_constant(X)).fit(cov_type="HC1").bse[1:])
     assert np.isnan(model.partial_fit(X[:1], y[:1]).std_errors_).all()
+
+
+def test_ids_give_one_fit_however_they_are_stored(tmp_path):
+    data = panel(0).astype({"firm": "Int64"})
+    data.loc[::17, "firm"] = None
+    # A double cannot tell these apart.
+    data["state"] += 2**60
+
+    def outcome(rows):
+        with pytest.warns(ksgd.DataWarning, match="firm"):
+            model = ksgd.fit(rows, "y ~ a + b | firm + year", cluster="state")
+        return model.effects(), [*model.coef_, *model.std_errors_]
+
+    effects, numbers = outcome(data.astype({"state": object}))
+    data.to_csv(tmp_path / "panel.csv", index=False)
+    data.to_parquet(tmp_path / "panel.parquet")
+    floats = data.astype({"firm": float, "year": np.int8})
+    for rows in (data, floats, pl.from_pandas(data), *tmp_path.iterdir()):
+        found = outcome(rows)
+        assert found[0] == pytest.approx(effects, rel=1e-9)
+        assert_allclose(found[1], numbers, rtol=1e-10)

@@ -253,3 +253,14 @@ fn formats_that_are_not_read_are_named() {
         assert_eq!(read(table).unwrap().numbers, complete(&[[1.0, 5.0], [2.0, 6.0]]));
     }
 }
+
+#[test]
+fn text_that_starts_as_whole_numbers_keeps_its_spelling() {
+    for last in ["-12", "007", "-0", "+1", "1.0", "-", "12a", "9223372036854775808"] {
+        let cells = ["5", "", "0", "5", last, "5"];
+        let text: String = cells.iter().map(|cell| format!("1,{cell}\n")).collect();
+        let input = open(format!("x,id\n{text}"), &ReadOptions::default()).unwrap();
+        let read = read_selection(input, &Selection { numbers: vec![0], texts: vec![1] }).unwrap();
+        assert_eq!(read.texts.concat(), cells);
+    }
+}

@@ -8,6 +8,7 @@ use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, downcast_integer_array};
 use arrow_schema::{DataType, TimeUnit};
 use foldhash::HashMap;
+use ksgd::Frame;
 use ksgd_data::{CellReader, level_of_number, normalised};
 
 /// Why a cell cannot be read.
@@ -114,6 +115,37 @@ fn parse_numbers(array: &ArrayRef, reader: &CellReader, out: &mut [f64]) -> Resu
     Ok(())
 }
 
+/// The cells as whole numbers, with [`Frame::BLANK`] for a null, if that is what they all are.
+pub fn wholes(array: &dyn Array) -> Option<Vec<i64>> {
+    fn all<T: Copy>(values: &[T], whole: impl Fn(T) -> Option<i64>) -> Option<Vec<i64>> {
+        let mut are_whole = true;
+        let convert = |&value: &T| {
+            are_whole &= whole(value).is_some();
+            whole(value).unwrap_or(0)
+        };
+        let wholes = values.iter().map(convert).collect();
+        are_whole.then_some(wholes)
+    }
+    let of_float = |value: f64| match value as i64 {
+        _ if value.is_nan() => Some(Frame::BLANK),
+        whole => {
+            ((whole as f64).to_bits() == value.to_bits() && value.abs() < 1e15).then_some(whole)
+        }
+    };
+    let of_integer = |value: i128| i64::try_from(value).ok().filter(|&x| x != Frame::BLANK);
+    let mut wholes = downcast_integer_array!(
+        array => all(array.values(), |value| of_integer(value.into()))?,
+        DataType::Float64 => all(array.as_primitive::<Float64Type>().values(), of_float)?,
+        _ => return None,
+    );
+    if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        wholes.iter_mut().zip(nulls).for_each(|(whole, is_valid)| {
+            *whole = if is_valid { *whole } else { Frame::BLANK };
+        });
+    }
+    Some(wholes)
+}
+
 /// Each cell as a level. A null is the empty one, as in a file.
 pub fn levels(array: &ArrayRef, are_moments: bool) -> Result<Levels, BadCell> {
     let Distinct { codes, first_rows } = distinct(array)?;
@@ -141,6 +173,22 @@ impl<Cell: Hash + Eq> FromIterator<Cell> for Distinct {
     }
 }
 
+impl Distinct {
+    /// The keys are below `size`.
+    fn of_keys(keys: impl Iterator<Item = usize>, size: usize) -> Self {
+        let (mut known, mut first_rows) = (vec![u32::MAX; size], Vec::new());
+        let code = |(row, key): (usize, usize)| {
+            if known[key] == u32::MAX {
+                known[key] = first_rows.len() as u32;
+                first_rows.push(row);
+            }
+            known[key]
+        };
+        let codes = keys.enumerate().map(code).collect();
+        Self { codes, first_rows }
+    }
+}
+
 fn distinct(array: &dyn Array) -> Result<Distinct, BadCell> {
     use DataType as T;
     Ok(match array.data_type() {
@@ -153,7 +201,17 @@ fn distinct(array: &dyn Array) -> Result<Distinct, BadCell> {
         T::LargeBinary => array.as_binary::<i64>().iter().collect(),
         T::BinaryView => array.as_binary_view().iter().collect(),
         T::Int32 => array.as_primitive::<Int32Type>().iter().collect(),
-        T::Dictionary(..) => distinct(array.as_any_dictionary().keys())?,
+        T::Dictionary(..) => {
+            let (keys, size) =
+                (array.as_any_dictionary().keys(), array.as_any_dictionary().values().len());
+            downcast_integer_array!(
+                keys => match size / 16 < keys.len() {
+                    true => Distinct::of_keys(keys.iter().map(|key| key.map_or(size, |x| x as usize)), size + 1),
+                    false => distinct(keys)?,
+                },
+                _ => unreachable!(),
+            )
+        }
         other => {
             let width = other.primitive_width().ok_or_else(|| BadCell {
                 row: 0,

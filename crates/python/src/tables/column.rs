@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, DictionaryArray, Float64Array, Int32Array, StringArray};
+use arrow_array::{
+    Array, ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Array, StringArray,
+};
 use arrow_schema::DataType;
 use ksgd::Kind;
 use ksgd_data::CellReader;
@@ -37,6 +39,11 @@ impl Column {
     fn of_numbers(values: PyReadonlyArray1<'_, f64>) -> PyResult<Self> {
         let array = Arc::new(Float64Array::from(values.to_vec()?));
         Ok(Self { array, kind: Some(Kind::Number) })
+    }
+
+    #[staticmethod]
+    fn of_wholes(values: PyReadonlyArray1<'_, i64>) -> PyResult<Self> {
+        Ok(Self { array: Arc::new(Int64Array::from(values.to_vec()?)), kind: Some(Kind::Number) })
     }
 
     /// Seconds since 1970, with NaN for a missing moment.
@@ -89,6 +96,16 @@ impl Column {
 }
 
 impl Column {
+    /// Whether it is stored as plain numbers, which may be [`wholes`](Self::wholes).
+    pub fn may_be_whole(&self) -> bool {
+        let stored = self.array.data_type();
+        self.kind == Some(Kind::Number) && (stored.is_integer() || *stored == DataType::Float64)
+    }
+
+    pub fn wholes(&self) -> Option<Vec<i64>> {
+        self.may_be_whole().then(|| cells::wholes(&self.array)).flatten()
+    }
+
     pub fn levels(&self) -> Result<Levels, cells::BadCell> {
         cells::levels(&self.array, self.kind == Some(Kind::Timestamp))
     }

@@ -7,7 +7,7 @@ use ksgd::{Error, Frame, Kind, ModelFrame, Schema, Text};
 use ksgd_data::CellReader;
 use pyo3::prelude::*;
 
-use super::cells::{self, BadCell};
+use super::cells::{self, BadCell, Levels};
 use super::source::Progress;
 use super::{Column, Notes, Task};
 use crate::errors::{detached, raise, raise_in_frame};
@@ -44,8 +44,13 @@ impl MemoryFrame {
             let (rows, columns): (usize, Vec<Column>) = chunk?.extract()?;
             let chunk = Chunk { names: &names, columns: &columns, reader };
             let in_cache = (PART_CELLS / columns.len().max(1)).max(FEWEST_PART_ROWS);
+            // A level that comes as text is looked up once for each part in which it occurs.
+            let mut texts = columns[bound.numbers().len()..].iter().enumerate();
+            let is_spelled =
+                texts.any(|(index, x)| !(bound.takes_wholes(index) && x.may_be_whole()));
             let part_rows = py.detach(|| {
-                task.rows_per_call().min(if task.wants_whole_chunks() { rows } else { in_cache })
+                let is_whole = task.wants_whole_chunks() || is_spelled && task.has_many_levels();
+                task.rows_per_call().min(if is_whole { rows } else { in_cache })
             });
             in_parts(py, rows, part_rows, |part| {
                 let start = first + part.start;
@@ -93,12 +98,17 @@ impl Chunk<'_> {
             let decoded = cells::numbers(&column(index).array, self.reader, out);
             decoded.map_err(|bad| refusal(index, bad))?;
         }
-        let levels = (width..self.columns.len())
-            .map(|index| column(index).levels().map_err(|bad| refusal(index, bad)))
-            .collect::<ksgd::Result<Vec<_>>>()?;
+        let wholes = |index| bound.takes_wholes(index - width).then(|| column(index).wholes())?;
+        let wholes: Vec<_> = (width..self.columns.len()).map(wholes).collect();
+        let wholes: Vec<_> = wholes.iter().map(Option::as_deref).collect();
+        let levels = |(index, wholes): (usize, &Option<_>)| match wholes {
+            None => column(index).levels().map_err(|bad| refusal(index, bad)),
+            Some(_) => Ok(Levels::default()),
+        };
+        let levels = (width..).zip(&wholes).map(levels).collect::<ksgd::Result<Vec<_>>>()?;
         let texts: Vec<_> =
             levels.iter().map(|x| Text { codes: &x.codes, levels: &x.levels }).collect();
         let numbers = MatRef::from_column_major_slice(numbers, count, width);
-        task.take(bound, &Frame::new(numbers).with_texts(&texts))
+        task.take(bound, &Frame::new(numbers).with_texts(&texts).with_wholes(&wholes))
     }
 }

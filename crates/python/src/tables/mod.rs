@@ -39,6 +39,11 @@ trait Task: Send + Sync {
         false
     }
 
+    /// Whether few of the rows that the cache holds may share a level.
+    fn has_many_levels(&self) -> bool {
+        false
+    }
+
     /// Whether further rows would change nothing.
     fn is_done(&self) -> bool {
         false

@@ -91,12 +91,14 @@ impl Task for Learn<'_> {
         true
     }
 
-    /// Each level is looked up once for each part in which it occurs.
     fn wants_whole_chunks(&self) -> bool {
+        self.model.read(|model| !model.options().group.is_empty())
+    }
+
+    fn has_many_levels(&self) -> bool {
         self.model.read(|model| {
-            let Options { absorb, cluster, group, .. } = model.options();
-            [absorb, cluster, group].iter().any(|keys| !keys.is_empty())
-                || model.columns() > MANY_LEVELS
+            let Options { absorb, cluster, .. } = model.options();
+            !absorb.is_empty() || !cluster.is_empty() || model.columns() > MANY_LEVELS
         })
     }
 

@@ -25,7 +25,7 @@ impl Design {
             let share = |(which, (&factor, &level)): (usize, (&usize, &u32))| {
                 let own = term.level_in(cell, which);
                 match level {
-                    UNKNOWN => self.factors[factor].levels[own] as f64 / totals[factor],
+                    UNKNOWN => self.factors[factor].counts[own] as f64 / totals[factor],
                     level => f64::from(level as usize == own),
                 }
             };

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::Set;
+use super::names::Names;
 use crate::rows::MOST_COLUMNS;
 use crate::{Error, Result};
 
@@ -41,7 +42,7 @@ pub enum Naming {
 #[derive(Clone, Debug)]
 pub(crate) enum Columns {
     Positions(usize),
-    Names(Set<Box<str>>),
+    Names(Names),
     Ids(Set<u64>),
 }
 
@@ -86,10 +87,10 @@ impl Columns {
     #[inline]
     pub fn find(&self, key: Key<'_>) -> Option<u32> {
         let column = match (self, key) {
-            (Self::Names(names), Key::Name(name)) => names.get_index_of(name)?,
+            (Self::Names(names), Key::Name(name)) => names.find(name)?,
             (Self::Ids(ids), Key::Id(id)) => ids.get_index_of(&id)?,
             (Self::Positions(_), Key::Id(id)) => usize::try_from(id).ok()?,
-            (Self::Names(names), Key::Id(id)) => names.get_index_of(id.to_string().as_str())?,
+            (Self::Names(names), Key::Id(id)) => names.find(&id.to_string())?,
             (Self::Ids(ids), Key::Name(name)) => ids.get_index_of(&name.parse::<u64>().ok()?)?,
             (Self::Positions(_), Key::Name(name)) => name.parse::<usize>().ok()?.checked_sub(1)?,
         };
@@ -102,7 +103,7 @@ impl Columns {
     pub fn following(&self, found: &[u32], key: Key<'_>) -> Option<u32> {
         let (Self::Names(names), Key::Name(name)) = (self, key) else { return None };
         let next = found.last().map_or(0, |last| last + 1);
-        (**names.get_index(next as usize)? == *name).then_some(next)
+        (names.get(next as usize)? == name).then_some(next)
     }
 
     #[inline]
@@ -115,23 +116,23 @@ impl Columns {
         check_count(column + 1)?;
         if column == 0 {
             *self = match key {
-                Key::Name(_) => Self::Names(Set::default()),
+                Key::Name(_) => Self::Names(Names::default()),
                 Key::Id(_) => Self::Ids(Set::default()),
             };
         }
         match (self, key) {
-            (Self::Names(names), Key::Name(name)) => names.insert(name.into()),
-            (Self::Names(names), Key::Id(id)) => names.insert(id.to_string().into()),
-            (Self::Ids(ids), Key::Id(id)) => ids.insert(id),
+            (Self::Names(names), Key::Name(name)) => _ = names.insert(name),
+            (Self::Names(names), Key::Id(id)) => _ = names.insert(&id.to_string()),
+            (Self::Ids(ids), Key::Id(id)) => _ = ids.insert(id),
             (columns, key) => return Err(columns.refusal(key)),
-        };
+        }
         Ok(column as u32)
     }
 
     /// Only a hint, which a lack of memory leaves to the names as they come.
     pub fn reserve(&mut self, more: usize) {
         if let Self::Names(names) = self {
-            let _ = names.try_reserve(more);
+            names.reserve(more);
         }
     }
 

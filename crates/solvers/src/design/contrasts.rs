@@ -17,9 +17,16 @@ impl Design {
     /// As in R, a factor of a term loses its reference level if the term without that factor is
     /// spanned by an earlier one. That holds only for factors which had a level in all the `rows`.
     pub fn contrasts(&self, rows: u64, has_intercept: bool) -> Contrasts {
-        let reference =
-            |x: &super::Factor| (x.is_in_term && x.rows() >= rows).then(|| x.reference()).flatten();
-        let references: Vec<_> = self.factors.values().map(reference).collect();
+        let mut is_shown = vec![false; self.factors.len()];
+        let shown = self.terms.iter().filter(|term| !term.is_absorbed);
+        shown.flat_map(|term| &term.factors).for_each(|&factor| is_shown[factor] = true);
+        let reference = |(factor, is_shown): (&super::Factor, bool)| match is_shown {
+            _ if !factor.is_in_term || factor.rows() < rows => None,
+            true => factor.reference(),
+            // Any level will do, which saves comparing them all.
+            false => factor.counts.iter().position(|&count| count > 0),
+        };
+        let references: Vec<_> = self.factors.values().zip(is_shown).map(reference).collect();
         let (mut redundant, mut is_contrast) = (Vec::new(), vec![false; references.len()]);
         // By their numeric parts, the factors of the terms so far.
         let mut spanned = Map::<Vec<usize>, Vec<Vec<usize>>>::default();
@@ -75,6 +82,15 @@ impl Design {
     /// the table or the formula, with the levels sorted, or else rising ids. This gives a key for
     /// each column that sorts it so, unless they are in order.
     pub fn places(&self) -> Option<Vec<u64>> {
+        self.places_of(&|_| true)
+    }
+
+    /// The same for some of the columns. A term with none of them is not sorted.
+    pub fn places_of(&self, is_wanted: &dyn Fn(usize) -> bool) -> Option<Vec<u64>> {
+        let sorted = |term: &Term| match term.filled().any(|(_, x)| is_wanted(x as usize)) {
+            true => self.sorted_columns(term),
+            false => Vec::new(),
+        };
         let id = |column| if let Key::Id(id) = self.columns.key(column) { id } else { 0 };
         if self.columns.naming() == Naming::Ids {
             return Some((0..self.columns.len()).map(id).collect());
@@ -87,7 +103,7 @@ impl Design {
             let terms: Map<_, _> = self.terms.iter().map(|term| (self.label(term), term)).collect();
             for (index, name) in self.variables.keys().enumerate() {
                 match terms.get(name) {
-                    Some(term) if !term.is_absorbed => order.extend(self.sorted_columns(term)),
+                    Some(term) if !term.is_absorbed => order.extend(sorted(term)),
                     _ => order.extend(
                         self.numeric_columns(&self.variables, index..index + 1)
                             .into_iter()
@@ -97,7 +113,7 @@ impl Design {
             }
         }
         let is_left = |term: &&Term| term.is_absorbed || self.request.formula.is_some();
-        order.extend(self.terms.iter().filter(is_left).flat_map(|term| self.sorted_columns(term)));
+        order.extend(self.terms.iter().filter(is_left).flat_map(sorted));
         let mut places = vec![u64::MAX; self.columns.len()];
         (0..).zip(order).for_each(|(place, column)| places[column as usize] = place);
         Some(places)
@@ -109,14 +125,16 @@ impl Design {
         const MOST_COMPARED: usize = 10_000;
         let mut notes = Vec::new();
         for (name, factor) in self.factors.iter().filter(|(_, factor)| factor.is_in_term) {
-            let compared = factor.levels.keys().filter(|_| factor.levels.len() <= MOST_COMPARED);
-            if let Some(clash) = Spellings::of(compared.map(String::as_str)).first_clash {
+            let compared =
+                factor.levels.iter().take_while(|_| factor.levels.len() <= MOST_COMPARED);
+            if let Some(clash) = Spellings::of(compared).first_clash {
                 let [one, other] = clash.map(|level| factor.level(level));
                 notes.push(format!(
                     "column {name:?} has both {one:?} and {other:?}, which count as different levels"
                 ));
             }
-            if let (Some(chosen), Some(level)) = (&factor.source.reference, factor.reference())
+            if let Some(chosen) = &factor.source.reference
+                && let Some(level) = factor.reference()
                 && factor.find(chosen) != Some(level)
             {
                 let level = factor.level(level);

@@ -1,10 +1,11 @@
 //! Variables with levels.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
-use super::Map;
 use super::formula::Atom;
-use super::spelling::{level_of, natural_order, numeric_level_of};
+use super::names::Names;
+use super::spelling::{Spellings, level_of, natural_order, numeric_level_of};
 
 /// The most levels that get an indicator.
 pub(super) const MOST_LEVELS: usize = 1_000_000;
@@ -16,8 +17,12 @@ pub(super) struct Factor {
     /// Whether its levels have indicators, and whether they are a batch's keys.
     pub is_in_term: bool,
     pub is_key: bool,
-    /// In the order of their first rows, with how many rows of non-zero weight each has had.
-    pub levels: Map<String, u64>,
+    /// In the order of their first rows.
+    pub levels: Names,
+    /// How many rows of non-zero weight each level has had.
+    pub counts: Vec<u64>,
+    /// They are listed once a cell is no level.
+    pub spellings: OnceLock<Spellings>,
 }
 
 /// What a missing value is to a factor.
@@ -37,23 +42,52 @@ impl Factor {
     }
 
     pub fn level(&self, level: usize) -> &str {
-        self.levels.get_index(level).expect("a level").0
+        &self.levels[level]
+    }
+
+    /// The index of a level that is spelled just so, which is added if it is new.
+    pub fn insert(&mut self, level: &str) -> usize {
+        let index = self.levels.insert(level);
+        if index == self.counts.len() {
+            self.counts.push(0);
+            self.spellings.get_mut().into_iter().for_each(|spellings| spellings.add(index, level));
+        }
+        index
+    }
+
+    /// Drops the levels after the first `count`.
+    pub fn truncate(&mut self, count: usize) {
+        self.levels.truncate(count);
+        self.counts.truncate(count);
+        self.spellings.take();
     }
 
     /// The level that a cell stands for.
+    #[inline]
     pub fn level_of<'a>(&self, cell: &'a str) -> Cow<'a, str> {
-        if self.blank == Blank::Missing { numeric_level_of(cell) } else { level_of(cell).into() }
+        match self.blank {
+            _ if !cell.starts_with('0') && cell.bytes().all(|x| x.is_ascii_digit()) => cell.into(),
+            Blank::Missing => numeric_level_of(cell),
+            _ => level_of(cell).into(),
+        }
     }
 
     pub fn find(&self, cell: &str) -> Option<usize> {
-        let tidied =
-            || self.levels.get_index_of(&*Some(self.level_of(cell)).filter(|x| x != cell)?);
-        self.levels.get_index_of(cell).or_else(tidied)
+        let tidied = || match self.level_of(cell) {
+            Cow::Borrowed(level) if std::ptr::eq(level, cell) => None,
+            level => self.levels.find(&level),
+        };
+        self.levels.find(cell).or_else(tidied)
+    }
+
+    /// The one level that differs from a cell only in spelling.
+    pub fn find_respelled(&self, cell: &str) -> Option<usize> {
+        self.spellings.get_or_init(|| Spellings::of(self.levels.iter())).find(cell)
     }
 
     /// How many rows have had a level.
     pub fn rows(&self) -> u64 {
-        self.levels.values().fold(0, |all, &rows| all.saturating_add(rows))
+        self.counts.iter().fold(0, |all, &rows| all.saturating_add(rows))
     }
 
     /// Each level's place in the natural order.
@@ -67,7 +101,7 @@ impl Factor {
 
     /// The level that the others are compared with: the chosen one, or else the first with rows.
     pub fn reference(&self) -> Option<usize> {
-        let has_rows = |&level: &usize| self.levels[level] > 0;
+        let has_rows = |&level: &usize| self.counts[level] > 0;
         let chosen = self.source.reference.as_ref().and_then(|level| self.find(level));
         let all = (0..self.levels.len()).filter(has_rows);
         chosen.filter(has_rows).or_else(|| all.min_by_key(|&x| natural_order(self.level(x))))

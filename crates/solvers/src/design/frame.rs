@@ -12,9 +12,10 @@ use crate::{Error, Result};
 pub struct Frame<'a> {
     pub(crate) numbers: MatRef<'a, f64>,
     texts: &'a [Text<'a>],
+    wholes: &'a [Option<&'a [i64]>],
     ids: Option<Ids<'a>>,
     incomplete: Option<&'a [usize]>,
-    /// Which row of `texts`, `ids` and `incomplete` is the first of this slice.
+    /// Which row of `texts`, `wholes`, `ids` and `incomplete` is the first of this slice.
     first: usize,
 }
 
@@ -39,16 +40,27 @@ pub struct Ids<'a> {
 }
 
 impl<'a> Frame<'a> {
+    /// Among [whole numbers](Self::with_wholes), an empty cell.
+    pub const BLANK: i64 = i64::MIN;
+
     /// Rows with these numeric fields, in any layout. NaN is a missing value. With no numeric
     /// field, the matrix still says how many rows there are.
     pub fn new(numbers: MatRef<'a, f64>) -> Self {
-        Self { numbers, texts: &[], ids: None, incomplete: None, first: 0 }
+        Self { numbers, texts: &[], wholes: &[], ids: None, incomplete: None, first: 0 }
     }
 
     /// Adds the text fields.
     #[must_use]
     pub fn with_texts(self, texts: &'a [Text<'a>]) -> Self {
         Self { texts, ..self }
+    }
+
+    /// Gives the cells of some text fields as whole numbers, which is far quicker for ids. There is
+    /// an entry for each text field, and where it has numbers that field's [`Text`] is not read.
+    /// The model must [take them](crate::ModelFrame::takes_wholes).
+    #[must_use]
+    pub fn with_wholes(self, wholes: &'a [Option<&'a [i64]>]) -> Self {
+        Self { wholes, ..self }
     }
 
     /// Adds sparse features.
@@ -83,7 +95,15 @@ impl<'a> Frame<'a> {
         Self { numbers, incomplete: None, ..self }
     }
 
+    pub(crate) fn wholes(&self, index: usize) -> Option<&'a [i64]> {
+        Some(&(*self.wholes.get(index)?)?[self.first..][..self.rows()])
+    }
+
+    /// It is empty if the field has come as whole numbers.
     pub(crate) fn text(&self, index: usize) -> Text<'a> {
+        if self.wholes(index).is_some() {
+            return Text { codes: &[], levels: &[] };
+        }
         let Text { codes, levels } = self.texts[index];
         Text { codes: &codes[self.first..][..self.rows()], levels }
     }
@@ -103,6 +123,10 @@ impl<'a> Frame<'a> {
         check_length("numeric fields", numbers, self.numbers.ncols())?;
         check_length("text fields", texts, self.texts.len())?;
         for index in 0..texts {
+            if let Some(Some(wholes)) = self.wholes.get(index) {
+                at_least("or more whole numbers", end, wholes.len())?;
+                continue;
+            }
             at_least("or more codes", end, self.texts[index].codes.len())?;
             let Text { codes, levels } = self.text(index);
             let needed = codes.iter().copied().max().map_or(0, |code| code as usize + 1);

@@ -41,7 +41,7 @@ impl Design {
                     "the column has more than {MOST_LEVELS} levels, the limit; give `ignore` {name:?}"
                 )));
             }
-            None => factor.levels.insert_full(factor.level_of(cell).into(), 0).0,
+            None => factor.insert(&factor.level_of(cell)),
         };
         check_count(level).map(|()| level as u32)
     }
@@ -94,7 +94,7 @@ impl Design {
             if let Some((factor, level)) = self.as_indicator(&name)
                 && !self.variables.contains_key(&*name)
             {
-                self.factors[factor].levels.entry(level.into()).or_default();
+                self.factors[factor].insert(level);
                 has_grown = true;
             }
         }
@@ -116,7 +116,7 @@ impl Design {
         if learned <= extent.columns && extent.columns < self.columns.len() {
             self.columns.truncate(extent.columns);
             let levels = extent.levels.iter().copied().chain(std::iter::repeat(0));
-            self.factors.values_mut().zip(levels).for_each(|(x, levels)| x.levels.truncate(levels));
+            self.factors.values_mut().zip(levels).for_each(|(x, levels)| x.truncate(levels));
             self.terms
                 .iter_mut()
                 .zip(&extent.cells)

@@ -37,15 +37,13 @@ impl Design {
         for (label, theirs) in &other.factors {
             let ours = self.factors.get_mut(label).filter(|_| !theirs.levels.is_empty());
             let add = |ours: &mut super::Factor| {
-                let add = |(level, &rows): (&String, &u64)| {
-                    let index = ours
-                        .find(level)
-                        .unwrap_or_else(|| ours.levels.insert_full(level.clone(), 0).0);
-                    let count = &mut ours.levels[index];
+                let add = |(level, &rows): (&str, &u64)| {
+                    let index = ours.find(level).unwrap_or_else(|| ours.insert(level));
+                    let count = &mut ours.counts[index];
                     *count = if distinct { count.saturating_add(rows) } else { rows.max(*count) };
                     index as u32
                 };
-                theirs.levels.iter().map(add).collect::<Vec<_>>()
+                theirs.levels.iter().zip(&theirs.counts).map(add).collect::<Vec<_>>()
             };
             levels.push(ours.map(add).unwrap_or_default());
         }

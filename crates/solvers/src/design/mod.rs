@@ -17,6 +17,7 @@ mod growth;
 mod haar;
 mod merge;
 mod model_frame;
+mod names;
 mod needs;
 mod record;
 mod request;
@@ -120,6 +121,6 @@ impl Design {
     /// Forgets the counts of the rows. The columns stay.
     pub fn reset(&mut self) {
         self.tally = Tally::default();
-        self.factors.values_mut().flat_map(|x| x.levels.values_mut()).for_each(|rows| *rows = 0);
+        self.factors.values_mut().for_each(|factor| factor.counts.fill(0));
     }
 }

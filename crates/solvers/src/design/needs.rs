@@ -14,6 +14,8 @@ use super::{Design, Key, Purpose};
 pub(super) struct Need {
     pub number: bool,
     pub levels: bool,
+    /// Whether its levels are read as text, and not only told apart.
+    pub spelling: bool,
     pub date: bool,
     /// Whether an input must have it.
     pub is_required: bool,
@@ -35,6 +37,10 @@ pub(super) enum Gap {
 impl Need {
     pub fn is_read(self) -> bool {
         self.number || self.levels || self.date
+    }
+
+    fn spell(&mut self) {
+        (self.levels, self.spelling) = (true, true);
     }
 }
 
@@ -59,7 +65,7 @@ impl Needs<'_> {
                     self.require(name, Gap::Fatal, |need| need.date = true)
                 }
                 Operation::IsLevel { variable, .. } => {
-                    self.require(variable, Gap::Passed, |need| need.levels = true);
+                    self.require(variable, Gap::Passed, Need::spell);
                 }
                 _ => {}
             }
@@ -163,7 +169,7 @@ impl Design {
             let Some(target) = self.target_expression(variables, index) else { continue };
             match target.as_variable().filter(|_| self.classes.as_ref().is_some_and(|x| x.is_text))
             {
-                Some(name) => needs.require(name, Gap::Fatal, |need| need.levels = true),
+                Some(name) => needs.require(name, Gap::Fatal, Need::spell),
                 None => needs.evaluate(&target, Gap::Fatal),
             }
         }

@@ -1,8 +1,6 @@
 //! Text values in a single row, outside any frame.
 
-use super::average::MOST_AVERAGED;
 use super::factor::Blank;
-use super::spelling::Spellings;
 use super::variables::Role;
 use super::{Design, Key, UNKNOWN};
 use crate::{Error, Result};
@@ -40,7 +38,7 @@ impl Design {
     }
 
     pub fn count_row(&mut self, Indicator { factor, level, .. }: Indicator) {
-        let rows = &mut self.factors[factor].levels[level];
+        let rows = &mut self.factors[factor].counts[level];
         *rows = rows.saturating_add(1);
     }
 
@@ -55,13 +53,11 @@ impl Design {
         let Some((index, _, factor)) = self.factors.get_full(name) else {
             return self.refuse_numeric(name, cell);
         };
-        // The spellings are listed anew for each unknown level, so only where they are few.
-        let few = || factor.levels.keys().filter(|_| factor.levels.len() <= MOST_AVERAGED);
         let is_blank = || factor.blank == Blank::NoLevel && self.request.is_missing(cell);
         let term = &self.terms[index];
         match factor.find(cell) {
             None if is_blank() => {}
-            level => match level.or_else(|| Spellings::of(few().map(String::as_str)).find(cell)) {
+            level => match level.or_else(|| factor.find_respelled(cell)) {
                 None => self.average(term, &[UNKNOWN], &self.totals(learned), emit),
                 Some(level) => {
                     let column = Some(term.column_of(&[level as u32]));

@@ -29,8 +29,8 @@ impl Design {
         out.section("factors", |out| {
             for (label, factor) in &self.factors {
                 out.section(label, |out| {
-                    out.value("levels", factor.levels.keys().collect::<Vec<_>>());
-                    out.rows("rows", &[factor.levels.len()], factor.levels.values().map(|&x| [x]));
+                    out.value("levels", &factor.levels);
+                    out.array("rows", &[factor.counts.len()], &factor.counts);
                 });
             }
         });
@@ -54,7 +54,7 @@ impl Design {
         let targets: Vec<String> = saved.value("targets")?;
         let mut design = Self::new(targets.clone(), options).or(Err(damaged()))?;
         design.columns = if saved.has("names") {
-            Columns::Names(saved.value("names")?)
+            Columns::Names(saved.value::<Vec<&str>>("names")?.into_iter().collect())
         } else if saved.has("ids") {
             Columns::Ids(saved.array("ids", &saved.shape::<1>("ids")?)?.into_iter().collect())
         } else {
@@ -85,9 +85,8 @@ impl Design {
         self.derive_terms().or(Err(damaged()))?;
         for (label, factor) in &mut self.factors {
             let saved = table.section("factors")?.section(label)?;
-            let levels: Vec<String> = saved.value("levels")?;
-            let rows = saved.array::<u64>("rows", &[levels.len()])?;
-            factor.levels = levels.into_iter().zip(rows).collect();
+            factor.levels = saved.value::<Vec<&str>>("levels")?.into_iter().collect();
+            factor.counts = saved.array("rows", &[factor.levels.len()])?;
         }
         for index in 0..self.terms.len() {
             let (term, width) = (&self.terms[index], self.terms[index].factors.len());

@@ -12,7 +12,7 @@ const MISSING: [&str; 17] = [
 
 /// Some texts, whatever their letter case and width, their padding and a full stop at their end.
 /// All the ways to write one number, or a missing value, are alike too.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Spellings {
     /// `None` where two texts differ in nothing else.
     places: Map<String, Option<usize>>,
@@ -22,15 +22,17 @@ pub(crate) struct Spellings {
 
 impl Spellings {
     pub fn of<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
-        let (mut places, mut first_clash) = (Map::default(), None);
-        for (index, text) in texts.enumerate() {
-            let clash = |earlier: &mut Option<usize>| {
-                let pair = earlier.take().map(|earlier| [earlier, index]);
-                first_clash = first_clash.or(pair.filter(|_| !is_missing(text)));
-            };
-            places.entry(folded(text)).and_modify(clash).or_insert(Some(index));
-        }
-        Self { places, first_clash }
+        let mut spellings = Self::default();
+        texts.enumerate().for_each(|(index, text)| spellings.add(index, text));
+        spellings
+    }
+
+    pub fn add(&mut self, index: usize, text: &str) {
+        let clash = |earlier: &mut Option<usize>| {
+            let pair = earlier.take().map(|earlier| [earlier, index]);
+            self.first_clash = self.first_clash.or(pair.filter(|_| !is_missing(text)));
+        };
+        self.places.entry(folded(text)).and_modify(clash).or_insert(Some(index));
     }
 
     /// The place of the one text that is spelled like this.

@@ -2,6 +2,7 @@
 
 use super::factor::{Blank, Factor};
 use super::formula::{Atom, Formula};
+use super::names::Names;
 use super::variables::Role;
 use super::{Design, Key, Map, Set, UNKNOWN};
 use crate::Result;
@@ -99,7 +100,8 @@ impl Design {
                 _ if factor.is_in_term => Blank::Missing,
                 _ => Blank::Level,
             };
-            factor.levels = earlier.swap_remove(label).map(|x| x.levels).unwrap_or_default();
+            (factor.levels, factor.counts) =
+                earlier.swap_remove(label).map(|x| (x.levels, x.counts)).unwrap_or_default();
         }
         self.link_columns();
         Ok(())
@@ -161,7 +163,9 @@ impl Design {
             blank: Blank::Level,
             is_in_term: false,
             is_key: false,
-            levels: Map::default(),
+            levels: Names::default(),
+            counts: Vec::new(),
+            spellings: Default::default(),
         });
         if atom.reference.is_some() {
             factor.source.reference.clone_from(&atom.reference);
@@ -202,7 +206,7 @@ impl Design {
         term: &Term,
         mut levels: impl Iterator<Item = usize>,
     ) -> String {
-        let mut name = String::new();
+        let mut name = String::with_capacity(32);
         for (index, &part) in term.parts.iter().enumerate() {
             name.extend([if index == 0 { "" } else { ":" }, &self.atom(part).label]);
             if let Part::Factor(factor) = part {

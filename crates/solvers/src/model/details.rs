@@ -30,7 +30,10 @@ impl Regression {
         let covariance = self.widened_learner()?.covariance(&contrasts.redundant, target)?;
         let covariance =
             covariance.ok_or(Error::Unsupported { method: self.method().name(), what })?;
-        let Some(places) = self.design.places() else { return Ok(covariance) };
+        let shown: Vec<usize> = covariance.terms.iter().filter_map(|term| term.column).collect();
+        let Some(places) = self.design.places_of(&|x| shown.binary_search(&x).is_ok()) else {
+            return Ok(covariance);
+        };
         let mut order: Vec<usize> = (0..covariance.terms.len()).collect();
         order.sort_by_key(|&line| covariance.terms[line].column.map(|column| places[column]));
         Ok(Covariance {

@@ -134,7 +134,7 @@ impl Regression {
             };
             contrasts.references.retain(|(name, _)| is_shown(name));
         }
-        if let Some(places) = self.design.places() {
+        if let Some(places) = self.design.places_of(&|x| positions.binary_search(&x).is_ok()) {
             let mut order: Vec<_> = (0..positions.len()).collect();
             order.sort_by_key(|&line| places[positions[line]]);
             positions = picked(&positions, &order);

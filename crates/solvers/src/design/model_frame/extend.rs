@@ -1,8 +1,9 @@
 //! Gives a design that is learning the levels and ids of a part.
 
 use super::ids::KnownIds;
-use super::levels::{contains, levels_in};
+use super::levels::{Levels, contains, find, levels_in};
 use super::{ABSENT, ModelFrame, UNKNOWN};
+use crate::Error;
 use crate::design::growth::Extent;
 use crate::design::{Design, Frame};
 
@@ -23,43 +24,72 @@ impl ModelFrame {
                 &mut self.matrix.sparse,
             );
         }
-        let factors =
-            (0..self.factors.len()).filter(|&x| contains(&self.factors[x].of_rows, UNKNOWN));
-        let terms = (0..self.matrix.terms.len())
-            .filter(|&x| contains(&self.matrix.terms[x].1.columns, UNKNOWN));
-        let (factors, terms, mut levels): (Vec<_>, Vec<_>, _) =
-            (factors.collect(), terms.collect(), Vec::new());
-        for row in (0..self.part.kept.len()).filter(|_| !(factors.is_empty() && terms.is_empty())) {
-            let is_weighed = self.weights.get(row).is_none_or(|&weight| weight > 0.0);
-            for &factor in &factors {
-                if self.factors[factor].of_rows[row] == UNKNOWN
-                    && (is_weighed || design.factors[factor].is_key)
-                    && let Err(error) = self.factors[factor].add(design, factor, frame, row)
-                {
-                    return self.part.refuse(
-                        row,
-                        Some(self.fields.alias(&design.factors.keys()[factor])),
-                        error,
-                    );
-                }
-            }
-            for &index in &terms {
-                let (term, cells) = &mut self.matrix.terms[index];
-                if cells.columns[row] == UNKNOWN {
-                    levels_in(&design.terms[*term], &self.factors, row, &mut levels);
-                    match if is_weighed { design.add_cell(*term, &levels) } else { Ok(ABSENT) } {
-                        Ok(column) => cells.columns[row] = column,
-                        Err(error) => {
-                            return self.part.refuse(
-                                row,
-                                Some(&design.label(&design.terms[*term])),
-                                error,
-                            );
-                        }
-                    }
-                }
+        let rows = self.part.kept.len();
+        let factors = self.factors.iter().map(|levels| &levels.of_rows[..rows]);
+        let terms = self.matrix.terms.iter().map(|(_, cells)| &cells.columns[..rows]);
+        // For each row, UNKNOWN if it has any such level or column.
+        let mut marks = Vec::new();
+        for codes in factors.chain(terms).filter(|codes| contains(codes, UNKNOWN)) {
+            marks.resize(rows, 0);
+            for (row, mark) in marks.iter_mut().enumerate() {
+                *mark |= if codes[row] == UNKNOWN { UNKNOWN } else { 0 };
             }
         }
+        let (mut next, mut levels) = (0, Vec::new());
+        while let Some(row) = find(&marks, next, UNKNOWN) {
+            let is_weighed = self.weights.get(row).is_none_or(|&weight| weight > 0.0);
+            if let Err((label, error)) = self.add_row(design, frame, row, is_weighed, &mut levels) {
+                return self.part.refuse(row, Some(&label), error);
+            }
+            next = if is_weighed { self.copy_to_repeats(row) } else { row + 1 };
+        }
+    }
+
+    /// An error comes with the label of its factor or term.
+    fn add_row(
+        &mut self,
+        design: &mut Design,
+        frame: &Frame<'_>,
+        row: usize,
+        is_weighed: bool,
+        levels: &mut Vec<u32>,
+    ) -> Result<(), (String, Error)> {
+        for (index, factor) in self.factors.iter_mut().enumerate() {
+            if factor.of_rows[row] == UNKNOWN && (is_weighed || design.factors[index].is_key) {
+                let added = factor.add(design, index, frame, row);
+                added.map_err(|error| {
+                    (self.fields.alias(&design.factors.keys()[index]).into(), error)
+                })?;
+            }
+        }
+        for (term, cells) in &mut self.matrix.terms {
+            if cells.columns[row] != UNKNOWN {
+                continue;
+            }
+            levels_in(&design.terms[*term], &self.factors, row, levels);
+            let column = if is_weighed { design.add_cell(*term, levels) } else { Ok(ABSENT) };
+            cells.columns[row] =
+                column.map_err(|error| (design.label(&design.terms[*term]), error))?;
+        }
+        Ok(())
+    }
+
+    /// Gives a row's levels and columns to the rows right after it that have the same cells, as in
+    /// sorted input. Returns the first that differs.
+    fn copy_to_repeats(&mut self, row: usize) -> usize {
+        let mut end = row + 1;
+        let repeats = |levels: &Levels, end| levels.codes.get(end) == levels.codes.get(row);
+        while end < self.part.kept.len() && self.factors.iter().all(|x| repeats(x, end)) {
+            end += 1;
+        }
+        if end > row + 1 {
+            let factors = self.factors.iter_mut().map(|levels| &mut levels.of_rows);
+            for codes in factors.chain(self.matrix.terms.iter_mut().map(|x| &mut x.1.columns)) {
+                let code = codes[row];
+                codes[row..end].fill(code);
+            }
+        }
+        end
     }
 
     /// If none of the part was learned, takes back what it added since the design had this extent.
@@ -67,6 +97,7 @@ impl ModelFrame {
         if self.part.kept.is_empty() && self.part.refusal.is_some() {
             design.shrink_to(extent, learned_columns);
             self.ids = KnownIds::default();
+            self.factors.iter_mut().for_each(Levels::forget);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Which of an input's fields are read, and as what.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::design::binding::Binding;
@@ -38,8 +39,9 @@ pub(super) struct Read {
 pub(super) struct TextRead {
     pub read: Read,
     is_date: bool,
-    /// For each of the frame's levels, if they matter: whether it is missing, and its date.
-    pub is_missing: Vec<bool>,
+    pub takes_wholes: bool,
+    /// For each of the frame's levels, if they matter: whether it is missing (if any is), and its date.
+    is_missing: Vec<bool>,
     pub moments: Vec<Option<Moment>>,
 }
 
@@ -48,6 +50,29 @@ pub(super) struct TextRead {
 pub(super) enum Slot {
     Number(usize),
     Text(usize),
+}
+
+impl TextRead {
+    /// Gives those of `rows` in which this field, the frame's text `index`, lacks a value it needs.
+    pub fn find_gaps(
+        &self,
+        frame: &Frame<'_>,
+        index: usize,
+        rows: Range<usize>,
+        take: impl FnMut(usize),
+    ) {
+        match frame.wholes(index) {
+            _ if self.read.gap == Gap::Passed => {}
+            Some(wholes) if wholes[rows.clone()].contains(&Frame::BLANK) => {
+                rows.filter(|&row| wholes[row] == Frame::BLANK).for_each(take);
+            }
+            None if !self.is_missing.is_empty() => {
+                let codes = frame.text(index).codes;
+                rows.filter(|&row| self.is_missing[codes[row] as usize]).for_each(take);
+            }
+            _ => {}
+        }
+    }
 }
 
 impl Fields {
@@ -80,7 +105,10 @@ impl Fields {
             } else {
                 fields.text_fields.push(field);
                 let (is_missing, moments) = Default::default();
-                fields.texts.push(TextRead { read, is_date: need.date, is_missing, moments });
+                let is_marked = design.request.na.iter().any(|x| x.trim().parse::<i64>().is_ok());
+                let (is_date, takes_wholes) =
+                    (need.date, !(need.date || need.spelling || is_marked));
+                fields.texts.push(TextRead { read, is_date, takes_wholes, is_missing, moments });
                 Slot::Text(fields.texts.len() - 1)
             };
             if let (Role::Weight, Slot::Number(index)) = (role, slot) {
@@ -123,6 +151,9 @@ impl Fields {
             if text.read.gap != Gap::Passed {
                 text.is_missing =
                     levels.clone().map(|level| design.request.is_missing(level)).collect();
+                if !text.is_missing.contains(&true) {
+                    text.is_missing.clear();
+                }
             }
             if text.is_date {
                 let name = &self.variables.keys()[text.read.variable];

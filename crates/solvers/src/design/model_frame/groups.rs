@@ -1,7 +1,7 @@
 //! Finds the group of each row.
 
 use super::fields::Slot;
-use super::levels::spell;
+use super::levels::{spell, spell_whole};
 use super::{ModelFrame, UNKNOWN};
 use crate::design::{Design, Frame};
 
@@ -18,7 +18,7 @@ impl ModelFrame {
     /// Adds the combinations that are new among the kept rows, where a group has several columns.
     pub(super) fn add_combinations(&mut self, design: &mut Design) {
         let (mut levels, has_several) = (Vec::new(), design.request.groups.len() > 1);
-        for row in (0..self.part.kept.len()).filter(|_| has_several) {
+        for row in 0..if has_several { self.part.kept.len() } else { 0 } {
             levels.clear();
             levels.extend(self.key_factors.iter().map(|&factor| self.factors[factor].of_rows[row]));
             design.find_or_add_group(&levels);
@@ -54,10 +54,10 @@ impl ModelFrame {
                 self.key_factors.iter().enumerate().take(design.request.groups.len())
             {
                 let cell = match self.fields.slot(&design.request.groups[which]) {
-                    Some(Slot::Text(index)) => {
-                        let text = frame.text(index);
-                        text.levels[text.codes[row] as usize].as_str().into()
-                    }
+                    Some(Slot::Text(index)) => match (frame.wholes(index), frame.text(index)) {
+                        (Some(wholes), _) => spell_whole(wholes[row]),
+                        (None, text) => text.levels[text.codes[row] as usize].as_str().into(),
+                    },
                     Some(Slot::Number(index)) => spell(
                         frame.numbers[(row, index)] + 0.0,
                         self.fields.numbers[index].is_timestamp,

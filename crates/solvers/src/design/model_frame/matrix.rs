@@ -9,6 +9,8 @@ use crate::{Haar, Result, Rows, SparseRows};
 
 /// Wider rows are sparse if at most one in `SPARSE_SHARE` of their columns is in use.
 const SPARSE_SHARE: usize = 8;
+/// About how many entries are written a column at a time, so that they stay in the nearest cache.
+const BLOCK_ENTRIES: usize = 2048;
 
 /// How a learner wants its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,10 +86,14 @@ impl Matrix {
         Self { haar, columns, is_in_order, terms, ..Self::default() }
     }
 
+    fn entries_per_row(&self) -> usize {
+        let in_use = |haar: &Haar| haar.ranges().len() * (haar.resolution() as usize + 1);
+        self.haar.as_ref().map_or(self.columns.len(), in_use) + self.terms.len()
+    }
+
     /// The widest model whose rows are dense.
     pub fn widest_dense(&self, design: &Design, layout: Layout) -> usize {
-        let in_use = |haar: &Haar| haar.ranges().len() * (haar.resolution() as usize + 1);
-        let entries = self.haar.as_ref().map_or(self.columns.len(), in_use) + self.terms.len();
+        let entries = self.entries_per_row();
         match layout {
             Layout::Quickest => (SPARSE_SHARE * entries).max(64),
             Layout::Fixed { may_be_sparse: false } => usize::MAX,
@@ -100,6 +106,10 @@ impl Matrix {
     pub fn row_length(&self, design: &Design, layout: Layout, new_columns: usize) -> usize {
         let widest =
             self.widest_dense(design, layout).max(self.widest_dense(design, Layout::Quickest));
+        if design.columns.len() > widest {
+            // Long parts use each cache line of the levels' tables several times.
+            return 2 * self.entries_per_row();
+        }
         (design.columns.len() + new_columns).min(widest).max(self.terms.len())
     }
 
@@ -118,7 +128,12 @@ impl Matrix {
         let has_unknown =
             self.terms.iter().any(|(_, cells)| contains(&cells.columns[..rows], UNKNOWN));
         let totals = if has_unknown { from.design.totals(from.learned) } else { Vec::new() };
-        if width > self.widest_dense(from.design, layout) {
+        let is_sparse = width > self.widest_dense(from.design, layout);
+        let has_absent = || self.terms.iter().any(|(_, x)| contains(&x.columns[..rows], ABSENT));
+        if is_sparse && self.haar.is_none() && !has_unknown && !has_absent() {
+            self.form = Form::Sparse;
+            self.fill_equal_rows(from.features, &mut sparse);
+        } else if is_sparse {
             self.form = Form::Sparse;
             sparse.clear();
             for row in 0..rows {
@@ -139,6 +154,33 @@ impl Matrix {
             }
         }
         (self.dense, self.sparse) = (dense, sparse);
+    }
+
+    /// Writes sparse rows that have one entry for each feature and term, a column at a time.
+    fn fill_equal_rows(&self, features: MatRef<'_, f64>, out: &mut Compressed) {
+        let (rows, length) = (features.nrows(), self.columns.len() + self.terms.len());
+        let Compressed { offsets, indices, values } = out;
+        offsets.clear();
+        offsets.extend((0..rows + 1).map(|row| row * length));
+        indices.resize(rows * length, 0);
+        values.resize(rows * length, 0.0);
+        let (indices, values) = (&mut indices[..], &mut values[..]);
+        let step = (BLOCK_ENTRIES / length.max(1)).max(16);
+        for block in (0..rows).step_by(step).map(|first| first..rows.min(first + step)) {
+            for (place, &column) in self.columns.iter().enumerate() {
+                let feature = features.col(place);
+                for row in block.clone() {
+                    let entry = row * length + place;
+                    (indices[entry], values[entry]) = (column, feature[row]);
+                }
+            }
+            for (place, (_, cells)) in (self.columns.len()..).zip(&self.terms) {
+                for row in block.clone() {
+                    let (entry, value) = (row * length + place, cells.products.get(row));
+                    (indices[entry], values[entry]) = (cells.columns[row], *value.unwrap_or(&1.0));
+                }
+            }
+        }
     }
 
     /// Gives each column and value of one row.

@@ -1,6 +1,7 @@
 //! Turns frames into batches of the model's columns, a part of a frame at a time.
 
 mod classes;
+mod codes;
 mod evaluate;
 mod extend;
 mod fields;
@@ -155,6 +156,11 @@ impl ModelFrame {
         &self.fields.text_fields
     }
 
+    /// Whether the text field `index` may come as [whole numbers](Frame::with_wholes).
+    pub fn takes_wholes(&self, index: usize) -> bool {
+        self.fields.texts.get(index).is_some_and(|text| text.takes_wholes)
+    }
+
     /// The fields that binding added to a model which already had columns.
     pub fn new_fields(&self) -> &[usize] {
         &self.new_fields
@@ -195,8 +201,14 @@ impl ModelFrame {
             ));
         }
         frame.check(self.numbers().len(), self.texts().len())?;
+        if (0..self.texts().len()).any(|x| frame.wholes(x).is_some() && !self.takes_wholes(x)) {
+            return Err(Error::Columns("a field came as whole numbers, and must be text".into()));
+        }
         self.fields.begin(design, frame);
-        self.factors.iter_mut().for_each(Levels::begin);
+        self.factors
+            .iter_mut()
+            .zip(design.factors.values())
+            .for_each(|(x, factor)| x.begin(factor));
         let marks: Vec<f64> =
             design.request.na.iter().filter_map(|mark| mark.trim().parse().ok()).collect();
         if marks.is_empty() {
@@ -283,7 +295,8 @@ impl ModelFrame {
                 (frame.rows() * self.matrix.terms.len(), 0)
             }
             Some(Purpose::Learn) => {
-                ((0..self.fields.texts.len()).map(|x| frame.text(x).levels.len()).sum(), 0)
+                let levels = |x| frame.wholes(x).map_or(frame.text(x).levels.len(), <[_]>::len);
+                ((0..self.fields.texts.len()).map(levels).sum(), 0)
             }
             _ => (
                 0,

@@ -46,7 +46,7 @@ impl ModelFrame {
         let rows = self.part.kept.len();
         for (levels, factor) in self.factors.iter().zip(design.factors.values_mut()) {
             for (row, &level) in levels.of_rows[..rows].iter().enumerate() {
-                if let Some((_, count)) = factor.levels.get_index_mut(level as usize) {
+                if let Some(count) = factor.counts.get_mut(level as usize) {
                     *count =
                         count.saturating_add(self.weights.get(row).is_none_or(|&x| x > 0.0).into());
                 }

@@ -36,11 +36,8 @@ impl Part {
         let mut incomplete = std::mem::take(&mut self.incomplete);
         incomplete.clear();
         frame.find_incomplete(range.clone(), &mut incomplete);
-        for (index, text) in
-            fields.texts.iter().enumerate().filter(|x| x.1.is_missing.contains(&true))
-        {
-            let codes = frame.text(index).codes;
-            incomplete.extend(range.clone().filter(|&row| text.is_missing[codes[row] as usize]));
+        for (index, text) in fields.texts.iter().enumerate() {
+            text.find_gaps(frame, index, range.clone(), |row| incomplete.push(row));
         }
         incomplete.sort();
         incomplete.dedup();
@@ -73,7 +70,9 @@ impl Part {
         let numbers = fields.numbers.iter().zip(frame.numbers.row(row).iter());
         let numbers = numbers.filter(|(_, value)| value.is_nan()).map(|(read, _)| read);
         let texts = fields.texts.iter().enumerate().filter(|(index, text)| {
-            text.is_missing.get(frame.text(*index).codes[row] as usize) == Some(&true)
+            let mut lacks = false;
+            text.find_gaps(frame, *index, row..row + 1, |_| lacks = true);
+            lacks
         });
         let lacks_entry = frame.entries(row).1.iter().any(|value| value.is_nan());
         let mut worst = if lacks_entry { Gap::Fillable } else { Gap::Passed };
