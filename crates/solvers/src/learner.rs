@@ -96,6 +96,11 @@ pub(crate) trait Learner: Solver + Any {
         false
     }
 
+    /// How many such columns there are.
+    fn absorbed_columns(&self) -> usize {
+        0
+    }
+
     /// Makes it ready for rows of this shape, which is at least as wide as it is.
     fn widen(&mut self, shape: Shape, options: &Options) -> Result<()> {
         let _ = options;

@@ -1,6 +1,5 @@
 //! `cargo xtask bench`: every case beside its rivals, as one table.
 
-pub mod figure;
 mod history;
 mod measure;
 mod peers;

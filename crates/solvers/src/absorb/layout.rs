@@ -1,12 +1,14 @@
 //! Which of a model's columns are levels of absorbed factors, and which are regressors.
 
-use crate::rows::is_safe;
+use crate::rows::{LARGEST_WEIGHT, is_safe};
 use crate::{Batch, Error, Fault, Result, Rows};
 
 /// Each row takes time in the square of the count of factors.
 pub(super) const MOST_FACTORS: usize = 64;
-/// Set in the role of a level.
-const LEVEL: u32 = 1 << 31;
+/// How many rows are taken apart at a time.
+pub(super) const PART_ROWS: usize = 1024;
+/// In the place of a column's factor, if it is no level.
+const REGRESSOR: u8 = u8::MAX;
 
 /// Levels are numbered so that `f` is the level of the rows that have no indicator of factor `f`,
 /// and `factors + j` is that of column `j`.
@@ -14,8 +16,10 @@ const LEVEL: u32 = 1 << 31;
 pub(super) struct Layout {
     pub factors: usize,
     pub targets: usize,
-    /// For each column, [`LEVEL`] and its factor, or its place among the regressors.
-    roles: Vec<u32>,
+    /// Each column's factor, or [`REGRESSOR`]. Every row looks here, so it is kept small.
+    roles: Vec<u8>,
+    /// Each column's place among the regressors, up to the last of those.
+    places: Vec<u32>,
     /// The column of each regressor.
     pub regressors: Vec<usize>,
 }
@@ -39,7 +43,7 @@ pub(super) struct Split {
 
 impl Layout {
     pub fn new(factors: usize, targets: usize) -> Self {
-        Self { factors, targets, roles: Vec::new(), regressors: Vec::new() }
+        Self { factors, targets, roles: Vec::new(), places: Vec::new(), regressors: Vec::new() }
     }
 
     pub fn columns(&self) -> usize {
@@ -58,9 +62,9 @@ impl Layout {
 
     /// Appends a column: a level of a factor, or else a regressor.
     pub fn push(&mut self, factor: Option<usize>) {
-        self.roles
-            .push(factor.map_or(self.regressors.len() as u32, |factor| LEVEL | factor as u32));
+        self.roles.push(factor.map_or(REGRESSOR, |factor| factor as u8));
         if factor.is_none() {
+            self.places.resize(self.roles.len(), self.regressors.len() as u32);
             self.regressors.push(self.roles.len() - 1);
         }
     }
@@ -68,7 +72,7 @@ impl Layout {
     #[inline]
     pub fn factor_of_column(&self, column: usize) -> Option<usize> {
         let role = self.roles[column];
-        (role >= LEVEL).then_some((role & !LEVEL) as usize)
+        (role != REGRESSOR).then_some(role.into())
     }
 
     #[inline]
@@ -78,7 +82,7 @@ impl Layout {
 
     /// The place of a column among the regressors.
     pub fn regressor_of(&self, column: usize) -> Option<usize> {
-        Some(self.roles[column]).filter(|&role| role < LEVEL).map(|role| role as usize)
+        (self.roles[column] == REGRESSOR).then(|| self.places[column] as usize)
     }
 
     /// Takes apart the rows of a batch of the right shape, up to the first bad one.
@@ -88,6 +92,10 @@ impl Layout {
         out.values.resize(rows * width, 0.0);
         out.levels.resize(rows * self.factors, 0);
         out.weights.clear();
+        if self.split_alike(batch, out) {
+            return Ok(());
+        }
+        out.values.fill(0.0);
         let slots =
             out.values.chunks_exact_mut(width).zip(out.levels.chunks_exact_mut(self.factors));
         let result = slots.enumerate().try_for_each(|(row, (values, levels))| {
@@ -109,6 +117,52 @@ impl Layout {
         result
     }
 
+    /// The same a column at a time, for sparse rows that each have their levels in the same places,
+    /// as a table's do. Returns false if they do not, or if any may be bad.
+    fn split_alike(&self, batch: Batch<'_>, out: &mut Split) -> bool {
+        let Rows::Sparse(rows) = batch.rows else { return false };
+        let Some((length, indices, values)) = rows.of_equal_length() else { return false };
+        let (rows, width, factors) = (batch.rows.len(), self.width(), self.factors);
+        let (roles, places) = (&self.roles[..], &self.places[..]);
+        let (numbers, levels) = (&mut out.values[..], &mut out.levels[..]);
+        let (mut is_placed, mut are_alike) = ([false; MOST_FACTORS], true);
+        for place in 0..length {
+            let Some(&role) = roles.get(indices[place] as usize) else { return false };
+            if role == REGRESSOR {
+                for row in 0..rows {
+                    let column = indices[row * length + place] as usize;
+                    let Some(&REGRESSOR) = roles.get(column) else { return false };
+                    numbers[row * width + places[column] as usize] += values[row * length + place];
+                }
+                continue;
+            }
+            are_alike &= !std::mem::replace(&mut is_placed[usize::from(role)], true);
+            for row in 0..rows {
+                let (column, value) = (indices[row * length + place], values[row * length + place]);
+                let Some(&its_role) = roles.get(column as usize) else { return false };
+                are_alike &= (its_role == role) & (value == 1.0);
+                levels[row * factors + usize::from(role)] = column + factors as u32;
+            }
+        }
+        for (target, place) in (self.regressors.len()..width).enumerate() {
+            for row in 0..rows {
+                numbers[row * width + place] = batch.targets[row * self.targets + target];
+            }
+        }
+        let weights = batch.weights.unwrap_or_default();
+        let heaviest = weights.iter().fold(1.0, |heaviest: f64, &weight| heaviest.max(weight));
+        let squares = Rows::from(&out.values).sum_of_squares(0);
+        let are_sound = are_alike
+            && !is_placed[..factors].contains(&false)
+            && weights.iter().all(|weight| (0.0..=LARGEST_WEIGHT).contains(weight))
+            && is_safe::<f64>(4.0 * heaviest * squares);
+        if are_sound {
+            out.weights.extend_from_slice(weights);
+            out.weights.resize(rows, 1.0);
+        }
+        are_sound
+    }
+
     #[inline(always)]
     fn split_row(
         &self,
@@ -124,11 +178,11 @@ impl Layout {
             let Some(&role) = self.roles.get(column) else {
                 return Err(refusal(Fault::ColumnOutOfRange(self.columns())));
             };
-            if role < LEVEL {
-                regressors[role as usize] += value;
+            if role == REGRESSOR {
+                regressors[self.places[column] as usize] += value;
             } else if value == 1.0 || value != 0.0 && shares == Shares::Refused {
-                let level = &mut levels[(role & !LEVEL) as usize];
-                if value != 1.0 || *level != role & !LEVEL {
+                let level = &mut levels[usize::from(role)];
+                if value != 1.0 || *level != u32::from(role) {
                     return Err(refusal(Fault::NotOneLevel));
                 }
                 *level = (self.factors + column) as u32;

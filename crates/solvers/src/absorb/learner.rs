@@ -1,23 +1,19 @@
 //! The learner for absorbed factors.
 
-use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use faer::MatRef;
-
-use super::layout::{MOST_FACTORS, Shares, Split};
-use super::panel::{Increments, PART_ROWS, Panel};
+use super::increments::Increments;
+use super::layout::{MOST_FACTORS, PART_ROWS, Shares, Split};
+use super::panel::Panel;
 use super::solution::{Purpose, Solution};
-use super::system::{MOST_DENSE, add_multiple};
-use crate::approximate::handover::Handover;
 use crate::error::check_mergeable;
 use crate::exact::{Run, Settings, Sums};
-use crate::inference::{Bread, Information, LogWeights, Scored, Scores, check_level};
-use crate::learner::{Indicators, Learner, Shape};
-use crate::numeric::centre::{Centre, Totals};
+use crate::inference::{LogWeights, Scored, check_level};
+use crate::learner::{Indicators, Learner, Pass, Shape};
+use crate::numeric::centre::Totals;
 use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
-use crate::save::{Reader, Writer, damaged};
+use crate::save::{Reader, Writer};
 use crate::{
     Alpha, Batch, Coefficients, Error, Interval, LinearModel, Method, Options, Result, Rows,
     Solver, Statistics,
@@ -25,8 +21,8 @@ use crate::{
 
 #[derive(Clone, Debug)]
 pub(crate) struct Absorbed {
-    panel: Panel,
-    purpose: Purpose,
+    pub(super) panel: Panel,
+    pub(super) purpose: Purpose,
     solution: OnceLock<Result<Solution>>,
     /// An earlier fit that predicts rows as they are learned, and the count of rows at which it is
     /// renewed. Least squares with one factor needs none.
@@ -35,7 +31,7 @@ pub(crate) struct Absorbed {
 }
 
 impl Absorbed {
-    fn of(panel: Panel, purpose: Purpose) -> Self {
+    pub(super) fn of(panel: Panel, purpose: Purpose) -> Self {
         Self {
             panel,
             purpose,
@@ -102,41 +98,12 @@ impl Absorbed {
         self.panel.extend(factors.into_iter())
     }
 
-    /// What a wide method goes on from: the columns' sizes, and a fit whose effects are shrunk.
-    pub fn handover(&self) -> Result<(Handover, LinearModel)> {
-        let Panel { layout, levels, weight, .. } = &self.panel;
-        let alpha = match self.purpose {
-            Purpose::Speed(Some(alpha @ Alpha::Fixed(f64::MIN_POSITIVE..))) => alpha,
-            _ => Alpha::Auto,
-        };
-        let mut centre = Centre::new(self.columns(), Totals::new(self.targets(), true, 1.0)?)?;
-        let solution = Solution::new(&self.panel, Purpose::Speed(Some(alpha)))?;
-        (centre.totals.rows, centre.totals.weight) = (self.rows(), *weight);
-        let (means, mut squares, mut held) = (self.panel.centre(), Vec::new(), Vec::new());
-        for column in 0..self.columns() {
-            let share = levels.weight(layout.factors + column) / weight.max(f64::MIN_POSITIVE);
-            let (mean, spread) = match layout.regressor_of(column) {
-                Some(j) => (means[j], solution.projection.total_squares[j]),
-                None => (share, weight * share * (1.0 - share)),
-            };
-            // This is exact for an indicator. Any other regressor counts as dense.
-            let is_indicator = (spread - weight * mean * (1.0 - mean)).abs() <= 1e-9 * spread;
-            centre.origin[column] = mean;
-            squares.push(spread);
-            held.push(if is_indicator { weight * mean.max(0.0) } else { *weight });
-        }
-        let of_targets =
-            centre.totals.target_means.iter_mut().zip(&means[layout.regressors.len()..]);
-        of_targets.for_each(|(to, &mean)| to[0] = mean);
-        Ok((Handover { centre, squares, held }, solution.model))
-    }
-
-    fn solution(&self) -> Result<&Solution> {
+    pub(super) fn solution(&self) -> Result<&Solution> {
         let solution = self.solution.get_or_init(|| Solution::new(&self.panel, self.purpose));
         solution.as_ref().map_err(Clone::clone)
     }
 
-    fn converged(&self) -> Result<&Solution> {
+    pub(super) fn converged(&self) -> Result<&Solution> {
         let reason = "the effects did not converge, as their levels are too weakly connected";
         self.solution().and_then(|it| {
             it.projection.has_converged.then_some(it).ok_or_else(|| Error::TooLarge(reason.into()))
@@ -302,6 +269,15 @@ impl Learner for Absorbed {
         self.panel.layout.factor_of_column(column).is_some()
     }
 
+    fn absorbed_columns(&self) -> usize {
+        self.columns() - self.panel.regressors()
+    }
+
+    fn end_pass(&mut self) -> Result<Pass> {
+        self.panel.pairs.settle();
+        Ok(Pass::Done)
+    }
+
     fn widen(&mut self, shape: Shape, _: &Options) -> Result<()> {
         self.extend(shape.columns, &[])
     }
@@ -331,43 +307,7 @@ impl Learner for Absorbed {
     }
 
     fn intervals(&self, rows: Rows<'_>, level: f64) -> Result<Vec<Interval>> {
-        check_level(level)?;
-        let (solution, panel) = (self.converged()?, &self.panel);
-        if panel.layout.factors > 1 || !solution.penalised.is_empty() {
-            return Err(
-                self.unsupported("intervals under a penalty, or with several absorbed factors")
-            );
-        }
-        let (sums, predictions) = (&solution.projection.sums, self.predict_batch(rows)?);
-        let (fit, bread) =
-            (solution.least_squares(panel, sums), Bread::new(&panel.within.settings, sums));
-        let spreads: Vec<_> = (0..self.targets()).map(|target| fit.spread(target, level)).collect();
-        let (mut intervals, mut scores) =
-            (Vec::with_capacity(predictions.len()), Scores::default());
-        for (part, predictions) in predictions.chunks(PART_ROWS * self.targets()).enumerate() {
-            let (first, count) = (part * PART_ROWS, predictions.len() / self.targets());
-            self.write_scores(
-                Batch::new(rows.slice(first..first + count), predictions),
-                0,
-                &mut scores,
-            )?;
-            let within = bread.leverages(MatRef::from_row_major_slice(
-                &scores.deviations,
-                count,
-                sums.columns(),
-            ));
-            for ((row, within), &level) in
-                predictions.chunks(self.targets()).zip(within).zip(&scores.levels)
-            {
-                let leverage = within + panel.levels.weight(level as usize).recip();
-                intervals.extend(
-                    row.iter()
-                        .zip(&spreads)
-                        .map(|(&prediction, &spread)| Interval::new(prediction, leverage, spread)),
-                );
-            }
-        }
-        Ok(intervals)
+        self.prediction_intervals(rows, level)
     }
 
     fn notes(&self) -> Vec<String> {
@@ -383,92 +323,11 @@ impl Learner for Absorbed {
 
     #[cfg(feature = "save")]
     fn snapshot(&self, out: &mut Writer<'_>) {
-        match self.purpose {
-            Purpose::FixedEffects { fit_intercept } => out.value("fit_intercept", fit_intercept),
-            Purpose::Speed(Some(Alpha::Fixed(alpha))) => out.value("alpha", alpha),
-            Purpose::Speed(Some(Alpha::Auto)) => out.value("alpha", "auto"),
-            Purpose::Speed(None) => {}
-        }
-        out.value("threads", self.panel.within.settings.threads.requested());
-        self.panel.write(out);
+        self.write(out);
     }
 
     #[cfg(feature = "save")]
     fn restore(state: Reader<'_>) -> Result<Self> {
-        let purpose = match state.value("fit_intercept")? {
-            Some(fit_intercept) => Purpose::FixedEffects { fit_intercept },
-            None if state.value::<&str>("alpha") == Ok("auto") => Purpose::Speed(Some(Alpha::Auto)),
-            None => Purpose::Speed(
-                state.value::<Option<f64>>("alpha")?.map(|alpha| Alpha::Fixed(alpha.max(0.0))),
-            ),
-        };
-        let panel = Panel::read(
-            state,
-            Settings { threads: Threads::saved(state.value("threads")?), ..Settings::default() },
-        )?;
-        let is_sound = panel.layout.factors == 1 || matches!(purpose, Purpose::FixedEffects { .. });
-        is_sound.then(|| Self::of(panel, purpose)).ok_or_else(damaged)
-    }
-}
-
-impl Scored for Absorbed {
-    #[cfg(feature = "save")]
-    fn features(&self) -> usize {
-        self.panel.regressors()
-    }
-
-    fn information(&self, _: usize) -> Result<Information<'_>> {
-        let (sums, columns) = (
-            Cow::Borrowed(&self.converged()?.projection.sums),
-            Some(&self.panel.layout.regressors[..]),
-        );
-        Ok(Information { settings: self.panel.within.settings, sums, columns })
-    }
-
-    fn write_scores(&self, batch: Batch<'_>, target: usize, out: &mut Scores) -> Result<()> {
-        let (Solution { projection, singletons, slopes, .. }, panel) =
-            (self.solution()?, &self.panel);
-        let mut split = Split { levels: std::mem::take(&mut out.levels), ..Split::default() };
-        panel.layout.split(batch, Shares::Ignored, &mut split)?;
-        [&mut out.deviations, &mut out.scores].into_iter().for_each(Vec::clear);
-        out.weights.clear();
-        let rows = split
-            .values
-            .chunks_exact_mut(panel.layout.width())
-            .zip(split.levels.chunks_exact(panel.layout.factors));
-        for ((values, levels), &weight) in rows.zip(&split.weights) {
-            add_multiple(-1.0, &panel.levels.origin, values);
-            levels.iter().for_each(|&level| {
-                add_multiple(-1.0, projection.effects(panel, level as usize), values)
-            });
-            let (deviations, targets) = values.split_at(panel.regressors());
-            out.deviations.extend(deviations.iter().copied());
-            let fitted: f64 =
-                deviations.iter().zip(slopes.slopes_of(target)).map(|(x, slope)| x * slope).sum();
-            out.scores.push(weight * (targets[target] - fitted));
-            let counts =
-                weight > 0.0 && !levels.iter().any(|&level| singletons.empty(level as usize));
-            out.weights.push(counts.then_some(weight));
-        }
-        out.levels = split.levels;
-        Ok(())
-    }
-
-    fn factors(&self) -> usize {
-        self.panel.layout.factors
-    }
-
-    fn leverage_of_effects(&self, levels: &[u32]) -> Result<f64> {
-        self.solution()?.projection.leverage(&self.panel, levels).ok_or_else(|| {
-            let reason = format!("hc2 and hc3 take at most {MOST_DENSE} absorbed levels besides the largest factor's; use hc1 or cluster");
-            Error::option("se", reason)
-        })
-    }
-
-    /// Indicators that were absorbed only for speed count as the columns that they are.
-    fn rank_of_effects(&self, factors: &[usize]) -> usize {
-        let solution =
-            self.solution().ok().filter(|_| matches!(self.purpose, Purpose::FixedEffects { .. }));
-        solution.map_or(0, |solution| solution.rank_of(&self.panel, factors))
+        Self::read(state)
     }
 }

@@ -1,17 +1,13 @@
-//! What is kept of each level, and of each pair of levels that occurs.
+//! What is kept of each level.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
-use foldhash::fast::FixedState;
-
+use crate::numeric::records::{add_multiple, prefetch_record, try_grow};
 use crate::{Error, Result};
 
-/// The most numbers for the levels: 8 GB.
-pub(super) const MOST_NUMBERS: usize = 1 << 30;
-
-const ROWS: usize = 0;
-const WEIGHT: usize = 1;
+/// A level's record starts with these two, and a pair of levels has only them.
+pub(super) const ROWS: usize = 0;
+pub(super) const WEIGHT: usize = 1;
 const MEANS: usize = 2;
 
 /// For each level, its count of rows, their weight, and the means of their regressors and targets.
@@ -22,22 +18,8 @@ pub(super) struct Levels {
     pub table: Vec<f64>,
 }
 
-/// The rows that two levels of different factors share.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Shared {
-    pub rows: u64,
-    pub weight: f64,
-}
-
-/// The level of the earlier factor comes first.
-pub(super) type Pairs = HashMap<[u32; 2], Shared, FixedState>;
-
-impl Shared {
-    #[inline]
-    pub fn add(&mut self, other: Self) {
-        *self = Self { rows: self.rows + other.rows, weight: self.weight + other.weight };
-    }
-}
+/// The count and the weight of some rows.
+pub(super) type Size = [f64; MEANS];
 
 impl Levels {
     pub fn new(width: usize) -> Self {
@@ -73,36 +55,41 @@ impl Levels {
         (0..self.len()).filter(|&level| self.weight(level) > 0.0)
     }
 
-    /// Adds rows with the mean `point` to a level, and turns `point` into its distance from the
-    /// earlier mean. Returns the weight with which that completes the sums within the levels (Welford).
-    #[inline]
-    pub fn add(&mut self, level: usize, added: Shared, point: &mut [f64]) -> f64 {
-        let stride = self.stride();
+    #[inline(always)]
+    pub fn prefetch(&self, level: usize) {
+        prefetch_record(&self.table, level, self.stride());
+    }
+
+    /// Adds rows with the mean `point` to a level, and writes its distance from the earlier mean.
+    /// Returns the weight with which that completes the sums within the levels (Welford).
+    #[inline(always)]
+    pub fn add(&mut self, level: usize, added: Size, point: &[f64], distance: &mut [f64]) -> f64 {
+        let stride = MEANS + point.len();
         let (totals, means) = self.table[level * stride..][..stride].split_at_mut(MEANS);
         let earlier = totals[WEIGHT];
-        totals[ROWS] += added.rows as f64;
-        totals[WEIGHT] += added.weight;
-        let share = added.weight / totals[WEIGHT];
-        for (mean, x) in means.iter_mut().zip(point) {
-            *x -= *mean;
-            *mean += share * *x;
+        totals[ROWS] += added[ROWS];
+        totals[WEIGHT] += added[WEIGHT];
+        let share = added[WEIGHT] / totals[WEIGHT];
+        let distance = &mut distance[..point.len()];
+        for (j, x) in point.iter().enumerate() {
+            distance[j] = x - means[j];
         }
+        add_multiple(share, distance, means);
         earlier * share
     }
 
     /// Makes room for so many levels, and adds regressors that have been 0 so far.
     pub fn extend(&mut self, levels: usize, regressors: Range<usize>) -> Result<()> {
         let (old, stride) = (self.stride(), self.stride() + regressors.len());
-        let length = levels.saturating_mul(stride);
-        if length > MOST_NUMBERS || self.table.try_reserve(length - self.table.len()).is_err() {
+        let (count, length) = (self.len(), levels.saturating_mul(stride));
+        if !try_grow(&mut self.table, length) {
             return Err(Error::TooLarge(format!(
                 "could not get {:.1} GB for the means of {} columns in {levels} levels (the limit is 8.6)",
                 length as f64 * 8e-9,
                 stride - MEANS,
             )));
         }
-        let (count, at) = (self.len(), MEANS + regressors.start);
-        self.table.resize(length, 0.0);
+        let at = MEANS + regressors.start;
         for level in (0..if regressors.is_empty() { 0 } else { count }).rev() {
             let (from, to) = (level * old, level * stride);
             self.table.copy_within(from + at..from + old, to + at + regressors.len());

@@ -7,11 +7,14 @@
 mod choice;
 mod cholesky;
 mod graph;
+mod handover;
+mod increments;
 mod layout;
 mod learner;
 mod levels;
 mod panel;
 mod projection;
+mod scores;
 mod shrinkage;
 mod singletons;
 #[cfg(feature = "save")]

@@ -1,15 +1,16 @@
 //! The one pass over the rows: sums within the levels of one factor, and each level's means.
 
-use faer::MatRef;
+use std::ops::Range;
 
-use super::layout::{Layout, Split};
-use super::levels::{Levels, Pairs, Shared};
+use super::increments::Increments;
+use super::layout::{Layout, PART_ROWS, Split};
+use super::levels::Levels;
 use crate::exact::{Accumulator, Run, Settings, Sums, check_memory, sources_of};
 use crate::inference::LogWeights;
-use crate::{Batch, Error, Result};
+use crate::numeric::pairs::PairSums;
+use crate::numeric::records::{AHEAD, add_multiple, for_width};
+use crate::{Error, Result};
 
-/// How many rows are taken apart at a time.
-pub(super) const PART_ROWS: usize = 1024;
 /// The origin is the median of this many of the first rows, which one wild value does not move.
 const ORIGIN_ROWS: usize = 15;
 
@@ -20,53 +21,13 @@ pub(super) struct Panel {
     pub rows: u64,
     pub log_weights: LogWeights,
     pub levels: Levels,
-    pub pairs: Pairs,
+    /// The count and the weight of the rows that two levels share. That of the earlier factor comes first.
+    pub pairs: PairSums,
     /// The sums of the regressors and targets about the means of the first factor's levels.
     pub within: Accumulator,
     /// The weighted means of all rows, from the levels' origin, and their weight.
     pub means: Vec<f64>,
     pub weight: f64,
-}
-
-/// Rows on their way to [`Panel::within`].
-#[derive(Clone, Debug, Default)]
-pub(super) struct Increments {
-    regressors: Vec<f64>,
-    targets: Vec<f64>,
-    weights: Vec<f64>,
-}
-
-impl Increments {
-    #[inline]
-    pub fn push(&mut self, values: &[f64], regressors: usize, weight: f64) {
-        self.regressors.extend(values[..regressors].iter().copied());
-        self.targets.extend(values[regressors..].iter().copied());
-        self.weights.push(weight);
-    }
-
-    fn batch(&self, regressors: usize) -> Batch<'_> {
-        let rows = MatRef::from_row_major_slice(&self.regressors, self.weights.len(), regressors);
-        Batch::new(rows, &self.targets).weighted(&self.weights)
-    }
-
-    fn clear(&mut self) {
-        [&mut self.regressors, &mut self.targets, &mut self.weights]
-            .into_iter()
-            .for_each(Vec::clear);
-    }
-
-    /// Adds the rows once there are enough of them, or in any case if they are the last.
-    #[inline]
-    pub fn drain_into(&mut self, sums: &mut Accumulator, are_last: bool) -> Result<()> {
-        if !are_last && self.weights.len() < PART_ROWS {
-            return Ok(());
-        }
-        let added = sums.add(self.batch(sums.columns()));
-        self.clear();
-        added.map_err(|_| {
-            Error::TooLarge("the sums of these rows overflow; rescale the columns".into())
-        })
-    }
 }
 
 impl Panel {
@@ -78,7 +39,7 @@ impl Panel {
             rows: 0,
             log_weights: LogWeights::default(),
             levels,
-            pairs: Pairs::default(),
+            pairs: PairSums::new(2),
             within: Accumulator::new(Sums::new(0, targets, false), settings),
             means: vec![0.0; targets],
             weight: 0.0,
@@ -91,7 +52,8 @@ impl Panel {
 
     /// Forgets the rows, and keeps the columns.
     pub fn clear(&mut self) {
-        (self.rows, self.weight, self.log_weights, self.pairs) = Default::default();
+        (self.rows, self.weight, self.log_weights) = Default::default();
+        self.pairs = PairSums::new(2);
         [&mut self.levels.table, &mut self.levels.origin, &mut self.means]
             .into_iter()
             .for_each(|all| all.fill(0.0));
@@ -123,47 +85,79 @@ impl Panel {
         &mut self,
         split: &mut Split,
         increments: &mut Increments,
-        mut predictions: Option<(&mut [f64], &mut Run)>,
+        predictions: Option<(&mut [f64], &mut Run)>,
     ) -> Result<()> {
-        let (width, factors, regressors) =
-            (self.layout.width(), self.layout.factors, self.regressors());
+        let (width, rows) = (self.layout.width(), split.weights.len());
         if self.rows == 0 {
             self.choose_origin(split);
         }
         self.log_weights.add(split.weights.iter().copied());
-        let mut scratch = vec![0.0; if factors > 1 { width } else { 0 }];
-        let rows = split.values.chunks_exact_mut(width).zip(split.levels.chunks_exact(factors));
-        for (row, ((values, levels), &weight)) in rows.zip(&split.weights).enumerate() {
-            values.iter_mut().zip(&self.levels.origin).for_each(|(x, origin)| *x -= origin);
-            if let Some((predictions, run)) = &mut predictions {
-                let out = &mut predictions[row * self.layout.targets..][..self.layout.targets];
-                self.rotate_in(values, levels[0] as usize, weight, out, run);
+        for_width!(
+            width,
+            for values in split.values.chunks_exact_mut(width) {
+                add_multiple(-1.0, &self.levels.origin[..width], values);
             }
+        );
+        increments.reserve(rows, width);
+        let Some((predictions, run)) = predictions else {
+            for_width!(width, self.add_rows(split, 0..rows, increments, width));
+            return increments.drain_into(&mut self.within);
+        };
+        for (row, out) in predictions.chunks_exact_mut(self.layout.targets).enumerate().take(rows) {
+            let level = split.levels[row * self.layout.factors] as usize;
+            self.rotate_in(
+                &split.values[row * width..][..width],
+                level,
+                split.weights[row],
+                out,
+                run,
+            );
+            self.add_rows(split, row..row + 1, increments, width);
+            increments.clear();
+        }
+        Ok(())
+    }
+
+    /// Adds rows to their levels and pairs, and leaves in `increments` what they add within those.
+    #[inline(always)]
+    fn add_rows(
+        &mut self,
+        split: &Split,
+        rows: Range<usize>,
+        increments: &mut Increments,
+        width: usize,
+    ) {
+        let factors = self.layout.factors;
+        for row in rows {
+            let later = split.levels.get((row + AHEAD) * factors..(row + AHEAD + 1) * factors);
+            for &level in later.unwrap_or_default() {
+                self.levels.prefetch(level as usize);
+            }
+            let (values, weight) = (&split.values[row * width..][..width], split.weights[row]);
             if weight == 0.0 {
                 continue;
             }
-            let added = Shared { rows: 1, weight };
-            self.add_to_means(added, values);
-            for (factor, &level) in levels.iter().enumerate().skip(1) {
-                scratch.copy_from_slice(values);
-                self.levels.add(level as usize, added, &mut scratch);
+            self.add_to_means(1, weight, values);
+            let (levels, slot) =
+                (&split.levels[row * factors..][..factors], increments.slot(width));
+            for factor in 1..factors {
+                self.levels.add(levels[factor] as usize, [1.0, weight], values, slot);
                 for &earlier in &levels[..factor] {
-                    self.pairs.entry([earlier, level]).or_default().add(added);
+                    self.pairs.add([earlier, levels[factor]], &[1.0, weight]);
                 }
             }
-            let weight = self.levels.add(levels[0] as usize, added, values);
-            if weight > 0.0 && predictions.is_none() {
-                increments.push(values, regressors, weight);
-            }
+            let within = self.levels.add(levels[0] as usize, [1.0, weight], values, slot);
+            increments.keep(within);
         }
-        increments.drain_into(&mut self.within, true)
     }
 
-    #[inline]
-    fn add_to_means(&mut self, added: Shared, point: &[f64]) {
-        (self.rows, self.weight) = (self.rows + added.rows, self.weight + added.weight);
-        let share = added.weight / self.weight;
-        self.means.iter_mut().zip(point).for_each(|(mean, x)| *mean += share * (x - *mean));
+    #[inline(always)]
+    fn add_to_means(&mut self, rows: u64, weight: f64, point: &[f64]) {
+        (self.rows, self.weight) = (self.rows + rows, self.weight + weight);
+        let share = weight / self.weight;
+        for (j, mean) in self.means[..point.len()].iter_mut().enumerate() {
+            *mean += share * (point[j] - *mean);
+        }
     }
 
     /// Predicts a row and adds it to the sums within the levels, but not yet to its level.
@@ -214,7 +208,8 @@ impl Panel {
 
     /// The levels of a factor that have rows.
     pub fn levels_of(&self, factor: usize) -> impl Iterator<Item = usize> + Clone {
-        self.levels.occurring().filter(move |&level| self.layout.factor_of(level) == Some(factor))
+        let is_ours = move |&level: &usize| self.layout.factor_of(level) == Some(factor);
+        (0..self.layout.levels()).filter(is_ours).filter(|&level| self.levels.weight(level) > 0.0)
     }
 
     /// Adds the rows of a panel with the same layout.
@@ -258,32 +253,29 @@ impl Panel {
         places: &[usize],
     ) -> Result<()> {
         let (mut point, mut increments) = (vec![0.0; places.len()], Increments::default());
+        increments.reserve(PART_ROWS, point.len());
         for level in other.levels.occurring() {
             for ((&place, mean), origin) in
                 places.iter().zip(other.levels.means(level)).zip(&other.levels.origin)
             {
                 point[place] = (origin - self.levels.origin[place]) + mean;
             }
-            let added =
-                Shared { rows: other.levels.rows(level), weight: other.levels.weight(level) };
-            let is_first = other.layout.factor_of(level) == Some(0);
-            if is_first {
-                self.add_to_means(added, &point);
+            let (rows, weight) = (other.levels.rows(level), other.levels.weight(level));
+            let slot = increments.slot(point.len());
+            let within = self.levels.add(ours(level), [rows as f64, weight], &point, slot);
+            if other.layout.factor_of(level) == Some(0) {
+                self.add_to_means(rows, weight, &point);
+                increments.keep(within);
             }
-            let weight = self.levels.add(ours(level), added, &mut point);
-            if is_first && weight > 0.0 {
-                increments.push(&point, self.regressors(), weight);
-                increments.drain_into(&mut self.within, false)?;
+            if increments.is_full() {
+                increments.drain_into(&mut self.within)?;
             }
         }
-        for (pair, &shared) in &other.pairs {
-            self.pairs
-                .entry(pair.map(|level| ours(level as usize) as u32))
-                .or_default()
-                .add(shared);
+        for (pair, size) in other.pairs.table().iter() {
+            self.pairs.add(pair.map(|level| ours(level) as u32), size);
         }
         self.log_weights.merge(other.log_weights);
-        increments.drain_into(&mut self.within, true)
+        increments.drain_into(&mut self.within)
     }
 
     /// The panel of rows that were summed with one factor's indicators among their columns. The
@@ -316,13 +308,13 @@ impl Panel {
         let mut add = |level: usize, totals: &[f64]| {
             let (weight, share) = (totals[0], totals[0] / moments.weight);
             if share > 1e-12 {
-                let rows = ((share * sums.rows() as f64).round() as u64).max(1);
-                let mut point: Vec<f64> = totals[1..]
+                let rows = (share * sums.rows() as f64).round().max(1.0);
+                let point: Vec<f64> = totals[1..]
                     .iter()
                     .zip(offsets())
                     .map(|(sum, offset)| offset + sum / weight)
                     .collect();
-                panel.levels.add(level, Shared { rows, weight }, &mut point);
+                panel.levels.add(level, [rows, weight], &point, &mut point.clone());
             }
         };
         for &column in &levels {

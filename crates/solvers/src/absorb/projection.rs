@@ -4,9 +4,12 @@ use faer::linalg::triangular_solve::solve_unit_lower_triangular_in_place;
 use faer::{Mat, MatMut, MatRef, Par};
 
 use super::cholesky::{Cholesky, LOST};
+use super::levels::WEIGHT;
 use super::panel::Panel;
-use super::system::{System, add_multiple};
+use super::system::System;
 use crate::exact::{Factor, Sums, at_numerical_rank};
+use crate::numeric::pairs::PairTable;
+use crate::numeric::records::{add_multiple, for_width, prefetch_record};
 
 #[derive(Clone, Debug)]
 pub(super) struct Projection {
@@ -24,7 +27,7 @@ pub(super) struct Projection {
 }
 
 impl Projection {
-    pub fn new(panel: &Panel) -> Self {
+    pub fn new(panel: &Panel, pairs: &PairTable) -> Self {
         let settings = &panel.within.settings;
         let mut sums = about_all_means(panel);
         sums.factor = at_numerical_rank(settings, &sums.moments, &sums.factor).into_owned();
@@ -33,8 +36,9 @@ impl Projection {
 
         let (mut several, mut has_converged) = (None, true);
         if panel.layout.factors > 1 {
-            let system = System::new(panel);
-            let (effects, is_solved) = take_out_other_factors(panel, &system, &mut sums.factor);
+            let system = System::new(panel, pairs);
+            let (effects, is_solved) =
+                take_out_other_factors(panel, pairs, &system, &mut sums.factor);
             (several, has_converged) = (Some((effects, system)), is_solved);
         }
         sums.factor.write_squares(&mut after);
@@ -54,11 +58,19 @@ impl Projection {
     }
 
     /// A level's effects on the regressors and targets, from the levels' origin.
-    #[inline]
+    #[inline(always)]
     pub fn effects<'a>(&'a self, panel: &'a Panel, level: usize) -> &'a [f64] {
         match &self.several {
             Some((effects, _)) => &effects[level * panel.layout.width()..][..panel.layout.width()],
             None => panel.levels.means(level),
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, panel: &Panel, level: usize) {
+        match &self.several {
+            Some((effects, _)) => prefetch_record(effects, level, panel.layout.width()),
+            None => panel.levels.prefetch(level),
         }
     }
 
@@ -92,20 +104,28 @@ fn about_all_means(panel: &Panel) -> Sums {
 ///
 /// The subtraction is done on the orthonormal columns `Z` of the factor, so that it squares no
 /// condition number: `Z'Z − Z'PZ = I − H`.
-fn take_out_other_factors(panel: &Panel, system: &System, factor: &mut Factor) -> (Vec<f64>, bool) {
-    let (Panel { layout, levels, .. }, columns, width) = (panel, factor.columns(), factor.width());
+fn take_out_other_factors(
+    panel: &Panel,
+    pairs: &PairTable,
+    system: &System,
+    factor: &mut Factor,
+) -> (Vec<f64>, bool) {
+    let (levels, columns, width) = (&panel.levels, factor.columns(), factor.width());
     let at = |level: usize| level * width..(level + 1) * width;
     // Each level's sums of the rows' distances from their means in the first factor.
     let mut sums = vec![0.0; levels.len() * width];
-    for (&[first, level], shared) in
-        panel.pairs.iter().filter(|(pair, _)| layout.factor_of(pair[0] as usize) == Some(0))
-    {
-        let gaps = levels.means(level as usize).iter().zip(levels.means(first as usize));
-        sums[at(level as usize)]
-            .iter_mut()
-            .zip(gaps)
-            .for_each(|(sum, (ours, theirs))| *sum += shared.weight * (ours - theirs));
-    }
+    for_width!(
+        width,
+        for first in panel.levels_of(0) {
+            let theirs = &levels.means(first)[..width];
+            for (level, size) in pairs.with_first(first) {
+                let ours = &levels.means(level)[..width];
+                for (j, sum) in sums[level * width..][..width].iter_mut().enumerate() {
+                    *sum += size[WEIGHT] * (ours[j] - theirs[j]);
+                }
+            }
+        }
+    );
     let entry = |i: usize, j: usize| {
         if i < columns && i < j { factor.upper.row(i)[j] } else { f64::from(i == j) }
     };

@@ -4,7 +4,9 @@
 //! its effect. What is left for the slopes is the sums within the levels, and each level's mean as
 //! a row of weight `W λ / (W + λ)`.
 
-use super::panel::{Increments, Panel};
+use super::increments::Increments;
+use super::layout::PART_ROWS;
+use super::panel::Panel;
 use crate::exact::{Accumulator, Sums};
 use crate::{LinearModel, Result};
 
@@ -18,16 +20,16 @@ pub(super) fn sums_under(panel: &Panel, penalty: f64) -> Result<Sums> {
     let (regressors, settings) = (panel.regressors(), panel.within.settings);
     let mut between = Accumulator::new(Sums::new(regressors, panel.layout.targets, true), settings);
     let mut increments = Increments::default();
+    increments.reserve(PART_ROWS, panel.layout.width());
     for level in panel.levels.occurring() {
         let weight = panel.levels.weight(level) * share_left(panel, level, penalty);
-        increments.push(
-            panel.levels.means(level),
-            regressors,
-            weight.min(crate::rows::LARGEST_WEIGHT),
-        );
-        increments.drain_into(&mut between, false)?;
+        increments.slot(panel.layout.width()).copy_from_slice(panel.levels.means(level));
+        increments.keep(weight.min(crate::rows::LARGEST_WEIGHT));
+        if increments.is_full() {
+            increments.drain_into(&mut between)?;
+        }
     }
-    increments.drain_into(&mut between, true)?;
+    increments.drain_into(&mut between)?;
     let mut sums = between.flush().clone();
     sums.add_deviations(&settings, &panel.within.flushed());
     sums.added = panel.rows;
@@ -35,6 +37,7 @@ pub(super) fn sums_under(panel: &Panel, penalty: f64) -> Result<Sums> {
 }
 
 /// A level's mean residual under a model of rows that are measured from the levels' origin.
+#[inline]
 pub(super) fn mean_residual(
     means: &[f64],
     model: &LinearModel,

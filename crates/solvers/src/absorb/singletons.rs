@@ -4,7 +4,9 @@
 //! clusters, and make the errors look too small (Correia, "Singletons, cluster-robust standard
 //! errors and fixed effects: a bad mix").
 
+use super::levels::ROWS;
 use super::panel::Panel;
+use crate::numeric::pairs::PairTable;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Singletons {
@@ -24,7 +26,7 @@ impl Singletons {
 
     /// A level with one row left holds that row's weight and targets, and the sums of the numbers
     /// of its partners are the row's other levels. So no row needs to be kept.
-    pub fn find(panel: &Panel) -> Self {
+    pub fn find(panel: &Panel, pairs: &PairTable) -> Self {
         let Panel { layout, levels, .. } = panel;
         let mut alone: Vec<usize> =
             levels.occurring().filter(|&level| levels.rows(level) == 1).collect();
@@ -34,14 +36,17 @@ impl Singletons {
         let (factors, targets, first) = (layout.factors, layout.targets, panel.regressors());
         let mut rows: Vec<u64> = (0..levels.len()).map(|level| levels.rows(level)).collect();
         let mut partners = vec![0_u64; levels.len() * factors];
-        let mut note = |level: usize, partner: usize, rows: u64| {
-            let sum = &mut partners[level * factors + layout.factor_of(partner).unwrap_or(0)];
-            *sum = sum.wrapping_add(rows.wrapping_mul(partner as u64));
+        let factor_of = |level: usize| layout.factor_of(level).unwrap_or(0);
+        let mut note = |place: usize, partner: usize, rows: u64| {
+            partners[place] = partners[place].wrapping_add(rows.wrapping_mul(partner as u64));
         };
-        levels.occurring().for_each(|level| note(level, level, levels.rows(level)));
-        for (&[a, b], shared) in &panel.pairs {
-            note(a as usize, b as usize, shared.rows);
-            note(b as usize, a as usize, shared.rows);
+        for (first, &count) in rows.iter().enumerate() {
+            let factor = factor_of(first);
+            note(first * factors + factor, first, count);
+            for (second, size) in pairs.with_first(first) {
+                note(first * factors + factor_of(second), second, size[ROWS] as u64);
+                note(second * factors + factor, first, size[ROWS] as u64);
+            }
         }
         // Each level's weight, and its weighted sums of the targets about their means.
         let mut totals = Vec::with_capacity(levels.len() * (1 + targets));

@@ -1,16 +1,47 @@
-//! A panel in a model file.
-
-use super::levels::Shared;
-use super::panel::Panel;
-use crate::Result;
-use crate::exact::{Accumulator, Settings, Sums};
-use crate::inference::LogWeights;
-use crate::save::{Reader, Writer, damaged};
+//! An absorbing learner in a model file.
 
 use super::layout::MOST_FACTORS;
+use super::learner::Absorbed;
+use super::levels::{ROWS, WEIGHT};
+use super::panel::Panel;
+use super::solution::Purpose;
+use crate::exact::{Accumulator, Settings, Sums};
+use crate::inference::LogWeights;
+use crate::numeric::threads::Threads;
+use crate::save::{Reader, Writer, damaged};
+use crate::{Alpha, Result};
+
+impl Absorbed {
+    pub(super) fn write(&self, out: &mut Writer<'_>) {
+        match self.purpose {
+            Purpose::FixedEffects { fit_intercept } => out.value("fit_intercept", fit_intercept),
+            Purpose::Speed(Some(Alpha::Fixed(alpha))) => out.value("alpha", alpha),
+            Purpose::Speed(Some(Alpha::Auto)) => out.value("alpha", "auto"),
+            Purpose::Speed(None) => {}
+        }
+        out.value("threads", self.panel.within.settings.threads.requested());
+        self.panel.write(out);
+    }
+
+    pub(super) fn read(state: Reader<'_>) -> Result<Self> {
+        let purpose = match state.value("fit_intercept")? {
+            Some(fit_intercept) => Purpose::FixedEffects { fit_intercept },
+            None if state.value::<&str>("alpha") == Ok("auto") => Purpose::Speed(Some(Alpha::Auto)),
+            None => Purpose::Speed(
+                state.value::<Option<f64>>("alpha")?.map(|alpha| Alpha::Fixed(alpha.max(0.0))),
+            ),
+        };
+        let panel = Panel::read(
+            state,
+            Settings { threads: Threads::saved(state.value("threads")?), ..Settings::default() },
+        )?;
+        let is_sound = panel.layout.factors == 1 || matches!(purpose, Purpose::FixedEffects { .. });
+        is_sound.then(|| Self::of(panel, purpose)).ok_or_else(damaged)
+    }
+}
 
 impl Panel {
-    pub fn write(&self, out: &mut Writer<'_>) {
+    fn write(&self, out: &mut Writer<'_>) {
         let (layout, mut levels) = (&self.layout, self.levels.clone());
         // The origin was taken from rows.
         levels.move_origin(&self.centre());
@@ -23,14 +54,14 @@ impl Panel {
         out.array("origin", &[layout.width()], &levels.origin);
         out.array("levels", &[levels.len(), levels.stride()], &levels.table);
         out.section("within", |out| self.within.flushed().write(out));
-        let mut pairs: Vec<_> = self.pairs.iter().collect();
-        pairs.sort_unstable_by_key(|(pair, _)| **pair);
-        out.rows("pairs", &[pairs.len(), 2], pairs.iter().map(|(pair, _)| pair));
-        out.rows("pair_rows", &[pairs.len()], pairs.iter().map(|(_, shared)| [shared.rows]));
-        out.rows("pair_weights", &[pairs.len()], pairs.iter().map(|(_, shared)| [shared.weight]));
+        let pairs = self.pairs.table();
+        let (count, sizes) = (pairs.len(), || pairs.iter().map(|(_, size)| size));
+        out.rows("pairs", &[count, 2], pairs.iter().map(|(pair, _)| pair.map(|x| x as u32)));
+        out.rows("pair_rows", &[count], sizes().map(|size| [size[ROWS] as u64]));
+        out.rows("pair_weights", &[count], sizes().map(|size| [size[WEIGHT]]));
     }
 
-    pub fn read(state: Reader<'_>, settings: Settings) -> Result<Self> {
+    fn read(state: Reader<'_>, settings: Settings) -> Result<Self> {
         let require = |holds: bool| holds.then_some(()).ok_or_else(damaged);
         let (within, factors) =
             (Sums::read(state.section("within")?)?, state.value::<usize>("factors")?);
@@ -83,7 +114,10 @@ impl Panel {
             keys.iter().all(|&[a, b]| factor(a).is_some() && factor(a) < factor(b))
                 && rows.iter().all(|&rows| rows <= panel.rows),
         )?;
-        let shared = rows.into_iter().zip(weights).map(|(rows, weight)| Shared { rows, weight });
-        Ok(Self { pairs: keys.iter().copied().zip(shared).collect(), weight, means, ..panel })
+        for ((&pair, rows), weight) in keys.iter().zip(rows).zip(weights) {
+            panel.pairs.add(pair, &[rows as f64, weight]);
+        }
+        panel.pairs.settle();
+        Ok(Self { weight, means, ..panel })
     }
 }

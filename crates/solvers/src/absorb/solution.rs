@@ -28,6 +28,7 @@ pub(super) enum Purpose {
 pub(super) struct Solution {
     pub projection: Projection,
     pub singletons: Singletons,
+    factors: Vec<AbsorbedFactor>,
     /// The fit of the regressors alone.
     pub slopes: LinearModel,
     pub model: LinearModel,
@@ -37,10 +38,21 @@ pub(super) struct Solution {
 
 impl Solution {
     pub fn new(panel: &Panel, purpose: Purpose) -> Result<Self> {
-        let projection = Projection::new(panel);
+        let pairs = panel.pairs.table();
+        let projection = Projection::new(panel, &pairs);
         let is_asked = matches!(purpose, Purpose::FixedEffects { .. });
+        let singletons =
+            if is_asked { Singletons::find(panel, &pairs) } else { Singletons::default() };
+        let describe = |factor: usize| AbsorbedFactor {
+            name: String::new(),
+            column: (0..panel.layout.columns())
+                .find(|&x| panel.layout.factor_of_column(x) == Some(factor)),
+            levels: panel.levels_of(factor).filter(|&level| !singletons.empty(level)).count(),
+        };
         let mut solution = Self {
-            singletons: if is_asked { Singletons::find(panel) } else { Singletons::default() },
+            factors: (0..panel.layout.factors).map(describe).collect(),
+            singletons,
+
             slopes: projection.sums.solve(&panel.within.settings)?,
             model: LinearModel::zeros(panel.layout.columns(), panel.layout.targets)?,
             penalised: Vec::new(),
@@ -152,10 +164,13 @@ impl Solution {
 
     /// The rank of the effects of some factors, in the rows that are no singletons.
     pub fn rank_of(&self, panel: &Panel, factors: &[usize]) -> usize {
-        let counted = |level| !self.singletons.empty(level);
-        let levels = factors.iter().flat_map(|&factor| panel.levels_of(factor));
-        levels.filter(|&level| counted(level)).count()
-            - redundant_levels(panel, factors, counted).len()
+        if factors.len() == panel.layout.factors {
+            // Each singleton has an effect to itself.
+            return self.projection.rank.saturating_sub(self.singletons.count as usize);
+        }
+        let (pairs, counted) = (panel.pairs.table(), |level| !self.singletons.empty(level));
+        let levels: usize = factors.iter().map(|&factor| self.factors[factor].levels).sum();
+        levels - redundant_levels(panel, &pairs, factors, &counted).len()
     }
 
     /// Least squares on `sums`, which are those of the projection or of some of its regressors.
@@ -180,13 +195,6 @@ impl Solution {
         let fit = self.least_squares(panel, sums);
         let mut tables = fit.tables(slopes, level);
 
-        let describe = |factor: usize| AbsorbedFactor {
-            name: String::new(),
-            column: (0..layout.columns())
-                .find(|&column| layout.factor_of_column(column) == Some(factor)),
-            levels: panel.levels_of(factor).filter(|&level| !self.singletons.empty(level)).count(),
-        };
-        let absorbed: Vec<_> = (0..layout.factors).map(describe).collect();
         for (target, table) in tables.iter_mut().enumerate() {
             for (term, &regressor) in table.terms.iter_mut().zip(kept) {
                 term.column = Some(layout.regressors[regressor]);
@@ -210,7 +218,7 @@ impl Solution {
             table.adjusted_r2 =
                 table.r2.zip(df).map(|(r2, df)| 1.0 - (1.0 - r2) * (table.rows as f64 - 1.0) / df);
             (table.alpha, table.singletons, table.absorbed) =
-                (alpha, self.singletons.count, absorbed.clone());
+                (alpha, self.singletons.count, self.factors.clone());
             table.set_likelihood(
                 residual,
                 panel.log_weights.sum().map(|sum| sum - self.singletons.log_weights),

@@ -11,7 +11,10 @@ use faer::Mat;
 
 use super::cholesky::Cholesky;
 use super::graph::redundant_levels;
+use super::levels::WEIGHT;
 use super::panel::Panel;
+use crate::numeric::pairs::PairTable;
+use crate::numeric::records::{add_multiple, filled, for_width};
 use crate::numeric::threads::Threads;
 
 /// The most unknowns for which `S` is formed: 72 MB.
@@ -48,13 +51,13 @@ pub(super) struct System {
 }
 
 impl System {
-    pub fn new(panel: &Panel) -> Self {
+    pub fn new(panel: &Panel, pairs: &PairTable) -> Self {
         let (levels, count) = (&panel.levels, panel.levels.len());
         let mut factors: Vec<usize> = (0..panel.layout.factors).collect();
         factors.sort_by_cached_key(|&factor| std::cmp::Reverse(panel.levels_of(factor).count()));
         let is_eliminated = |level: usize| panel.layout.factor_of(level) == Some(factors[0]);
         let mut is_redundant = vec![false; count];
-        redundant_levels(panel, &factors, |_| true)
+        redundant_levels(panel, pairs, &factors, &|_| true)
             .into_iter()
             .for_each(|level| is_redundant[level] = true);
         let (eliminated, mut unknowns): (Vec<_>, Vec<_>) = levels
@@ -68,23 +71,19 @@ impl System {
         let scales: Vec<f64> =
             (0..count).map(|level| levels.weight(level).sqrt().recip()).collect();
 
-        let listed = panel.pairs.iter().filter_map(|(pair, shared)| {
-            let [a, b] = pair.map(|level| level as usize);
+        let listed = pairs.iter().filter_map(|([a, b], size)| {
             let (owner, other) = if unknown_of[a] > unknown_of[b] { (a, b) } else { (b, a) };
             let is_kept = !is_redundant[a] && !is_redundant[b] && unknown_of[other] != NONE;
-            is_kept.then(|| (owner, (unknown_of[other], shared.weight * scales[a] * scales[b])))
+            is_kept.then(|| (owner, (unknown_of[other], size[WEIGHT] * scales[a] * scales[b])))
         });
         let mut starts = vec![0; count + 2];
         listed.clone().for_each(|(owner, _)| starts[owner + 2] += 1);
         (2..count + 2).for_each(|level| starts[level] += starts[level - 1]);
-        let mut links = vec![(0, 0.0); starts[count + 1]];
-        for (owner, link) in listed {
+        let mut links = filled((0, 0.0), starts[count + 1]);
+        listed.for_each(|(owner, link)| {
             links[starts[owner + 1]] = link;
             starts[owner + 1] += 1;
-        }
-        starts
-            .windows(2)
-            .for_each(|ends| links[ends[0]..ends[1]].sort_unstable_by_key(|link| link.0));
+        });
 
         let (rank, inverse) = (eliminated.len() + unknowns.len(), OnceLock::new());
         let mut system = Self {
@@ -112,17 +111,23 @@ impl System {
 
     /// The lower triangle of `S`.
     fn complement(&self) -> Mat<f64> {
-        let mut lower = Mat::identity(self.unknowns.len(), self.unknowns.len());
+        let size = self.unknowns.len();
+        // It is summed in the least memory, with row `i` from `i (i + 1) / 2` on.
+        let (mut packed, start) = (filled(0.0, size * (size + 1) / 2), |i: usize| i * (i + 1) / 2);
         for (i, &level) in self.unknowns.iter().enumerate() {
-            self.links_of(level).iter().for_each(|&(j, weight)| lower[(i, j as usize)] = weight);
+            packed[start(i) + i] = 1.0;
+            self.links_of(level)
+                .iter()
+                .for_each(|&(j, weight)| packed[start(i) + j as usize] = weight);
         }
         for links in self.eliminated.iter().map(|&level| self.links_of(level)) {
             for (index, &(j, theirs)) in links.iter().enumerate() {
-                let column = lower.col_as_slice_mut(j as usize);
-                links[index..].iter().for_each(|&(i, ours)| column[i as usize] -= ours * theirs);
+                for &(i, ours) in &links[index..] {
+                    packed[start(i.max(j) as usize) + i.min(j) as usize] -= ours * theirs;
+                }
             }
         }
-        lower
+        Mat::from_fn(size, size, |i, j| if i < j { 0.0 } else { packed[start(i) + j] })
     }
 
     /// Turns each level's weighted sums of `width` columns into its effects on them. Returns whether
@@ -134,15 +139,19 @@ impl System {
             .iter()
             .flat_map(|&level| sums[at(level)].iter().map(move |sum| sum * self.scales[level]))
             .collect();
-        for &level in &self.eliminated {
-            for &(unknown, weight) in self.links_of(level) {
-                add_multiple(
-                    -weight * self.scales[level],
-                    &sums[at(level)],
-                    &mut rest[at(unknown as usize)],
-                );
+        for_width!(
+            width,
+            for &level in &self.eliminated {
+                for &(unknown, weight) in self.links_of(level) {
+                    let (from, to) = (level * width, unknown as usize * width);
+                    add_multiple(
+                        -weight * self.scales[level],
+                        &sums[from..][..width],
+                        &mut rest[to..][..width],
+                    );
+                }
             }
-        }
+        );
         let mut x =
             faer::MatRef::from_row_major_slice(&rest, self.unknowns.len(), width).to_owned();
         let has_converged = match &self.dense {
@@ -155,14 +164,21 @@ impl System {
         faer::MatMut::from_row_major_slice_mut(&mut rest, x.nrows(), width).copy_from(&x);
 
         let mut is_solved = vec![false; self.scales.len()];
-        for &level in &self.eliminated {
-            let (effects, scale) = (&mut sums[at(level)], self.scales[level]);
-            effects.iter_mut().for_each(|sum| *sum *= scale * scale);
-            for &(unknown, weight) in self.links_of(level) {
-                add_multiple(-weight * scale, &rest[at(unknown as usize)], effects);
+        for_width!(
+            width,
+            for &level in &self.eliminated {
+                let (effects, scale) = (&mut sums[level * width..][..width], self.scales[level]);
+                effects.iter_mut().for_each(|sum| *sum *= scale * scale);
+                for &(unknown, weight) in self.links_of(level) {
+                    add_multiple(
+                        -weight * scale,
+                        &rest[unknown as usize * width..][..width],
+                        effects,
+                    );
+                }
+                is_solved[level] = true;
             }
-            is_solved[level] = true;
-        }
+        );
         for level in (0..is_solved.len()).filter(|&level| !is_solved[level]) {
             sums[at(level)].fill(0.0);
             if self.unknown_of[level] != NONE {
@@ -249,11 +265,6 @@ impl System {
                 + form(inverse, &own, &own),
         )
     }
-}
-
-#[inline]
-pub(super) fn add_multiple(multiple: f64, from: &[f64], to: &mut [f64]) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to += multiple * from);
 }
 
 /// Replaces the right-hand side `x` by the solution, and returns whether it has converged.

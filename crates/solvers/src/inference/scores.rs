@@ -84,9 +84,22 @@ impl Scores {
         self.scores.clear();
         self.weights.clear();
         self.deviations.resize(rows.len() * columns, 0.0);
+        let (origin, offset) = (moments.origin(), moments.offset());
+        if let Rows::F64(matrix) = rows
+            && columns > 0
+            && let Some(matrix) = matrix.try_as_col_major()
+        {
+            for (j, column) in matrix.col_iter().enumerate() {
+                let (out, origin, offset) = (&mut self.deviations[..], origin[j], offset[j]);
+                for (row, x) in column.as_slice().iter().enumerate() {
+                    out[row * columns + j] = (x - origin) - offset;
+                }
+            }
+            return Ok(());
+        }
         for (row, out) in self.deviations.chunks_exact_mut(columns.max(1)).enumerate() {
             rows.copy_row(row, out)?;
-            let means = moments.origin().iter().zip(moments.offset());
+            let means = origin.iter().zip(offset);
             out.iter_mut().zip(means).for_each(|(x, (origin, offset))| *x = (*x - origin) - offset);
         }
         Ok(())

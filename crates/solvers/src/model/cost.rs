@@ -5,15 +5,16 @@ use crate::{Method, Solver};
 
 /// About how many operations one call should take.
 const CALL_OPERATIONS: usize = 1 << 28;
-/// Up to this width a call is long enough even if every column counts.
-const FEW_COLUMNS: usize = 256;
 
 impl Regression {
     /// How many rows to learn in one call, for a caller that must stay responsive: enough for the
     /// method's block products, and otherwise what takes a fraction of a second. A row has about
     /// `entries` non-zeros, and `predicts` says whether its prediction is wanted.
     pub fn rows_per_call(&self, entries: usize, predicts: bool) -> usize {
-        let (width, memory) = (self.costly_columns() + 8, self.options.memory.unwrap_or(0));
+        // An absorbed level costs only its own rows.
+        let absorbed = self.learner.as_ref().map_or(0, |x| x.active().absorbed_columns());
+        let (width, memory) =
+            (self.columns().saturating_sub(absorbed) + 8, self.options.memory.unwrap_or(0));
         let memory = memory.saturating_add(8);
         let (operations, least) = match self.method() {
             // Matrix products do eight operations in the time of one.
@@ -27,17 +28,5 @@ impl Regression {
             _ => (width.saturating_add(memory).saturating_mul(memory.saturating_pow(2)), 1),
         };
         (CALL_OPERATIONS / operations).max(least)
-    }
-
-    /// An absorbed level costs only its own rows.
-    fn costly_columns(&self) -> usize {
-        match &self.learner {
-            Some(learner)
-                if learner.method() == Method::Full && learner.columns() > FEW_COLUMNS =>
-            {
-                (0..learner.columns()).filter(|&column| !learner.absorbs(column)).count()
-            }
-            _ => self.columns(),
-        }
     }
 }

@@ -1,12 +1,15 @@
 //! An exact fit with sandwich errors, which take one more pass over its rows.
 
+mod stage;
+
+use self::stage::Stage;
 use super::learners::{AnyLearner, choose};
 use crate::glm::Relabel;
-use crate::inference::{Meat, MeatPass, Sandwich, Scored};
+use crate::inference::{Sandwich, Scored};
 use crate::learner::{Indicators, Learner, Pass, Shape};
 use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
-use crate::save::{Reader, Writer, damaged};
+use crate::save::{Reader, Writer};
 use crate::{
     Alpha, Batch, Coefficients, Covariance, Error, Interval, LinearModel, Method, Options, Result,
     Rows, Solver, Statistics,
@@ -19,16 +22,6 @@ pub(super) struct Robust {
     stage: Stage,
     /// Whether the rows will be given again.
     is_replayable: bool,
-}
-
-#[derive(Clone, Debug)]
-enum Stage {
-    Fitting,
-    /// These two have an entry for each target.
-    Summing(Vec<MeatPass>),
-    Done(Vec<Meat>),
-    /// The fit has rows that will not come again, so it has no errors.
-    Outdated,
 }
 
 /// The options under which an exact fit has standard errors.
@@ -238,12 +231,7 @@ impl Learner for Robust {
     fn end_pass(&mut self) -> Result<Pass> {
         if let Stage::Summing(passes) = &self.stage {
             let fit = Self::scored(&self.fit, &self.sandwich)?;
-            self.stage = match passes.iter().all(|pass| pass.rows == self.rows()) {
-                true => {
-                    Stage::Done(passes.iter().map(|pass| pass.finish(fit)).collect::<Result<_>>()?)
-                }
-                false => Stage::Outdated,
-            };
+            self.stage = Stage::after(passes, fit, self.rows())?;
             return Ok(Pass::Done);
         }
         let asked = self.fit.end_pass()?;
@@ -251,8 +239,7 @@ impl Learner for Robust {
             return Ok(asked);
         }
         let fit = Self::scored(&self.fit, &self.sandwich)?;
-        let passes = (0..self.targets()).map(|target| MeatPass::new(&self.sandwich, fit, target));
-        self.stage = Stage::Summing(passes.collect::<Result<_>>()?);
+        self.stage = Stage::summing(&self.sandwich, fit, self.targets())?;
         Ok(Pass::Again)
     }
 
@@ -290,47 +277,13 @@ impl Learner for Robust {
     fn snapshot(&self, out: &mut Writer<'_>) {
         self.sandwich.write(out);
         out.section("fit", |out| self.fit.write(out));
-        let stage = match &self.stage {
-            Stage::Fitting => "fitting",
-            Stage::Summing(passes) => {
-                (0..).zip(passes).for_each(|(target, pass)| {
-                    out.section(&section(target), |out| pass.write(out))
-                });
-                "summing"
-            }
-            Stage::Done(meats) => {
-                (0..).zip(meats).for_each(|(target, meat)| {
-                    out.section(&section(target), |out| meat.write(out))
-                });
-                "done"
-            }
-            Stage::Outdated => "outdated",
-        };
-        out.value("stage", stage);
+        self.stage.write(out);
     }
 
     #[cfg(feature = "save")]
     fn restore(state: Reader<'_>) -> Result<Self> {
         let (fit, sandwich) = (AnyLearner::read(state.section("fit")?)?, Sandwich::read(state)?);
-        let scored = || fit.scored().ok_or_else(damaged);
-        let pass = |target| {
-            let state = state.section(&section(target))?;
-            let mut pass = MeatPass::new(&sandwich, scored()?, target).or(Err(damaged()))?;
-            pass.read(state).map(|()| pass)
-        };
-        let meat = |target| Meat::read(state.section(&section(target))?, scored()?.features());
-        let stage = match state.value("stage")? {
-            "fitting" => Stage::Fitting,
-            "summing" => Stage::Summing((0..fit.targets()).map(pass).collect::<Result<_>>()?),
-            "done" => Stage::Done((0..fit.targets()).map(meat).collect::<Result<_>>()?),
-            "outdated" => Stage::Outdated,
-            _ => return Err(damaged()),
-        };
+        let stage = Stage::read(state, &sandwich, &*fit)?;
         Ok(Self { fit, sandwich, stage, is_replayable: false })
     }
-}
-
-#[cfg(feature = "save")]
-fn section(target: usize) -> String {
-    format!("target_{target}")
 }

@@ -3,6 +3,8 @@
 pub(crate) mod aligned;
 pub(crate) mod centre;
 pub(crate) mod matrix;
+pub(crate) mod pairs;
 pub(crate) mod precision;
+pub(crate) mod records;
 pub(crate) mod rounding;
 pub(crate) mod threads;

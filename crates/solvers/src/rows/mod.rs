@@ -329,6 +329,16 @@ impl<'a> SparseRows<'a> {
         (&self.indices[entries.clone()], &self.values[entries])
     }
 
+    /// If all the rows have the same count of entries: that count, and their indices and values.
+    pub(crate) fn of_equal_length(&self) -> Option<(usize, &'a [u32], &'a [f64])> {
+        let offsets = self.offsets?;
+        let (length, entries) =
+            (offsets.get(1)? - offsets[0], offsets[0]..offsets[offsets.len() - 1]);
+        let differences =
+            offsets.windows(2).fold(0, |all, ends| all | (ends[1] - ends[0]) ^ length);
+        (differences == 0).then(|| (length, &self.indices[entries.clone()], &self.values[entries]))
+    }
+
     /// The indices of row `row` and of all that follow it.
     #[inline]
     pub(crate) fn indices_from(&self, row: usize) -> &'a [u32] {

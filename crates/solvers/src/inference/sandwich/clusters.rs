@@ -1,112 +1,163 @@
-//! Each cluster's sum of terms, and which absorbed factors are nested in the clusters.
+//! Each cluster's sum of terms.
 
-use foldhash::fast::FixedState;
-use indexmap::IndexSet;
+use std::borrow::Cow;
 
-#[cfg(feature = "save")]
-use crate::Result;
+use crate::numeric::pairs::PairSums;
+use crate::numeric::records::{
+    AHEAD, MOST_NUMBERS, add_multiple, for_width, prefetch_record, try_grow,
+};
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer, damaged};
+use crate::{Error, Result};
 
 /// A row's cluster by each of two columns. With one column the second is 0.
 pub(super) type Cell = [u32; 2];
 
-/// The cluster of a level that has had no row, and of one that has been in several.
-const UNSEEN: u32 = u32::MAX;
-const SEVERAL: u32 = u32::MAX - 1;
-
 #[derive(Clone, Debug)]
 pub(super) struct Clusters {
+    /// By one column or by two.
+    margins: Vec<Margin>,
+    /// With two columns the sums are kept here, and the margins only say which clusters occur.
+    cells: Option<PairSums>,
+}
+
+/// The clusters by one column.
+#[derive(Clone, Debug)]
+struct Margin {
     /// How many numbers a term has.
     size: usize,
-    cells: IndexSet<Cell, FixedState>,
+    occurs: Vec<bool>,
     sums: Vec<f64>,
-    /// The place of the last cell, since rows often come sorted.
-    last: Option<(Cell, usize)>,
-    /// For each absorbed level, its cluster by each column, and then its factor.
-    of_levels: Vec<[u32; 3]>,
+}
+
+/// The sums of the clusters that occur, by one column or by both.
+pub(super) struct Totals<'a> {
+    pub count: usize,
+    /// Those that do not occur may be there as zeros.
+    pub sums: Cow<'a, [f64]>,
 }
 
 impl Clusters {
-    pub fn new(size: usize) -> Self {
-        Self {
-            size,
-            cells: IndexSet::default(),
-            sums: Vec::new(),
-            last: None,
-            of_levels: Vec::new(),
+    pub fn new(size: usize, ways: usize) -> Self {
+        let margin = Margin { size, occurs: Vec::new(), sums: Vec::new() };
+        Self { margins: vec![margin; ways], cells: (ways > 1).then(|| PairSums::new(size)) }
+    }
+
+    /// Adds a term to each of these cells, or else nothing.
+    pub fn add(&mut self, cells: &[Cell], terms: &[f64]) -> Result<()> {
+        let size = self.margins[0].size;
+        let count =
+            |way: usize| cells.iter().fold(0, |count, cell| (cell[way] as usize + 1).max(count));
+        let (counts, pairs) = ([count(0), count(1)], self.cells.as_ref().map(PairSums::numbers));
+        if counts[0].max(counts[1]).saturating_mul(size).max(pairs.unwrap_or(0)) > MOST_NUMBERS {
+            return Err(too_large());
         }
-    }
-
-    pub fn len(&self) -> usize {
-        self.cells.len()
-    }
-
-    pub fn sums(&self) -> impl Iterator<Item = &[f64]> {
-        self.sums.chunks_exact(self.size)
-    }
-
-    #[inline]
-    pub fn add(&mut self, cell: Cell, term: &[f64]) {
-        let known = self.last.filter(|last| last.0 == cell);
-        let place = known.map_or_else(|| self.cells.insert_full(cell).0, |last| last.1);
-        if place * self.size == self.sums.len() {
-            self.sums.resize(self.sums.len() + self.size, 0.0);
-        }
-        self.sums[place * self.size..].iter_mut().zip(term).for_each(|(sum, x)| *sum += x);
-        self.last = Some((cell, place));
-    }
-
-    /// Takes note that a level of `factor` has a row in this cell.
-    #[inline]
-    pub fn note_level(&mut self, level: usize, factor: u32, cell: Cell) {
-        if level >= self.of_levels.len() {
-            self.of_levels.resize(level + 1, [UNSEEN; 3]);
-        }
-        let known = &mut self.of_levels[level];
-        let joined = |way: usize| {
-            if known[way] == UNSEEN || known[way] == cell[way] { cell[way] } else { SEVERAL }
+        let Some(pairs) = &mut self.cells else {
+            return self.margins[0].add(counts[0], cells, terms);
         };
-        *known = [joined(0), joined(1), factor];
+        for (way, Margin { occurs, .. }) in self.margins.iter_mut().enumerate() {
+            occurs.resize(counts[way].max(occurs.len()), false);
+            cells.iter().for_each(|cell| occurs[cell[way] as usize] = true);
+        }
+        cells.iter().zip(terms.chunks_exact(size)).for_each(|(&cell, term)| pairs.add(cell, term));
+        Ok(())
     }
 
-    /// Those of so many factors whose every level lies in one cluster, by one of so many columns.
-    pub fn nested(&self, factors: usize, ways: usize) -> Vec<usize> {
-        let crosses = |factor: usize, way: usize| {
-            self.of_levels.iter().any(|known| known[2] as usize == factor && known[way] == SEVERAL)
+    /// Each cell that occurs, and their sums.
+    fn listed(&self) -> (Vec<Cell>, Vec<f64>) {
+        let (mut cells, mut sums) = (Vec::new(), Vec::new());
+        let take = |(cell, sum): ([usize; 2], &[f64])| {
+            cells.push(cell.map(|code| code as u32));
+            sums.extend_from_slice(sum);
         };
-        (0..factors).filter(|&factor| (0..ways).any(|way| !crosses(factor, way))).collect()
-    }
-
-    /// The sums by one of the two columns.
-    pub fn by(&self, way: usize) -> Self {
-        let mut margin = Self::new(self.size);
-        self.cells.iter().zip(self.sums()).for_each(|(cell, sum)| margin.add([cell[way], 0], sum));
-        margin
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        other.cells.iter().zip(other.sums()).for_each(|(&cell, sum)| self.add(cell, sum));
-        for (level, &[first, second, factor]) in other.of_levels.iter().enumerate() {
-            if factor != UNSEEN {
-                self.note_level(level, factor, [first, second]);
+        let Margin { size, occurs, sums: all } = &self.margins[0];
+        match &self.cells {
+            Some(pairs) => pairs.table().iter().for_each(take),
+            None => {
+                let all = all.chunks_exact(*size).enumerate().filter(|(code, _)| occurs[*code]);
+                all.map(|(code, sum)| ([code, 0], sum)).for_each(take);
             }
         }
+        (cells, sums)
+    }
+
+    /// Gives the totals by each column, and then by both if there are two.
+    pub fn for_each_way(&self, mut take: impl FnMut(Totals<'_>) -> Result<()>) -> Result<()> {
+        let table = self.cells.as_ref().map(PairSums::table);
+        for (way, Margin { size, occurs, sums }) in self.margins.iter().enumerate() {
+            let mut sums = Cow::Borrowed(&sums[..]);
+            if let Some(table) = &table {
+                let sums = sums.to_mut();
+                try_grow(sums, occurs.len() * size).then_some(()).ok_or_else(too_large)?;
+                table
+                    .iter()
+                    .for_each(|(cell, sum)| add_multiple(1.0, sum, &mut sums[cell[way] * size..]));
+            }
+            take(Totals { count: occurs.iter().filter(|&&occurs| occurs).count(), sums })?;
+        }
+        table.map_or(Ok(()), |table| take(Totals { count: table.len(), sums: table.sums().into() }))
+    }
+
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
+        let (cells, sums) = other.listed();
+        self.add(&cells, &sums)
     }
 
     #[cfg(feature = "save")]
     pub fn write(&self, out: &mut Writer<'_>) {
-        out.rows("cells", &[self.len(), 2], &self.cells);
-        out.array("sums", &[self.len(), self.size], &self.sums);
-        out.rows("of_levels", &[self.of_levels.len(), 3], &self.of_levels);
+        let (cells, sums) = self.listed();
+        out.rows("cells", &[cells.len(), 2], &cells);
+        out.array("sums", &[cells.len(), self.margins[0].size], &sums);
+        for (way, Margin { occurs, .. }) in self.margins.iter().enumerate() {
+            let flags = occurs.iter().map(|&occurs| [u8::from(occurs)]);
+            out.rows(&format!("occurs_{way}"), &[occurs.len()], flags);
+        }
     }
 
     #[cfg(feature = "save")]
     pub fn read(&mut self, state: Reader<'_>) -> Result<()> {
-        let ([count, _], [levels, _]) = (state.shape("cells")?, state.shape("of_levels")?);
-        self.cells = state.array("cells", &[count, 2])?.as_chunks().0.iter().copied().collect();
-        self.sums = state.array("sums", &[count, self.size])?;
-        self.of_levels = state.array("of_levels", &[levels, 3])?.as_chunks().0.to_vec();
-        if self.len() == count { Ok(()) } else { Err(damaged()) }
+        let [count, _] = state.shape("cells")?;
+        let cells = state.array("cells", &[count, 2])?;
+        let cells: &[Cell] = cells.as_chunks().0;
+        // The flags bound the codes, and so the memory, by the size of the file.
+        for way in 0..self.margins.len() {
+            let name = format!("occurs_{way}");
+            let occurs = state.array::<u8>(&name, &state.shape::<1>(&name)?)?;
+            if cells.iter().any(|cell| occurs.get(cell[way] as usize) != Some(&1)) {
+                return Err(damaged());
+            }
+        }
+        self.add(cells, &state.array("sums", &[count, self.margins[0].size])?)
     }
+}
+
+impl Margin {
+    /// The cells' first codes are below `count`.
+    fn add(&mut self, count: usize, cells: &[Cell], terms: &[f64]) -> Result<()> {
+        let Self { size, occurs, sums } = self;
+        try_grow(sums, count * *size).then_some(()).ok_or_else(too_large)?;
+        occurs.resize(count.max(occurs.len()), false);
+        let size = *size;
+        for_width!(
+            size,
+            for (row, &[cluster, _]) in cells.iter().enumerate() {
+                if let Some(later) = cells.get(row + AHEAD) {
+                    prefetch_record(sums, later[0] as usize, size);
+                }
+                occurs[cluster as usize] = true;
+                add_multiple(
+                    1.0,
+                    &terms[row * size..][..size],
+                    &mut sums[cluster as usize * size..],
+                );
+            }
+        );
+        Ok(())
+    }
+}
+
+fn too_large() -> Error {
+    Error::TooLarge(
+        "the sums of the clusters take more than the memory, or 8.6 GB, the limit".into(),
+    )
 }

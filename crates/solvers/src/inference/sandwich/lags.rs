@@ -31,27 +31,31 @@ impl Lags {
         self.lags + 1
     }
 
-    /// Appends a term, and adds to `squares` the window that it ends, if that is whole.
-    #[inline]
-    pub fn push(&mut self, term: &[f64], squares: &mut Squares) -> Result<()> {
-        self.sum.iter_mut().zip(term).for_each(|(sum, x)| *sum += x);
-        if self.latest.len() < self.lags * term.len() {
-            self.first.extend_from_slice(term);
-            self.latest.extend_from_slice(term);
-            return Ok(());
+    /// Appends terms, which are overwritten, and adds to `squares` the whole windows that they end.
+    pub fn push(&mut self, terms: &mut [f64], squares: &mut Squares) -> Result<()> {
+        let size = self.sum.len();
+        let (early, terms) =
+            terms.split_at_mut(terms.len().min(self.lags * size - self.latest.len()));
+        self.first.extend_from_slice(early);
+        self.latest.extend_from_slice(early);
+        for term in early.chunks_exact(size) {
+            self.sum.iter_mut().zip(term).for_each(|(sum, x)| *sum += x);
         }
-        squares.add(&self.sum)?;
-        for ((sum, old), new) in self.sum.iter_mut().zip(&mut self.latest[self.oldest..]).zip(term)
-        {
-            *sum -= std::mem::replace(old, *new);
+        for term in terms.chunks_exact_mut(size) {
+            let places = self.sum.iter_mut().zip(&mut self.latest[self.oldest..]);
+            for ((sum, old), new) in places.zip(term) {
+                let window = *sum + *new;
+                (*sum, *old, *new) = (window - *old, *new, window);
+            }
+            self.oldest =
+                if self.oldest + size < self.latest.len() { self.oldest + size } else { 0 };
         }
-        self.oldest = (self.oldest + term.len()) % self.latest.len();
-        Ok(())
+        squares.add(terms)
     }
 
     /// Appends the stretch that follows, and adds the windows that span the two.
     pub fn merge(&mut self, later: &Self, squares: &mut Squares) -> Result<()> {
-        later.first.chunks(self.sum.len()).try_for_each(|term| self.push(term, squares))?;
+        self.push(&mut later.first.clone(), squares)?;
         if later.latest.len() == self.lags * self.sum.len() {
             *self = Self { first: std::mem::take(&mut self.first), ..later.clone() };
         }
@@ -60,10 +64,11 @@ impl Lags {
 
     /// Adds the windows that reach past the ends of all the rows.
     pub fn finish(&self, squares: &mut Squares) -> Result<()> {
-        let (mut padded, zeros) = (Self::new(self.lags, self.sum.len()), vec![0.0; self.sum.len()]);
-        (0..self.lags).try_for_each(|_| padded.push(&zeros, squares))?;
+        let mut padded = Self::new(self.lags, self.sum.len());
+        let zeros = || vec![0.0; self.lags * self.sum.len()];
+        padded.push(&mut zeros(), squares)?;
         padded.merge(self, squares)?;
-        (0..self.lags).try_for_each(|_| padded.push(&zeros, squares))
+        padded.push(&mut zeros(), squares)
     }
 
     #[cfg(feature = "save")]

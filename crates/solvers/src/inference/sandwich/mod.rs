@@ -7,8 +7,11 @@
 mod clusters;
 mod lags;
 mod meat;
+mod nesting;
 mod pass;
+mod request;
 mod squares;
 
 pub(crate) use meat::Meat;
-pub(crate) use pass::{MeatPass, Sandwich};
+pub(crate) use pass::MeatPass;
+pub(crate) use request::Sandwich;

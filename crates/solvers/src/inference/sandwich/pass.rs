@@ -2,16 +2,19 @@
 
 use faer::MatRef;
 
-use super::clusters::Clusters;
+use super::clusters::{Cell, Clusters};
 use super::lags::Lags;
 use super::meat::Meat;
+use super::nesting::Nesting;
+use super::request::Sandwich;
 use super::squares::Squares;
 use crate::exact::Settings;
 use crate::inference::bread::Bread;
-use crate::inference::kind::{MOST_LAGS, StandardErrors};
+use crate::inference::kind::StandardErrors;
 use crate::inference::scores::{Scored, Scores};
+use crate::numeric::records::for_width;
 #[cfg(feature = "save")]
-use crate::save::{Reader, Writer, damaged};
+use crate::save::{Reader, Writer};
 use crate::{Batch, Error, Result};
 
 /// About how many numbers the rows of one part have.
@@ -19,78 +22,11 @@ const PART_NUMBERS: usize = 1 << 14;
 /// A row whose leverage is this close to 1 is fitted exactly, and its residual is only rounding.
 const FITTED_EXACTLY: f64 = 1e-10;
 
-/// Which sandwich is wanted.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Sandwich {
-    se: StandardErrors,
-    /// The names of the columns to cluster by.
-    cluster: Vec<String>,
-}
-
-impl Sandwich {
-    /// `None` if these ask for the classical errors.
-    pub fn new(se: Option<StandardErrors>, cluster: &[String]) -> Result<Option<Self>> {
-        let se = match (se, cluster) {
-            (None | Some(StandardErrors::Classical), []) => return Ok(None),
-            (Some(StandardErrors::Hac(lags)), []) if lags > MOST_LAGS => {
-                return Err(Error::option("se", format!("takes at most {MOST_LAGS} lags")));
-            }
-            (Some(se), []) => se,
-            (_, [first, second]) if first == second => {
-                return Err(Error::option("cluster", "names one column twice"));
-            }
-            (None | Some(StandardErrors::Hc1), [_] | [_, _]) => StandardErrors::Hc1,
-            (Some(se), [_] | [_, _]) => {
-                return Err(Error::option("cluster", format!("give this or se={se}, not both")));
-            }
-            _ => return Err(Error::option("cluster", "takes one or two columns")),
-        };
-        Ok(Some(Self { se, cluster: cluster.to_vec() }))
-    }
-
-    /// The option that asks for it.
-    pub fn option(&self) -> &'static str {
-        if self.cluster.is_empty() { "se" } else { "cluster" }
-    }
-
-    /// See [`Statistics::se`](crate::Statistics::se).
-    pub fn name(&self) -> String {
-        if self.cluster.is_empty() {
-            self.se.to_string()
-        } else {
-            format!("cluster:{}", self.cluster.join(","))
-        }
-    }
-
-    /// Checks that each row has its clusters.
-    pub fn check_keys(&self, batch: Batch<'_>) -> Result<()> {
-        if batch.keys.len() == batch.rows.len() * self.cluster.len() {
-            return Ok(());
-        }
-        Err(Error::option(
-            "cluster",
-            "needs rows that have these columns: a file, or a frame with names",
-        ))
-    }
-
-    #[cfg(feature = "save")]
-    pub fn write(&self, out: &mut Writer<'_>) {
-        out.value("se", self.se.to_string());
-        out.value("cluster", &self.cluster);
-    }
-
-    #[cfg(feature = "save")]
-    pub fn read(state: Reader<'_>) -> Result<Self> {
-        let se = state.value::<&str>("se")?.parse().ok();
-        Self::new(se, &state.value::<Vec<String>>("cluster")?).ok().flatten().ok_or_else(damaged)
-    }
-}
-
 #[derive(Clone, Debug)]
 enum Summing {
     Rows(Squares),
     Windows(Lags, Squares),
-    Clusters(Clusters),
+    Clusters(Clusters, Nesting),
 }
 
 /// The sums of one target.
@@ -106,6 +42,9 @@ pub(crate) struct MeatPass {
     /// For HC2 and HC3: the bread, and the leverage that the intercept gives a row of weight 1.
     leverage: Option<(Bread, f64)>,
     scratch: Scores,
+    /// The terms of a part's rows that count, and their cells.
+    terms: Vec<f64>,
+    cells: Vec<Cell>,
 }
 
 impl MeatPass {
@@ -114,8 +53,11 @@ impl MeatPass {
         let (settings, sums) = (information.settings, &*information.sums);
         let (features, size) = (sums.columns(), 1 + sums.columns());
         let squares = || Squares::new(size, settings);
+        let ways = sandwich.cluster.len();
         let summing = match sandwich.se {
-            _ if !sandwich.cluster.is_empty() => Summing::Clusters(Clusters::new(size)),
+            _ if ways > 0 => {
+                Summing::Clusters(Clusters::new(size, ways), Nesting::new(fit.factors(), ways))
+            }
             StandardErrors::Hac(lags @ 1..) => Summing::Windows(Lags::new(lags, size), squares()),
             _ => Summing::Rows(squares()),
         };
@@ -126,8 +68,19 @@ impl MeatPass {
         };
         let needs_leverage = matches!(sandwich.se, StandardErrors::Hc2 | StandardErrors::Hc3);
         let leverage = needs_leverage.then(|| (Bread::new(&settings, sums), of_intercept));
-        let (sandwich, scratch) = (sandwich.clone(), Scores::default());
-        Ok(Self { sandwich, settings, features, target, rows: 0, summing, leverage, scratch })
+        let (sandwich, (scratch, terms, cells)) = (sandwich.clone(), Default::default());
+        Ok(Self {
+            sandwich,
+            settings,
+            features,
+            target,
+            rows: 0,
+            summing,
+            leverage,
+            scratch,
+            terms,
+            cells,
+        })
     }
 
     /// Adds rows that `fit` has learned, and whose keys have been checked.
@@ -144,10 +97,7 @@ impl MeatPass {
                 .map_or(part.rows.len(), |all| all.iter().filter(|&&it| it > 0.0).count())
                 as u64;
         }
-        match &mut self.summing {
-            Summing::Rows(squares) | Summing::Windows(_, squares) => squares.drain(),
-            Summing::Clusters(_) => Ok(()),
-        }
+        Ok(())
     }
 
     fn allow_for_leverage(&mut self, fit: &dyn Scored) -> Result<()> {
@@ -172,28 +122,39 @@ impl MeatPass {
     }
 
     fn add_terms(&mut self, factors: usize, keys: &[u32]) -> Result<()> {
-        let (Scores { deviations, scores, weights, levels }, features) =
-            (&self.scratch, self.features);
-        let (mut term, ways) = (vec![0.0; 1 + features], self.sandwich.cluster.len());
-        for row in (0..weights.len()).filter(|&row| weights[row].is_some()) {
-            term[0] = scores[row];
-            term[1..]
-                .iter_mut()
-                .zip(&deviations[row * features..])
-                .for_each(|(out, x)| *out = scores[row] * x);
-            match &mut self.summing {
-                Summing::Rows(squares) => squares.add(&term)?,
-                Summing::Windows(lags, squares) => lags.push(&term, squares)?,
-                Summing::Clusters(clusters) => {
-                    let cell = [keys[row * ways], if ways > 1 { keys[row * ways + 1] } else { 0 }];
-                    clusters.add(cell, &term);
-                    for (factor, &level) in (0..).zip(&levels[row * factors..][..factors]) {
-                        clusters.note_level(level as usize, factor, cell);
-                    }
+        let Self { scratch, terms, cells, features, .. } = self;
+        let (Scores { deviations, scores, weights, levels }, size) = (scratch, 1 + *features);
+        terms.resize(scores.len() * size, 0.0);
+        for_width!(
+            size,
+            for (row, &score) in scores.iter().enumerate() {
+                let (term, deviations) =
+                    (&mut terms[row * size..][..size], &deviations[row * (size - 1)..][..size - 1]);
+                term[0] = score;
+                for (j, out) in term[1..].iter_mut().enumerate() {
+                    *out = score * deviations[j];
                 }
             }
+        );
+        // The two greatest codes are for rows that have no level, and become the first two.
+        let code = |key: u32| key.wrapping_add(2);
+        cells.clear();
+        match self.sandwich.cluster.len() {
+            1 => cells.extend(keys.iter().map(|&key| [code(key), 0])),
+            _ => cells.extend(keys.as_chunks().0.iter().map(|keys: &Cell| keys.map(code))),
         }
-        Ok(())
+        if weights.contains(&None) {
+            keep_counted(terms, size, weights);
+            keep_counted(cells, keys.len().min(1), weights);
+            keep_counted(levels, factors, weights);
+        }
+        match &mut self.summing {
+            Summing::Rows(squares) => squares.add(terms),
+            Summing::Windows(lags, squares) => lags.push(terms, squares),
+            Summing::Clusters(clusters, nesting) => {
+                clusters.add(cells, terms).map(|()| nesting.add(levels, cells))
+            }
+        }
     }
 
     /// Adds the rows of a copy, which come after ours.
@@ -205,10 +166,13 @@ impl MeatPass {
         match (&mut self.summing, &other.summing) {
             (Summing::Rows(ours), Summing::Rows(theirs)) => ours.merge(theirs),
             (Summing::Windows(lags, ours), Summing::Windows(later, theirs)) => {
-                lags.merge(later, ours).and_then(|()| ours.drain())?;
+                lags.merge(later, ours)?;
                 ours.merge(theirs);
             }
-            (Summing::Clusters(ours), Summing::Clusters(theirs)) => ours.merge(theirs),
+            (Summing::Clusters(ours, nesting), Summing::Clusters(theirs, other)) => {
+                ours.merge(theirs)?;
+                nesting.merge(other);
+            }
             _ => return Err(unlike()),
         }
         self.rows = self.rows.saturating_add(other.rows);
@@ -221,33 +185,25 @@ impl MeatPass {
             Summing::Rows(squares) => {
                 meat.is_scaled_for_df =
                     matches!(self.sandwich.se, StandardErrors::Hc1 | StandardErrors::Hac(_));
-                meat.parts.push((1.0, squares.clone().into_root()?));
+                meat.parts.push((1.0, squares.clone().into_root()));
             }
             Summing::Windows(lags, squares) => {
                 let mut squares = squares.clone();
                 lags.finish(&mut squares)?;
-                meat.parts.push((1.0 / lags.window() as f64, squares.into_root()?));
+                meat.parts.push((1.0 / lags.window() as f64, squares.into_root()));
             }
-            Summing::Clusters(cells) => {
+            Summing::Clusters(clusters, nesting) => {
                 let ways = self.sandwich.cluster.len();
-                let mut add = |sign: f64, clusters: &Clusters| {
+                clusters.for_each_way(|totals| {
                     let mut squares = Squares::new(1 + self.features, self.settings);
-                    clusters.sums().try_for_each(|sum| squares.add(sum))?;
-                    meat.clusters.push(clusters.len() as u64);
-                    squares.into_root().map(|root| meat.parts.push((sign, root)))
-                };
-                if ways == 1 {
-                    add(1.0, cells)?;
-                } else {
+                    squares.add(&totals.sums)?;
                     // A pair of rows that shares both clusters has been counted twice.
-                    add(1.0, &cells.by(0))
-                        .and_then(|()| add(1.0, &cells.by(1)))
-                        .and_then(|()| add(-1.0, cells))?;
-                }
-                meat.clusters.truncate(ways);
-                meat.nested_df = fit
-                    .rank_of_effects(&cells.nested(fit.factors(), ways))
-                    .saturating_sub(1) as u64;
+                    let is_margin = meat.parts.len() < ways;
+                    meat.clusters.extend(is_margin.then_some(totals.count as u64));
+                    meat.parts.push((if is_margin { 1.0 } else { -1.0 }, squares.into_root()));
+                    Ok(())
+                })?;
+                meat.nested_df = fit.rank_of_effects(&nesting.nested()).saturating_sub(1) as u64;
             }
         }
         Ok(meat)
@@ -262,7 +218,10 @@ impl MeatPass {
                 lags.write(out);
                 squares.write(out);
             }
-            Summing::Clusters(clusters) => clusters.write(out),
+            Summing::Clusters(clusters, nesting) => {
+                clusters.write(out);
+                nesting.write(out);
+            }
         }
     }
 
@@ -273,7 +232,19 @@ impl MeatPass {
         match &mut self.summing {
             Summing::Rows(squares) => squares.read(state),
             Summing::Windows(lags, squares) => lags.read(state).and_then(|()| squares.read(state)),
-            Summing::Clusters(clusters) => clusters.read(state),
+            Summing::Clusters(clusters, nesting) => {
+                clusters.read(state).and_then(|()| nesting.read(state))
+            }
         }
     }
+}
+
+/// Of rows that have `each` items, keeps those that have a weight.
+fn keep_counted<T: Copy>(items: &mut Vec<T>, each: usize, weights: &[Option<f64>]) {
+    let (mut next, mut kept) = (0, 0);
+    for run in weights.split(Option::is_none) {
+        items.copy_within(next * each..(next + run.len()) * each, kept * each);
+        (next, kept) = (next + run.len() + 1, kept + run.len());
+    }
+    items.truncate(kept * each);
 }

@@ -7,35 +7,28 @@ use crate::exact::{Accumulator, Settings, Sums, scaled_rows};
 use crate::save::{Reader, Writer, damaged};
 use crate::{Batch, Error, Result};
 
-/// How many terms are added at a time.
-const PART_ROWS: usize = 1024;
+/// Sums must have a target, which stays 0. So many terms are added at a time.
+static TARGETS: [f64; 4096] = [0.0; _];
 
 /// `Σ v v'` over terms `v`.
 #[derive(Clone, Debug)]
 pub(super) struct Squares {
     sums: Accumulator,
-    waiting: Vec<f64>,
 }
 
 impl Squares {
     /// A term has `size` numbers.
     pub fn new(size: usize, settings: Settings) -> Self {
-        // Sums must have a target, which stays 0.
-        Self { sums: Accumulator::new(Sums::new(size, 1, false), settings), waiting: Vec::new() }
+        Self { sums: Accumulator::new(Sums::new(size, 1, false), settings) }
     }
 
-    #[inline]
-    pub fn add(&mut self, term: &[f64]) -> Result<()> {
-        self.waiting.extend(term.iter().copied());
-        if self.waiting.len() < PART_ROWS * term.len() { Ok(()) } else { self.drain() }
-    }
-
-    /// Adds the terms that wait. It must come before a merge or a snapshot.
-    pub fn drain(&mut self) -> Result<()> {
-        let rows = self.waiting.len() / self.sums.columns();
-        let terms = MatRef::from_row_major_slice(&self.waiting, rows, self.sums.columns());
-        let added = self.sums.add(Batch::new(terms, &[0.0; PART_ROWS][..rows]));
-        self.waiting.clear();
+    /// Adds terms that lie one after another.
+    pub fn add(&mut self, terms: &[f64]) -> Result<()> {
+        let size = self.sums.columns();
+        let added = terms.chunks(TARGETS.len() * size).try_for_each(|terms| {
+            let terms = MatRef::from_row_major_slice(terms, terms.len() / size, size);
+            self.sums.add(Batch::new(terms, &TARGETS[..terms.nrows()]))
+        });
         added.map_err(|_| {
             Error::TooLarge("the sums for the standard errors overflow; rescale the columns".into())
         })
@@ -46,14 +39,9 @@ impl Squares {
     }
 
     /// An `S` with `S S' = Σ v v'`.
-    pub fn into_root(mut self) -> Result<Mat<f64>> {
-        self.drain()?;
+    pub fn into_root(mut self) -> Mat<f64> {
         let factor = &self.sums.flush().factor;
-        Ok(scaled_rows(
-            factor,
-            &factor.independent().collect::<Vec<_>>(),
-            &vec![1.0; factor.columns()],
-        ))
+        scaled_rows(factor, &factor.independent().collect::<Vec<_>>(), &vec![1.0; factor.columns()])
     }
 
     #[cfg(feature = "save")]

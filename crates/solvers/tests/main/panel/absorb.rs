@@ -185,6 +185,22 @@ fn auto_gives_the_fit_of_full_whenever_it_starts_to_absorb() {
 }
 
 #[test]
+fn auto_keeps_its_effects_when_a_second_large_factor_turns_it_wide() {
+    let (early, mut late) =
+        (customers(4200, 8, 1.0, 1), customers(4200, 1, 1.0, 2).select(0..1200));
+    late.codes[1] = (0..1200).map(|row| row / 2).collect();
+    let (mut model, test) = (early.fit("formula=y ~ a + firm + year"), customers(4200, 2, 1.0, 3));
+    let before = r2(&model, &test);
+    assert!(model.summary().unwrap().exact && before > 0.6);
+
+    late.teach(&mut model, 0..late.rows(), None).unwrap();
+    assert_eq!((model.method(), model.rows()), (Method::Reduced, 8 * 4200 + 1200));
+    assert!(!model.summary().unwrap().exact);
+    // Without the effects it would be 1/3.
+    assert!(r2(&reloaded(&model), &test) > before - 0.02);
+}
+
+#[test]
 fn auto_shrinks_effects_that_are_only_noise() {
     let (train, test) = (customers(3000, 2, 0.0, 5), customers(3000, 2, 0.0, 6));
     let model = train.fit("formula=y ~ a + firm");

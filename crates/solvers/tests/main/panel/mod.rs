@@ -1,6 +1,7 @@
 //! Absorbed effects and sandwich errors, against least squares on the indicators.
 
 mod absorb;
+mod levels;
 mod reference;
 mod sandwich;
 

@@ -34,10 +34,11 @@ fn every_kind_matches_its_formula_with_indicators() {
 #[test]
 fn clusters_follow_their_formula_and_a_nested_factor_counts_once() {
     // The factors, the columns to cluster by, and the factors that are nested in those.
-    let cases: [[&[usize]; 3]; 5] = [
+    let cases: [[&[usize]; 3]; 6] = [
         [&[], &[0], &[]],
         [&[], &[0, 1], &[]],
         [&[1], &[0], &[]],
+        [&[0, 1], &[3, 1], &[0, 1]],
         [&[0, 1], &[3], &[0]],
         [&[0, 3, 1], &[3], &[0, 3]],
     ];

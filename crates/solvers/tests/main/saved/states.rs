@@ -44,6 +44,12 @@ pub const STATES: &[State] = &[
     ("absorbed", "formula=y~a+b|g+h", 3, 80),
     ("sandwich-finished", "se=hc3", 4, 80),
     ("clusters-between-passes", "formula=y~a+b|h cluster=g", 3, 80),
+    ("absorbed-one", "formula=y~a+b|g", 3, 80),
+    ("clusters-midway", "formula=y~a+b|g+h cluster=g", 3, 80),
+    ("clusters-two-way-midway", "formula=y~a+b|h cluster=g,h", 3, 80),
+    ("clusters-two-way-finished", "formula=y~a+b|h cluster=g,h", 3, 80),
+    ("leverages-midway", "formula=y~a+b|g+h se=hc3", 3, 80),
+    ("lags-midway", "se=hac:3", 4, 80),
     ("groups", "formula=y~a+b group=g", 3, 80),
     ("groups-window", "formula=y~a+b group=g window=9", 3, 80),
 ];
@@ -101,13 +107,16 @@ pub fn fitted((name, options, columns, rows): State) -> Regression {
         model.add_columns((0..columns).map(|j| format!("x{j}"))).unwrap();
     }
     let (table, is_finished) = (table(columns, 0..rows), name.ends_with("finished"));
-    let is_fit = is_finished || name.ends_with("between-passes");
+    let is_fit = is_finished || name.ends_with("between-passes") || name.ends_with("midway");
     if is_fit {
         model.begin_fit();
     }
     learn(name, &mut model, &table).unwrap();
     while is_fit && model.end_pass().unwrap() && is_finished {
         learn(name, &mut model, &table).unwrap();
+    }
+    if name.ends_with("midway") {
+        learn(name, &mut model, &self::table(columns, 0..rows / 2)).unwrap();
     }
     model
 }
