@@ -37,8 +37,13 @@ dispatch! {
         let mut explained = filter.target_offset;
         filter.target_offset = mul_add(simd, share, residual, filter.target_offset);
 
+        let mut next = deviations.first().copied().unwrap_or_default();
         unrolled::<N>(#[inline(always)] |i| {
-            let (part, variance) = (deviations[i], filter.variances[i] * filter.inverse_forgetting);
+            let (part, variance) = (next, filter.variances[i] * filter.inverse_forgetting);
+            if i + 1 < N {
+                // Taking it out of the updated register would lengthen the chain from column to column.
+                next = mul_add(simd, -part, filter.factor[i][i + 1], deviations[i + 1]);
+            }
             let gain = if part.magnitude() > filter.rounding[i] { variance * part } else { T::ZERO };
             let before = total;
             total = mul_add(simd, gain, part, before);
