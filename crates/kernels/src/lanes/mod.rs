@@ -7,10 +7,13 @@
 //! the accuracy is that of a QR factorisation.
 
 mod pack;
+pub mod products;
 mod solve;
+mod transpose;
 mod update;
 
 pub use solve::{Fit, Solving, solve};
+pub use transpose::transpose;
 pub use update::{add, merge};
 
 /// How many problems advance together. It is several registers at every level, which hides the

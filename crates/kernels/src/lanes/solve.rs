@@ -2,8 +2,8 @@
 
 use super::pack::Pack;
 use super::update::rotate_in;
-use super::{Lanes, Layout, Parts};
-use crate::{Real, Simd, dispatch};
+use super::{Lanes, Layout};
+use crate::{Level, Real, Simd, dispatch};
 
 /// What to solve for.
 #[derive(Clone, Copy, Debug)]
@@ -40,138 +40,194 @@ impl Fit {
 
     /// How many numbers `solve` needs for its results and its scratch.
     pub const fn size(self) -> usize {
-        self.errors() + 5 * self.0.width()
+        self.errors() + 5 * self.0.width() + self.0.size() - self.0.factor_row(0)
     }
 }
 
-dispatch! {
-    /// Writes the least-squares fit, and its prediction for the features `row`, to `fit` as [`Fit`]
-    /// lays it out. Dependent columns are taken out of `sums`, so give it a copy.
-    ///
-    /// # Panics
-    /// If a slice is too short for the layout.
-    pub fn solve<'a>(simd, solving: &'a Solving, sums: &'a mut [Lanes], row: &'a [Lanes], fit: &'a mut [Lanes]) {
-        let layout = solving.layout;
-        let (mut sums, p, width) = (layout.split(sums), layout.columns, layout.width());
-        let (zero, nan) = (Pack::splat(simd, 0.0), Pack::splat(simd, f64::NAN));
-        let (results, rest) = fit.split_at_mut(Fit::COEFFICIENTS);
+/// [`Fit`]'s results and scratch.
+struct Work<'a> {
+    results: &'a mut [Lanes],
+    coefficients: &'a mut [Lanes],
+    errors: &'a mut [Lanes],
+    /// The threshold of each pivot.
+    floors: &'a mut [Lanes],
+    deviations: &'a mut [Lanes],
+    direction: &'a mut [Lanes],
+    unknown: &'a mut [Lanes],
+    /// The factor without its dependent columns, if it has any.
+    reduced: &'a mut [Lanes],
+}
+
+impl<'a> Work<'a> {
+    #[inline(always)]
+    fn new(layout: Layout, fit: &'a mut [Lanes]) -> Self {
+        let width = layout.width();
+        let (results, rest) = fit[..Fit(layout).size()].split_at_mut(Fit::COEFFICIENTS);
         let (coefficients, rest) = rest.split_at_mut(width);
         let (errors, rest) = rest.split_at_mut(width);
         let (floors, rest) = rest.split_at_mut(width);
         let (deviations, rest) = rest.split_at_mut(width);
-        let (direction, unknown) = rest.split_at_mut(width);
-        let rows = Pack(simd, *sums.rows);
-        // 0 in the lanes that have enough rows and NaN in the rest, to be added to every result.
-        let blank = Pack::splat(simd, solving.min_rows.max(1.0)).if_greater(rows, nan, zero);
-        let deficient = drop_dependent(solving, &mut sums, blank, floors, direction);
+        let (direction, rest) = rest.split_at_mut(width);
+        let (unknown, reduced) = rest.split_at_mut(width);
+        Self { results, coefficients, errors, floors, deviations, direction, unknown, reduced }
+    }
+}
 
+/// Writes the least-squares fit, and its prediction for the features `row`, to `fit` as [`Fit`]
+/// lays it out.
+///
+/// # Panics
+/// If a slice is too short for the layout.
+#[inline]
+pub fn solve(level: Level, solving: &Solving, sums: &[Lanes], row: &[Lanes], fit: &mut [Lanes]) {
+    let deficient = estimate(level, solving, sums, row, fit);
+    if deficient || solving.statistics {
+        assess(level, solving, sums, deficient, fit);
+    }
+}
+
+dispatch! {
+    /// The coefficients and the prediction. Returns whether a column is dependent.
+    fn estimate<'a>(simd, solving: &'a Solving, sums: &'a [Lanes], row: &'a [Lanes], fit: &'a mut [Lanes]) -> bool {
+        let layout = solving.layout;
+        let (sums, mut work, p) = (&sums[..layout.size()], Work::new(layout, fit), layout.columns);
+        let (means, remainders) = sums[Layout::MEANS..].split_at(layout.width());
+        let blank = blank(simd, solving, sums);
+        let deficient = drop_dependent(solving, sums, blank, &mut work);
+        let factor = if deficient { work.reduced } else { &sums[layout.factor_row(0)..] };
         for k in 0..p {
-            deviations[k] = (Pack(simd, row[k]) - Pack(simd, sums.means[k]) - Pack(simd, sums.remainders[k])).1;
+            work.deviations[k] = (Pack(simd, row[k]) - Pack(simd, means[k]) - Pack(simd, remainders[k])).1;
         }
-        let slopes = &mut coefficients[1..];
-        regress(simd, layout, sums.factor, slopes);
-        let (mean, remainder) = (Pack(simd, sums.means[p]), Pack(simd, sums.remainders[p]));
-        let mut prediction = mean + (remainder + dot(simd, slopes, deviations)) + blank;
-        let intercept = (mean - dot(simd, slopes, sums.means)) + remainder;
-        coefficients[0] = intercept.1;
-        for coefficient in coefficients.iter_mut() {
+        let slopes = &mut work.coefficients[1..];
+        regress(simd, layout, factor, slopes);
+        let (mean, remainder) = (Pack(simd, means[p]), Pack(simd, remainders[p]));
+        work.results[Fit::PREDICTION] = (mean + (remainder + dot(simd, slopes, work.deviations)) + blank).1;
+        work.coefficients[0] = ((mean - dot(simd, slopes, means)) + remainder).1;
+        for coefficient in work.coefficients {
             *coefficient = (Pack(simd, *coefficient) + blank).1;
         }
+        deficient
+    }
 
-        if deficient || solving.statistics {
-            let one = Pack::splat(simd, 1.0);
-            let variances = errors;
-            let mut leverage = one / Pack(simd, *sums.weight);
-            let mut rank = if layout.intercept { one } else { zero };
-            let mut explained = zero;
-            variances[0] = (rank * leverage).1;
-            unknown[0] = blank.1;
-            // Column j less its regression on the earlier columns is orthogonal to them. It adds a
-            // term to each variance or, if it is 0, leaves all that it involves undetermined.
-            for j in 0..p {
-                let start = layout.factor_row(j) - layout.factor_row(0);
-                let (pivot, projection) = (Pack(simd, sums.factor[start]), Pack(simd, sums.factor[start + p - j]));
-                let inverse = pivot.if_greater(zero, one / pivot, zero);
-                let verdict = pivot.if_greater(zero, zero, nan);
-                let floor = Pack(simd, floors[j]);
-                rank = rank + pivot.if_greater(zero, one, zero);
-                explained = (pivot * projection).mul_add(projection, explained);
+    /// After `estimate`: the statistics, and NaN for whatever involves a dependent column.
+    fn assess<'a>(simd, solving: &'a Solving, sums: &'a [Lanes], deficient: bool, fit: &'a mut [Lanes]) {
+        let layout = solving.layout;
+        let Work { results, coefficients, errors: variances, floors, deviations, direction, unknown, reduced } =
+            Work::new(layout, fit);
+        let factor = if deficient { reduced } else { &sums[layout.factor_row(0)..layout.size()] };
+        let (p, means, rows) = (layout.columns, &sums[Layout::MEANS..], Pack(simd, sums[Layout::ROWS]));
+        let (zero, one, nan) = (Pack::splat(simd, 0.0), Pack::splat(simd, 1.0), Pack::splat(simd, f64::NAN));
+        let (blank, mut prediction) = (blank(simd, solving, sums), Pack(simd, results[Fit::PREDICTION]));
+        let mut leverage = one / Pack(simd, sums[Layout::WEIGHT]);
+        let mut rank = if layout.intercept { one } else { zero };
+        let mut explained = zero;
+        variances[0] = (rank * leverage).1;
+        unknown[0] = blank.1;
+        // Column j less its regression on the earlier columns is orthogonal to them. It adds a
+        // term to each variance or, if it is 0, leaves all that it involves undetermined.
+        for j in 0..p {
+            let start = layout.factor_row(j) - layout.factor_row(0);
+            let (pivot, projection) = (Pack(simd, factor[start]), Pack(simd, factor[start + p - j]));
+            let inverse = pivot.if_greater(zero, one / pivot, zero);
+            let verdict = pivot.if_greater(zero, zero, nan);
+            let floor = Pack(simd, floors[j]);
+            rank = rank + pivot.if_greater(zero, one, zero);
+            explained = (pivot * projection).mul_add(projection, explained);
 
-                let slopes = &mut direction[1..=j];
-                regress(simd, layout, sums.factor, slopes);
-                let part = Pack(simd, deviations[j]) - dot(simd, slopes, deviations);
-                prediction = prediction + (part * part).if_greater(floor * leverage, verdict, zero);
-                leverage = (part * inverse).mul_add(part, leverage);
-                direction[0] = (Pack(simd, sums.means[j]) - dot(simd, &direction[1..=j], sums.means)).1;
-                for i in 0..=j {
-                    let (entry, variance) = (Pack(simd, direction[i]), Pack(simd, variances[i]));
-                    let involved = (entry * entry).if_greater(floor * variance, verdict, zero);
-                    unknown[i] = (Pack(simd, unknown[i]) + involved).1;
-                    variances[i] = (entry * inverse).mul_add(entry, variance).1;
-                }
-                (variances[j + 1], unknown[j + 1]) = (inverse.1, (verdict + blank).1);
+            let slopes = &mut direction[1..=j];
+            regress(simd, layout, factor, slopes);
+            let part = Pack(simd, deviations[j]) - dot(simd, slopes, deviations);
+            prediction = prediction + (part * part).if_greater(floor * leverage, verdict, zero);
+            leverage = (part * inverse).mul_add(part, leverage);
+            direction[0] = (Pack(simd, means[j]) - dot(simd, &direction[1..=j], means)).1;
+            for i in 0..=j {
+                let (entry, variance) = (Pack(simd, direction[i]), Pack(simd, variances[i]));
+                let involved = (entry * entry).if_greater(floor * variance, verdict, zero);
+                unknown[i] = (Pack(simd, unknown[i]) + involved).1;
+                variances[i] = (entry * inverse).mul_add(entry, variance).1;
             }
-            let squares = Pack(simd, sums.factor[sums.factor.len() - 1]);
-            let noise = rows.if_greater(rank, squares / (rows - rank), nan) + blank;
-            for i in 0..width {
-                let unknown = Pack(simd, unknown[i]);
-                coefficients[i] = (Pack(simd, coefficients[i]) + unknown).1;
-                variances[i] = (noise.mul_add(Pack(simd, variances[i]), unknown)).sqrt().1;
-            }
-            let total = explained + squares;
-            let varies = total.if_greater(rounding_level(simd, &sums, p), blank, nan);
-            results[Fit::R_SQUARED] = (explained / total + varies).1;
-            results[Fit::RESIDUAL_SD] = noise.sqrt().1;
+            (variances[j + 1], unknown[j + 1]) = (inverse.1, (verdict + blank).1);
         }
+        let squares = Pack(simd, factor[factor.len() - 1]);
+        let noise = rows.if_greater(rank, squares / (rows - rank), nan) + blank;
+        for i in 0..=p {
+            let unknown = Pack(simd, unknown[i]);
+            coefficients[i] = (Pack(simd, coefficients[i]) + unknown).1;
+            variances[i] = (noise.mul_add(Pack(simd, variances[i]), unknown)).sqrt().1;
+        }
+        let total = explained + squares;
+        let varies = total.if_greater(rounding_level(simd, sums, p), blank, nan);
+        results[Fit::R_SQUARED] = (explained / total + varies).1;
+        results[Fit::RESIDUAL_SD] = noise.sqrt().1;
         results[Fit::PREDICTION] = prediction.1;
     }
 }
 
-/// The sum of squares that rounding the values of column `k` could make up.
+/// Clears the factor's first row in the lanes that are `dependent`, and hands what that row held
+/// of the later columns on to them. `row` is scratch, one shorter than that row.
 #[inline(always)]
-fn rounding_level<S: Simd>(simd: S, sums: &Parts<'_>, k: usize) -> Pack<S> {
-    let rounding = Pack(simd, sums.means[k]) * Pack::splat(simd, 4.0 * f64::EPSILON);
-    (rounding * Pack(simd, *sums.weight)).mul_add(rounding, Pack::splat(simd, f64::TINY))
+fn drop_first<S: Simd>(factor: &mut [Lanes], dependent: Pack<S>, row: &mut [Lanes]) {
+    let (simd, zero) = (dependent.0, Pack::splat(dependent.0, 0.0));
+    let (ours, below) = factor.split_at_mut(row.len() + 1);
+    row.copy_from_slice(&ours[1..]);
+    rotate_in(below, row, dependent * Pack(simd, ours[0]));
+    for entry in ours {
+        *entry = dependent.if_greater(zero, zero, Pack(simd, *entry)).1;
+    }
 }
 
-/// Clears the factor's row of each dependent column, and hands what that row held of the later
-/// columns on to them. Writes each pivot's threshold to `floors`, and returns whether any lane
-/// where `blank` is 0 has a dependent column.
+/// 0 in the lanes that have enough rows and NaN in the rest, to be added to every result.
+#[inline(always)]
+fn blank<S: Simd>(simd: S, solving: &Solving, sums: &[Lanes]) -> Pack<S> {
+    let (zero, nan) = (Pack::splat(simd, 0.0), Pack::splat(simd, f64::NAN));
+    Pack::splat(simd, solving.min_rows.max(1.0)).if_greater(
+        Pack(simd, sums[Layout::ROWS]),
+        nan,
+        zero,
+    )
+}
+
+/// The sum of squares that rounding the values of column `k` could make up.
+#[inline(always)]
+fn rounding_level<S: Simd>(simd: S, sums: &[Lanes], k: usize) -> Pack<S> {
+    let rounding = Pack(simd, sums[Layout::MEANS + k]) * Pack::splat(simd, 4.0 * f64::EPSILON);
+    (rounding * Pack(simd, sums[Layout::WEIGHT])).mul_add(rounding, Pack::splat(simd, f64::TINY))
+}
+
+/// Fills in the floors. Returns whether any lane where `blank` is 0 has a dependent column, and
+/// then fills in the reduced factor too.
 #[inline(always)]
 fn drop_dependent<S: Simd>(
     solving: &Solving,
-    sums: &mut Parts<'_>,
+    sums: &[Lanes],
     blank: Pack<S>,
-    floors: &mut [Lanes],
-    scratch: &mut [Lanes],
+    work: &mut Work<'_>,
 ) -> bool {
-    let (simd, p) = (blank.0, solving.layout.columns);
+    let (simd, layout, p) = (blank.0, solving.layout, solving.layout.columns);
     let (zero, one) = (Pack::splat(simd, 0.0), Pack::splat(simd, 1.0));
     let tolerance = Pack::splat(simd, solving.rank_tolerance * solving.rank_tolerance);
     let wanted = one.if_greater(blank, one, zero);
-    for (k, floor) in floors[..p].iter_mut().enumerate() {
+    for (k, floor) in work.floors[..p].iter_mut().enumerate() {
         *floor = rounding_level(simd, sums, k).1;
     }
-    let (mut factor, mut deficient) = (&mut *sums.factor, false);
+    let (whole, mut deficient) = (&sums[layout.factor_row(0)..], false);
     for j in 0..p {
-        let (ours, below) = factor.split_at_mut(p + 1 - j);
-        let (pivot, floor) = (Pack(simd, ours[0]), Pack(simd, floors[j]));
+        let start = layout.factor_row(j) - layout.factor_row(0);
+        let pivot = Pack(simd, if deficient { &*work.reduced } else { whole }[start]);
+        let floor = Pack(simd, work.floors[j]);
         let dependent = pivot.if_greater(floor, zero, wanted);
         if dependent.any_positive() {
-            deficient = true;
-            let row = &mut scratch[..p - j];
-            row.copy_from_slice(&ours[1..]);
-            rotate_in(below, row, dependent * pivot);
-            for entry in ours.iter_mut() {
-                *entry = pivot.if_greater(floor, Pack(simd, *entry), zero).1;
+            if !core::mem::replace(&mut deficient, true) {
+                work.reduced.copy_from_slice(whole);
             }
+            drop_first(&mut work.reduced[start..], dependent, &mut work.direction[..p - j]);
         }
+        let entries = &if deficient { &*work.reduced } else { whole }[start + 1..];
         let inherited = tolerance.mul_add(pivot, floor);
-        for (floor, entry) in floors[j + 1..p].iter_mut().zip(&ours[1..]) {
+        for (floor, entry) in work.floors[j + 1..p].iter_mut().zip(entries) {
             let entry = Pack(simd, *entry);
             *floor = (inherited * entry).mul_add(entry, Pack(simd, *floor)).1;
         }
-        factor = below;
     }
     deficient
 }

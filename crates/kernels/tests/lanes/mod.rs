@@ -1,7 +1,7 @@
 //! Each lane against a batch fit of its own rows.
 
 use ksgd_kernels::Level;
-use ksgd_kernels::lanes::{self, Fit, LANES, Lanes, Layout, Solving};
+use ksgd_kernels::lanes::{self, Fit, LANES, Lanes, Layout, Solving, products};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -66,7 +66,7 @@ fn check(level: Level, columns: usize) {
     let [mut sums, other] = halves;
     lanes::merge(level, layout, &mut sums, &other, None, &mut fit);
     let solving = Solving { layout, min_rows: 1.0, rank_tolerance: 1e-12, statistics: true };
-    lanes::solve(level, &solving, &mut sums, &vec![Lanes([1.0; LANES]); columns], &mut fit);
+    lanes::solve(level, &solving, &sums, &vec![Lanes([1.0; LANES]); columns], &mut fit);
 
     assert!(fit[..Fit(layout).errors() + columns + 1].iter().all(|result| result.0[0].is_nan()));
     for (lane, (rows, weights)) in kept.iter().enumerate().skip(1) {
@@ -89,5 +89,40 @@ fn check(level: Level, columns: usize) {
 fn each_lane_is_the_batch_fit_of_its_rows() {
     for level in Level::all() {
         [2, 3, 7].into_iter().for_each(|columns| check(level, columns));
+    }
+}
+
+#[test]
+fn products_give_the_sums_of_rotations_or_own_up() {
+    let layout = Layout { columns: 3, intercept: true };
+    let solving = Solving { layout, min_rows: 1.0, rank_tolerance: 1e-12, statistics: true };
+    for (level, is_dependent) in Level::all().flat_map(|level| [(level, false), (level, true)]) {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut draw = || Lanes(std::array::from_fn(|_| random.random_range(100.0..102.0)));
+        let mut rows: Vec<[Lanes; 5]> = (0..30).map(|_| std::array::from_fn(|_| draw())).collect();
+        for row in rows.iter_mut().filter(|_| is_dependent) {
+            row[2].0[7] = row[0].0[7] + 1e-3 * row[2].0[7];
+        }
+        let mut scratch = vec![Lanes::ZERO; Fit(layout).size()];
+        let [mut expected, mut found, mut older, mut newer] =
+            std::array::from_fn(|_| vec![Lanes::ZERO; layout.size()]);
+        for (step, row) in rows.iter().enumerate() {
+            lanes::add(level, layout, &mut expected, row, None, &mut scratch);
+            let part = if step < 10 { &mut older } else { &mut newer };
+            products::add(level, layout, part, None, &rows[10], row, &mut scratch);
+        }
+        let is_accurate = products::factor(
+            level,
+            &solving,
+            [&older, &newer],
+            &rows[10],
+            &mut found,
+            &mut scratch,
+        );
+        assert_eq!(is_accurate, !is_dependent);
+        for (found, expected) in found.iter().zip(&expected).filter(|_| is_accurate) {
+            let mut pairs = found.0.iter().zip(expected.0);
+            assert!(pairs.all(|(a, b)| (a - b).abs() < 1e-13 * (1.0 + b.abs())));
+        }
     }
 }

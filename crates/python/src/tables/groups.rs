@@ -85,7 +85,11 @@ impl Task for ByGroup<'_> {
 
     fn take(&mut self, bound: &mut ModelFrame, frame: &Frame<'_>) -> Result<()> {
         self.model.as_mut().map_or(Ok(()), |model| model.learn_frame(bound, frame, None))?;
+        let mut previous = None;
         for (row, &group) in (self.rows..).zip(bound.groups()) {
+            if previous.replace(group) == Some(group) {
+                continue;
+            }
             if group as usize >= self.first_rows.len() {
                 self.first_rows.resize(group as usize + 1, usize::MAX);
             }

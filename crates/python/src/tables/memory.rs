@@ -53,9 +53,14 @@ impl MemoryFrame {
                 task.rows_per_call().min(if is_whole { rows } else { in_cache })
             });
             in_parts(py, rows, part_rows, |part| {
-                let start = first + part.start;
-                let given = chunk.give(part, &mut numbers, &mut bound, task);
-                given.map_err(|error| raise_in_frame(error.after_rows(start)))
+                let mut start = part.start;
+                while start < part.end {
+                    let end = part.end.min(start + bound.rows_for_groups().unwrap_or(rows));
+                    let given = chunk.give(start..end, &mut numbers, &mut bound, task);
+                    given.map_err(|error| raise_in_frame(error.after_rows(first + start)))?;
+                    start = end;
+                }
+                Ok(())
             })?;
             first += rows;
             progress.report(first as u64)?;

@@ -1,45 +1,22 @@
-//! The kernels with their scratch, and the way of their results into the outputs.
+//! The kernels with their scratch.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use ksgd_kernels::lanes::{self, Fit, LANES, Lanes, Layout, Solving};
+use ksgd_kernels::lanes::{self, Fit, Lanes, Layout, Solving};
 
 use super::settings::Settings;
-use super::wave::{Picks, Wave};
+use super::tile::Tile;
 use crate::Level;
 
-/// Results are delivered in bunches of about this many [`Lanes`], since taking a lock waits for
-/// every earlier store.
-const DELIVERY: usize = 256;
-
-/// Where each row's results go.
-#[derive(Debug, Default)]
-pub(super) struct Outputs<'a> {
-    /// Each row's prediction from the fit before it.
-    pub predictions: &'a mut [f64],
-    /// A result's place in [`Fit`], and its value for each row.
-    pub results: Vec<(usize, &'a mut [f64])>,
-    pub statistics: bool,
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 pub(super) struct Engine {
-    level: Level,
+    pub level: Level,
     pub solving: Solving,
     /// The row that is added or predicted.
     pub row: Vec<Lanes>,
-    /// The sums that [`solve`](Self::solve) uses up.
+    /// The sums that are solved.
     pub solved: Vec<Lanes>,
     pub fit: Vec<Lanes>,
     /// The sums of a window's older rows.
     pub suffixes: Vec<Lanes>,
-    /// Results on their way to the outputs, step after step, and the rows that each step learned
-    /// and predicted.
-    reported: Vec<Lanes>,
-    places: Vec<[[u32; LANES]; 2]>,
+    pub tile: Tile,
 }
 
 impl Engine {
@@ -53,11 +30,11 @@ impl Engine {
             solved: vec![Lanes::ZERO; layout.size()],
             fit: vec![Lanes::ZERO; Fit(layout).size()],
             suffixes: Vec::new(),
-            reported: Vec::new(),
-            places: Vec::new(),
+            tile: Tile::new(layout),
         }
     }
 
+    #[inline]
     pub fn layout(&self) -> Layout {
         self.solving.layout
     }
@@ -66,9 +43,10 @@ impl Engine {
         vec![Lanes::ZERO; self.layout().size()]
     }
 
-    /// Adds `row` to the sums.
-    pub fn add(&mut self, sums: &mut [Lanes], decay: Option<&Lanes>) {
-        lanes::add(self.level, self.layout(), sums, &self.row, decay, &mut self.fit);
+    /// Adds the tile's row of this step to the sums.
+    #[inline]
+    pub fn add(&mut self, sums: &mut [Lanes], step: usize, decay: Option<&Lanes>) {
+        lanes::add(self.level, self.layout(), sums, self.tile.row(step), decay, &mut self.fit);
     }
 
     /// Adds `row` to the sums of products alone, with no regard to the means.
@@ -84,46 +62,7 @@ impl Engine {
 
     /// Fills `fit` from `solved`, with the prediction for `row`.
     pub fn solve(&mut self) {
-        lanes::solve(self.level, &self.solving, &mut self.solved, &self.row, &mut self.fit);
-    }
-
-    /// Solves, and hands out the fits of the rows `learned` and their predictions for the rows
-    /// `next`. Leaves those in `row`.
-    pub fn report(
-        &mut self,
-        wave: &Wave,
-        learned: &Picks,
-        next: &Picks,
-        outputs: &Mutex<Outputs<'_>>,
-    ) {
-        wave.gather(next, &mut self.row);
-        self.solve();
-        let (layout, statistics) = (self.layout(), self.solving.statistics);
-        let results = Fit(layout).errors() + if statistics { layout.width() } else { 0 };
-        self.reported.extend_from_slice(&self.fit[..results]);
-        self.places.push([learned, next].map(|picks| picks.map(|row| wave.places[row])));
-        if self.reported.len() >= DELIVERY {
-            self.deliver(outputs);
-        }
-    }
-
-    /// Writes out what has been reported.
-    pub fn deliver(&mut self, outputs: &Mutex<Outputs<'_>>) {
-        let Some(stride) = self.reported.len().checked_div(self.places.len()) else { return };
-        let scatter = |result: usize, which: usize, column: &mut [f64]| {
-            for (fit, places) in self.reported.chunks_exact(stride).zip(&self.places) {
-                for (&value, &place) in fit[result].0.iter().zip(&places[which]) {
-                    if let Some(slot) = column.get_mut(place as usize) {
-                        *slot = value;
-                    }
-                }
-            }
-        };
-        let mut outputs = lock(outputs);
-        scatter(Fit::PREDICTION, 1, outputs.predictions);
-        outputs.results.iter_mut().for_each(|(result, column)| scatter(*result, 0, column));
-        self.reported.clear();
-        self.places.clear();
+        lanes::solve(self.level, &self.solving, &self.solved, &self.row, &mut self.fit);
     }
 }
 

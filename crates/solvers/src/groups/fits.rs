@@ -2,7 +2,7 @@
 
 use ksgd_kernels::lanes::{Fit, Layout};
 
-use super::engine::Outputs;
+use super::tile::Outputs;
 use crate::numeric::aligned::ask_for_huge_pages;
 
 /// One fit for each group or for each row, a column for each result. NaN is a value that the rows

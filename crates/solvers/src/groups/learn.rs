@@ -6,11 +6,12 @@ use std::sync::Mutex;
 
 use faer::MatRef;
 
-use super::engine::{Engine, Outputs, lock};
+use super::engine::Engine;
 use super::fits::Wanted;
 use super::partition::Partition;
 use super::settings::{Memory, decay};
 use super::stored::{held, store_latest};
+use super::tile::{Outputs, lock};
 use super::wave::{Checked, Wave};
 use super::window::roll;
 use super::{Fits, Groups, scan::scan};
@@ -106,16 +107,6 @@ impl Groups {
     /// Moves each group's clock on, up to the first row whose time is bad, and lists the decays.
     fn advance_clocks(&mut self, batch: Batch<'_>, decays: &mut Vec<f64>) -> Result<()> {
         let memory = self.settings.memory;
-        if let Memory::Forgetting(factor) = memory
-            && memory.fades()
-        {
-            match batch.weights {
-                Some(weights) => {
-                    decays.extend(weights.iter().map(|&w| if w > 0.0 { factor } else { 1.0 }))
-                }
-                None => decays.resize(batch.rows.len(), factor),
-            }
-        }
         // Most gaps repeat, and the exponential costs as much as a narrow row.
         let (mut known_gap, mut known_decay) = (0.0, 1.0);
         for (row, &time) in batch.times.unwrap_or_default().iter().enumerate() {
@@ -151,9 +142,8 @@ impl Groups {
             if settings.memory.is_window() {
                 worker.slide(&groups, &task, settings.memory);
             } else {
-                worker.accumulate(&groups, &task);
+                worker.accumulate(&groups, &task, settings.memory);
             }
-            outputs.iter().for_each(|outputs| worker.engine.deliver(outputs));
             lock(&idle).push(worker);
         });
         lock(&groups).partition = partition;
@@ -182,7 +172,7 @@ struct Worker {
 }
 
 impl Worker {
-    fn accumulate(&mut self, groups: &Mutex<&mut Groups>, task: &Task<'_, '_>) {
+    fn accumulate(&mut self, groups: &Mutex<&mut Groups>, task: &Task<'_, '_>, memory: Memory) {
         let (Self { engine, wave, sums }, rows) = (self, task.rows);
         let size = engine.layout().size();
         wave.fill(
@@ -191,6 +181,11 @@ impl Worker {
             task.range.clone(),
             &[],
         );
+        if let Memory::Forgetting(factor) = memory
+            && memory.fades()
+        {
+            wave.forget(factor);
+        }
         sums.clear();
         let before = lock(groups);
         task.groups()

@@ -12,6 +12,7 @@ mod settings;
 #[cfg(feature = "save")]
 mod snapshot;
 mod stored;
+mod tile;
 mod wave;
 mod window;
 
@@ -186,7 +187,7 @@ impl Solver for Groups {
     /// A prediction that the group's earlier rows do not determine is NaN.
     fn learn_into(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
         let outputs =
-            predictions.map(|predictions| engine::Outputs { predictions, ..Default::default() });
+            predictions.map(|predictions| tile::Outputs { predictions, ..Default::default() });
         self.learn_rows(batch, outputs)
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use ksgd_kernels::lanes::LANES;
 
 /// A wave holds about this many rows, so that it stays in the second-level cache.
-const WAVE_ROWS: usize = 4096;
+const WAVE_ROWS: usize = 2048;
 
 /// The rows of a batch, by group and in their order within each.
 #[derive(Clone, Debug, Default)]
@@ -110,15 +110,21 @@ impl Members<'_> {
         }
     }
 
-    /// Appends the rows' entries of `column`.
-    pub fn copy(&self, column: faer::ColRef<'_, f64>, out: &mut Vec<f64>) {
-        match (self, column.try_as_col_major().map(|column| column.as_slice())) {
-            (Self::Run(range), Some(values)) => out.extend_from_slice(&values[range.clone()]),
-            (_, Some(values)) => self.extend(out, |row| values[row]),
-            (Self::Run(range), None) if column.row_stride() == 0 => {
-                out.extend(repeat_n(column[0], range.len()))
-            }
-            (_, None) => self.extend(out, |row| column[row]),
+    /// Appends the rows' entries of `values`.
+    pub fn copy<T: Copy>(&self, values: &[T], out: &mut Vec<T>) {
+        match self {
+            Self::Run(range) => out.extend_from_slice(&values[range.clone()]),
+            Self::Listed(_) => self.extend(out, |row| values[row]),
+        }
+    }
+
+    /// The same for a column of any stride.
+    pub fn copy_column(&self, column: faer::ColRef<'_, f64>, out: &mut Vec<f64>) {
+        match (self, column.try_as_col_major(), column.row_stride()) {
+            (_, Some(column), _) => self.copy(column.as_slice(), out),
+            (Self::Run(range), _, 0) => out.extend(repeat_n(column[0], range.len())),
+            (Self::Listed(rows), _, 0) => out.extend(repeat_n(column[0], rows.len())),
+            _ => self.extend(out, |row| column[row]),
         }
     }
 }

@@ -9,12 +9,15 @@ use super::learn::as_dense;
 use super::stored::held;
 use super::wave::{Checked, Wave};
 use super::{Fits, Groups};
+use crate::numeric::aligned::ask_for_huge_pages;
 use crate::{Batch, Result, Rows};
 
 /// Rows wait until they are this many times those that must be summed again.
 const PATIENCE: usize = 4;
 /// Fetching a group's sums and putting them back costs about as much as this many rows.
 const FETCH_ROWS: usize = 2;
+/// So many rows stay in the cache while their columns are copied.
+const COPIED_ROWS: usize = 512;
 
 /// Rows that are checked, and whose times have moved their groups' clocks.
 #[derive(Debug, Default)]
@@ -29,6 +32,7 @@ pub(crate) struct Pending {
     /// Each row's place in the outputs.
     places: Vec<u32>,
     /// The groups that have rows here, and how many rows it costs to take them up.
+    touched: Vec<u32>,
     is_touched: Vec<bool>,
     overhead: usize,
 }
@@ -41,9 +45,19 @@ impl Pending {
     fn push(&mut self, rows: Checked<'_>) {
         let (batch, start) = (rows.batch, self.features.len());
         let p = rows.features.ncols();
-        self.features.resize(start + rows.places.len() * p, 0.0);
-        faer::MatMut::from_row_major_slice_mut(&mut self.features[start..], rows.places.len(), p)
-            .copy_from(rows.features);
+        let expected =
+            (PATIENCE * self.overhead).saturating_sub(self.places.len()) + rows.places.len();
+        self.features.reserve(expected * p);
+        self.targets.reserve(expected);
+        [&mut self.features, &mut self.targets].into_iter().for_each(ask_for_huge_pages);
+        for first in (0..rows.places.len()).step_by(COPIED_ROWS) {
+            let count = COPIED_ROWS.min(rows.places.len() - first);
+            self.features.resize(start + (first + count) * p, 0.0);
+            let out = &mut self.features[start + first * p..];
+            for (k, column) in rows.features.subrows(first, count).col_iter().enumerate() {
+                out.chunks_exact_mut(p).zip(column.iter()).for_each(|(row, &x)| row[k] = x);
+            }
+        }
         if let Some(weights) = batch.weights {
             self.weights.resize(self.targets.len(), 1.0);
             self.weights.extend(weights);
@@ -55,10 +69,9 @@ impl Pending {
         self.places.extend(rows.places);
     }
 
-    fn clear(&mut self, keys: &[u32]) {
-        let first = [0];
-        let keys = if keys.is_empty() { &first } else { keys };
-        keys.iter().for_each(|&key| self.is_touched[key as usize] = false);
+    fn clear(&mut self) {
+        self.touched.drain(..).for_each(|key| self.is_touched[key as usize] = false);
+        self.keys.clear();
         let Self { features, targets, weights, times, decays, .. } = self;
         [features, targets, weights, times, decays].into_iter().for_each(Vec::clear);
         self.places.clear();
@@ -84,7 +97,12 @@ impl Groups {
         pending.is_touched.resize(self.count, false);
         for &key in if batch.keys.is_empty() { &[0] } else { batch.keys } {
             let group = key as usize;
-            if !std::mem::replace(&mut pending.is_touched[group], true) && group < known {
+            if pending.is_touched[group] {
+                continue;
+            }
+            pending.is_touched[group] = true;
+            pending.touched.push(key);
+            if group < known {
                 let width = Wave::stored_width(self.columns);
                 let stored = self
                     .windows
@@ -99,7 +117,7 @@ impl Groups {
         let is_due = pending.places.len() + places.len() >= PATIENCE * pending.overhead;
         if is_due && pending.is_empty() {
             self.learn_checked(rows, Some(fits.outputs(self.layout())));
-            pending.clear(batch.keys);
+            pending.clear();
         } else {
             pending.push(rows);
             if is_due {
@@ -114,9 +132,9 @@ impl Groups {
         if pending.is_empty() {
             return;
         }
-        let (rows, mut keys) = (pending.places.len(), std::mem::take(&mut pending.keys));
+        let rows = pending.places.len();
         let features = MatRef::from_row_major_slice(&pending.features, rows, self.columns);
-        let mut batch = Batch::new(Rows::F64(features), &pending.targets).in_groups(&keys);
+        let mut batch = Batch::new(Rows::F64(features), &pending.targets).in_groups(&pending.keys);
         if !pending.weights.is_empty() {
             pending.weights.resize(rows, 1.0);
             batch.weights = Some(&pending.weights);
@@ -124,8 +142,6 @@ impl Groups {
         batch.times = self.settings.has_times.then_some(&pending.times);
         let rows = Checked { features, batch, decays: &pending.decays, places: &pending.places };
         self.learn_checked(rows, Some(fits.outputs(self.layout())));
-        pending.clear(&keys);
-        keys.clear();
-        pending.keys = keys;
+        pending.clear();
     }
 }

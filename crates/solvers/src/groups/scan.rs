@@ -8,10 +8,11 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use ksgd_kernels::lanes::{LANES, Lanes};
+use ksgd_kernels::lanes::{LANES, Lanes, transpose};
 
-use super::engine::{Engine, Outputs, load, store};
-use super::wave::{Wave, gather, picks_at, ranges_of};
+use super::engine::{Engine, load, store};
+use super::tile::Outputs;
+use super::wave::{Ranges, Wave};
 
 /// The fewest rows of a stretch for each column: merging costs about as much as this many.
 const ROWS_PER_COLUMN: usize = 32;
@@ -87,32 +88,35 @@ fn sweep(
     sums: &mut [f64],
     outputs: Option<&Mutex<Outputs<'_>>>,
 ) {
-    let (mut lanes, mut decay) = (engine.empty_sums(), Lanes::ZERO);
-    let size = lanes.len();
+    let (mut lanes, mut decays) = (engine.empty_sums(), Vec::new());
+    let (size, level) = (lanes.len(), engine.level);
     for stretches in stretches.chunks(LANES) {
         for (lane, stretch) in stretches.iter().enumerate() {
             load(&mut lanes, lane, &sums[stretch.sums * size..][..size]);
         }
-        let (ranges, longest) = ranges_of(stretches, |stretch| stretch.rows.clone());
-        let mut learned = [0; LANES];
-        for step in 0..=longest {
-            let next = picks_at(&ranges, step);
-            match outputs {
-                Some(outputs) => {
-                    engine.solved.copy_from_slice(&lanes);
-                    engine.report(wave, &learned, &next, outputs);
-                }
-                None if step < longest => wave.gather(&next, &mut engine.row),
-                None => {}
+        let ranges = Ranges::of(stretches, |stretch| stretch.rows.clone());
+        let longest = ranges.longest();
+        for steps in engine.tile.cut(longest + usize::from(outputs.is_some())) {
+            engine.tile.gather(level, wave, &ranges, steps.clone());
+            if !wave.decays.is_empty() {
+                decays.resize(steps.len(), Lanes::ZERO);
+                transpose(
+                    level,
+                    &ranges.series(&wave.decays, steps.start, &[]),
+                    1.0,
+                    &mut decays,
+                    1,
+                );
             }
-            if step < longest {
-                let fades = !wave.decays.is_empty();
-                if fades {
-                    gather(&wave.decays, &next, &mut decay);
+            for (index, step) in steps.enumerate() {
+                if outputs.is_some() {
+                    engine.tile.solve(level, &engine.solving, &lanes, step);
                 }
-                engine.add(&mut lanes, fades.then_some(&decay));
+                if step < longest {
+                    engine.add(&mut lanes, step, decays.get(index));
+                }
             }
-            learned = next;
+            outputs.iter().for_each(|outputs| engine.tile.deliver(wave, &ranges, &ranges, outputs));
         }
         for (lane, stretch) in stretches.iter().enumerate() {
             store(&lanes, lane, &mut sums[stretch.sums * size..][..size]);

@@ -46,12 +46,14 @@ pub(super) fn store_latest(wave: &Wave, index: usize, stored: &mut Vec<f64>, mem
         }
         Memory::Forgetting(_) | Memory::HalfLife(_) => unreachable!("no window"),
     };
-    let kept = first.max(series.start + old)..series.end;
+    let mut next = first.max(series.start + old);
     if first > series.start + old {
         stored.clear();
     }
-    stored.reserve(kept.len() * width);
-    kept.filter(|&row| weights[row] > 0.0).for_each(|row| wave.store(row, stored));
+    for run in weights[next..series.end].split(|&weight| weight == 0.0) {
+        wave.store(next..next + run.len(), stored);
+        next += run.len() + 1;
+    }
     let gone = stored.len() - held(stored, width, memory).len();
     if 4 * gone > stored.len() {
         stored.drain(..gone);

@@ -1,9 +1,9 @@
-//! The rows of a few groups, laid end to end, and their way into the lanes.
+//! The rows of a few groups, laid end to end.
 
 use std::ops::Range;
 
 use faer::{ColRef, MatRef};
-use ksgd_kernels::lanes::{LANES, Lanes};
+use ksgd_kernels::lanes::LANES;
 
 use super::partition::Partition;
 use crate::Batch;
@@ -11,14 +11,10 @@ use crate::Batch;
 /// A row that is not of the batch, and so has no place in the outputs.
 pub(super) const NOWHERE: u32 = u32::MAX;
 
-/// For each lane, a row of a [`Wave`]. An idle lane has row 0.
-pub(super) type Picks = [usize; LANES];
-
-/// Row 0 has weight 0 and decay 1, so adding it changes nothing.
 #[derive(Debug, Default)]
 pub(super) struct Wave {
     /// The features, the target and the weight.
-    columns: Vec<Vec<f64>>,
+    pub columns: Vec<Vec<f64>>,
     /// Empty if the rows have no times.
     pub times: Vec<f64>,
     /// What each row multiplies the earlier weights by. Empty if nothing fades.
@@ -36,7 +32,7 @@ pub(super) struct Wave {
 pub(super) struct Checked<'a> {
     pub features: MatRef<'a, f64>,
     pub batch: Batch<'a>,
-    /// What each row multiplies the earlier weights of its group by, if anything fades.
+    /// What each row multiplies the earlier weights of its group by, if they fade with time.
     pub decays: &'a [f64],
     /// Each row's place in the outputs, unless that is its index.
     pub places: &'a [u32],
@@ -69,7 +65,7 @@ impl Wave {
         let copy = |k: usize, source: ColRef<'_, f64>, out: &mut Vec<f64>| {
             for run in &runs {
                 out.extend(old(run.start).map(|row| row[k]));
-                partition.rows_of(run.clone()).copy(source, out);
+                partition.rows_of(run.clone()).copy_column(source, out);
             }
         };
         let one = [1.0];
@@ -82,18 +78,17 @@ impl Wave {
             copy(k, source, out);
         }
         if let Some(times) = batch.times {
-            self.times.push(0.0);
             copy(width - 1, ColRef::from_slice(times), &mut self.times);
         }
         if !decays.is_empty() {
-            self.decays.push(1.0);
-            partition.rows_of(groups.clone()).copy(ColRef::from_slice(decays), &mut self.decays);
+            partition.rows_of(groups.clone()).copy(decays, &mut self.decays);
         }
         for run in &runs {
             self.places.extend(old(run.start).map(|_| NOWHERE));
-            partition
-                .rows_of(run.clone())
-                .extend(&mut self.places, |row| places.get(row).map_or(row as u32, |&place| place));
+            match partition.rows_of(run.clone()) {
+                rows if places.is_empty() => rows.extend(&mut self.places, |row| row as u32),
+                rows => rows.copy(places, &mut self.places),
+            }
         }
     }
 
@@ -107,20 +102,16 @@ impl Wave {
         }
     }
 
-    /// Empties it but for row 0, and places groups of so many stored and new rows.
+    /// Empties it and places groups of so many stored and new rows.
     fn lay_out(&mut self, features: usize, lengths: impl Iterator<Item = [usize; 2]>) {
         self.columns.resize(features + 2, Vec::new());
-        for column in &mut self.columns {
-            column.clear();
-            column.push(0.0);
-        }
+        self.columns.iter_mut().for_each(Vec::clear);
         self.times.clear();
         self.decays.clear();
         self.places.clear();
-        self.places.push(NOWHERE);
         self.series.clear();
         self.stored.clear();
-        let mut start = 1;
+        let mut start = 0;
         for [stored, new] in lengths {
             self.series.push(start..start + stored + new);
             self.stored.push(stored);
@@ -128,8 +119,14 @@ impl Wave {
         }
     }
 
+    /// Makes each row that has a weight multiply the earlier weights by `factor`.
+    pub fn forget(&mut self, factor: f64) {
+        let weights = self.columns[self.columns.len() - 1].iter();
+        self.decays.extend(weights.map(|&weight| if weight > 0.0 { factor } else { 1.0 }));
+    }
+
     pub fn rows(&self) -> usize {
-        self.columns[0].len() - 1
+        self.columns[0].len()
     }
 
     pub fn weights(&self) -> &[f64] {
@@ -141,47 +138,48 @@ impl Wave {
         features + 3
     }
 
-    /// Appends a row as it is stored.
-    pub fn store(&self, row: usize, out: &mut Vec<f64>) {
-        out.extend(self.columns.iter().map(|column| column[row]));
-        out.push(self.times.get(row).copied().unwrap_or(0.0));
+    /// Appends some rows as they are stored.
+    pub fn store(&self, rows: Range<usize>, out: &mut Vec<f64>) {
+        let (start, width) = (out.len(), Self::stored_width(self.features()));
+        out.resize(start + rows.len() * width, 0.0);
+        for (k, column) in self.columns.iter().chain([&self.times]).enumerate() {
+            let values = column.get(rows.clone()).unwrap_or_default();
+            out[start..].chunks_exact_mut(width).zip(values).for_each(|(row, &x)| row[k] = x);
+        }
     }
 
     pub fn features(&self) -> usize {
         self.columns.len() - 2
     }
+}
 
-    /// Writes the picked rows as the kernels take them.
+/// Some rows of a [`Wave`] for each lane. An idle lane has none.
+pub(super) struct Ranges(pub [Range<usize>; LANES]);
+
+impl Ranges {
+    /// Those of up to [`LANES`] items.
+    pub fn of<T>(items: &[T], range: impl Fn(&T) -> Range<usize>) -> Self {
+        Self(std::array::from_fn(|lane| items.get(lane).map_or(0..0, &range)))
+    }
+
+    pub fn longest(&self) -> usize {
+        self.0.iter().map(Range::len).max().unwrap_or(0)
+    }
+
+    /// Each lane's entries of a column but for its first few, or `idle` if it has no more.
     #[inline]
-    pub fn gather(&self, picks: &Picks, row: &mut [Lanes]) {
-        for (lanes, column) in row.iter_mut().zip(&self.columns) {
-            gather(column, picks, lanes);
+    pub fn series<'a>(
+        &self,
+        column: &'a [f64],
+        skipped: usize,
+        idle: &'a [f64],
+    ) -> [&'a [f64]; LANES] {
+        let mut series = [idle; LANES];
+        for (series, rows) in
+            series.iter_mut().zip(&self.0).filter(|(_, rows)| rows.len() > skipped)
+        {
+            *series = &column[rows.start + skipped..rows.end];
         }
+        series
     }
-}
-
-#[inline(always)]
-pub(super) fn gather(column: &[f64], picks: &Picks, lanes: &mut Lanes) {
-    for (value, &pick) in lanes.0.iter_mut().zip(picks) {
-        *value = column[pick];
-    }
-}
-
-/// Row `step` of each range, or row 0 past its end.
-#[inline(always)]
-pub(super) fn picks_at(ranges: &[Range<usize>; LANES], step: usize) -> Picks {
-    std::array::from_fn(|lane| {
-        let row = ranges[lane].start + step;
-        if row < ranges[lane].end { row } else { 0 }
-    })
-}
-
-/// The range of each of up to [`LANES`] items, empty in the idle lanes, and the longest length.
-pub(super) fn ranges_of<T>(
-    items: &[T],
-    range: impl Fn(&T) -> Range<usize>,
-) -> ([Range<usize>; LANES], usize) {
-    let ranges: [_; LANES] = std::array::from_fn(|lane| items.get(lane).map_or(0..0, &range));
-    let longest = ranges.iter().map(Range::len).max().unwrap_or(0);
-    (ranges, longest)
 }

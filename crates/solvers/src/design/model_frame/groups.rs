@@ -5,14 +5,31 @@ use super::levels::{spell, spell_whole};
 use super::{ModelFrame, UNKNOWN};
 use crate::design::{Design, Frame};
 
-/// Interleaved groups are learned fastest when a part has many rows of each.
-pub(super) const PART_NUMBERS: usize = 1 << 21;
+/// Interleaved groups are learned fastest when a part has this many rows of each. Otherwise it is
+/// better that the part stays in the cache.
+const ROWS_PER_GROUP: usize = 32;
+pub(super) const FIRST_ROWS: usize = 1 << 13;
+const FEWEST_NUMBERS: usize = 1 << 18;
+pub(super) const MOST_NUMBERS: usize = 1 << 21;
 
 impl ModelFrame {
     /// The code of each row's group, for the frame that was last learned: see
     /// [`Regression::group_key`](crate::Regression::group_key). It is empty without the option `group`.
     pub fn groups(&self) -> &[u32] {
         &self.groups
+    }
+
+    /// With the option `group`, how many rows the next frame would best have, judging by how the
+    /// groups were mixed in the last.
+    pub fn rows_for_groups(&self) -> Option<usize> {
+        Some(self.rows_for_groups).filter(|&rows| rows > 0)
+    }
+
+    /// Chooses the size of the next frame, after one that had rows of at most so many groups.
+    fn size_parts(&mut self, design: &Design, groups: usize) {
+        let length = (design.columns.len() + self.numbers().len()).max(8);
+        let [fewest, most] = [FEWEST_NUMBERS, MOST_NUMBERS].map(|numbers| numbers.div_ceil(length));
+        self.rows_for_groups = (groups * ROWS_PER_GROUP).clamp(fewest, most);
     }
 
     /// Adds the combinations that are new among the kept rows, where a group has several columns.
@@ -35,10 +52,13 @@ impl ModelFrame {
     /// Lists the groups of the part's rows. A skipped row has its group too, so that one with no
     /// complete row still gets its line of nulls.
     pub(crate) fn list_groups(&mut self, design: &mut Design, frame: &Frame<'_>) {
-        let (range, kept) = (self.part.range.clone(), &self.part.kept);
         if design.request.groups.is_empty() {
             return;
         }
+        let neighbours = self.keys.iter().zip(self.keys.iter().skip(1));
+        let changes: u32 = neighbours.map(|(key, next)| u32::from(key != next)).sum();
+        self.size_parts(design, design.group_count().min(changes as usize + 1));
+        let (range, kept) = (self.part.range.clone(), &self.part.kept);
         self.groups.truncate(range.start);
         if kept.len() == range.len() {
             return self.groups.extend(&self.keys[..kept.len()]);

@@ -83,6 +83,8 @@ pub struct ModelFrame {
     times: Option<Vec<f64>>,
     keys: Vec<u32>,
     groups: Vec<u32>,
+    /// 0 unless rows are learned by group.
+    rows_for_groups: usize,
     spare: Vec<Vec<f64>>,
 }
 
@@ -139,6 +141,10 @@ impl ModelFrame {
                 .as_ref()
                 .filter(|_| purpose == Purpose::Learn)
                 .map(|_| Vec::new()),
+            rows_for_groups: match purpose == Purpose::Learn && !design.request.groups.is_empty() {
+                true => groups::FIRST_ROWS,
+                false => 0,
+            },
             fields,
             factors,
             matrix,
@@ -309,7 +315,7 @@ impl ModelFrame {
             self.matrix.row_length(design, layout, new_levels).max(averaged).max(1)
         };
         if !design.request.groups.is_empty() {
-            return (groups::PART_NUMBERS / length.max(design.columns.len()).max(8)).max(1);
+            return (groups::MOST_NUMBERS / length.max(design.columns.len()).max(8)).max(1);
         }
         (PART_NUMBERS / length).max(FEWEST_ROWS.min(16 * PART_NUMBERS / length)).max(1)
     }

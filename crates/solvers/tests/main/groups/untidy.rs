@@ -112,3 +112,27 @@ fn each_row_has_the_batch_fit_of_its_window() {
         MEMORIES.into_iter().for_each(|(words, weight_at)| check(seed, words, weight_at));
     }
 }
+
+/// Sums of products would lose twice the digits, so rotations must take over in time.
+#[test]
+fn windows_of_ever_more_alike_columns_keep_their_digits() {
+    const WINDOW: usize = 40;
+    for (seed, gap) in (0..).zip([1.0, 0.1, 0.03, 1e-2, 1e-3, 1e-5]) {
+        let draws = normals(3 * 400, seed);
+        let draws = draws.as_chunks::<3>().0;
+        let table = ksgd_testdata::Table {
+            columns: 2,
+            x: draws.iter().flat_map(|[a, b, _]| [*a, a + gap * b]).collect(),
+            y: draws.iter().map(|[a, b, noise]| a + gap * (b + noise)).collect(),
+        };
+        let batch = Batch::new(Rows::dense(&table.x, 2).unwrap(), &table.y);
+        let mut groups = Groups::new(2, &options(&format!("window={WINDOW}"))).unwrap();
+        let fits = groups.roll(batch, false).unwrap();
+        assert!(fits.slopes[1][..WINDOW - 1].iter().all(|slope| slope.is_nan()));
+        for row in WINDOW - 1..table.rows() {
+            let expected = BatchFit::new(&table.select(row + 1 - WINDOW..row + 1), &[1.0; WINDOW]);
+            let error = (fits.slopes[1][row] - expected.slopes[1]).abs();
+            assert!(error < 1e-11_f64.max(1e-14 / gap), "gap {gap}, row {row}: {error}");
+        }
+    }
+}
