@@ -41,6 +41,7 @@ struct Column {
 
 /// One column of the row being learned.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(C, align(64))]
 struct Entry {
     /// The value over the precision.
     gains: Lanes,

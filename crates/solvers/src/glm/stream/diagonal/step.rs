@@ -1,8 +1,8 @@
 //! One row: read it, forecast it under each prior, solve for the steps, and take them.
 
-use ksgd_kernels::{Real, dispatch, prefetch};
+use ksgd_kernels::{Real, Simd, Vector, dispatch, for_each_vector, prefetch};
 
-use super::{Diagonal, Entry, Lanes, STRENGTHS, Totals, lanes};
+use super::{Diagonal, Entry, Lanes, PRIORS, STRENGTHS, Totals, lanes};
 use crate::glm::Settings;
 use crate::glm::prior::Penalty;
 use crate::glm::stream::implicit::{self, Forecast, LOOSE, Observation, Step};
@@ -21,7 +21,17 @@ const WILDEST: f64 = 1e30;
 /// All the evidence is rescaled before one row's could pass this, since it is kept in `f32`.
 const LARGEST_EVIDENCE: f64 = 1e24;
 /// Columns are fetched this many entries before they are needed, across the ends of rows.
-const FETCH_AHEAD: usize = 64;
+const FETCH_AHEAD: usize = 192;
+
+/// The share that a square has in its column's scale, by the count of earlier ones.
+static SHARES: [f64; SCALE_ROWS as usize] = {
+    let (mut shares, mut count) = ([0.0; SCALE_ROWS as usize], 0);
+    while count < shares.len() {
+        shares[count] = 1.0 / (count + 1) as f64;
+        count += 1;
+    }
+    shares
+};
 
 /// A column's precision is `scale · (unit · evidence + strengths) + ridge`.
 #[derive(Clone, Copy)]
@@ -85,17 +95,19 @@ impl Diagonal {
         }
         let first = self.serial + 1;
         self.serial += most as u32;
-        self.entries.clear();
-        self.entries.reserve(most + self.centred.len());
-        let (columns, entries) = (&mut self.columns[..], &mut self.entries);
+        // Marks find repeated indices, and the centred columns' entries, with no search.
+        self.entries.resize(most, Entry::default());
+        let (columns, entries, mut count) = (&mut self.columns[..], &mut self.entries[..], 0);
         let start = columns.as_ptr();
         let mut add = |index: usize, value: f64| {
             let Some(column) = columns.get_mut(index) else { return false };
             if column.mark >= first {
                 entries[(column.mark - first) as usize].value += value;
             } else if value != 0.0 {
-                column.mark = first + entries.len() as u32;
-                entries.push(Entry { value, index: index as u32, count: 1, ..Entry::default() });
+                let entry = &mut entries[count];
+                (entry.value, entry.index, entry.count) = (value, index as u32, 1);
+                column.mark = first + count as u32;
+                count += 1;
             }
             true
         };
@@ -119,64 +131,71 @@ impl Diagonal {
                 }
             }
         }
+        self.entries.truncate(count);
         Ok(first)
     }
 
     /// Fills in the entries' gains and scales. Returns `Σ value · slope`, `Σ value · gain` and
     /// `Σ value²`.
     #[inline(always)]
-    fn weigh(&mut self, priors: &Priors) -> (Lanes, Lanes, f64) {
-        let (mut means, mut variances, mut squares) = (lanes(|_| 0.0), lanes(|_| 0.0), 0.0);
-        let (&Priors { strengths, ridge, .. }, unit) = (priors, self.unit);
+    fn weigh<S: Simd>(&mut self, simd: S, priors: &Priors) -> (Lanes, Lanes, f64) {
+        let (mut means, mut variances) =
+            ([Vector::zero(simd); PRIORS], [Vector::zero(simd); PRIORS]);
+        let (unit, ridge) = (Vector::splat(simd, self.unit), Vector::splat(simd, priors.ridge));
+        let (strengths, columns, mut squares) = (priors.strengths, &self.columns[..], 0.0);
         for entry in &mut self.entries {
-            let (column, x) = (&self.columns[entry.index as usize], entry.value);
+            let (column, x) = (&columns[entry.index as usize], entry.value);
             let (square, old) = (x * x, column.scale);
-            let mut share = 1.0 / f64::from(column.count.min(SCALE_ROWS - 1) + 1);
+            let share = SHARES[column.count.min(SCALE_ROWS - 1) as usize];
             let (mut scale, mut moving) = (old + share * (square - old), x);
             entry.scale = scale;
-            if square <= f64::TINY {
-                (entry.scale, moving) = (old, 0.0);
-            } else if old == 0.0 {
-                (entry.scale, scale) = (square, square);
-            } else if square > WILD * old {
-                // It takes its row's whole step, so that no other column suffers.
-                (entry.scale, scale) =
-                    (old + share * (WILD - 1.0) * old, old.max(square / WILDEST));
-            } else if old > WILD * square {
-                share = share.max(FALLING_SHARE);
-                entry.scale = old + share * (square - old);
+            if square <= f64::TINY || square > WILD * old || old > WILD * square {
+                [entry.scale, scale] = unusual_scales(old, square, share);
+                moving = if square > f64::TINY { x } else { 0.0 };
             }
+            let (x, scale) = (Vector::splat(simd, x), Vector::splat(simd, scale));
             let evidence = lanes(
                 #[inline(always)]
-                |l| unit * f64::from(column.evidence[l]) + strengths[l],
+                |l| f64::from(column.evidence[l]),
             );
-            let gains = lanes(
+            for_each_vector::<f64, S, 1>(
+                simd,
+                PRIORS,
                 #[inline(always)]
-                |l| moving / (scale * evidence[l] + ridge),
+                |at| {
+                    let evidence = unit.mul_add(at.load(&evidence), at.load(&strengths));
+                    let gains = Vector::splat(simd, moving) / scale.mul_add(evidence, ridge);
+                    at.store(&mut entry.gains, gains);
+                    means[at.register()] = x.mul_add(at.load(&column.slopes), means[at.register()]);
+                    variances[at.register()] = x.mul_add(gains, variances[at.register()]);
+                },
             );
-            means = lanes(
-                #[inline(always)]
-                |l| means[l] + x * column.slopes[l],
-            );
-            variances = lanes(
-                #[inline(always)]
-                |l| variances[l] + x * gains[l],
-            );
-            (entry.gains, squares) = (gains, squares + square);
+            squares += square;
         }
-        (means, variances, squares)
+        let mut sums = [lanes(|_| 0.0); 2];
+        for_each_vector::<f64, S, 1>(
+            simd,
+            PRIORS,
+            #[inline(always)]
+            |at| {
+                at.store(&mut sums[0], means[at.register()]);
+                at.store(&mut sums[1], variances[at.register()]);
+            },
+        );
+        (sums[0], sums[1], squares)
     }
 
     #[inline(always)]
-    fn take(&mut self, steps: &[Step; super::PRIORS]) {
+    fn take(&mut self, steps: &[Step; PRIORS]) {
         let largest = steps.iter().fold(0.0, |largest, step| step.weight.max(largest));
         if largest > LARGEST_EVIDENCE * self.unit {
             self.change_unit(largest);
         }
         let scores = lanes(|l| steps[l].score);
         let added = lanes(|l| (steps[l].weight / self.unit) as f32);
+        let columns = &mut self.columns[..];
         for entry in &self.entries {
-            let column = &mut self.columns[entry.index as usize];
+            let column = &mut columns[entry.index as usize];
             column.slopes = lanes(
                 #[inline(always)]
                 |l| column.slopes[l] + scores[l] * entry.gains[l],
@@ -199,16 +218,33 @@ impl Diagonal {
     }
 }
 
+/// For a square that is 0 or far from its column's `old` scale: the scale after the row, and the
+/// one for its step.
+#[inline(always)]
+fn unusual_scales(old: f64, square: f64, share: f64) -> [f64; 2] {
+    let moved = |share: f64| old + share * (square - old);
+    if square <= f64::TINY {
+        [old, moved(share)]
+    } else if old == 0.0 {
+        [square, square]
+    } else if square > old {
+        // It takes its row's whole step, so that no other column suffers.
+        [old + share * (WILD - 1.0) * old, old.max(square / WILDEST)]
+    } else {
+        [moved(share.max(FALLING_SHARE)), moved(share)]
+    }
+}
+
 dispatch! {
     fn learn<'a>(
-        _simd, model: &'a mut Diagonal, settings: &'a Settings, rows: &'a Rows<'a>, index: usize,
+        simd, model: &'a mut Diagonal, settings: &'a Settings, rows: &'a Rows<'a>, index: usize,
         observed: Observation
     ) -> Result<f64> {
         let first_mark = model.read(rows, index)?;
         let totals = model.totals.with(settings.forgetting, observed, model.entries.len());
         let priors = totals.priors(settings, model.shards);
         model.centre_entries(first_mark);
-        let (products, variances, squares) = model.weigh(&priors);
+        let (products, variances, squares) = model.weigh(simd, &priors);
         let before = model.mixture.predict(lanes(|l| model.intercepts[l] + products[l]));
         if !(before.is_finite() && is_safe::<f64>(squares * observed.weight.max(1.0))) {
             return Err(rows.blame(index));
