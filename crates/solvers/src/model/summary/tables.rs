@@ -105,7 +105,12 @@ impl Summary {
                 self.write_notes(out)
             });
             Shown {
-                title: format!("Regression of {}, method {}", printable(&target.name), self.method),
+                title: format!(
+                    "{} of {}, method {}",
+                    self.family.title(),
+                    printable(&target.name),
+                    self.method
+                ),
                 rows: lines.into_iter().map(row).collect(),
                 remarks: remarks.to_string().lines().map(String::from).collect(),
             }
