@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from contest import Cases, Contest, Rival
 from problems import Array, Bench, gaussian, vowpal_wabbit
+from river import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.metrics import log_loss
 
-from ksgd import KSGDRegressor
+from ksgd import KSGDClassifier, KSGDRegressor
 
 SHAPES = {10: 1_000_000, 100: 200_000, 1000: 20_000}
 CORRELATION = 0.95
@@ -24,6 +26,7 @@ def cases(bench: Bench) -> Cases:
             found[f"python/{family}-correlated/p={p}"] = partial(exact, family, p, True)
         for p in (10, 100):
             found[f"python/{family}/p={p}"] = partial(exact, family, p, False)
+    found["python/binomial/clicks"] = clicks
     if bench.shared:
         found["python/binomial/reviews"] = partial(sparse_in_memory, bench)
         found["program/binomial/reviews"] = partial(sparse_file, bench)
@@ -61,6 +64,30 @@ def exact(family: str, p: int, correlated: bool) -> Contest:
     return Contest(
         len(y), 8 * p, lambda: KSGDRegressor(family=family).fit(x, y).coef_, [rival], same
     )
+
+
+def clicks() -> Contest:
+    """One event at a time, with ids that keep arriving. Both sides must beat the base rate."""
+    random, n = np.random.default_rng(0), 10_000
+    advert, site = random.zipf(1.2, n) % 3000, random.zipf(1.1, n) % 5000
+    log_odds = -2 + random.normal(size=3000)[advert] + random.normal(size=5000)[site]
+    clicked = random.logistic(size=n) < log_odds
+    texts = [{"advert": f"a{a}", "site": f"s{s}"} for a, s in zip(advert, site, strict=True)]
+    one_hot = [dict.fromkeys(event.values(), 1) for event in texts]
+
+    def chances(model: Any, events: list[Any]) -> list[float]:
+        found = []
+        for event, click in zip(events, clicked.tolist(), strict=True):
+            found.append(model.predict_proba_one(event).get(True, 0.5))
+            model.learn_one(event, click)
+        return found
+
+    def both_learn(*sides: list[float]) -> None:
+        base = log_loss(clicked[n // 2 :], np.full(n // 2, clicked.mean()))
+        assert all(log_loss(clicked[n // 2 :], side[n // 2 :]) < base for side in sides)
+
+    rival = Rival("River", [lambda: chances(linear_model.LogisticRegression(), one_hot)])
+    return Contest(n, 16, lambda: chances(KSGDClassifier(), texts), [rival], both_learn)
 
 
 def five_stars(bench: Bench) -> tuple[Any, Array, Array]:

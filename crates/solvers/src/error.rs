@@ -143,6 +143,16 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Checks that `target` is in the family's range.
+    #[inline]
+    pub(crate) fn check_target(family: crate::Family, target: f64) -> Result<(), Self> {
+        match family.allows(target) {
+            true => Ok(()),
+            false if target.is_finite() => Err(Self::OutOfRange(target, family)),
+            false => Err(Self::Target(target)),
+        }
+    }
+
     /// This fault as the error of a whole row.
     pub(crate) fn at(self, row: usize) -> Error {
         Error::Row { row, column: None, fault: self }

@@ -3,8 +3,6 @@
 use ksgd_kernels::{Real, Simd, Vector};
 use statrs::function::gamma::ln_gamma;
 
-use crate::Fault;
-
 /// No count or amount may be larger, since it is also a row's working weight.
 const LARGEST_TARGET: f64 = 1e30;
 
@@ -95,22 +93,14 @@ impl Family {
         }
     }
 
-    /// Checks that `target` is in the family's range.
-    ///
-    /// # Errors
-    /// [`Fault::OutOfRange`], or [`Fault::Target`] if it is not finite.
+    /// Whether `target` is in the family's range.
     #[inline]
-    pub fn check(self, target: f64) -> Result<(), Fault> {
-        let is_inside = match self {
+    pub(crate) fn allows(self, target: f64) -> bool {
+        match self {
             Self::Gaussian => target.is_finite(),
             Self::Binomial => (0.0..=1.0).contains(&target),
             Self::Poisson => (0.0..=LARGEST_TARGET).contains(&target),
             Self::Gamma => (1.0 / LARGEST_TARGET..=LARGEST_TARGET).contains(&target),
-        };
-        match is_inside {
-            true => Ok(()),
-            false if target.is_finite() => Err(Fault::OutOfRange(target, self)),
-            false => Err(Fault::Target(target)),
         }
     }
 
@@ -151,7 +141,8 @@ impl Family {
     #[inline]
     pub(crate) fn loss_at_target(self, y: f64) -> f64 {
         match self {
-            Self::Binomial if y > 0.0 && y < 1.0 => -(y * y.ln() + (1.0 - y) * (-y).ln_1p()),
+            // One comparison, since two would be mispredicted on classes.
+            Self::Binomial if y * (1.0 - y) > 0.0 => -(y * y.ln() + (1.0 - y) * (-y).ln_1p()),
             _ => 0.0,
         }
     }

@@ -55,7 +55,7 @@ impl Score {
         if !prediction.is_finite() {
             return Err(Fault::NotFinite(prediction));
         }
-        family.check(target)?;
+        Fault::check_target(family, target)?;
         if weight > 0.0 {
             self.deviance += weight * family.deviance(target, prediction);
             let (miss, step) = (target - prediction, target - self.mean);

@@ -47,7 +47,7 @@ impl Glm {
             }
             targets
                 .iter()
-                .try_for_each(|&target| self.settings.family.check(target))
+                .try_for_each(|&target| Fault::check_target(self.settings.family, target))
                 .map_err(|fault| fault.at(row))?;
         }
         Ok(())

@@ -3,6 +3,7 @@
 //! Rows that can be read again get the maximum-likelihood [fit], and a [stream] gets the implicit
 //! Kalman step. Each target has a model of its own, and they share the passes.
 
+mod blocks;
 mod fit;
 mod learn;
 mod moments;
@@ -22,7 +23,6 @@ mod working;
 
 use std::sync::OnceLock;
 
-use faer::MatRef;
 use ksgd_kernels::blas;
 
 use self::fit::Fitted;
@@ -61,12 +61,6 @@ pub(crate) struct Glm {
     model: OnceLock<LinearModel>,
     /// One target's column of a batch that has several.
     targets: Vec<f64>,
-}
-
-/// Row `row` of a matrix whose rows are contiguous.
-#[inline(always)]
-fn row_of(matrix: MatRef<'_, f64>, row: usize) -> &[f64] {
-    matrix.row(row).try_as_row_major().map_or(&[], |values| values.as_slice())
 }
 
 /// How many rows of a batch were kept by the call that gave `result`.

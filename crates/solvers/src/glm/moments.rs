@@ -3,6 +3,7 @@
 use faer::MatRef;
 use ksgd_kernels::{Level, Real, Vector, dispatch, padded};
 
+use super::blocks::{Fetcher, row_of};
 use crate::numeric::rounding::rounding_squares;
 use crate::rows::is_safe;
 #[cfg(feature = "save")]
@@ -10,7 +11,7 @@ use crate::save::{Reader, Writer, damaged};
 use crate::{Batch, Error, Result, Rows};
 
 /// Dense rows are checked and then summed in blocks of about this many numbers.
-const BLOCK_NUMBERS: usize = 1 << 12;
+const BLOCK_NUMBERS: usize = 1 << 9;
 /// Two sums of the same weights differ by less than this share.
 const WEIGHT_ROUNDING: f64 = 1e-9;
 
@@ -231,27 +232,30 @@ dispatch! {
         let (lanes, zero) = (Vector::<f64, S>::LANES, Vector::zero(simd));
         let columns = block.ncols();
         let weight_of = |row: usize| weights.map_or(1.0, |weights| weights[row]);
-        let mut sound = 0;
+        let (mut sound, mut fetcher) = (0, Fetcher::after(block));
+        let (mut weight, mut rows) = (moments.weight, moments.rows);
         while sound < block.nrows() {
-            let (x, mut squares) = (super::row_of(block, sound), zero);
+            let (x, mut squares) = (row_of(block, sound), zero);
             ksgd_kernels::for_each_vector::<f64, S, 1>(simd, columns, #[inline(always)] |at| {
-                at.prefetch(x.as_ptr().wrapping_add(BLOCK_NUMBERS));
+                fetcher.half_of(lanes.min(columns - at.register() * lanes), lanes);
                 squares = at.load(x).mul_add(at.load(x), squares);
             });
             if !is_safe::<f64>(squares.sum() * weight_of(sound).max(1.0)) {
                 break;
             }
-            moments.weight += weight_of(sound);
-            moments.rows += f64::from(weight_of(sound) > 0.0);
+            weight += weight_of(sound);
+            rows += f64::from(weight_of(sound) > 0.0);
             sound += 1;
         }
+        (moments.weight, moments.rows) = (weight, rows);
         for at in 0..columns.div_ceil(lanes) {
             let mut total = Vector::load(simd, &moments.weights, at);
             let mut origin = Vector::load(simd, &moments.origins, at);
             let mut sum = Vector::load(simd, &moments.sums, at);
             let mut squares = Vector::load(simd, &moments.squares, at);
             for row in 0..sound {
-                let x = Vector::load_up_to(simd, &super::row_of(block, row)[at * lanes..]);
+                let x = Vector::load_up_to(simd, &row_of(block, row)[at * lanes..]);
+                fetcher.half_of(lanes.min(columns - at * lanes), lanes);
                 let weight = x.abs().if_greater(zero, Vector::splat(simd, weight_of(row)), zero);
                 origin = total.if_greater(zero, origin, x);
                 let weighted = weight * (x - origin);

@@ -77,7 +77,10 @@ impl ClassScore {
         if !(0.0..=LARGEST_WEIGHT).contains(&weight) {
             return Err(Fault::Weight(weight));
         }
-        targets.iter().chain(probabilities).try_for_each(|&share| Family::Binomial.check(share))?;
+        targets
+            .iter()
+            .chain(probabilities)
+            .try_for_each(|&share| Fault::check_target(Family::Binomial, share))?;
         if weight == 0.0 {
             return Ok(());
         }

@@ -103,7 +103,8 @@ impl Lbfgs {
         }
     }
 
-    /// The two-loop recursion, about `hessian` as scaled by the latest pair.
+    /// The two-loop recursion, about `hessian`. The latest pair scales a diagonal, which knows
+    /// nothing of correlations; scaling a whole Hessian would only cost a pass.
     pub fn direction(&self, level: Level, hessian: &Hessian, gradient: &[f64]) -> Vec<f64> {
         let dot = |x: &[f64], y: &[f64]| blas::dot(level, x, y);
         let (mut rest, mut shares) = (gradient.to_vec(), Vec::new());
@@ -113,7 +114,7 @@ impl Lbfgs {
             shares.push(share);
         }
         let mut direction = hessian.solve(level, &rest);
-        if let Some([step, fall]) = self.pairs.back() {
+        if let (Some([step, fall]), Slopes::Diagonal(_)) = (self.pairs.back(), &hessian.slopes) {
             blas::scale(
                 level,
                 dot(step, fall) / dot(fall, &hessian.solve(level, fall)),

@@ -1,23 +1,25 @@
 //! The loss and its gradient, from one reading of each row.
 //!
 //! A block of rows is predicted, scored in SIMD lanes, and added to the gradient while it is still
-//! in the cache. Meanwhile the next block is fetched.
+//! in the cache. Meanwhile later rows are fetched, at an even pace so that memory is never idle.
 
-// Counted loops unroll and keep a group's sums in registers.
+// Counted loops unroll and keep a panel's sums in registers.
 #![allow(clippy::needless_range_loop)]
+
+use std::ops::Range;
 
 use faer::MatRef;
 use ksgd_kernels::{Level, Simd, Vector, blas, dispatch, for_each_vector, padded, prefetch};
 
-use crate::glm::row_of;
+use crate::glm::blocks::{Fetcher, row_of};
 use crate::{Batch, Family, Result, Rows, SparseRows};
 
 /// A block has about this many numbers, and a number of rows within these limits.
-const BLOCK_NUMBERS: usize = 1 << 11;
+const BLOCK_NUMBERS: usize = 1 << 9;
 const FEWEST_ROWS: usize = 8;
 const MOST_ROWS: usize = 256;
-/// How many rows share each load of the slopes.
-const GROUP: usize = 4;
+/// How many registers of the slopes, or of the gradient, stay loaded while a block's rows go by.
+const PANEL_REGISTERS: usize = 4;
 
 /// The function `at_origin + (x − origin)'slopes`, with its family.
 #[derive(Clone, Copy)]
@@ -150,12 +152,99 @@ impl Block {
     }
 }
 
-/// The rows from `first` on. The last one of the matrix stands in for those past it.
-#[inline(always)]
-fn group(matrix: MatRef<'_, f64>, first: usize) -> [&[f64]; GROUP] {
-    let last = matrix.nrows() - 1;
-    let (second, third, fourth) = (last.min(first + 1), last.min(first + 2), last.min(first + 3));
-    [row_of(matrix, first), row_of(matrix, second), row_of(matrix, third), row_of(matrix, fourth)]
+/// Some columns of a block. Masked loads are slow, so its last register overlaps the one before.
+struct Panel<'a> {
+    block: MatRef<'a, f64>,
+    columns: Range<usize>,
+}
+
+impl<'a> Panel<'a> {
+    /// The panel from column `start` on. No panel is left with less than a register.
+    #[inline(always)]
+    fn at(block: MatRef<'a, f64>, start: usize, lanes: usize) -> Self {
+        let (left, widest) = (block.ncols() - start, PANEL_REGISTERS * lanes);
+        let width = if left <= widest { left } else { widest.min((left / lanes - 1) * lanes) };
+        Self { block, columns: start..start + width }
+    }
+
+    #[inline(always)]
+    fn load<S: Simd, const R: usize>(&self, simd: S, row: &[f64]) -> [Vector<f64, S>; R] {
+        let values = &row[self.columns.clone()];
+        let last = values.len().saturating_sub(Vector::<f64, S>::LANES);
+        let mut registers = [Vector::load_up_to(simd, &values[last..]); R];
+        for i in 0..R - 1 {
+            registers[i] = Vector::load(simd, values, i);
+        }
+        registers
+    }
+
+    /// Adds its terms of each row's prediction to `sums`.
+    #[inline(always)]
+    fn predict<S: Simd, const R: usize>(
+        &self,
+        simd: S,
+        trial: &Trial<'_>,
+        sums: &mut [Vector<f64, S>],
+        fetcher: &mut Fetcher,
+    ) {
+        const COUNTS: [f64; 8] = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0];
+        let (lanes, width) = (Vector::<f64, S>::LANES, self.columns.len());
+        let origin = self.load::<S, R>(simd, trial.origin);
+        let mut slopes = self.load::<S, R>(simd, trial.slopes);
+        let overlap = Vector::splat(simd, if R > 1 { (R * lanes - width) as f64 } else { 0.0 });
+        slopes[R - 1] =
+            Vector::load(simd, &COUNTS, 0).if_greater(overlap, slopes[R - 1], Vector::zero(simd));
+        for (row, sum) in (0..self.block.nrows()).zip(sums) {
+            let x = self.load::<S, R>(simd, row_of(self.block, row));
+            for i in 0..R {
+                *sum = (x[i] - origin[i]).mul_add(slopes[i], *sum);
+            }
+            fetcher.half_of(width, R * lanes);
+        }
+    }
+
+    #[inline(always)]
+    fn add_to_gradient<S: Simd, const R: usize>(
+        &self,
+        simd: S,
+        origin: &[f64],
+        scores: &[f64],
+        gradient: &mut [f64],
+        fetcher: &mut Fetcher,
+    ) {
+        let (lanes, width) = (Vector::<f64, S>::LANES, self.columns.len());
+        let origin = self.load::<S, R>(simd, origin);
+        let mut sums = self.load::<S, R>(simd, gradient);
+        for (row, &score) in (0..self.block.nrows()).zip(scores) {
+            let x = self.load::<S, R>(simd, row_of(self.block, row));
+            for i in 0..R {
+                sums[i] = (x[i] - origin[i]).mul_add(Vector::splat(simd, score), sums[i]);
+            }
+            fetcher.half_of(width, R * lanes);
+        }
+        let gradient = &mut gradient[self.columns.start..];
+        for i in 0..R - 1 {
+            sums[i].store(gradient, i);
+        }
+        sums[R - 1].store(&mut gradient[width.saturating_sub(lanes)..], 0);
+    }
+}
+
+/// Calls a method of each panel of a block, with its count of registers.
+macro_rules! for_each_panel {
+    ($block:ident, $method:ident $arguments:tt) => {{
+        let (lanes, mut start) = (Vector::<f64, S>::LANES, 0);
+        while start < $block.ncols() {
+            let panel = Panel::at($block, start, lanes);
+            match panel.columns.len().div_ceil(lanes) {
+                1 => panel.$method::<S, 1> $arguments,
+                2 => panel.$method::<S, 2> $arguments,
+                3 => panel.$method::<S, 3> $arguments,
+                _ => panel.$method::<S, PANEL_REGISTERS> $arguments,
+            }
+            start = panel.columns.end;
+        }
+    }};
 }
 
 dispatch! {
@@ -163,74 +252,26 @@ dispatch! {
         simd, totals: &'a mut Totals, trial: Trial<'a>, matrix: MatRef<'a, f64>, batch: Batch<'a>,
         working: &'a mut [Working]
     ) {
-        let (columns, lanes, mut block) = (matrix.ncols(), Vector::<f64, S>::LANES, Block::new());
-        let whole = columns / lanes * lanes;
-        let (origin, slopes) = (&trial.origin[..whole], &trial.slopes[..whole]);
-        // Masked loads are slow, so the last register of a row overlaps the one before it.
-        let (tail, mut numbers) = (columns.saturating_sub(lanes), [0.0; padded::<f64>(1)]);
-        numbers[whole - tail..columns - tail].copy_from_slice(&trial.slopes[whole..]);
-        let (tail_slopes, tail_origin) = (Vector::load(simd, &numbers, 0), Vector::load_up_to(simd, &trial.origin[tail..]));
-        let mut tail_gradient = Vector::zero(simd);
-        let step = (BLOCK_NUMBERS / columns.max(1)).clamp(FEWEST_ROWS, MOST_ROWS) / FEWEST_ROWS * FEWEST_ROWS;
-        let ahead = matrix.row_stride() * step as isize;
+        let (mut block, mut sums) = (Block::new(), [Vector::zero(simd); MOST_ROWS]);
+        let step = (BLOCK_NUMBERS / matrix.ncols().max(1)).clamp(FEWEST_ROWS, MOST_ROWS) / FEWEST_ROWS * FEWEST_ROWS;
         for first in (0..matrix.nrows()).step_by(step) {
             let count = step.min(matrix.nrows() - first);
-            for row in (0..count).step_by(GROUP) {
-                let (rows, mut sums) = (group(matrix, first + row), [Vector::zero(simd); GROUP]);
-                let x = [&rows[0][..whole], &rows[1][..whole], &rows[2][..whole], &rows[3][..whole]];
-                for_each_vector::<f64, S, 1>(simd, whole, #[inline(always)] |at| {
-                    let (origin, slopes) = (at.load(origin), at.load(slopes));
-                    for i in 0..GROUP {
-                        sums[i] = (at.load(x[i]) - origin).mul_add(slopes, sums[i]);
-                    }
-                    at.prefetch(x[0].as_ptr().wrapping_offset(ahead));
-                    at.prefetch(x[1].as_ptr().wrapping_offset(ahead));
-                });
-                if whole < columns {
-                    for i in 0..GROUP {
-                        sums[i] = (Vector::load_up_to(simd, &rows[i][tail..]) - tail_origin).mul_add(tail_slopes, sums[i]);
-                    }
-                }
-                for (linear, sum) in block.linear[row..][..GROUP].iter_mut().zip(sums) {
-                    *linear = trial.at_origin + sum.sum();
-                }
+            let rows = matrix.subrows(first, count);
+            let mut fetcher = Fetcher::after(rows);
+            for_each_panel!(rows, predict(simd, &trial, &mut sums, &mut fetcher));
+            for (linear, sum) in block.linear.iter_mut().zip(&mut sums[..count]) {
+                *linear = trial.at_origin + std::mem::replace(sum, Vector::zero(simd)).sum();
             }
             block.score(simd, trial.family, (&batch, first, count), totals, working);
-            block.scores[count..count.next_multiple_of(GROUP)].fill(0.0);
-            let gradient = &mut totals.gradient[..whole];
-            for row in (0..count).step_by(GROUP) {
-                let (rows, mut scores) = (group(matrix, first + row), [Vector::zero(simd); GROUP]);
-                let x = [&rows[0][..whole], &rows[1][..whole], &rows[2][..whole], &rows[3][..whole]];
-                for (lanes, &score) in scores.iter_mut().zip(&block.scores[row..][..GROUP]) {
-                    *lanes = Vector::splat(simd, score);
-                }
-                for_each_vector::<f64, S, 1>(simd, whole, #[inline(always)] |at| {
-                    let (origin, mut sum) = (at.load(origin), at.load(gradient));
-                    for i in 0..GROUP {
-                        sum = (at.load(x[i]) - origin).mul_add(scores[i], sum);
-                    }
-                    at.store(gradient, sum);
-                    at.prefetch(x[2].as_ptr().wrapping_offset(ahead));
-                    at.prefetch(x[3].as_ptr().wrapping_offset(ahead));
-                });
-                if whole < columns {
-                    let mut sum = Vector::zero(simd);
-                    for i in 0..GROUP {
-                        sum = (Vector::load_up_to(simd, &rows[i][tail..]) - tail_origin).mul_add(scores[i], sum);
-                    }
-                    tail_gradient = tail_gradient + sum;
-                }
-            }
+            for_each_panel!(rows, add_to_gradient(simd, trial.origin, &block.scores, &mut totals.gradient, &mut fetcher));
         }
-        tail_gradient.store(&mut numbers, 0);
-        totals.gradient[whole..columns].iter_mut().zip(&numbers[whole - tail..]).for_each(|(total, sum)| *total += sum);
     }
 
     fn add_by_columns<'a>(
         simd, totals: &'a mut Totals, trial: Trial<'a>, matrix: MatRef<'a, f64>, batch: Batch<'a>,
         working: &'a mut [Working]
     ) {
-        let mut block = Block::new();
+        let (mut block, lanes) = (Block::new(), Vector::<f64, S>::LANES);
         for first in (0..matrix.nrows()).step_by(MOST_ROWS) {
             let count = MOST_ROWS.min(matrix.nrows() - first);
             let (part, linear) = (matrix.subrows(first, count).transpose(), &mut block.linear[..count]);
@@ -239,6 +280,7 @@ dispatch! {
                 let x = &row_of(part, j)[..count];
                 let (origin, slope) = (Vector::splat(simd, origin), Vector::splat(simd, slope));
                 for_each_vector::<f64, S, 2>(simd, count, #[inline(always)] |at| {
+                    prefetch(x.as_ptr().wrapping_add(MOST_ROWS + at.register() * lanes / 2));
                     at.store(linear, (at.load(x) - origin).mul_add(slope, at.load(linear)));
                 });
             }
@@ -248,7 +290,7 @@ dispatch! {
                 let (x, origin) = (&row_of(part, j)[..count], Vector::splat(simd, origin));
                 let mut sums = [Vector::zero(simd); 4];
                 for_each_vector::<f64, S, 4>(simd, count, #[inline(always)] |at| {
-                    at.prefetch(x.as_ptr().wrapping_add(MOST_ROWS));
+                    prefetch(x.as_ptr().wrapping_add((3 * MOST_ROWS + at.register() * lanes) / 2));
                     sums[at.copy] = (at.load(x) - origin).mul_add(at.load(scores), sums[at.copy]);
                 });
                 *total += Vector::sum_of(sums);

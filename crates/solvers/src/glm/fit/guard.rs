@@ -2,8 +2,9 @@
 
 use ksgd_kernels::blas;
 
+use super::convergence::TOLERANCE;
 use super::direction::Hessian;
-use super::search::{Point, STALE_STEP, Search, Stage, TOLERANCE};
+use super::search::{Point, Search, Stage};
 use crate::Family;
 use crate::glm::Settings;
 use crate::glm::prior::{Evidence, Hyperprior, Penalty};
@@ -14,6 +15,8 @@ const UNGUARDED_COLUMNS: usize = 50;
 const SETTLED_PENALTY: f64 = 1.1;
 /// Just enough to keep the penalty positive and finite.
 const HYPERPRIOR: Hyperprior = Hyperprior { slopes: 0.5, variance: 1.0 };
+/// The quadratic holds within this mean square of the linear predictors.
+const NEAR: f64 = 0.15;
 pub(super) const MOST_PENALTY_STEPS: usize = 16;
 
 impl Search {
@@ -33,7 +36,7 @@ impl Search {
             let step = hessian.solve(settings.level, gradient);
             let decrement = blas::dot(settings.level, gradient, &step);
             // The evidence is only as good as the quadratic, which holds near the maximum.
-            if self.penalty_steps == 0 || decrement > STALE_STEP * quadratic.weight {
+            if self.penalty_steps == 0 || decrement > NEAR * quadratic.weight {
                 return step;
             }
             let slopes: Vec<f64> =
@@ -48,7 +51,7 @@ impl Search {
             };
             let next = evidence.penalty(moments, dispersion, HYPERPRIOR);
             if (next.strength() / self.penalty.strength()).ln().abs() < SETTLED_PENALTY.ln() {
-                if decrement <= STALE_STEP.powi(4) * quadratic.weight {
+                if decrement <= NEAR.powi(4) * quadratic.weight {
                     self.penalty_steps = 0;
                 }
                 return step;

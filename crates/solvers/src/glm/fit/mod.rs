@@ -1,5 +1,6 @@
 //! The maximum-likelihood fit of rows that can be read again.
 
+mod convergence;
 mod direction;
 mod gradient;
 mod guard;
@@ -7,6 +8,7 @@ mod pass;
 mod search;
 #[cfg(feature = "save")]
 mod snapshot;
+mod step;
 mod survey;
 mod table;
 

@@ -41,6 +41,8 @@ impl Survey {
 
     pub fn add(&mut self, settings: &Settings, batch: Batch<'_>) -> Result<()> {
         let result = self.moments.add(settings.level, batch);
+        let Self { mut targets, mut offsets, mut exposures, .. } = *self;
+        let Self { mut least_loss, mut constant, mut squared_weights, .. } = *self;
         let family = settings.family;
         for (row, &y) in batch.targets[..kept_rows(batch, &result)].iter().enumerate() {
             let weight = batch.weights.map_or(1.0, |weights| weights[row]);
@@ -50,13 +52,16 @@ impl Survey {
             // The intercept that fits best alone is the link of `targets / exposures`.
             let (y_part, exposure_part) =
                 if family.is_canonical() { (y, exposure) } else { (y / exposure, 1.0) };
-            self.targets += weight * y_part;
-            self.exposures += weight * exposure_part;
-            self.offsets += weight * offset;
-            self.least_loss += weight * family.loss_at_target(y);
-            self.constant += weight * family.log_likelihood_constant(y);
-            self.squared_weights += weight * weight;
+            targets += weight * y_part;
+            exposures += weight * exposure_part;
+            offsets += weight * offset;
+            least_loss += weight * family.loss_at_target(y);
+            constant += weight * family.log_likelihood_constant(y);
+            squared_weights += weight * weight;
         }
+        (self.targets, self.offsets, self.exposures) = (targets, offsets, exposures);
+        (self.least_loss, self.constant, self.squared_weights) =
+            (least_loss, constant, squared_weights);
         self.has_offsets |= batch.offsets.is_some();
         self.is_sparse |= batch.rows.columns().is_none();
         result

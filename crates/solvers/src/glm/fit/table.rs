@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::search::SEPARATING_STEP;
+use super::convergence::SEPARATING_STEP;
 use super::{Fitted, Outcome};
 use crate::exact::Sums;
 use crate::glm::Settings;

@@ -2,7 +2,7 @@
 
 use ksgd::faer::Mat;
 use ksgd::{Error, Fault, SparseRows, Statistics, Status};
-use ksgd_testdata::{Records, SparseTable, Untidy, normals, seeds, shared_dir};
+use ksgd_testdata::{Records, SparseTable, normals, seeds, shared_dir};
 
 use super::*;
 
@@ -27,8 +27,8 @@ fn a_two_by_two_table_has_its_closed_form() {
     for table in [odds(), odds().select((0..8).rev())] {
         let model = fitted(options(Family::Binomial, ""), batch(&table));
         let (statistics, ln_3) = (table_of(&model), 3.0_f64.ln());
-        assert_near(&coefficients(&model), &[-ln_3, 2.0 * ln_3], 1e-12);
-        assert_near(&errors(&statistics), &[(4.0_f64 / 3.0).sqrt(), (8.0_f64 / 3.0).sqrt()], 1e-7);
+        assert_close(&coefficients(&model), &[-ln_3, 2.0 * ln_3], 1e-12);
+        assert_close(&errors(&statistics), &[(4.0_f64 / 3.0).sqrt(), (8.0_f64 / 3.0).sqrt()], 1e-7);
         let deviance = -4.0 * (0.25_f64.ln() + 3.0 * 0.75_f64.ln());
         let found = [
             statistics.deviance,
@@ -36,15 +36,15 @@ fn a_two_by_two_table_has_its_closed_form() {
             statistics.aic,
             statistics.terms[0].p_value,
         ];
-        assert_near(
+        assert_close(
             &found.map(Option::unwrap)[..3],
             &[deviance, 16.0 * 2.0_f64.ln(), deviance + 4.0],
             1e-12,
         );
-        assert_near(&[found[3].unwrap()], &[0.178457], 1e-6);
+        assert_close(&[found[3].unwrap()], &[0.178457], 1e-6);
         let interval = model.predict_intervals((&[0.0]).into(), 0.95).unwrap()[0];
         let end = |sign: f64| 1.0 / (1.0 + (ln_3 - sign * 1.959964 * (4.0_f64 / 3.0).sqrt()).exp());
-        assert_near(
+        assert_close(
             &[interval.prediction, interval.low, interval.high],
             &[0.25, end(-1.0), end(1.0)],
             1e-6,
@@ -56,8 +56,8 @@ fn a_two_by_two_table_has_its_closed_form() {
 fn sorted_classes_give_the_same_fit() {
     let rows = [1, 2, 3, 7, 0, 4, 5, 6].into_iter().flat_map(|row| [row; 1000]);
     let model = fitted(options(Family::Binomial, ""), batch(&odds().select(rows)));
-    assert_near(&coefficients(&model), &[-1.098612, 2.197225], 1e-6);
-    assert_near(&errors(&table_of(&model)), &[0.036515, 0.051640], 1e-6);
+    assert_close(&coefficients(&model), &[-1.098612, 2.197225], 1e-6);
+    assert_close(&errors(&table_of(&model)), &[0.036515, 0.051640], 1e-6);
 }
 
 #[test]
@@ -97,12 +97,12 @@ fn a_level_whose_counts_are_all_zero_leaves_the_others_exact() {
             .chain(table.deviance)
             .collect::<Vec<_>>()
     };
-    assert_near(&known(&found), &known(&expected), 1e-7);
+    assert_close(&known(&found), &known(&expected), 1e-7);
     let means = model.predict_batch(batch(&table).rows).unwrap();
     let expected_counts: f64 = means.iter().skip(2).step_by(3).sum();
     assert!((0.1..=1.0).contains(&expected_counts), "{expected_counts}");
     let from_table = found.intercept.unwrap().estimate + found.terms[1].estimate;
-    assert_near(&[from_table], &[model.predict(&[0.0, 0.0, 1.0, 0.0]).unwrap().ln()], 1e-7);
+    assert_close(&[from_table], &[model.predict(&[0.0, 0.0, 1.0, 0.0]).unwrap().ln()], 1e-7);
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn an_outlier_on_the_right_side_is_not_separation() {
     table.x.push(1e8);
     table.y.push(f64::from(coefficients(&plain)[1] > 0.0));
     let model = fitted(options(Family::Binomial, ""), batch(&table));
-    assert_near(&coefficients(&model), &coefficients(&plain), 1e-9);
+    assert_close(&coefficients(&model), &coefficients(&plain), 1e-9);
     assert_eq!(table_of(&model).terms[0].status, Status::Determined);
 }
 
@@ -132,8 +132,8 @@ fn exposures_are_offsets() {
     let model =
         reloaded(&fitted(options(Family::Poisson, ""), batch(&table).with_offsets(&offsets)));
     let statistics = table_of(&model);
-    assert_near(&coefficients(&model), &[2.0_f64.ln(), 4.0_f64.ln()], 1e-12);
-    assert_near(
+    assert_close(&coefficients(&model), &[2.0_f64.ln(), 4.0_f64.ln()], 1e-12);
+    assert_close(
         &[statistics.deviance.unwrap(), statistics.null_deviance.unwrap()],
         &[0.183939, 13.818640],
         1e-6,
@@ -141,7 +141,7 @@ fn exposures_are_offsets() {
     assert!(model.predict(&[1.0]).unwrap_err().to_string().contains("offset"));
     let mut mean = [0.0];
     model.predict_means_into((&[1.0]).into(), Some(&[5.0_f64.ln()]), &mut mean).unwrap();
-    assert_near(&mean, &[40.0], 1e-12);
+    assert_close(&mean, &[40.0], 1e-12);
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn large_counts_in_raw_units_do_not_overflow() {
     for family in [Family::Poisson, Family::Gamma] {
         for settings in ["", "fit_intercept=false"] {
             let model = fitted(options(family, settings), batch(&table));
-            assert_near(&coefficients(&model), &[0.0, 10.0_f64.ln() / 1e3], 1e-11);
+            assert_close(&coefficients(&model), &[0.0, 10.0_f64.ln() / 1e3], 1e-11);
             assert_eq!(table_of(&model).converged, Some(true));
         }
     }
@@ -162,7 +162,7 @@ fn very_rare_positives_have_their_closed_form() {
         line(&(0..100_000).map(|i| f64::from(i % 2)).collect::<Vec<_>>(), &vec![0.0; 100_000]);
     [10, 11, 501, 99_999].into_iter().for_each(|row| table.y[row] = 1.0);
     let (zero, one) = ((1.0_f64 / 49_999.0).ln(), (3.0_f64 / 49_997.0).ln());
-    assert_near(
+    assert_close(
         &coefficients(&fitted(options(Family::Binomial, ""), batch(&table))),
         &[zero, one - zero],
         1e-10,
@@ -176,7 +176,7 @@ fn weights_equal_repeated_rows_under_a_penalty() {
         let weights: Vec<f64> = (0..60).map(|row| f64::from(row % 4)).collect();
         let repeated = table.select((0..60).flat_map(|row| vec![row; row % 4]));
         let found = fitted(options(family, "alpha=3"), batch(&table).weighted(&weights));
-        assert_near(
+        assert_close(
             &coefficients(&found),
             &coefficients(&fitted(options(family, "alpha=3"), batch(&repeated))),
             1e-11,
@@ -188,14 +188,7 @@ fn weights_equal_repeated_rows_under_a_penalty() {
 #[test]
 fn untidy_rows_meet_the_likelihood_equations() {
     for seed in seeds(30) {
-        let (Untidy { mut table, weights, signal, .. }, family) =
-            (Untidy::new(seed), FAMILIES[seed as usize % 3]);
-        let mean = signal.iter().sum::<f64>() / signal.len() as f64;
-        table.y = outcomes(
-            family,
-            &signal.iter().map(|s| ((s - mean) / 4.0).clamp(-3.0, 3.0)).collect::<Vec<_>>(),
-            seed,
-        );
+        let (family, table, weights) = untidy(seed);
         let model = fitted(options(family, "alpha=0"), batch(&table).weighted(&weights));
         let (statistics, means) =
             (table_of(&model), model.predict_batch(batch(&table).rows).unwrap());
@@ -220,6 +213,18 @@ fn untidy_rows_meet_the_likelihood_equations() {
     }
 }
 
+/// Rows that lie one by one are swept in panels of registers, and columns in another way.
+#[test]
+fn rows_of_every_width_give_the_fit_of_their_columns() {
+    for columns in (1..=21).chain([33, 36, 39]) {
+        let table = generated(Family::Poisson, 300, columns, 0.5, columns as u64);
+        let by_columns = Mat::from_fn(table.rows(), columns, |i, j| table.row(i)[j]);
+        let [found, expected] = [batch(&table), Batch::new(by_columns.as_ref(), &table.y)]
+            .map(|batch| fitted(options(Family::Poisson, "alpha=1"), batch));
+        assert_close(&coefficients(&found), &coefficients(&expected), 1e-11);
+    }
+}
+
 #[test]
 fn layouts_batches_and_threads_give_one_fit() {
     for family in FAMILIES {
@@ -241,8 +246,8 @@ fn layouts_batches_and_threads_give_one_fit() {
                 });
                 model.end_pass().unwrap()
             } {}
-            assert_near(&coefficients(&model), &coefficients(&expected), 1e-11);
-            assert_near(&errors(&table_of(&model)), &errors(&table_of(&expected)), 1e-8);
+            assert_close(&coefficients(&model), &coefficients(&expected), 1e-11);
+            assert_close(&errors(&table_of(&model)), &errors(&table_of(&expected)), 1e-8);
             assert_eq!(model.rows(), 9000);
         }
         #[cfg(feature = "threads")]
@@ -275,7 +280,7 @@ fn shards_merged_after_each_pass_give_the_exact_fit() {
         }
         let exact =
             fitted(options(family, settings.trim_start_matches("method=reduced")), batch(&table));
-        assert_near(
+        assert_close(
             &coefficients(&model),
             &coefficients(&exact),
             if settings.is_empty() { 1e-11 } else { 1e-6 },
@@ -293,7 +298,7 @@ fn targets_share_the_passes_and_nothing_else() {
     model.fit(Batch::new(batch(&table).rows, &both)).unwrap();
     for (target, table) in [table, other].iter().enumerate() {
         let alone = fitted(options(Family::Binomial, ""), batch(table));
-        assert_near(model.coefficients().slopes_of(target), &alone.coefficients().slopes, 1e-12);
+        assert_close(model.coefficients().slopes_of(target), &alone.coefficients().slopes, 1e-12);
     }
 }
 
@@ -334,7 +339,7 @@ fn the_chosen_penalty_given_back_reproduces_the_fit() {
         let chosen = fitted(options(family, "alpha=auto"), batch(&table));
         let Statistics { alpha, standardize, .. } = table_of(&chosen);
         let given = options(family, &format!("alpha={alpha} standardize={standardize}"));
-        assert_near(&coefficients(&fitted(given, batch(&table))), &coefficients(&chosen), 1e-10);
+        assert_close(&coefficients(&fitted(given, batch(&table))), &coefficients(&chosen), 1e-10);
     }
 }
 

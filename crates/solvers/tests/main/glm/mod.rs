@@ -4,7 +4,9 @@ mod exact;
 mod streams;
 
 use ksgd::{Batch, Family, Options, Regression, Rows, Solver};
-use ksgd_testdata::{Table, binary_outcomes, count_outcomes, gamma_outcomes, gaussian};
+use ksgd_testdata::{
+    Table, Untidy, assert_close, binary_outcomes, count_outcomes, gamma_outcomes, gaussian,
+};
 
 const FAMILIES: [Family; 3] = [Family::Binomial, Family::Poisson, Family::Gamma];
 
@@ -43,6 +45,16 @@ fn generated(family: Family, rows: usize, columns: usize, spread: f64, seed: u64
     table
 }
 
+/// Untidy rows with their weights, and targets of one of the families.
+fn untidy(seed: u64) -> (Family, Table, Vec<f64>) {
+    let Untidy { mut table, weights, signal, .. } = Untidy::new(seed);
+    let (family, mean) =
+        (FAMILIES[seed as usize % 3], signal.iter().sum::<f64>() / signal.len() as f64);
+    let linear: Vec<_> = signal.iter().map(|s| ((s - mean) / 4.0).clamp(-3.0, 3.0)).collect();
+    table.y = outcomes(family, &linear, seed);
+    (family, table, weights)
+}
+
 /// The mean deviance of a model's predictions.
 fn deviance(model: &Regression, batch: Batch<'_>) -> f64 {
     let (family, means) = (model.options().family, model.predict_batch(batch.rows).unwrap());
@@ -54,14 +66,6 @@ fn deviance(model: &Regression, batch: Batch<'_>) -> f64 {
 fn base_deviance(family: Family, train: &[f64], test: &[f64]) -> f64 {
     let mean = train.iter().sum::<f64>() / train.len() as f64;
     test.iter().map(|&y| family.deviance(y, mean)).sum::<f64>() / test.len() as f64
-}
-
-#[track_caller]
-fn assert_near(found: &[f64], expected: &[f64], tolerance: f64) {
-    assert_eq!(found.len(), expected.len());
-    for (index, (a, b)) in found.iter().zip(expected).enumerate() {
-        assert!((a - b).abs() <= tolerance * b.abs().max(1.0), "{a} for {b} at {index}");
-    }
 }
 
 fn coefficients(model: &Regression) -> Vec<f64> {

@@ -1,7 +1,7 @@
 //! One pass, by the implicit step.
 
 use ksgd::{ClassScore, Error, Method, SparseRows};
-use ksgd_testdata::{SparseTable, Untidy, seeds, sparse_text};
+use ksgd_testdata::{SparseTable, seeds, sparse_text};
 
 use super::*;
 
@@ -60,7 +60,7 @@ fn batches_and_reads_change_no_bit() {
         let mut model = Regression::new(options(family, method)).unwrap();
         for (row, &y) in train.y.iter().enumerate() {
             let read = model.predict(train.row(row)).unwrap();
-            assert_near(&[model.learn(train.row(row), y).unwrap()], &[read], 1e-9);
+            assert_close(&[model.learn(train.row(row), y).unwrap()], &[read], 1e-9);
         }
         assert_eq!(
             model.coefficients(),
@@ -81,7 +81,7 @@ fn resumed_and_merged_streams_lose_little() {
             let (mut resumed, mut merged) = (reloaded(&first), first.clone());
             let [before, after] =
                 [&first, &resumed].map(|model| model.predict_batch(batch(&test).rows).unwrap());
-            assert_near(&after, &before, 1e-8);
+            assert_close(&after, &before, 1e-8);
             resumed.learn_batch(batch(&train).slice(1000..3000)).unwrap();
             merged.merge(&second).unwrap();
             assert_eq!([resumed.rows(), merged.rows()], [3000; 2]);
@@ -136,14 +136,7 @@ fn noise_is_hardly_worse_than_the_base_rate() {
 #[test]
 fn untidy_streams_predict_their_later_rows() {
     for seed in seeds(12) {
-        let (Untidy { mut table, weights, signal, .. }, family) =
-            (Untidy::new(seed), FAMILIES[seed as usize % 3]);
-        let mean = signal.iter().sum::<f64>() / signal.len() as f64;
-        table.y = outcomes(
-            family,
-            &signal.iter().map(|s| ((s - mean) / 4.0).clamp(-3.0, 3.0)).collect::<Vec<_>>(),
-            seed,
-        );
+        let (family, table, weights) = untidy(seed);
         for settings in METHODS
             .iter()
             .flat_map(|method| [method.to_string(), format!("{method} half_life=200")])
@@ -281,6 +274,6 @@ fn the_auc_is_the_share_of_pairs_in_order() {
             .map(|i| negatives.partition_point(|&other| other < linear[i]));
         let expected =
             below.sum::<usize>() as f64 / (negatives.len() * (rows - negatives.len())) as f64;
-        assert_near(&[score.auc().unwrap()], &[expected], tolerance);
+        assert_close(&[score.auc().unwrap()], &[expected], tolerance);
     }
 }
