@@ -79,7 +79,7 @@ def well_conditioned(p: int) -> Contest:
         Rival(
             "LinearRegression",
             [lambda: LinearRegression().fit(x, y).coef_],
-            (6, 2 if p == 1960 else 3),
+            (6, 4 if p == 1960 else 20),
         ),
     ]
     return Contest(len(y), 8 * p, lambda: KSGDRegressor().fit(x, y).coef_, rivals, same(1e-10))

@@ -23,6 +23,7 @@ pub fn cases() -> Vec<Case> {
         add("fit-dependent", widths, suite, |p| dependent_fit(p, 1).into());
         add("predict-then-learn", widths, suite, |p| predict_then_learn(p).into());
     }
+    add("fit", &[16], Suite::Sweep, |p| whole_fit(p).into());
     add("fit", &[1960], Suite::Standard, |p| whole_fit(p).into());
     add("fit-dependent", &[280, 1960], Suite::Standard, |p| dependent_fit(p, 1).into());
     add("fit-ill-conditioned", &[10, 100], Suite::Standard, |p| dependent_fit(p, p - 1).into());

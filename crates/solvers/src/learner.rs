@@ -67,6 +67,12 @@ pub(crate) trait Learner: Solver + Any {
         self.coefficients().try_into()
     }
 
+    /// Predicts rows that come between rows which were predicted as they were learned. It may use
+    /// the penalty that those were predicted with, in place of choosing one anew.
+    fn predict_next(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        self.predict_into(rows, predictions)
+    }
+
     /// Whether it solves for the slopes when they are read, in place of updating them with each
     /// row. Predicting rows as they are learned then costs more than learning them.
     fn solves_on_read(&self) -> bool {

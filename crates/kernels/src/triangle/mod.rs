@@ -2,8 +2,9 @@
 //!
 //! Single rows are rotated in ([`rotate`]). Blocks of rows lie in [`Strip`]s of eight columns, so
 //! that every inner loop reads consecutive cache lines. They are reflected in ([`factor_strip`],
-//! [`reflect`]), or packed and multiplied out ([`pack`], [`add_products`]). The products of sparse
-//! rows are summed in twice the precision ([`add_sparse_products`]).
+//! [`reflect`]), or packed and multiplied out ([`pack`], [`add_products`]); a few columns are kept
+//! whole instead ([`add_column_products`]). The products of sparse rows are summed in twice the
+//! precision ([`add_sparse_products`]).
 
 // Counted loops unroll and keep their tiles in registers; zipped iterators often do not.
 #![allow(clippy::needless_range_loop)]
@@ -20,23 +21,27 @@ macro_rules! unrolled {
 }
 
 mod columns;
+mod narrow;
 mod pack;
 mod precise;
 mod products;
 mod reflect;
 mod rotate;
 mod solve;
+mod tiles;
 
 pub use columns::{Centring, centre_row, centre_strip, strip_squares, strip_sums};
-pub use pack::{Packing, Replaced, Role, centre_column, pack};
+pub use narrow::{SQUARE, add_column_products, centre_column, subtract_columns, transpose};
+pub use pack::{Packing, Replaced, Role, pack};
 pub use precise::{
     Pair, TILE, Tile, add_sparse_products, divide_by_root, packed_row, quadratic_form,
     subtract_tiles, two_sum,
 };
-pub use products::{Ahead, add_products, decay_and_add};
+pub use products::{add_products, decay_and_add};
 pub use reflect::{Reflectors, factor_strip, reflect};
 pub use rotate::{Extrapolation, RUN_ROWS, Rotation, Weight, rotate};
 pub use solve::back_substitute;
+pub use tiles::Ahead;
 
 /// How many columns a [`Strip`] has.
 pub const LINE: usize = 8;

@@ -1,6 +1,5 @@
 //! From raw rows to a block of deviations and residuals, in one pass.
 
-use super::columns::sum_rows;
 use super::{BLOCK_ROWS, Column, LINE, Lanes, Line, Strip, parts};
 use crate::centre::deviation;
 use crate::{Simd, for_each_vector, prefetch};
@@ -181,25 +180,5 @@ crate::dispatch! {
                 packing.replace(simd, group, index);
             }
         }
-    }
-
-    /// Replaces a column by its scaled deviations `z` from a mean in two parts. Returns
-    /// `Σ scale · z` and `Σ z²`.
-    pub fn centre_column<'a>(
-        simd, column: &'a mut Column, scales: &'a Column, mean: [f64; 2]
-    ) -> [f64; 2] {
-        let (origin, offset) = (Lanes::splat(simd, mean[0]), Lanes::splat(simd, mean[1]));
-        let registers = BLOCK_ROWS / Lanes::<S>::LANES;
-        let sum = sum_rows(simd, registers, #[inline(always)] |index, sum| {
-            let scale = Lanes::load(simd, scales, index);
-            let z = deviation(Lanes::load(simd, column, index), origin, offset) * scale;
-            z.store(column, index);
-            z.mul_add(scale, sum)
-        });
-        let square = sum_rows(simd, registers, #[inline(always)] |index, sum| {
-            let z = Lanes::load(simd, column, index);
-            z.mul_add(z, sum)
-        });
-        [sum.sum(), square.sum()]
     }
 }

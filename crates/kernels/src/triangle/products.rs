@@ -1,67 +1,39 @@
 //! Products of the columns of a block.
 
-use super::{BLOCK_ROWS, LINE, Lanes, Line, Strip, parts};
-use crate::vector::prefetch_into;
+use super::tiles::{Ahead, Tile, for_each_tile};
+use super::{LINE, Lanes, Line, Strip, parts};
 use crate::{Simd, prefetch};
 
-/// Memory that will be read next, fetched a line at a time behind the arithmetic.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Ahead {
-    address: usize,
-    end: usize,
-}
+/// About what memory delivers while a tile takes its turn.
+const LINES_A_TURN: usize = 16;
 
-impl Ahead {
-    /// The `bytes` from `start`, which need not be valid.
-    pub fn new<T>(start: *const T, bytes: usize) -> Self {
-        Self { address: start.addr(), end: start.addr().saturating_add(bytes) }
-    }
-
-    /// Fetches `values` next, unless something else is still under way.
-    pub fn then<T>(&mut self, values: &[T]) {
-        if self.address >= self.end {
-            *self = Self::new(values.as_ptr(), size_of_val(values));
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn step(&mut self) {
-        if self.address < self.end {
-            prefetch(std::ptr::without_provenance::<u8>(self.address));
-            self.address += size_of::<Line>();
-        }
-    }
-}
-
-/// Starts moving a later row of a tile's strips from the L2 cache to L1.
+/// Adds the products of one tile to its part of `out`.
 #[inline(always)]
-pub(super) fn prefetch_tile<S: Simd, const N: usize>(
-    panel: &[Line],
-    strips: &[Strip; N],
-    row: usize,
-) {
-    // Narrower registers use each line several times, and have no loads to spare.
-    if parts::<S>() == 1 && N > 1 {
-        prefetch_into::<_, 1>(panel.as_ptr().wrapping_add(row + LINE));
-        for n in 0..N {
-            prefetch_into::<_, 1>(strips[n].as_ptr().wrapping_add(row + LINE));
-        }
-    }
-}
-
-/// The products of the columns `first..first + M` of `panel` with one register of each strip.
-#[inline(always)]
-fn tile<S: Simd, const M: usize, const N: usize>(
+fn multiply<S: Simd, const M: usize, const N: usize>(
     simd: S,
-    (panel, first): (&[Line], usize),
-    (strips, part): (&[Strip; N], usize),
+    (panel, strips): (&[Line], &[Strip; N]),
+    tile: &Tile,
+    out: &mut [[Line; N]; LINE],
     ahead: &mut Ahead,
-) -> [[Lanes<S>; N]; M] {
+) {
+    let (first, part) = (tile.first.min(LINE - M), tile.part % parts::<S>());
     let mut sums = [[Lanes::zero(simd); N]; M];
+    for m in 0..M {
+        for n in 0..N {
+            sums[m][n] = Lanes::load(simd, &out[first + m][n], part);
+        }
+    }
     let mut cursor = *ahead;
-    for row in 0..panel.len().min(BLOCK_ROWS) {
-        cursor.step();
-        prefetch_tile::<S, N>(panel, strips, row);
+    // Narrower registers take many short turns. A line for each row would ask for all the memory
+    // in the first few of them, which would then wait for it.
+    if parts::<S>() > 1 {
+        (0..LINES_A_TURN).for_each(|_| cursor.step());
+    }
+    for row in tile.rows.start..tile.rows.end.min(panel.len()).min(strips[0].len()) {
+        if parts::<S>() == 1 {
+            cursor.step();
+        }
+        tile.prefetch::<S, N>(panel, strips, row);
         let mut right = [Lanes::zero(simd); N];
         for n in 0..N {
             right[n] = Lanes::load(simd, &strips[n][row], part);
@@ -74,10 +46,14 @@ fn tile<S: Simd, const M: usize, const N: usize>(
         }
     }
     *ahead = cursor;
-    sums
+    for m in 0..M {
+        for n in 0..N {
+            sums[m][n].store(&mut out[first + m][n], part);
+        }
+    }
 }
 
-/// Fills the first `count` rows of `out` with `panel' · strips`.
+/// Fills the first `count` rows of the result with `panel' · strips`.
 #[inline(always)]
 pub(super) fn products<S: Simd, const N: usize>(
     simd: S,
@@ -86,25 +62,16 @@ pub(super) fn products<S: Simd, const N: usize>(
     strips: &[Strip; N],
     ahead: &mut Ahead,
 ) -> [[Line; N]; LINE] {
-    #[inline(always)]
-    fn store<S: Simd, const N: usize>(sums: &[[Lanes<S>; N]], part: usize, out: &mut [[Line; N]]) {
-        for m in 0..sums.len() {
-            for n in 0..N {
-                sums[m][n].store(&mut out[m][n], part);
-            }
-        }
-    }
     let mut out = [[[0.0; LINE]; N]; LINE];
-    for part in 0..parts::<S>() {
-        if count > 4 && (S::REGISTER_COUNT >= 32 || N == 1) {
-            store(&tile::<S, 8, N>(simd, (panel, 0), (strips, part), ahead), part, &mut out);
-            continue;
-        }
-        store(&tile::<S, 4, N>(simd, (panel, 0), (strips, part), ahead), part, &mut out);
-        if count > 4 {
-            store(&tile::<S, 4, N>(simd, (panel, 4), (strips, part), ahead), part, &mut out[4..]);
-        }
-    }
+    for_each_tile::<S, N>(
+        (panel, count),
+        strips.as_ptr(),
+        #[inline(always)]
+        |tile| match tile.is_tall {
+            true => multiply::<S, 8, N>(simd, (panel, strips), &tile, &mut out, ahead),
+            false => multiply::<S, 4, N>(simd, (panel, strips), &tile, &mut out, ahead),
+        },
+    );
     out
 }
 

@@ -4,8 +4,9 @@
 //! `d⁺ = d + z'z`, `u⁺ = (d u + z'Z) / d⁺` and `Z −= z (√d u + √d⁺ u⁺) / (√d + √d⁺)`.
 
 use super::columns::sum_rows;
-use super::products::{prefetch_rows, prefetch_tile, products};
-use super::{Ahead, BLOCK_ROWS, LINE, Lanes, Line, Strip, parts};
+use super::products::{prefetch_rows, products};
+use super::tiles::{Ahead, Tile, for_each_tile};
+use super::{LINE, Lanes, Line, Strip, parts};
 use crate::Simd;
 
 /// What [`reflect`] needs, beside the strip itself, to repeat the reflections of [`factor_strip`].
@@ -60,22 +61,23 @@ impl Step {
     }
 }
 
-/// `strips −= panel[.., first..first + M] · multiples`, in one register of each strip.
+/// `strips −= panel · multiples`, in one tile.
 #[inline(always)]
 fn subtract<S: Simd, const M: usize, const N: usize>(
     simd: S,
-    (panel, first): (&[Line], usize),
-    (strips, part): (&mut [Strip; N], usize),
+    (panel, strips): (&[Line], &mut [Strip; N]),
+    tile: &Tile,
     multiples: &[[Line; N]; LINE],
 ) {
+    let (first, part) = (tile.first.min(LINE - M), tile.part % parts::<S>());
     let mut right = [[Lanes::zero(simd); N]; M];
     for m in 0..M {
         for n in 0..N {
             right[m][n] = Lanes::load(simd, &multiples[first + m][n], part);
         }
     }
-    for row in 0..panel.len().min(BLOCK_ROWS) {
-        prefetch_tile::<S, N>(panel, strips, row);
+    for row in tile.rows.start..tile.rows.end.min(panel.len()).min(strips[0].len()) {
+        tile.prefetch::<S, N>(panel, strips, row);
         let mut values = [Lanes::zero(simd); N];
         for n in 0..N {
             values[n] = Lanes::load(simd, &strips[n][row], part);
@@ -118,16 +120,15 @@ fn reflect_tile<S: Simd, const N: usize>(
             multiple.store(multiples[j].as_flattened_mut(), index);
         }
     }
-    for part in 0..parts::<S>() {
-        if count > 4 && (S::REGISTER_COUNT >= 32 || N == 1) {
-            subtract::<S, 8, N>(simd, (panel, 0), (strips, part), &multiples);
-            continue;
-        }
-        subtract::<S, 4, N>(simd, (panel, 0), (strips, part), &multiples);
-        if count > 4 {
-            subtract::<S, 4, N>(simd, (panel, 4), (strips, part), &multiples);
-        }
-    }
+    for_each_tile::<S, N>(
+        (panel, count),
+        strips.as_ptr(),
+        #[inline(always)]
+        |tile| match tile.is_tall {
+            true => subtract::<S, 8, N>(simd, (panel, strips), &tile, &multiples),
+            false => subtract::<S, 4, N>(simd, (panel, strips), &tile, &multiples),
+        },
+    );
 }
 
 crate::dispatch! {

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
-use ksgd_kernels::triangle::{BLOCK_ROWS, RUN_ROWS};
+use ksgd_kernels::triangle::{Ahead, BLOCK_ROWS, RUN_ROWS};
 
-use super::block::{Block, ahead};
+use super::block::Block;
 use super::check::is_surely_safe;
 use super::factor::Factor;
 use super::gram::{Backoff, Gram};
+use super::offer::{Offer, Picked};
 use super::reduction::{Blocks, OrderedReduction};
 use super::rotation::Run;
 use super::settings::Settings;
@@ -70,8 +71,14 @@ impl Accumulator {
             {
                 self.add_to_queue(batch, rows)
             }
-            _ => self.pass_queue_on().and_then(|()| self.add_in_blocks(batch)),
+            _ => self.pass_queue_on().and_then(|()| self.add_in_blocks(Offer::Whole(batch))),
         }
+    }
+
+    /// Adds rows of a batch, with the bits of [`add`](Self::add) on a copy of them.
+    pub fn add_picked(&mut self, picked: Picked<'_>) -> Result<()> {
+        self.run.size_for(&self.sums);
+        self.pass_queue_on().and_then(|()| self.add_in_blocks(Offer::Picked(picked)))
     }
 
     /// Brings every row into the sums.
@@ -107,6 +114,28 @@ impl Accumulator {
             },
             Cow::Borrowed,
         )
+    }
+
+    /// The sums of every row, on a copy. It is quicker than [`flushed`](Self::flushed), since the
+    /// pending rows are reflected in together, but cannot be carried forward row by row.
+    pub fn summed(&self) -> Sums {
+        let (settings, mut sums, mut run) =
+            (&self.settings, self.without_pending(), Run::default());
+        let pending = Pending { settings, waiting: &self.waiting, sparse: &self.sparse };
+        if pending.len() < RUN_ROWS {
+            pending.rotate_into(0, &mut sums, None, &mut run);
+            return sums;
+        }
+        let mut block = Block::new(sums.factor.width());
+        run.size_for(&sums);
+        for row in 0..pending.len() {
+            let weight = pending.read(row, &sums, &mut run);
+            block.push(run.slot(), weight);
+            if block.room() == 0 || row + 1 == pending.len() {
+                sums.add_block(settings, &mut block, run.scratch(), Ahead::default());
+            }
+        }
+        sums
     }
 
     /// The sums, if they hold every row.
@@ -178,28 +207,24 @@ impl Accumulator {
 
     /// Blocks end whenever enough rows have waited, so the result does not depend on the batches.
     #[inline]
-    fn add_in_blocks(&mut self, batch: Batch<'_>) -> Result<()> {
-        let (rows, block_rows) = (batch.rows.len(), self.settings.block_rows());
+    fn add_in_blocks(&mut self, offer: Offer<'_>) -> Result<()> {
+        let (rows, block_rows) = (offer.len(), self.settings.block_rows());
         let size = block_rows.unwrap_or(RUN_ROWS);
         let mut next =
-            if self.waiting.len() == 0 && rows >= size { self.add_to_gram(batch) } else { 0 };
+            if self.waiting.len() == 0 && rows >= size { self.add_to_gram(offer) } else { 0 };
         while next < rows {
             let piece = next..rows.min(next + size - self.waiting.len());
-            let part = if piece.len() == rows { batch } else { batch.slice(piece.clone()) };
-            let appended = self.waiting.append(
-                self.settings.level,
-                part,
-                self.sums.columns(),
-                self.run.slot(),
-            );
+            let (part, columns) = (offer.slice(piece.clone()), self.sums.columns());
+            let appended =
+                self.waiting.append(self.settings.level, &part, columns, self.run.slot());
             appended.map_err(|error| error.after_rows(next))?;
             next = piece.end;
             if self.waiting.len() == size {
-                next += self.add_to_gram(batch.slice(next..rows));
+                next += self.add_to_gram(offer.slice(next..rows));
             }
             if self.waiting.len() == size {
                 match block_rows {
-                    Some(_) => self.reflect_waiting(batch, next),
+                    Some(_) => self.reflect_waiting(offer.ahead(next)),
                     None => _ = self.flush(),
                 }
             }
@@ -243,19 +268,19 @@ impl Accumulator {
             return Ok(());
         }
         let mut queue = std::mem::take(&mut self.sparse.queue);
-        let result = self.add_in_blocks(queue.batch());
+        let result = self.add_in_blocks(Offer::Whole(queue.batch()));
         queue.clear();
         self.sparse.queue = queue;
         result
     }
 
-    /// Offers the Gram matrix any waiting block and then the whole blocks of `batch`. Returns how
+    /// Offers the Gram matrix any waiting block and then the whole blocks of `offer`. Returns how
     /// many of its rows were taken.
-    fn add_to_gram(&mut self, batch: Batch<'_>) -> usize {
+    fn add_to_gram(&mut self, offer: Offer<'_>) -> usize {
         let Self { settings, sums, gram: Some(gram), waiting, reduction, .. } = self else {
             return 0;
         };
-        let blocks = Blocks { waiting: (waiting.len() > 0).then_some(waiting), batch };
+        let blocks = Blocks { waiting: (waiting.len() > 0).then_some(waiting), offer };
         let added = reduction.run(settings, &sums.moments, gram, blocks) * BLOCK_ROWS;
         if added == 0 {
             return 0;
@@ -266,14 +291,13 @@ impl Accumulator {
         taken
     }
 
-    /// `next` is the first row of `batch` that is still to come.
-    fn reflect_waiting(&mut self, batch: Batch<'_>, next: usize) {
+    fn reflect_waiting(&mut self, ahead: Ahead) {
         if let Some(gram) = &self.gram {
             self.backoff.judge(gram.rows, self.sums.columns());
         }
         self.fold_gram();
         let Self { settings, sums, waiting, run, .. } = self;
-        sums.add_block(settings, waiting, run.scratch(), ahead(batch.rows, next));
+        sums.add_block(settings, waiting, run.scratch(), ahead);
         self.gram = self.backoff.open(settings, sums, run.slot());
         self.epoch += 1;
     }
@@ -293,6 +317,18 @@ struct Pending<'a> {
 }
 
 impl Pending<'_> {
+    fn len(&self) -> usize {
+        self.waiting.len() + self.sparse.queue.len()
+    }
+
+    /// Copies a row to the run's slot, and returns its weight.
+    fn read(&self, row: usize, sums: &Sums, run: &mut Run) -> f64 {
+        let Some(queued) = row.checked_sub(self.waiting.len()) else {
+            return self.waiting.read(row, run.slot());
+        };
+        run.read(self.settings, sums, &self.sparse.queue.batch(), queued, 0).expect("a checked row")
+    }
+
     fn rotate_into(
         self,
         first: usize,
@@ -300,14 +336,10 @@ impl Pending<'_> {
         mut companion: Option<&mut Factor>,
         run: &mut Run,
     ) -> usize {
-        let Self { settings, waiting, sparse } = self;
-        let (count, queued) = (waiting.len() + sparse.queue.len(), sparse.queue.batch());
+        let (settings, count) = (self.settings, self.len());
         run.size_for(sums);
         for row in first..count {
-            let weight = match row.checked_sub(waiting.len()) {
-                None => waiting.read(row, run.slot()),
-                Some(row) => run.read(settings, sums, &queued, row, 0).expect("a checked row"),
-            };
+            let weight = self.read(row, sums, run);
             run.stage(settings, sums, weight);
             if run.is_due() || row + 1 == count {
                 run.commit(settings, sums, companion.as_deref_mut());

@@ -10,19 +10,13 @@ use ksgd_kernels::{Level, blas};
 use super::factor::Factor;
 use super::moments::Moments;
 use super::settings::Settings;
+use super::thresholds::{NEAR_ROUNDING, SUBTRACTION_ROUNDING, WEAK_SHARES};
 use crate::numeric::matrix::Matrix;
 
-/// A feature is weak if its pivot is below this share of its squares. The second share is used if
-/// the first leaves too many.
-const WEAK_SHARES: [f64; 2] = [1e-3, 1e-5];
-/// So is one whose pivot is within this factor of the rounding in its values.
-pub(super) const NEAR_ROUNDING: f64 = 1e5;
 /// With more weak features than this, or than a third of all, reflections are as quick.
 const MOST_WEAK: usize = 128;
 /// With fewer residual degrees of freedom, features look weak only because the rows are few.
 const FEWEST_RESIDUAL_DF: f64 = 32.0;
-/// The share of a column that is lost to rounding when a multiple of it is subtracted.
-pub(super) const ROUNDING: f64 = 16.0 * f64::EPSILON;
 
 #[derive(Clone, Debug)]
 pub(super) struct Basis {
@@ -70,7 +64,8 @@ impl Basis {
             weak: weak.iter().map(|&j| (j, false)).collect(),
             multiples: Matrix::zeros(count, columns),
         };
-        let mut levels: Vec<f64> = (0..columns).map(|i| moments.tolerance(i, ROUNDING)).collect();
+        let mut levels: Vec<f64> =
+            (0..columns).map(|i| moments.tolerance(i, SUBTRACTION_ROUNDING)).collect();
         weak.iter().for_each(|&j| levels[j] = 0.0);
         let mut roundings = Vec::with_capacity(count);
         for (index, j) in weak.iter().copied().chain(columns..factor.width()).enumerate() {

@@ -7,6 +7,7 @@ use ksgd_kernels::triangle::{Ahead, BLOCK_ROWS, LINE, Strip, strip_squares};
 use ksgd_kernels::{Level, Real};
 
 use super::check::{is_surely_safe, read_row};
+use super::offer::Offer;
 use crate::numeric::aligned::Aligned;
 use crate::numeric::matrix::zeros;
 use crate::{Batch, Result, Rows};
@@ -110,23 +111,28 @@ impl Block {
         self.weights[row]
     }
 
-    /// Checks the rows of a batch that fits, and appends those that have a weight, up to the first
-    /// bad one. `scratch` holds a padded row.
+    /// Checks rows that fit, and appends those that have a weight, up to the first bad one.
+    /// `scratch` holds a padded row.
     #[inline]
-    pub fn append(
+    pub(super) fn append(
         &mut self,
         level: Level,
-        batch: Batch<'_>,
+        offer: &Offer<'_>,
         features: usize,
         scratch: &mut [f64],
     ) -> Result<()> {
-        if batch.rows.len() == 1 || !self.try_append(level, batch, features) {
-            for row in 0..batch.rows.len() {
-                let weight =
-                    read_row(level, &batch, row, [features, self.width - features], scratch)?;
-                if weight > 0.0 {
-                    self.push(scratch, weight);
-                }
+        let (batch, picks) = match offer {
+            Offer::Whole(batch) if offer.len() > 1 && self.try_append(level, *batch, features) => {
+                return Ok(());
+            }
+            Offer::Whole(batch) => (batch, None),
+            Offer::Picked(picked) => (&picked.batch, Some(picked.rows)),
+        };
+        for index in 0..offer.len() {
+            let row = picks.map_or(index, |rows| rows[index] as usize);
+            let weight = read_row(level, batch, row, [features, self.width - features], scratch)?;
+            if weight > 0.0 {
+                self.push(scratch, weight);
             }
         }
         Ok(())

@@ -5,13 +5,12 @@ use ksgd_kernels::Level;
 use ksgd_kernels::triangle::{self, Pair, TILE, Tile, packed_row};
 
 use super::settings::Settings;
+use super::thresholds::RESOLUTION;
 
 /// How many rows are finished before the later ones are touched. A tile of each fits the L1 cache.
 const PANEL: usize = 48;
 /// How many later rows a thread takes at a time.
 const TASK_ROWS: usize = 128;
-/// A pivot below this share of its column's sum is lost in the rounding of the sums.
-const RESOLUTION: f64 = 1e-27;
 
 /// An upper triangle with its rows and columns scaled to a diagonal near 1.
 pub(super) struct Triangle {

@@ -123,6 +123,21 @@ impl Factor {
         self.rotate(level, (row, tolerances), &mut [Weight::new(weight, 1.0)], Default::default());
     }
 
+    /// Adds the rows that `other` stands for, one by one. `scratch` holds a padded row.
+    pub fn rotate_factor(
+        &mut self,
+        level: Level,
+        other: &Self,
+        tolerances: &[f64],
+        scratch: &mut [f64],
+    ) {
+        for i in other.independent() {
+            scratch.copy_from_slice(other.upper.row(i));
+            self.add_row(level, scratch, tolerances, other.pivots[i]);
+        }
+        self.residuals.iter_mut().zip(&other.residuals).for_each(|(ours, theirs)| *ours += theirs);
+    }
+
     /// Sets a pivot that is only rounding to 0, and hands what its row knows of the later columns
     /// on to them. `scratch` holds a padded row.
     pub fn drop_pivot(

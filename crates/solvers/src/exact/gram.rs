@@ -12,7 +12,7 @@ use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_s
 use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, LINE, Role};
 use ksgd_kernels::{Level, blas};
 
-use super::basis::{Basis, ROUNDING, rebase_row, weak_features};
+use super::basis::{Basis, rebase_row, weak_features};
 use super::factor::Factor;
 use super::memory::check_memory;
 use super::packed::Packed;
@@ -20,11 +20,9 @@ use super::products::Products;
 use super::rank::smallest_eigenvalue;
 use super::settings::Settings;
 use super::sums::Sums;
+use super::thresholds::{SAFE_EIGENVALUE, SUBTRACTION_ROUNDING};
 use crate::numeric::matrix::Matrix;
 
-/// Sums of products are used while the smallest eigenvalue is known to be above this, which keeps
-/// ten digits in the standard errors.
-pub(super) const SAFE_EIGENVALUE: f64 = 1e-6;
 /// How far the squares must be free to grow for the O(p³) of folding the sums in to pay.
 pub(super) const HEADROOM: f64 = 8.0;
 /// Under forgetting, the budgets must also last for this many rows, and one for each column.
@@ -146,7 +144,7 @@ impl Gram {
                 Role::Weak => budgets[j],
                 Role::Dependent => roundings[index],
                 Role::Target => {
-                    (factor.residuals[j - columns] + moments.tolerance(j, ROUNDING))
+                    (factor.residuals[j - columns] + moments.tolerance(j, SUBTRACTION_ROUNDING))
                         / SAFE_EIGENVALUE
                 }
             };

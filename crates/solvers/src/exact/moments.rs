@@ -8,10 +8,8 @@ use ksgd_kernels::{Level, Real, blas};
 
 use super::block::Block;
 use super::settings::Settings;
+use super::thresholds::VALUE_ROUNDING;
 use crate::numeric::matrix::Matrix;
-
-/// Values within this share of a column's mean differ from it only by rounding.
-const ROUNDING: f64 = 4.0 * f64::EPSILON;
 
 const ORIGIN: usize = 0;
 const OFFSET: usize = 1;
@@ -78,7 +76,7 @@ impl Moments {
     /// is this `share` of the column's spread, and the rounding of its values.
     #[inline]
     pub fn tolerance(&self, column: usize, share: f64) -> f64 {
-        let rounding = ROUNDING * self.origin()[column];
+        let rounding = VALUE_ROUNDING * self.origin()[column];
         share * share * self.squares()[column] + rounding * rounding * self.weight + f64::TINY
     }
 
@@ -121,7 +119,7 @@ impl Moments {
                 shares = [earlier / self.weight, 0.0];
             }
         }
-        let tolerance = [settings.tolerance().powi(2), ROUNDING * earlier.sqrt()];
+        let tolerance = [settings.tolerance().powi(2), VALUE_ROUNDING * earlier.sqrt()];
         let centring = Centring { origin, offset, squares, shares, weight, decay, tolerance };
         triangle::centre_row(settings.level, centring, x, tolerances);
         weight

@@ -2,13 +2,14 @@
 //! it, so threads can take one each.
 
 use faer::MatRef;
-use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, Column, LINE, Packing, Replaced};
+use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, Column, LINE, Packing, Replaced, SQUARE};
 use ksgd_kernels::{Level, blas};
 
 use super::basis::Basis;
 use super::block::{Block, STRIP_NUMBERS, weight_range};
 use super::check::is_surely_safe;
 use super::moments::Moments;
+use super::offer::Picked;
 use super::products::Products;
 use super::settings::Settings;
 use crate::numeric::aligned::Aligned;
@@ -17,8 +18,9 @@ use crate::numeric::threads::Threads;
 use crate::rows::layout::{convert, rewrite};
 use crate::{Batch, Rows};
 
-/// Up to this many features would leave most of a line empty, so each is kept as a [`Column`].
-pub(super) const FEW_FEATURES: usize = 5;
+/// Up to this many features, each is kept as a [`Column`]: strips would multiply mostly padding and
+/// both halves of the diagonal. The benchmarks `full/fit` at 16 and 17 columns show the step.
+pub(super) const FEW_FEATURES: usize = 16;
 
 /// What the rows are measured from: the means and the basis when the sums were opened.
 #[derive(Clone, Copy)]
@@ -43,6 +45,7 @@ impl Coordinates<'_> {
 pub(super) enum Source<'a> {
     Unchecked(Batch<'a>),
     Checked(&'a Block),
+    Picked(Picked<'a>),
 }
 
 impl Source<'_> {
@@ -50,11 +53,21 @@ impl Source<'_> {
     pub fn zeros_at_end(self, column: usize) -> Option<usize> {
         match self {
             Self::Checked(block) => block.zeros_at_end(column),
+            Self::Picked(picked) => picked.features().rev().position(|row| row[column] != 0.0),
             Self::Unchecked(batch) => match batch.rows {
                 Rows::F64(matrix) => matrix.col(column).iter().rev().position(|&x| x != 0.0),
                 Rows::F32(matrix) => matrix.col(column).iter().rev().position(|&x| x != 0.0),
                 Rows::Sparse(_) => unreachable!("sparse rows are checked one at a time"),
             },
+        }
+    }
+
+    /// Whether the features of each row are a slice of `f64`.
+    fn has_slices(self) -> bool {
+        match self {
+            Self::Unchecked(batch) => batch.rows.borrow::<f64>(0).is_some(),
+            Self::Checked(_) => false,
+            Self::Picked(_) => true,
         }
     }
 
@@ -64,6 +77,14 @@ impl Source<'_> {
             Self::Checked(block) => {
                 let lines = &block.strips()[j / LINE];
                 out.iter_mut().zip(lines).for_each(|(out, line)| *out = line[j % LINE]);
+            }
+            Self::Picked(Picked { batch, rows, .. }) if j >= features => {
+                let count = batch.targets.len() / batch.rows.len();
+                let target = |&row: &u32| batch.targets[row as usize * count + j - features];
+                out.iter_mut().zip(rows).for_each(|(out, row)| *out = target(row));
+            }
+            Self::Picked(picked) => {
+                out.iter_mut().zip(picked.features()).for_each(|(out, row)| *out = row[j]);
             }
             Self::Unchecked(Batch { targets, .. }) if j >= features => {
                 let count = targets.len() / BLOCK_ROWS;
@@ -98,6 +119,8 @@ struct Summands {
     weight: f64,
     /// The weighted sums and squares of the deviations of `[features targets residuals]`.
     totals: Matrix,
+    /// What is left to fetch of the next block.
+    ahead: Ahead,
 }
 
 impl Packed {
@@ -118,6 +141,7 @@ impl Packed {
             roots,
             weight: 0.0,
             totals: Matrix::zeros(2, features + targets + replaced),
+            ahead: Ahead::default(),
         };
         Self { staged: Vec::new(), sums }
     }
@@ -129,11 +153,24 @@ impl Packed {
     }
 
     /// Takes the rows, unless one needs a closer look: it may be refused, or has no weight.
-    pub fn try_fill(&mut self, coordinates: Coordinates<'_>, source: Source<'_>) -> bool {
+    /// `ahead` is what to fetch from memory meanwhile.
+    pub fn try_fill(
+        &mut self,
+        coordinates: Coordinates<'_>,
+        source: Source<'_>,
+        ahead: Ahead,
+    ) -> bool {
+        self.sums.ahead = ahead;
         let batch = match source {
             Source::Unchecked(batch) => batch,
             Source::Checked(block) => {
                 self.sums.fill(coordinates, source, Some(block.weights()));
+                return true;
+            }
+            Source::Picked(Picked { batch, rows, .. }) => {
+                let gather = |all: &[f64]| std::array::from_fn(|k| all[rows[k] as usize]);
+                let weights: Option<Column> = batch.weights.map(gather);
+                self.sums.fill(coordinates, source, weights.as_ref().map(|it| &it[..]));
                 return true;
             }
         };
@@ -170,8 +207,8 @@ impl Packed {
         level: Level,
         (sums, decay): (&mut Matrix, f64),
         threads: Option<Threads>,
-        ahead: Ahead,
     ) {
+        let ahead = self.sums.ahead;
         if sums.rows() > FEW_FEATURES {
             return Products { level, block: &self.sums.block, decay, ahead }
                 .add_to(sums, 0, threads);
@@ -179,13 +216,7 @@ impl Packed {
         let columns = self.sums.columns.as_chunks::<BLOCK_ROWS>().0;
         let (residuals, features) = columns.split_at(columns.len() - sums.rows());
         let targets = &residuals[residuals.len() - (sums.width() - sums.rows())..];
-        for (i, left) in features.iter().enumerate() {
-            for (sum, right) in
-                sums.row_mut(i)[i..].iter_mut().zip(features[i..].iter().chain(targets))
-            {
-                *sum = decay * *sum + blas::dot(level, left, right);
-            }
-        }
+        triangle::add_column_products(level, [features, targets], decay, sums.strided_mut(), ahead);
     }
 }
 
@@ -209,18 +240,24 @@ impl Summands {
         let columns = self.columns.as_chunks_mut::<BLOCK_ROWS>().0;
         let (residuals, few) = columns.split_at_mut(coordinates.basis.multiples.rows());
         let weak = residuals.len() - targets;
+        let is_transposed = few.len() >= SQUARE && source.has_slices();
+        if is_transposed {
+            triangle::transpose(level, &locate_rows(source).0, few);
+        }
         for (j, column) in (0..).zip(&mut *few).chain((features..).zip(&mut residuals[weak..])) {
-            source.copy_column(features, j, column);
-            let mean = [origin[j], offset[j]];
-            [sums[j], squares[j]] = triangle::centre_column(level, column, scales, mean);
+            if j >= features || !is_transposed {
+                source.copy_column(features, j, column);
+            }
+            let (mean, ahead) = ([origin[j], offset[j]], &mut self.ahead);
+            [sums[j], squares[j]] = triangle::centre_column(level, column, scales, mean, ahead);
         }
         if features <= FEW_FEATURES {
             let pairs = coordinates.basis.replaced().zip(&mut *residuals);
             pairs.for_each(|(replaced, residuals)| replace(level, replaced, few, residuals));
         } else {
-            let mut rows = [&[][..]; BLOCK_ROWS];
+            let (rows, step) = locate_rows(source);
             let packing = Packing {
-                step: locate_rows(source, &mut rows),
+                step,
                 rows: &rows,
                 features,
                 means: [origin, offset].map(|part| part.as_chunks().0),
@@ -242,25 +279,25 @@ impl Summands {
 fn replace(level: Level, replaced: Replaced<'_>, features: &mut [Column], residuals: &mut Column) {
     let (earlier, own) = features.split_at_mut(replaced.column.min(features.len()));
     own.first().into_iter().for_each(|own| *residuals = *own);
-    let terms = earlier.iter().zip(replaced.multiples);
-    terms.for_each(|(column, multiple)| blas::axpy(level, -multiple, column, residuals));
+    triangle::subtract_columns(level, earlier, replaced.multiples, residuals);
     if let Some(own) = own.first_mut() {
         *own = residuals.map(|residual| replaced.role.kept(residual));
     }
 }
 
-/// Writes where each row starts, and returns the distance between its lines.
-fn locate_rows<'a>(source: Source<'a>, rows: &mut [&'a [f64]; BLOCK_ROWS]) -> usize {
-    match source {
+/// Where each row starts, and the distance between its lines.
+#[inline]
+fn locate_rows(source: Source<'_>) -> ([&[f64]; BLOCK_ROWS], usize) {
+    let (matrix, picks) = match source {
         Source::Checked(block) => {
             let numbers = block.strips().as_flattened().as_flattened();
-            rows.iter_mut().enumerate().for_each(|(k, row)| *row = &numbers[k * LINE..]);
-            STRIP_NUMBERS
+            return (std::array::from_fn(|k| &numbers[k * LINE..]), STRIP_NUMBERS);
         }
-        Source::Unchecked(batch) => {
-            let slices = rows.iter_mut().enumerate();
-            slices.for_each(|(k, row)| *row = batch.rows.borrow(k).unwrap_or_default());
-            LINE
-        }
-    }
+        Source::Unchecked(batch) => (batch.rows, None),
+        Source::Picked(picked) => (picked.batch.rows, Some(picked.rows)),
+    };
+    let Rows::F64(matrix) = matrix else { unreachable!("other rows are staged") };
+    let matrix = matrix.try_as_row_major().expect("other rows are staged");
+    let row = |k: usize| matrix.row(picks.map_or(k, |rows| rows[k] as usize)).as_slice();
+    (std::array::from_fn(row), LINE)
 }

@@ -6,14 +6,9 @@ use super::factor::Factor;
 use super::moments::Moments;
 use super::rank::{NullSpace, at_numerical_rank, scaled_rows, smallest_eigenvalue};
 use super::settings::Settings;
+use super::thresholds::{LEAST_EIGENVALUE, PLAIN_SHARE};
 use super::warm_start::WarmStart;
 use crate::LinearModel;
-
-/// The order of the columns is not questioned while every pivot is above this share.
-const PLAIN_SHARE: f64 = 1e-6;
-/// Below this eigenvalue of the independent columns, or the square of the rank tolerance, rounding
-/// could pass for a pivot.
-const LEAST_EIGENVALUE: f64 = 1e-20;
 
 pub(crate) struct Problem<'a> {
     pub settings: Settings,

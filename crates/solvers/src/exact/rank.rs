@@ -10,11 +10,7 @@ use ksgd_kernels::{Level, blas};
 use super::factor::Factor;
 use super::moments::Moments;
 use super::settings::Settings;
-
-/// A pivot above this share of its column's squares is taken as real with no closer look.
-const CLEAR_SHARE: f64 = 1e-10;
-/// A column takes part in a dependency if this share of its axis lies in the null space.
-const INVOLVED_SHARE: f64 = 1e-11;
+use super::thresholds::{CLEAR_SHARE, INVOLVED_SHARE};
 
 /// The factor with every pivot that is only rounding set to 0.
 ///
@@ -103,10 +99,15 @@ impl NullSpace {
 
 /// These rows of `√D U`, as columns, with column `j` of `U` divided by `scales[j]` or else left out.
 pub(crate) fn scaled_rows(factor: &Factor, rows: &[usize], scales: &[f64]) -> Mat<f64> {
-    let roots: Vec<f64> = rows.iter().map(|&i| factor.pivots[i].sqrt()).collect();
-    Mat::from_fn(scales.len(), rows.len(), |j, k| {
-        if scales[j] > 0.0 { roots[k] * factor.upper.row(rows[k])[j] / scales[j] } else { 0.0 }
-    })
+    let mut scaled = Mat::zeros(scales.len(), rows.len());
+    for (k, &i) in rows.iter().enumerate() {
+        let root = factor.pivots[i].sqrt();
+        let entries = scaled.col_as_slice_mut(k)[i..].iter_mut().zip(&factor.upper.row(i)[i..]);
+        for ((out, u), &scale) in entries.zip(&scales[i..]) {
+            *out = if scale > 0.0 { root * u / scale } else { 0.0 };
+        }
+    }
+    scaled
 }
 
 /// An estimate from above, by inverse iteration, of the smallest eigenvalue of `X'X` for the

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use ksgd_kernels::triangle::{self, Ahead, BLOCK_ROWS, LINE};
 
-use super::block::{Block, ahead, weight_range};
+use super::block::{Block, weight_range};
 use super::gram::Gram;
 use super::moments::Moments;
+use super::offer::Offer;
 use super::packed::{Coordinates, FEW_FEATURES, Packed, Source};
 use super::settings::Settings;
 use crate::numeric::matrix::Matrix;
@@ -23,40 +24,51 @@ const LEAST_WORK: usize = 32_000;
 #[derive(Clone, Copy)]
 pub(super) struct Blocks<'a> {
     pub waiting: Option<&'a Block>,
-    pub batch: Batch<'a>,
+    pub offer: Offer<'a>,
 }
 
 impl<'a> Blocks<'a> {
     fn len(self) -> usize {
-        let Batch { rows, weights, .. } = self.batch;
-        let is_plain = rows.len() >= BLOCK_ROWS
-            && !matches!(rows, Rows::Sparse(_))
-            && weight_range(weights.map(|weights| &weights[..BLOCK_ROWS])).is_some();
-        usize::from(self.waiting.is_some()) + if is_plain { rows.len() / BLOCK_ROWS } else { 0 }
+        let whole = self.offer.len() / BLOCK_ROWS;
+        let is_plain = match self.offer {
+            Offer::Whole(Batch { rows, weights, .. }) => {
+                whole > 0
+                    && !matches!(rows, Rows::Sparse(_))
+                    && weight_range(weights.map(|weights| &weights[..BLOCK_ROWS])).is_some()
+            }
+            Offer::Picked(_) => true,
+        };
+        usize::from(self.waiting.is_some()) + if is_plain { whole } else { 0 }
     }
 
-    /// How many rows of the batch come before block `index`.
+    /// How many rows of the offer come before block `index`.
     fn start(self, index: usize) -> usize {
         index.saturating_sub(usize::from(self.waiting.is_some())) * BLOCK_ROWS
     }
 
     fn get(self, index: usize) -> Source<'a> {
-        let rows = self.start(index)..self.start(index + 1);
-        match self.waiting {
-            Some(block) if index == 0 => Source::Checked(block),
-            _ => Source::Unchecked(self.batch.slice(rows)),
+        match (self.waiting, self.offer.slice(self.start(index)..self.start(index + 1))) {
+            (Some(block), _) if index == 0 => Source::Checked(block),
+            (_, Offer::Whole(batch)) => Source::Unchecked(batch),
+            (_, Offer::Picked(picked)) => Source::Picked(picked),
         }
     }
 
     fn ahead(self, index: usize) -> Ahead {
-        ahead(self.batch.rows, self.start(index))
+        self.offer.ahead(self.start(index))
     }
 }
 
 /// Scratch for each thread: its block, and if there are several threads, that block's products.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(super) struct OrderedReduction {
     workers: Vec<(Packed, Matrix)>,
+}
+
+impl Clone for OrderedReduction {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 impl OrderedReduction {
@@ -96,11 +108,11 @@ impl OrderedReduction {
         let workers = self.ready(settings, coordinates, count);
         if let [(packed, _)] = workers {
             let try_add = |&index: &usize| {
-                let fits = packed.try_fill(coordinates, blocks.get(index))
+                let fits = packed.try_fill(coordinates, blocks.get(index), blocks.ahead(index + 1))
                     && totals.try_add(level, decay, packed);
                 if fits {
                     let threads = Some(settings.threads);
-                    packed.add_products(level, (products, decay), threads, blocks.ahead(index + 1));
+                    packed.add_products(level, (products, decay), threads);
                 }
                 fits
             };
@@ -110,9 +122,10 @@ impl OrderedReduction {
         let stride = workers.len();
         settings.threads.for_each(workers.iter_mut(), |_, (packed, own)| {
             while let Some(turn) = turns.next_turn(count) {
-                let is_plain = packed.try_fill(coordinates, blocks.get(turn.index));
+                let ahead = blocks.ahead(turn.index + stride);
+                let is_plain = packed.try_fill(coordinates, blocks.get(turn.index), ahead);
                 if is_plain {
-                    packed.add_products(level, (own, 0.0), None, blocks.ahead(turn.index + stride));
+                    packed.add_products(level, (own, 0.0), None);
                 }
                 turn.take(|| {
                     let (products, totals) = &mut *shared.lock().expect("no turn follows a panic");

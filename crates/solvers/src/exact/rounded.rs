@@ -7,22 +7,18 @@
 use ksgd_kernels::blas;
 use ksgd_kernels::triangle::{Ahead, LINE};
 
-use super::basis::NEAR_ROUNDING;
 use super::block::Block;
 use super::factor::Factor;
-use super::gram::{HEADROOM, SAFE_EIGENVALUE, add_factor};
+use super::gram::{HEADROOM, add_factor};
 use super::moments::Moments;
 use super::products::Products;
 use super::rank::smallest_eigenvalue;
 use super::settings::Settings;
+use super::thresholds::{LOST_SHARE, NEAR_ROUNDING, NEGLIGIBLE_TERM, SAFE_EIGENVALUE};
 use crate::numeric::matrix::Matrix;
 
-/// A column looks dependent if its pivot is below this share of its size.
-const LOST_SHARE: f64 = 1e-10;
 /// How many rows of the factor are finished before the later ones are touched.
 const PANEL: usize = 4 * LINE;
-/// A term of a dependency below this share of the column is rounding.
-const NEGLIGIBLE: f64 = 1e-14;
 /// With more than one dependent column in this many, the precise way is as quick.
 const COLUMNS_PER_DEPENDENT: usize = 12;
 
@@ -62,7 +58,7 @@ pub(super) fn try_factorise(
         x.fill(0.0);
         x[j] = 1.0;
         factor.solve(level, &mut x);
-        let bar = NEGLIGIBLE * NEGLIGIBLE * sizes[j];
+        let bar = NEGLIGIBLE_TERM * NEGLIGIBLE_TERM * sizes[j];
         x.iter_mut()
             .zip(sizes)
             .filter(|(c, size)| **c * (**c * **size) < bar)

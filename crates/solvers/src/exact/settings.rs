@@ -3,6 +3,7 @@
 use ksgd_kernels::Level;
 use ksgd_kernels::triangle::BLOCK_ROWS;
 
+use super::thresholds::{DEPENDENT, DEPENDENT_WITH_FORGETTING};
 use crate::numeric::threads::Threads;
 
 /// The weights within a block fall by no more than this. A column that has gone quiet would
@@ -47,12 +48,9 @@ impl Settings {
     }
 
     /// A column is dependent if the others explain all but this share of its spread.
-    ///
-    /// Under forgetting a share `s` can fade while rounding goes on at `ε`, and the coefficient
-    /// then wanders by `ε / s²`.
     #[inline]
     pub fn tolerance(&self) -> f64 {
-        if self.forgets() { 1e-7 } else { 1e-12 }
+        if self.forgets() { DEPENDENT_WITH_FORGETTING } else { DEPENDENT }
     }
 
     /// How many rows of equal weight so many are worth after forgetting (Kish).

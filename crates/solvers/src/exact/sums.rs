@@ -13,16 +13,12 @@ use super::moments::Moments;
 use super::problem::{Problem, select};
 use super::rank::scaled_rows;
 use super::settings::Settings;
+use super::thresholds::{FADED, OUTWEIGHED};
 use super::warm_start::WarmStart;
 use crate::{LinearModel, Result};
 
 /// The most features: 2 GB for each copy of the factor.
 pub(crate) const MOST_COLUMNS: usize = 1 << 14;
-
-/// Under forgetting, a feature is forgotten once the last row in which it was not 0 has faded to
-/// this share, after 33 half-lives. Blocks and merges round by `ε` of the whole target, which
-/// would soon be all that such light rows have to say of their slope.
-pub(super) const FADED: f64 = 1e-10;
 
 /// The means, the triangular factor and the residual sums of squares of some weighted rows.
 #[derive(Clone, Debug)]
@@ -97,7 +93,11 @@ impl Sums {
         let weight = self.moments.merge(&other.moments, &mut gaps);
         self.moments.write_tolerances(settings.tolerance(), &mut tolerances);
         self.factor.drop_negligible(settings.level, &tolerances, &mut scratch);
-        self.factor.absorb_factor(settings, (&other.factor, None), &tolerances);
+        if self.is_outweighed_by(other.moments.squares()) {
+            self.factor.rotate_factor(settings.level, &other.factor, &tolerances, &mut scratch);
+        } else {
+            self.factor.absorb_factor(settings, (&other.factor, None), &tolerances);
+        }
         self.factor.add_row(settings.level, &mut gaps, &tolerances, weight);
         self.added += other.rows();
     }
@@ -121,11 +121,27 @@ impl Sums {
         }
         self.moments.add_block(settings.level, block, scratch);
         self.moments.write_tolerances(settings.tolerance(), tolerances);
-        self.factor.absorb(settings, (block, None), tolerances, ahead);
+        if self.is_outweighed_by(scratch) {
+            for row in 0..block.len() {
+                block.read(row, scratch);
+                self.factor.add_row(settings.level, scratch, tolerances, 1.0);
+            }
+            block.clear();
+        } else {
+            self.factor.absorb(settings, (block, None), tolerances, ahead);
+        }
         if settings.forgets() {
             self.factor.drop_negligible(settings.level, tolerances, scratch);
             self.flush_subnormals();
         }
+    }
+
+    /// Whether the squares just `added` to the moments are nearly all that some column of the factor
+    /// now has. Reflections would then round by `ε` of the heavy rows, and wipe out what only the
+    /// light ones know; rotations do not.
+    fn is_outweighed_by(&self, added: &[f64]) -> bool {
+        let squares = self.moments.squares();
+        self.factor.independent().any(|j| squares[j] - added[j] < OUTWEIGHED * added[j])
     }
 
     /// Takes in each feature's recency among later rows, and forgets those that have faded.

@@ -10,6 +10,7 @@ use ksgd_kernels::triangle::{Ahead, BLOCK_ROWS};
 
 use super::block::Block;
 use super::factor::Factor;
+use super::offer::Offer;
 use super::rotation::Run;
 use super::settings::Settings;
 use super::sums::Sums;
@@ -164,7 +165,7 @@ impl Window {
         let (rows, block) = (batch.rows.len(), &mut rolling.scratch);
         for first in (0..rows).step_by(BLOCK_ROWS) {
             let part = batch.slice(first..rows.min(first + BLOCK_ROWS));
-            let checked = block.append(level, part, features, run.slot());
+            let checked = block.append(level, &Offer::Whole(part), features, run.slot());
             for (row, &weight) in block.weights().iter().enumerate() {
                 block.read(row, self.next_slot(weight));
             }

@@ -241,6 +241,12 @@ impl Learner for FullKsgd {
         Ok(self.solution().model.clone())
     }
 
+    fn predict_next(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        let Settings { level, threads, .. } = self.sums.settings;
+        let model = self.running_model().unwrap_or_else(|| &self.solution().model);
+        model.predict_at(level, threads, rows, predictions)
+    }
+
     fn solves_on_read(&self) -> bool {
         true
     }

@@ -36,6 +36,8 @@ pub(super) struct Cache {
     current: OnceLock<Box<Solution>>,
     /// The last solution, whose sums and memory the next one reuses.
     stale: Mutex<Option<Box<Solution>>>,
+    /// The fit under the penalty that predicts rows as they are learned.
+    pub running: OnceLock<LinearModel>,
 }
 
 impl Clone for Cache {
@@ -48,6 +50,7 @@ impl Cache {
     /// Rows are about to be added.
     #[inline]
     pub fn expire(&mut self) {
+        self.running.take();
         if let Some(solution) = self.current.take() {
             self.stale = Mutex::new(Some(solution));
         }

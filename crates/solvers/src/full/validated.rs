@@ -8,9 +8,9 @@ use std::borrow::Cow;
 use ksgd_kernels::triangle::BLOCK_ROWS;
 
 use super::FullKsgd;
-use crate::exact::{Accumulator, Sums};
+use crate::exact::{Accumulator, Problem, Sums};
 use crate::penalty::{Halves, RunningRidge, accepted};
-use crate::{Alpha, Batch, Result};
+use crate::{Batch, LinearModel, Result};
 
 /// Up to this many columns the default is least squares, and `alpha = auto` needs no halves.
 pub(super) const FEW_COLUMNS: usize = 50;
@@ -68,6 +68,9 @@ impl FullKsgd {
 
     /// Lets the choice take in every row.
     pub(super) fn finish_halves(&mut self) -> Result<()> {
+        if self.ridge.is_chosen() {
+            self.ridge = RunningRidge::default();
+        }
         let Some(halves) = self.validation.halves.as_mut().filter(|it| it.rows() > it.dealt_rows())
         else {
             return Ok(());
@@ -119,11 +122,24 @@ impl FullKsgd {
         };
         let (settings, sums) = (sums.settings, &*sums.flush());
         if ridge.rows_left(sums) == 0 {
-            let choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
-            *ridge =
-                RunningRidge::chosen(penalty, &settings, sums, choices.iter().map(|it| it.alpha));
+            ridge.choose(penalty, &settings, sums, halves);
         }
         ridge.rows_left(sums).max(1)
+    }
+
+    /// The fit under the penalty that halves chose for predictions, while rows are being predicted.
+    /// It costs O(p²), where a choice on all the rows would cost O(p³).
+    pub(super) fn running_model(&self) -> Option<&LinearModel> {
+        let sums = self.settled().filter(|_| self.ridge.is_chosen())?;
+        Some(self.cache.running.get_or_init(|| {
+            let factor = self.ridge.factor.as_ref().unwrap_or(&sums.factor);
+            let mut model = LinearModel::zeros(sums.columns(), sums.targets())
+                .expect("less memory than the sums have");
+            Problem::new(&self.sums.settings, &sums.moments, factor)
+                .solve(&self.penalty.start, &mut model);
+            sums.centre(&mut model);
+            model
+        }))
     }
 
     fn learn_unpredicted(&mut self, mut batch: Batch<'_>) -> Result<()> {

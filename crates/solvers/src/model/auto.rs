@@ -307,6 +307,10 @@ impl Learner for Auto {
         self.active().model()
     }
 
+    fn predict_next(&self, rows: Rows<'_>, predictions: &mut [f64]) -> Result<()> {
+        self.active().predict_next(rows, predictions)
+    }
+
     fn solves_on_read(&self) -> bool {
         matches!(self, Self::Undecided(_)) || self.active().solves_on_read()
     }

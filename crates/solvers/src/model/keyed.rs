@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Regression;
 use crate::design::columns::check_count;
-use crate::{Batch, Error, Method, Result, Solver, SparseRows};
+use crate::{Batch, Error, Family, Method, Result, Solver, SparseRows};
 use crate::{Key, Naming};
 
 impl Regression {
@@ -138,7 +138,8 @@ impl Regression {
     }
 
     /// Predicts one row of `(name, value)` or `(id, value)` pairs. A column that the model has
-    /// never seen has a slope of 0.
+    /// never seen has a slope of 0. Between calls of [`learn_keyed`](Self::learn_keyed), a penalty
+    /// that the model chooses is the one of that method's predictions, which is renewed now and then.
     ///
     /// # Errors
     /// As [`predict`](Solver::predict).
@@ -157,8 +158,30 @@ impl Regression {
                 None => columns.check_unknown(key)?,
             }
         }
-        let row = SparseRows::one(&entries.0, &entries.1)?;
-        self.predict(row).map_err(|error| self.name_column_in(error))
+        let mut predictions = [0.0];
+        match self.targets() {
+            1 => self
+                .predict_entries(&entries.0, &entries.1, &mut predictions)
+                .map(|()| predictions[0]),
+            _ => self.predict(SparseRows::one(&entries.0, &entries.1)?),
+        }
+        .map_err(|error| self.name_column_in(error))
+    }
+
+    /// Predicts one row as [`learn_entries`](Self::learn_entries) would before it learned it.
+    pub(super) fn predict_entries(
+        &self,
+        indices: &[u32],
+        values: &[f64],
+        predictions: &mut [f64],
+    ) -> Result<()> {
+        let row = SparseRows::one(indices, values)?.into();
+        match &self.learner {
+            Some(learner) if self.is_direct && self.options.family == Family::Gaussian => {
+                learner.predict_next(row, predictions)
+            }
+            _ => self.predict_into(row, predictions),
+        }
     }
 
     /// Whoever gives keys does not know the index of the column at fault.

@@ -6,9 +6,7 @@ use faer::MatRef;
 
 use super::Regression;
 use crate::design::ModelFrame;
-use crate::{
-    Error, Frame, Kind, Missing, Purpose, Result, Roles, Schema, Solver, SparseRows, Text,
-};
+use crate::{Error, Frame, Kind, Missing, Purpose, Result, Roles, Schema, Solver, Text};
 
 /// A cell of a record.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -190,7 +188,7 @@ impl Regression {
                     .indicate(name, &value.text(), self.rows(), |x, y| entries.extend([(x, y)]))?,
             }
         }
-        self.predict_into(SparseRows::one(&entries.0, &entries.1)?.into(), predictions)
+        self.predict_entries(&entries.0, &entries.1, predictions)
             .map_err(|error| self.name_column_in(error))
     }
 

@@ -7,6 +7,9 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
+use faer::Mat;
+use ksgd_kernels::blas;
+
 use super::folds::Folds;
 use super::ridge::{RidgePath, alphas_for};
 use super::rounded;
@@ -22,6 +25,8 @@ const EXACT_FIT: f64 = 1e-20;
 /// rows than columns cannot tell the small ones apart.
 const TIE: f64 = 1.001;
 const FEWEST_ROWS: u64 = 16;
+/// The search first tries one candidate in this many, and then those around the best.
+const COARSE_STEP: usize = 4;
 
 /// The penalty of one target.
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,7 +68,7 @@ pub(super) struct Validation<'a> {
     pub errors: &'a HeldOut,
 }
 
-impl Validation<'_> {
+impl<'a> Validation<'a> {
     /// If not, the rows mostly came before the halves did, and GCV must do alone.
     pub fn has_enough_rows(&self) -> bool {
         self.folds.rows() >= FEWEST_ROWS.max(self.earlier.map_or(0, Sums::rows))
@@ -71,7 +76,7 @@ impl Validation<'_> {
     }
 
     /// Each half as the rows to fit, with the other as the rows to judge by.
-    fn splits(&self) -> impl Iterator<Item = (Cow<'_, Sums>, &Sums)> {
+    fn splits(&self) -> impl Iterator<Item = (Cow<'a, Sums>, &'a Sums)> {
         (0..2).map(|fold| {
             let mut training = Cow::Borrowed(self.folds.sums(fold));
             self.earlier
@@ -90,45 +95,31 @@ impl Validation<'_> {
             let model = training.solve(&settings).expect("less memory than the sums have");
             for (target, error) in errors.iter_mut().enumerate() {
                 let slopes = model.slopes_of(target);
-                let bias = test.moments.weight * bias(&training, test, target, slopes).powi(2);
-                *error += (test.factor.loss(settings.level, target, slopes) + bias) / self.weight();
+                let gaps = gaps(&training, test);
+                let bias = gaps[slopes.len() + target]
+                    - blas::dot(settings.level, slopes, &gaps[..slopes.len()]);
+                let squares = test.factor.loss(settings.level, target, slopes) + bias * bias;
+                *error += squares / self.weight();
             }
         }
         errors
     }
 
-    /// Each target's error at each penalty.
-    pub fn ridge_errors(&self, alphas: &[f64]) -> Vec<Vec<f64>> {
-        let [columns, targets] = self.folds.shape();
-        let mut errors = vec![vec![0.0; alphas.len()]; targets];
-        for (training, test) in self.splits() {
+    pub fn ridge_errors(&self) -> RidgeErrors<'a> {
+        let split = |(training, test): (Cow<'_, Sums>, &'a Sums)| {
+            let (factor, gaps) = (&test.factor, gaps(&training, test));
+            let independent: Vec<usize> = factor.independent().collect();
+            let mut rows = scaled_rows(factor, &independent, &vec![1.0; factor.width()]);
+            rows.resize_with(factor.width(), independent.len() + 1, |j, _| gaps[j]);
             let path = RidgePath::new(&self.folds.settings(), &training, self.start);
-            let independent: Vec<usize> = test.factor.independent().collect();
-            let roots = scaled_rows(&test.factor, &independent, &vec![1.0; columns + targets]);
-            for (target, errors) in errors.iter_mut().enumerate() {
-                let slopes = path.slopes(target, alphas);
-                let fitted = roots.subrows(0, columns).transpose() * &slopes;
-                for (k, error) in errors.iter_mut().enumerate() {
-                    let within =
-                        (fitted.col(k) - roots.row(columns + target).transpose()).squared_norm_l2();
-                    let bias = bias(&training, test, target, slopes.col_as_slice(k));
-                    let squares =
-                        test.factor.residuals[target] + within + test.moments.weight * bias * bias;
-                    *error += squares / self.weight();
-                }
-            }
-        }
-        errors
+            Split { path, rows, residuals: &factor.residuals }
+        };
+        RidgeErrors { splits: self.splits().map(split).collect(), weight: self.weight() }
     }
 
     fn best_penalties(&self) -> Vec<[f64; 2]> {
-        let alphas: Vec<f64> = alphas_for(self.weight()).map(rounded).collect();
-        let best = |errors: Vec<f64>| {
-            let least = errors.iter().copied().fold(f64::INFINITY, f64::min);
-            let index = errors.iter().position(|&error| error <= TIE * least).unwrap_or(0);
-            [alphas[index], errors[index]]
-        };
-        self.ridge_errors(&alphas).into_iter().map(best).collect()
+        let errors = self.ridge_errors();
+        (0..self.folds.shape()[1]).map(|target| errors.best(target)).collect()
     }
 
     pub fn choose(&self, all: &Sums, is_guard: bool) -> Vec<Choice> {
@@ -156,6 +147,18 @@ impl Validation<'_> {
             let least_squares_error =
                 if has_halves && gcv.is_finite() { gcv.max(held_out()) } else { gcv };
             // No penalty can take the error below the noise.
+            if std::env::var_os("CHOICE").is_some() && has_halves {
+                let b = self.errors.ridge.get_or_init(|| self.best_penalties())[target];
+                let v = per_row(total, rows - of_mean);
+                eprintln!(
+                    "C n={rows} df={residual_df} noise {:.3} gcv {:.3} held {:.3} best {:.3} alpha {}",
+                    noise / v,
+                    gcv / v,
+                    held_out() / v,
+                    b[1] / v,
+                    b[0]
+                );
+            }
             if is_guard && !is_hopeless && least_squares_error < FAILURE * noise {
                 return Choice::default();
             }
@@ -185,12 +188,60 @@ fn cautious_gcv(noise: f64, rows: f64, residual_df: f64) -> f64 {
     if share > 0.0 { noise * (1.0 + (rows / residual_df - 1.0) / share) } else { f64::INFINITY }
 }
 
-/// The mean residual on `test` of slopes that pass through the means of `training`.
-fn bias(training: &Sums, test: &Sums, target: usize, slopes: &[f64]) -> f64 {
-    let (ours, theirs) = (&training.moments, &test.moments);
+/// The row by which the distance from the means of `training` adds to the squares of `test`.
+fn gaps(training: &Sums, test: &Sums) -> Vec<f64> {
+    let (ours, theirs, root) = (&training.moments, &test.moments, test.moments.weight.sqrt());
     let gap = |j: usize| {
         (theirs.origin()[j] - ours.origin()[j]) + (theirs.offset()[j] - ours.offset()[j])
     };
-    gap(test.columns() + target)
-        - slopes.iter().enumerate().map(|(j, slope)| slope * gap(j)).sum::<f64>()
+    (0..test.factor.width()).map(|j| root * gap(j)).collect()
+}
+
+/// The ridge fits to one half, and the other half to judge them by.
+struct Split<'a> {
+    path: RidgePath<'a>,
+    /// Its columns are rows of `[features targets]` on which any fit has the held-out half's sum
+    /// of squared errors, less the `residuals` of that half's own least squares.
+    rows: Mat<f64>,
+    residuals: &'a [f64],
+}
+
+/// The held-out error of ridge at any penalty.
+pub(super) struct RidgeErrors<'a> {
+    splits: Vec<Split<'a>>,
+    weight: f64,
+}
+
+impl RidgeErrors<'_> {
+    pub fn at(&self, target: usize, alphas: &[f64]) -> Vec<f64> {
+        let mut errors = vec![0.0; alphas.len()];
+        for Split { path, rows, residuals } in &self.splits {
+            let (features, targets) = rows.split_at_row(rows.nrows() - residuals.len());
+            let fitted = features.transpose() * path.slopes(target, alphas);
+            for (error, fitted) in errors.iter_mut().zip(fitted.col_iter()) {
+                let misses = fitted.iter().zip(targets.row(target).iter());
+                let squares: f64 = misses.map(|(fitted, y)| (y - fitted).powi(2)).sum();
+                *error += (residuals[target] + squares) / self.weight;
+            }
+        }
+        errors
+    }
+
+    /// The largest candidate that ties with the best, and its error.
+    fn best(&self, target: usize) -> [f64; 2] {
+        let candidates: Vec<f64> = alphas_for(self.weight).collect();
+        let mut errors = vec![f64::INFINITY; candidates.len()];
+        let mut measure = |places: Vec<usize>| {
+            let alphas: Vec<f64> = places.iter().map(|&at| rounded(candidates[at])).collect();
+            places.iter().zip(self.at(target, &alphas)).for_each(|(&at, error)| errors[at] = error);
+            let least = errors.iter().copied().fold(f64::INFINITY, f64::min);
+            let first_within = |factor| errors.iter().position(|&error| error <= factor * least);
+            let [best, tie] = [1.0, TIE].map(|factor| first_within(factor).unwrap_or(0));
+            (best, tie, errors[tie])
+        };
+        let (best, tie, _) = measure((0..candidates.len()).step_by(COARSE_STEP).collect());
+        let is_near = |&at: &usize| at.abs_diff(best).min(at.abs_diff(tie)) < COARSE_STEP;
+        let (_, tie, error) = measure((0..candidates.len()).filter(is_near).collect());
+        [rounded(candidates[tie]), error]
+    }
 }

@@ -5,18 +5,22 @@ use std::sync::OnceLock;
 use faer::MatRef;
 use ksgd_kernels::triangle::BLOCK_ROWS;
 
-use crate::exact::{Accumulator, Settings, Sums};
+use crate::exact::{Accumulator, Picked, Settings, Sums};
 use crate::numeric::threads::Threads;
 use crate::rows::RowBuffer;
+use crate::rows::layout::rewrite;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer, damaged};
 use crate::{Batch, Error, Result, Rows};
 
-/// With several threads, a fold gets this many blocks at once for each.
+/// With several threads, a fold gets this many blocks at once for each, or as many as hold so many
+/// numbers: threads share each block of wider rows.
 const BLOCKS_A_THREAD: usize = 4;
+const MOST_NUMBERS: usize = 1 << 21;
 
 /// The fold of the row that has `row` rows before it. Each `count` rows in turn go one to each
 /// fold, from a first fold that a hash picks, so the folds are even and follow no period in the rows.
+#[inline(always)]
 pub(super) fn fold_of(row: u64, count: usize) -> usize {
     let count = count as u64;
     let mixed = (row / count).wrapping_mul(0x9E37_79B9_7F4A_7C15);
@@ -36,19 +40,19 @@ pub(crate) fn accepted<'a>(batch: Batch<'a>, outcome: &Result<()>) -> Batch<'a> 
 #[derive(Debug)]
 pub(super) struct Folds {
     accumulators: Vec<Accumulator>,
-    /// Flushed copies, once they have been read.
-    flushed: Vec<OnceLock<Sums>>,
-    gathered: Gathered,
+    /// The sums of each fold's rows, once they have been read.
+    summed: Vec<OnceLock<Sums>>,
+    scratch: Scratch,
 }
 
-/// One fold's share of a batch.
 #[derive(Debug, Default)]
-struct Gathered {
-    folds: Vec<u8>,
+struct Scratch {
+    /// The numbers of each fold's rows in a round.
+    picks: Vec<Vec<u32>>,
+    /// One fold's sparse rows.
     sparse: RowBuffer,
+    /// A round of dense rows that had another layout.
     features: Vec<f64>,
-    targets: Vec<f64>,
-    weights: Vec<f64>,
 }
 
 impl Clone for Folds {
@@ -63,8 +67,8 @@ impl Folds {
     }
 
     fn of(accumulators: Vec<Accumulator>) -> Self {
-        let flushed = vec![OnceLock::new(); accumulators.len()];
-        Self { accumulators, flushed, gathered: Gathered::default() }
+        let summed = vec![OnceLock::new(); accumulators.len()];
+        Self { accumulators, summed, scratch: Scratch::default() }
     }
 
     pub fn count(&self) -> usize {
@@ -85,85 +89,92 @@ impl Folds {
     }
 
     pub fn sums(&self, fold: usize) -> &Sums {
-        let (accumulator, flushed) = (&self.accumulators[fold], &self.flushed[fold]);
+        let accumulator = &self.accumulators[fold];
         accumulator
             .settled()
-            .unwrap_or_else(|| flushed.get_or_init(|| accumulator.flushed().into_owned()))
+            .unwrap_or_else(|| self.summed[fold].get_or_init(|| accumulator.summed()))
     }
 
     fn changing(&mut self) -> impl Iterator<Item = &mut Accumulator> {
-        self.flushed.fill_with(OnceLock::new);
+        self.summed.fill_with(OnceLock::new);
         self.accumulators.iter_mut()
     }
 
     /// Adds a batch whose shape has been checked. After a bad row it holds those before it.
     pub fn add(&mut self, batch: Batch<'_>) -> Result<()> {
-        self.flushed.fill_with(OnceLock::new);
+        self.summed.fill_with(OnceLock::new);
         if let [only] = &mut self.accumulators[..] {
             return only.add(batch);
         }
-        let (Settings { level, threads, .. }, [columns, targets]) = (self.settings(), self.shape());
-        let blocks = if threads.count() > 1 { BLOCKS_A_THREAD * threads.count() } else { 1 };
+        let (threads, [columns, _]) = (self.settings().threads.count(), self.shape());
+        let most = (MOST_NUMBERS / (BLOCK_ROWS * columns.max(1))).max(1);
+        let blocks = if threads > 1 { most.min(BLOCKS_A_THREAD * threads) } else { 1 };
         let round = (self.count() * blocks * BLOCK_ROWS) as u64;
-        batch.for_each_contiguous::<f64>(level, None, |batch, _| {
-            let mut start = 0;
-            while start < batch.rows.len() {
-                // A piece ends where the folds' blocks do, so that the next one's need no waiting.
-                let end = batch.rows.len().min(start + (round - self.rows() % round) as usize);
-                let piece = batch.slice(start..end);
-                let checked = piece.check_values::<f64>(columns, targets);
-                self.deal(accepted(piece, &checked))
-                    .and(checked)
-                    .map_err(|e| e.after_rows(start))?;
-                start = end;
+        let (mut start, rows) = (0, batch.rows.len());
+        while start < rows {
+            // A round ends where the folds' blocks do, so that the next one's need no waiting.
+            let length = (rows - start).min((round - self.rows() % round) as usize);
+            let added = self.add_round(batch.slice(start..rows), length);
+            added.map_err(|error| error.after_rows(start))?;
+            start += length;
+        }
+        Ok(())
+    }
+
+    /// Checks and deals the first `length` rows.
+    fn add_round(&mut self, batch: Batch<'_>, length: usize) -> Result<()> {
+        let (level, [columns, targets]) = (self.settings().level, self.shape());
+        let (mut batch, mut features) = (batch, std::mem::take(&mut self.scratch.features));
+        if batch.rows.columns() > Some(0) && batch.rows.borrow::<f64>(0).is_none() {
+            features.resize(length * columns, 0.0);
+            for (block, out) in features.chunks_mut(BLOCK_ROWS * columns).enumerate() {
+                let first = block * BLOCK_ROWS;
+                rewrite(level, batch.rows.slice(first..first + out.len() / columns), out);
             }
-            Ok(())
-        })
+            batch = batch.slice(0..length);
+            batch.rows = MatRef::from_row_major_slice(&features, length, columns).into();
+        }
+        let round = batch.slice(0..length);
+        let checked = round.check_values::<f64>(columns, targets);
+        let dealt = self.deal(batch, accepted(round, &checked).rows.len());
+        self.scratch.features = features;
+        dealt.and(checked)
     }
 
     /// Adds checked rows to one fold.
     pub fn add_to(&mut self, fold: usize, batch: Batch<'_>) -> Result<()> {
-        self.flushed[fold] = OnceLock::new();
+        self.summed[fold] = OnceLock::new();
         self.accumulators[fold].add(batch)
     }
 
-    fn deal(&mut self, batch: Batch<'_>) -> Result<()> {
-        let (count, mut dealt, [columns, targets]) = (self.count(), self.rows(), self.shape());
-        let Gathered { folds, sparse, features, targets: labels, weights } = &mut self.gathered;
+    /// Deals the first `length` rows, which have been checked, and fetches as many more from memory.
+    fn deal(&mut self, batch: Batch<'_>, length: usize) -> Result<()> {
+        let (count, dealt, [_, targets]) = (self.count(), self.rows(), self.shape());
+        let Scratch { picks, sparse, .. } = &mut self.scratch;
         let weight = |row: usize| batch.weights.map_or(1.0, |weights| weights[row]);
-        folds.clear();
-        for counts in (0..batch.rows.len()).map(|row| weight(row) > 0.0) {
-            folds.push(if counts { fold_of(dealt, count) as u8 } else { u8::MAX });
-            dealt += u64::from(counts);
+        picks.resize_with(count, Vec::new);
+        picks.iter_mut().for_each(Vec::clear);
+        for (row, number) in (0..length).filter(|&row| weight(row) > 0.0).zip(dealt..) {
+            // A constant count turns the divisions into shifts.
+            let fold = if count == 2 { fold_of(number, 2) } else { fold_of(number, count) };
+            picks[fold].push(row as u32);
         }
-        for (fold, accumulator) in (0..).zip(&mut self.accumulators) {
-            let own = (0..folds.len()).filter(|&row| folds[row] == fold);
-            let targets_of = |row: usize| &batch.targets[row * targets..][..targets];
+        let mut ahead = length;
+        for (accumulator, picks) in self.accumulators.iter_mut().zip(&*picks) {
             if let Rows::Sparse(rows) = batch.rows {
                 sparse.clear();
-                own.for_each(|row| sparse.push(rows.row(row), targets_of(row), weight(row)));
+                for row in picks.iter().map(|&row| row as usize) {
+                    sparse.push(
+                        rows.row(row),
+                        &batch.targets[row * targets..][..targets],
+                        weight(row),
+                    );
+                }
                 accumulator.add(sparse.batch())?;
-                continue;
-            }
-            features.resize(features.len().max((folds.len() / count + 2) * columns), 0.0);
-            labels.clear();
-            weights.clear();
-            for row in own {
-                batch.rows.copy_row(row, &mut features[weights.len() * columns..][..columns])?;
-                labels.extend(targets_of(row).iter().copied());
-                weights.push(weight(row));
-            }
-            let rows = MatRef::from_row_major_slice(
-                &features[..weights.len() * columns],
-                weights.len(),
-                columns,
-            );
-            let share = Batch::new(rows, labels);
-            accumulator.add(if batch.weights.is_some() {
-                share.weighted(weights)
             } else {
-                share
-            })?;
+                accumulator.add_picked(Picked { batch, rows: picks, ahead })?;
+            }
+            ahead += picks.len();
         }
         Ok(())
     }
@@ -179,6 +190,14 @@ impl Folds {
 
     pub fn set_threads(&mut self, threads: Threads) {
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.settings.threads = threads);
+    }
+
+    /// A copy that has checked `rows` too.
+    pub fn with_rows(&self, rows: Batch<'_>) -> Self {
+        let mut copy =
+            Self::new((0..self.count()).map(|it| self.sums(it).clone()), self.settings());
+        copy.add(rows).expect("checked rows");
+        copy
     }
 
     /// A copy whose feature `j` is our `sources[j]`, or zeros.

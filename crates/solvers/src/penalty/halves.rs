@@ -133,11 +133,10 @@ impl Halves {
     }
 
     fn folds_with(&self, waiting: usize) -> Cow<'_, Folds> {
-        let mut folds = Cow::Borrowed(&self.folds);
-        if waiting > 0 {
-            folds.to_mut().add(self.waiting().slice(0..waiting)).expect("checked rows");
+        match waiting {
+            0 => Cow::Borrowed(&self.folds),
+            _ => Cow::Owned(self.folds.with_rows(self.waiting().slice(0..waiting))),
         }
-        folds
     }
 
     /// The sums of the rows that have been dealt: O(p³).
@@ -189,7 +188,7 @@ impl Halves {
     /// The held-out error of `target` at each of these penalties, if the halves have enough rows.
     pub fn errors(&self, start: &WarmStart, target: usize, alphas: &[f64]) -> Option<Vec<f64>> {
         let validation = self.validation(start);
-        validation.has_enough_rows().then(|| validation.ridge_errors(alphas).swap_remove(target))
+        validation.has_enough_rows().then(|| validation.ridge_errors().at(target, alphas))
     }
 
     pub fn reserve(&mut self, columns: usize) -> Result<()> {

@@ -114,12 +114,15 @@ impl<'a> RidgePath<'a> {
             column.copy_from(self.reduced.shifted(alpha).solve(&self.targets[target].0));
         }
         self.reduced.rotate(shrunk.as_mut(), false);
-        let standardised = &self.transposed * shrunk;
-        Mat::from_fn(self.scales.len(), alphas.len(), |j, k| {
-            let scale = self.scales[j];
-            self.start.slope(target, j)
-                + if scale > 0.0 { standardised[(j, k)] / scale } else { 0.0 }
-        })
+        let mut slopes = &self.transposed * shrunk;
+        let start: Vec<f64> = (0..self.scales.len()).map(|j| self.start.slope(target, j)).collect();
+        for k in 0..alphas.len() {
+            let terms = slopes.col_as_slice_mut(k).iter_mut().zip(&self.scales).zip(&start);
+            for ((slope, &scale), start) in terms {
+                *slope = start + if scale > 0.0 { *slope / scale } else { 0.0 };
+            }
+        }
+        slopes
     }
 }
 

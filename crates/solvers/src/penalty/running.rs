@@ -7,6 +7,7 @@ use std::ops::Range;
 use ksgd_kernels::Real;
 
 use super::ridge::RidgePath;
+use super::{Choice, Halves};
 use crate::exact::{Factor, Problem, Settings, Sums, WarmStart};
 use crate::{Alpha, LinearModel};
 
@@ -14,6 +15,8 @@ use crate::{Alpha, LinearModel};
 const MOST_FADING: f64 = 0.01;
 /// A penalty on standardised columns is made anew when this share of the rows is new.
 const MOST_NEW: f64 = 0.25;
+/// With this many rows for each column, least squares is well past its peak of error.
+const AMPLE_ROWS: u64 = 4;
 
 /// What is added to the residual sum of squares.
 #[derive(Clone, Debug)]
@@ -32,6 +35,9 @@ pub(crate) struct RunningRidge {
     until: u64,
     /// The penalty of a column that has yet to vary.
     of_new_columns: f64,
+    /// What halves chose, and the count of added rows at which they did.
+    choices: Vec<Choice>,
+    chosen_at: u64,
 }
 
 impl Penalty {
@@ -59,7 +65,12 @@ impl Penalty {
             }
             Alpha::Fixed(alpha) => {
                 let factor = Some(self.with_pivots(settings, sums, vec![alpha; sums.columns()]));
-                RunningRidge { factor, until: u64::MAX, of_new_columns: alpha }
+                RunningRidge {
+                    factor,
+                    until: u64::MAX,
+                    of_new_columns: alpha,
+                    ..Default::default()
+                }
             }
             Alpha::Auto => {
                 let path = RidgePath::new(settings, sums, &self.start);
@@ -185,7 +196,28 @@ impl RunningRidge {
         // A column that comes late is most like the rarest so far.
         let of_new_columns = (0..sums.columns()).filter_map(pivot).reduce(f64::min).unwrap_or(0.0);
         let pivots = (0..sums.columns()).map(|j| pivot(j).unwrap_or(of_new_columns)).collect();
-        Self { factor: Some(penalty.with_pivots(settings, sums, pivots)), until, of_new_columns }
+        let factor = Some(penalty.with_pivots(settings, sums, pivots));
+        Self { factor, until, of_new_columns, ..Self::default() }
+    }
+
+    /// Makes the factor anew, with what `halves` choose. A choice costs ten times as much as the
+    /// factor and moves slowly, so it stands until the rows have doubled; but not least squares on
+    /// few rows, which may have passed only because the target had yet to vary.
+    pub fn choose(&mut self, penalty: &Penalty, settings: &Settings, sums: &Sums, halves: &Halves) {
+        let is_settled =
+            self.factor.is_some() || self.chosen_at >= AMPLE_ROWS * sums.columns() as u64;
+        let (mut choices, mut chosen_at) = (std::mem::take(&mut self.choices), self.chosen_at);
+        if !is_settled || sums.added >= 2 * chosen_at || std::env::var_os("NOSTAND").is_some() {
+            choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
+            chosen_at = sums.added;
+        }
+        let ridge = Self::chosen(penalty, settings, sums, choices.iter().map(|it| it.alpha));
+        *self = Self { choices, chosen_at, ..ridge };
+    }
+
+    /// Whether halves chose its penalty.
+    pub fn is_chosen(&self) -> bool {
+        !self.choices.is_empty()
     }
 
     /// For how many more rows it serves.

@@ -101,6 +101,36 @@ dispatch! {
             Rows::Sparse(_) => unreachable!("sparse rows are never rewritten"),
         }
     }
+
+    /// The sum of the squares of dense rows, in `f64`.
+    pub(super) fn sum_of_squares<'a>(_simd, rows: Rows<'a>) -> f64 {
+        match rows {
+            Rows::F64(matrix) => matrix_squares(matrix),
+            Rows::F32(matrix) => matrix_squares(matrix),
+            Rows::Sparse(_) => unreachable!("sparse rows are summed one by one"),
+        }
+    }
+}
+
+#[inline(always)]
+fn matrix_squares<T: Real>(matrix: MatRef<'_, T>) -> f64 {
+    #[inline(always)]
+    fn add<'a, T: Real, const N: usize>(sums: &mut [f64; N], values: &'a [T]) -> &'a [T] {
+        let (chunks, rest) = values.as_chunks::<N>();
+        for chunk in chunks {
+            (0..N).for_each(|lane| sums[lane] += chunk[lane].to_f64().powi(2));
+        }
+        rest
+    }
+    let lines = if matrix.col_stride() == 1 { matrix.transpose() } else { matrix };
+    let (mut wide, mut narrow, mut last) = ([0.0; 16], [0.0; 4], [0.0]);
+    for index in 0..lines.ncols() {
+        match lines.col(index).try_as_col_major() {
+            Some(line) => _ = add(&mut last, add(&mut narrow, add(&mut wide, line.as_slice()))),
+            None => lines.col(index).iter().for_each(|x| last[0] += x.to_f64().powi(2)),
+        }
+    }
+    wide.iter().chain(&narrow).chain(&last).sum()
 }
 
 #[inline(always)]

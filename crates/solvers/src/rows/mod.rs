@@ -9,7 +9,7 @@ pub(crate) mod replay;
 use std::ops::Range;
 
 use faer::MatRef;
-use ksgd_kernels::Real;
+use ksgd_kernels::{Level, Real, blas};
 
 pub use self::batch::Batch;
 pub(crate) use self::buffer::RowBuffer;
@@ -199,29 +199,10 @@ impl<'a> Rows<'a> {
 
     /// The sum of every value's square; NaN if a sparse index is not below `columns`.
     pub(crate) fn sum_of_squares(&self, columns: usize) -> f64 {
-        fn of_slice<T: Copy + Into<f64>>(values: &[T]) -> f64 {
-            let (mut sums, (vectors, rest)) = ([0.0; 8], values.as_chunks::<8>());
-            for vector in vectors {
-                sums.iter_mut().zip(vector).for_each(|(sum, &x)| *sum += x.into().powi(2));
-            }
-            rest.iter().map(|&x| x.into().powi(2)).chain(sums).sum()
-        }
-        fn of_matrix<T: Copy + Into<f64>>(matrix: MatRef<'_, T>) -> f64 {
-            let lines = if matrix.col_stride() == 1 { matrix.transpose() } else { matrix };
-            let of_line = |line: faer::ColRef<'_, T>| match line.try_as_col_major() {
-                Some(line) => of_slice(line.as_slice()),
-                None => line.iter().map(|&x| x.into().powi(2)).sum(),
-            };
-            lines.col_iter().map(of_line).sum()
-        }
-        let of_row = |row: Result<(&[u32], &[f64])>| row.map_or(f64::NAN, |row| of_slice(row.1));
-        match *self {
-            Self::F64(matrix) => of_matrix(matrix),
-            Self::F32(matrix) => of_matrix(matrix),
-            Self::Sparse(rows) => {
-                (0..self.len()).map(|row| of_row(rows.checked_row(row, columns))).sum()
-            }
-        }
+        let level = Level::detect();
+        let squares = |(_, values): (_, &[f64])| blas::dot(level, values, values);
+        let Self::Sparse(rows) = self else { return layout::sum_of_squares(level, *self) };
+        (0..self.len()).map(|row| rows.checked_row(row, columns).map_or(f64::NAN, squares)).sum()
     }
 
     /// The error for a row whose sums came out non-finite or huge: it names the first value that

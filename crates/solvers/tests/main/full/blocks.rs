@@ -124,6 +124,20 @@ fn long_streams_have_the_same_bits_in_any_batches_and_on_any_threads() {
 
 #[cfg(feature = "threads")]
 #[test]
+fn blocks_of_every_narrow_width_give_the_fit_of_single_rows_in_any_layout() {
+    for columns in 1..=26 {
+        let data = gaussian(900, columns, 1.0, columns as u64).0;
+        let expected = line_of(&fit(&data));
+        assert_close(&expected, &line_of(&Way::Rows.fit(&data, FullOptions::default())), 1e-12);
+        let by_columns = Mat::from_fn(900, columns, |i, j| data.row(i)[j]);
+        for (batch, size) in [(Batch::new(by_columns.as_ref(), &data.y), 900), (batch(&data), 7)] {
+            let found = fit_in_pieces(batch, columns, &FullOptions::default(), size);
+            assert_eq!(line_of(&found), expected);
+        }
+    }
+}
+
+#[test]
 fn a_block_whose_products_overflow_leaves_no_trace_in_its_thread() {
     let mut data = gaussian(20_000, 40, 1.0, 11).0;
     for (i, row) in data.x.chunks_mut(40).enumerate() {

@@ -117,6 +117,35 @@ fn extreme_scales_give_finite_results() {
 }
 
 #[test]
+fn a_level_of_light_rows_survives_rows_that_are_heavier_by_any_factor() {
+    let noise = normals(3000, 5);
+    let level = |i: usize| if i < 300 && i % 2 == 0 { 0 } else { 1 + i % 3 };
+    let data = table((0..1500).map(|i| {
+        let [a, b, c] = [0, 1, 2].map(|j| f64::from(level(i) == j));
+        ([noise[i], a, b, c], 2.0 * noise[i] + 5.0 * a + b + 2.0 * c + 0.1 * noise[1500 + i])
+    }));
+    for light in [1e-12, 1e-30, 1e-100, 1e-200] {
+        let weights: Vec<f64> = (0..1500).map(|i| if i < 300 { light } else { 1e50 }).collect();
+        let fit = |way: Way, rows| {
+            let mut model = FullKsgd::new(4, FullOptions::default()).unwrap();
+            way.learn(&mut model, batch(&data).weighted(&weights).slice(rows));
+            model
+        };
+        // Only the heavy rows decide the slope, and the level then has its own rows' mean.
+        let slope = line_of(&fit(Way::Blocks, 300..1500))[1];
+        let own = (0..300).step_by(2).map(|i| data.y[i] - slope * noise[i]);
+        let mean = own.sum::<f64>() / 150.0;
+        let merged = [(0..300, 300..1500), (300..1500, 0..300)].map(|(first, second)| {
+            let mut model = fit(Way::Blocks, first);
+            model.merge(&fit(Way::Blocks, second)).map(|()| model).unwrap()
+        });
+        for model in WAYS.map(|way| fit(way, 0..1500)).iter().chain(&merged) {
+            assert_close(&[model.predict(&[0.0, 1.0, 0.0, 0.0]).unwrap()], &[mean], 1e-9);
+        }
+    }
+}
+
+#[test]
 fn single_and_double_precision_rows_give_the_same_fit() {
     let mut data = plane(1_000_000);
     data.x.iter_mut().for_each(|x| *x += 5000.0);

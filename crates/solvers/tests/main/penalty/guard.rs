@@ -203,6 +203,47 @@ fn rows_are_predicted_as_they_come_with_no_peak() {
 }
 
 #[test]
+fn a_keyed_row_is_predicted_alike_before_and_as_it_is_learned() {
+    let table = noisy(700, 60, 12)[0].clone();
+    let entries = |row| (0_u64..).zip(table.row(row).iter().copied());
+    let (mut model, mut alike) = (model("").unwrap(), 0);
+    for row in 0..700 {
+        let before = model.predict_keyed(entries(row)).unwrap();
+        let learned = model.learn_keyed(entries(row), table.y[row], 1.0).unwrap();
+        alike += usize::from((before - learned).abs() < 1e-9);
+        if row == 150 {
+            let mut ended = model.clone();
+            ended.end_pass().unwrap();
+            assert!(statistics(&ended).alpha > 0.0);
+            let expected = ended.predict(table.row(699)).unwrap();
+            assert_close(&[ended.predict_keyed(entries(699)).unwrap()], &[expected], 1e-12);
+        }
+    }
+    // The others are the rows at which the penalty is renewed, as a quarter of the rows are new.
+    assert!(alike >= 700 - 32, "{alike}");
+}
+
+#[test]
+fn a_target_that_starts_to_vary_late_meets_no_peak() {
+    let mut table = noisy(240, 100, 13)[0].clone();
+    table.y[..66].fill(0.0);
+    let mut predictions = vec![0.0; 240];
+    model("").unwrap().learn_into(batch(&table), Some(&mut predictions)).unwrap();
+    let loss = |rows: &[f64]| table.select(90..240).mse(&rows[90..]);
+    assert!(loss(&predictions) < 1.1 * loss(&[0.0; 240]));
+}
+
+#[test]
+fn the_quick_search_finds_the_best_of_the_whole_path() {
+    for (seed, rows) in [(1, 40), (2, 90), (3, 170), (4, 600)] {
+        let path = fit(&noisy(rows, 70, seed)[0], "alpha=auto").penalty_path(0, None).unwrap();
+        let errors = || path.points.iter().map(|point| point.cv_error.unwrap());
+        let chosen = path.points.iter().position(|point| Some(point.alpha) == path.alpha).unwrap();
+        assert!(errors().nth(chosen).unwrap() <= 1.001 * errors().fold(f64::MAX, f64::min));
+    }
+}
+
+#[test]
 fn columns_that_come_late_and_several_targets_are_guarded_too() {
     let [training, test] = noisy(100, 90, 11);
     let mut grown = model("").unwrap();
