@@ -277,3 +277,16 @@ fn the_auc_is_the_share_of_pairs_in_order() {
         assert_close(&[score.auc().unwrap()], &[expected], tolerance);
     }
 }
+
+#[test]
+fn a_tiny_first_value_leaves_no_wild_slope() {
+    for (seed, intercept) in seeds(6).flat_map(|seed| [(seed, true), (seed, false)]) {
+        let mut table = generated(Family::Binomial, 1000, 3, 1.5, seed);
+        table.x[0] = 1e-3;
+        table.x[3] = if intercept { 2e-3 } else { table.x[3] };
+        let settings = format!("method=reduced fit_intercept={intercept}");
+        let model = streamed(options(Family::Binomial, &settings), batch(&table));
+        let lost = excess(&model, &table, &table);
+        assert!(lost < 0.15, "seed {seed}, {settings}: {lost}");
+    }
+}

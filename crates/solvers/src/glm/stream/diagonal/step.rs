@@ -12,6 +12,9 @@ use crate::{Family, Result, Rows};
 
 /// A scale remembers about this many of its column's values.
 const SCALE_ROWS: u32 = 1024;
+/// A column's first so many values may raise its scale by this factor and keep its slope.
+const YOUNG_ROWS: u32 = 8;
+const JUMP: f64 = 4.0;
 /// A square this many times its column's scale is wild, and so is such a scale beside a square.
 pub(super) const WILD: f64 = 400.0;
 /// The least share with which a square then pulls the scale down.
@@ -204,6 +207,12 @@ impl Diagonal {
                 #[inline(always)]
                 |l| column.evidence[l] + added[l],
             );
+            if column.count < YOUNG_ROWS && entry.scale > JUMP * column.scale && column.scale > 0.0
+            {
+                // The slope was fitted to small values, under a prior that is now far stronger.
+                let kept = column.scale / entry.scale;
+                column.slopes = column.slopes.map(|slope| slope * kept);
+            }
             (column.scale, column.count) = (entry.scale, column.count.saturating_add(entry.count));
         }
     }
