@@ -96,13 +96,18 @@ class Features:
         """These rows with their labels, or with None if the frame has those among its columns."""
         if self.frame is None:
             assert labels is not None
+            if self.estimator.na is not None and not self.model.shape()[0]:
+                raise ValueError("na needs a frame or a dense array, and no return_coef")
             return MatrixExamples(self.matrix, labels)
         frame, roles, kinds = self.frame, self._roles(), kinds or self.kinds(is_whole)
         if labels is None:
             return FrameExamples(frame, kinds, roles)
         model, has_formula = self.model, self.estimator.formula is not None
-        is_new = not (model.shape()[0] or model.has_design())
-        targets = labels.target_names() if is_new else model.target_variables()
+        written, tilde, _ = (self.estimator.formula or "").partition("~")
+        has_targets = model.shape()[0] or model.knows_fields() or (tilde and written.strip())
+        targets = model.target_variables() if has_targets else labels.target_names()
+        if (found := len(labels.columns(0, 0))) != len(targets):
+            raise ValueError(f"y has {found} target(s), but the model has {len(targets)}")
         weight = model.weight_variable()
         # A model that has had weights goes on with the frame's own, or else with 1.
         is_weighed = labels.weights is not None or (weight and weight not in frame.names)

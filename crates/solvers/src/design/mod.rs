@@ -109,6 +109,18 @@ impl Design {
         self.haar.is_some() || !self.request.is_plain()
     }
 
+    pub fn has_offsets(&self) -> bool {
+        !self.request.offsets().is_empty()
+    }
+
+    /// An option that acts on a table's variables, if no table has defined them.
+    pub fn unbound_option(&self) -> Option<&'static str> {
+        let formula = self.request.formula.as_ref().map(|_| "formula");
+        formula
+            .or(self.request.absorbed.first().map(|_| "absorb"))
+            .filter(|_| self.variables.is_empty())
+    }
+
     pub fn has_factors(&self) -> bool {
         self.factors.values().any(|factor| !factor.is_unused())
     }

@@ -49,7 +49,7 @@ impl Glm {
             {
                 "approximate: the rows came in the order of their targets, and one pass favours the latest; shuffle them"
             }
-            Phase::Stream(_) if is_wide => {
+            Phase::Stream(_) if is_wide && settings.method == Method::Auto => {
                 "approximate: one pass, since the model is too wide for the exact fit"
             }
             Phase::Stream(_) => "approximate: the rows were learned as a stream, in one pass",

@@ -46,6 +46,9 @@ impl Settings {
             let reason = format!("family {family} chooses its penalty on standardised columns");
             return Err(Error::option("standardize", reason));
         }
+        if options.standardize == Some(true) && alpha.is_none() {
+            return Err(Error::option("standardize", "says how a penalty acts, so it needs alpha"));
+        }
         let is_standardized = options.standardize == Some(true) && alpha != Some(Alpha::Fixed(0.0));
         let penalty = match alpha {
             Some(Alpha::Fixed(alpha @ 0.0..=1e200)) if is_standardized => {
@@ -62,6 +65,10 @@ impl Settings {
         };
         let forgetting = options.forgetting_factor()?;
         Totals::new(1, fit_intercept, forgetting)?;
+        if forgetting < 1.0 && passes > Some(1) {
+            let reason = format!("under forgetting, family {family} takes one pass");
+            return Err(Error::option("passes", reason));
+        }
         Ok(Self {
             family,
             method,

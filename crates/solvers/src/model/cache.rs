@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::Regression;
+use super::learners::AnyLearner;
 use crate::glm::Relabel;
 use crate::learner::Shape;
 use crate::rows::replay::Replay;
@@ -124,10 +125,10 @@ impl Regression {
             kept.count += rows;
             self.cache.0 = Some(kept);
         } else if !kept.is_optional && self.progress.pass == 0 {
-            // A learner that can do without a further pass then does.
+            // A learner that can do without a further pass then does, unless it would lose its errors.
             self.progress.is_fit = false;
             self.prepare()?;
-            if self.needs_replay() {
+            if self.needs_replay() || matches!(self.learner, Some(AnyLearner::Robust(_))) {
                 stored?;
             }
         }

@@ -171,7 +171,11 @@ impl Regression {
     pub fn check_frame(&self, bound: &mut ModelFrame, frame: &Frame<'_>) -> Result<()> {
         bound.require(&[Purpose::Learn])?;
         let tally = bound.tally().clone();
-        let checked = self.read_frame(bound, frame, |batch, _| self.check(batch));
+        // Least squares takes a frame's offsets from the targets, so its learners see none.
+        let is_gaussian = self.options.family == Family::Gaussian;
+        let checked = self.read_frame(bound, frame, |batch, _| {
+            self.check(Batch { offsets: batch.offsets.filter(|_| !is_gaussian), ..batch })
+        });
         bound.set_tally(tally);
         checked
     }

@@ -70,6 +70,12 @@ impl Regression {
         batch: Batch<'_>,
         predictions: Option<&mut [f64]>,
     ) -> Result<()> {
+        if let Some(option) = self.design.unbound_option() {
+            return Err(Error::option(
+                option,
+                "needs a table with names, and these rows have none",
+            ));
+        }
         let columns = self.width_for(batch.rows);
         let numbered =
             (columns != self.columns()).then(|| Columns::positions(columns)).transpose()?;

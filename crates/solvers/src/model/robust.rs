@@ -11,8 +11,8 @@ use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer};
 use crate::{
-    Alpha, Batch, Coefficients, Covariance, Error, Interval, LinearModel, Method, Options, Result,
-    Rows, Solver, Statistics,
+    Alpha, Batch, Coefficients, Covariance, Error, Family, Interval, LinearModel, Method, Options,
+    Result, Rows, Solver, Statistics,
 };
 
 #[derive(Clone, Debug)]
@@ -175,6 +175,13 @@ impl Learner for Robust {
         if let Some(name) = other_method.or_else(|| options.first_outside(&HONOURED)) {
             let reason =
                 format!("is for the exact fit with no penalty, so it cannot go with {name}");
+            return Err(Error::option(sandwich.option(), reason));
+        }
+        if options.family != Family::Gaussian && options.passes == Some(1) {
+            let reason = format!(
+                "needs the exact fit of family {}, which passes=1 rules out",
+                options.family
+            );
             return Err(Error::option(sandwich.option(), reason));
         }
         let fit = choose(shape, &Self::inner_options(options))?;

@@ -63,12 +63,18 @@ impl Rolling {
             schema,
             roles,
         )?;
-        crate::error::check_length("target for a rolling fit", 1, model.targets())?;
         let options = Options {
             min_rows: options.min_rows,
             window: options.window,
             ..model.options().clone()
         };
+        // The formula and the target's kind may have set more options.
+        Groups::new(0, &options)?;
+        crate::error::check_length("target for a rolling fit", 1, model.targets())?;
+        if model.design.has_offsets() {
+            let reason = "a rolling fit takes no offset; subtract it in I() on the left";
+            return Err(Error::option("formula", reason));
+        }
         Ok(Self {
             options,
             model,
@@ -221,12 +227,6 @@ impl Rolling {
 
 impl Started {
     fn add(&mut self, batch: Batch<'_>, places: &[u32]) -> Result<()> {
-        if batch.offsets.is_some() {
-            return Err(Error::option(
-                "formula",
-                "a rolling fit takes no offset; subtract it in I() on the left",
-            ));
-        }
         let (mut dense, mut picked, mut rows) = (Vec::new(), Vec::new(), batch.rows);
         if !self.shown.iter().copied().eq(0..self.width) {
             let all = as_dense(batch.rows, self.width, &mut dense)?;

@@ -15,8 +15,8 @@ use crate::design::spelling::listed;
 use crate::inference::printable;
 use crate::learner::{Indicators, Shape};
 use crate::{
-    Covariance, Error, Family, Interval, Method, Purpose, Result, Rows, Solver, Statistics, Status,
-    WaldTest,
+    Covariance, Error, Family, FullKsgd, Interval, Method, Purpose, Result, Rows, Solver,
+    Statistics, Status, WaldTest,
 };
 
 /// The confidence level of a summary's intervals.
@@ -163,6 +163,11 @@ impl Regression {
             let has_one_class =
                 self.design.classes.as_ref().is_some_and(|classes| classes.count() == 1);
             summary.notes.extend(has_one_class.then(|| "the target has had only one class".into()));
+        }
+        let trace = || self.solver::<FullKsgd>()?.covariance_trace();
+        if self.options.stop_trace.is_some() && trace() == Some(f64::INFINITY) {
+            let note = "stop_trace cannot be met: the rows are too few, or a column is dependent, as a text column's last level is";
+            summary.notes.push(note.into());
         }
         summary.notes.extend(self.design_notes());
         for TargetSummary { name, statistics, .. } in &summary.targets {

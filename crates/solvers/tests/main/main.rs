@@ -8,6 +8,7 @@ mod glm;
 mod gradient;
 mod groups;
 mod layer;
+mod limits;
 mod panel;
 mod penalty;
 mod reduced;
