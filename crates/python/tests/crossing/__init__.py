@@ -1,0 +1,1 @@
+"""Combinations of features, run through each interface and held to one batch reference."""
