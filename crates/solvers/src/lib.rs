@@ -58,7 +58,7 @@ cfg_if::cfg_if! {
         pub use coefficients::Coefficients;
         pub use design::{
             Findings, Frame, Haar, Ids, Key, Kind, ModelFrame, Naming, Purpose, Roles, Schema,
-            Survey, Tally, Text,
+            Survey, Tally, Text, spells_missing,
         };
         pub use error::{Error, Fault, Result};
         pub use faer;

@@ -1,9 +1,10 @@
 //! Treatment contrasts, and the order of a table's lines.
 
-use super::spelling::Spellings;
+use super::spelling::{Spellings, listed, suggestion};
 use super::terms::Term;
-use super::{Design, Key, Map, Naming};
+use super::{Design, Factor, Key, Map, Naming};
 use crate::learner::Indicators;
+use crate::{Error, Result};
 
 /// The columns that a table leaves out because the others span them.
 #[derive(Debug, Default)]
@@ -20,7 +21,7 @@ impl Design {
         let mut is_shown = vec![false; self.factors.len()];
         let shown = self.terms.iter().filter(|term| !term.is_absorbed);
         shown.flat_map(|term| &term.factors).for_each(|&factor| is_shown[factor] = true);
-        let reference = |(factor, is_shown): (&super::Factor, bool)| match is_shown {
+        let reference = |(factor, is_shown): (&Factor, bool)| match is_shown {
             _ if !factor.is_in_term || factor.rows() < rows => None,
             true => factor.reference(),
             // Any level will do, which saves comparing them all.
@@ -133,17 +134,31 @@ impl Design {
                     "column {name:?} has both {one:?} and {other:?}, which count as different levels"
                 ));
             }
-            if let Some(chosen) = &factor.source.reference
-                && let Some(level) = factor.reference()
-                && factor.find(chosen) != Some(level)
-            {
-                let level = factor.level(level);
-                notes.push(format!(
-                    "column {name:?} has no level {chosen:?}, so {level:?} is the reference"
-                ));
-            }
         }
+        notes.extend(self.absent_references().map(|(factor, chosen, used)| {
+            let name = &factor.source.label;
+            format!("column {name:?} has no level {chosen:?}, so {used:?} is the reference")
+        }));
         notes
+    }
+
+    /// Once all the rows have come, a chosen reference level that none of them had is a mistake.
+    pub fn check_references(&self) -> Result<()> {
+        let Some((factor, chosen, _)) = self.absent_references().next() else { return Ok(()) };
+        let levels = || (0..factor.levels.len()).map(|level| factor.level(level));
+        let all = || format!("its levels are {}", listed(levels().map(|x| format!("{x:?}"))));
+        let (name, hint) = (&factor.source.label, suggestion(chosen, levels()).unwrap_or_else(all));
+        let reason =
+            format!("no row of column {name:?} has the reference level {chosen:?}; {hint}");
+        Err(Error::option("formula", reason))
+    }
+
+    /// Each factor whose chosen reference level has had no row, with that level and the one in use.
+    fn absent_references(&self) -> impl Iterator<Item = (&Factor, &str, &str)> {
+        self.factors.values().filter(|factor| factor.is_in_term).filter_map(|factor| {
+            let (chosen, used) = (factor.source.reference.as_deref()?, factor.reference()?);
+            (factor.find(chosen) != Some(used)).then(|| (factor, chosen, factor.level(used)))
+        })
     }
 
     /// The indicators of each term that is one factor alone, the absorbed ones in the order of the option.

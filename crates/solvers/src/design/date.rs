@@ -1,5 +1,9 @@
 //! Dates in the Gregorian calendar, as seconds since 1970.
 
+/// What to say where a date was expected and a number came.
+pub(crate) const SERIAL_DATES: &str = "a spreadsheet saves a date as a serial number, such as 45321, \
+                                       unless its cell is formatted as a date";
+
 const DAY: f64 = 86_400.0;
 /// The days in 400 years, and those from 1 March of the year 0 to 1970.
 const ERA: i64 = 146_097;
@@ -98,7 +102,41 @@ pub(crate) fn text(seconds: f64) -> String {
 /// `2024/1/31`, `2024-01`, `31.1.2024`, `31 Jan 2024` or `Jan 31, 2024 8:30 PM`. With `first`, it also
 /// reads `1/2/2024`, and years of two digits as 1969 to 2068.
 pub(crate) fn parse(text: &str, first: Option<First>) -> Option<Moment> {
-    let text = text.trim();
+    parse_iso(text.as_bytes()).or_else(|| parse_any(text.trim(), first))
+}
+
+/// `2024-01-31` or `2024-01-31 08:30:00` with any fraction and zone, as programs write them. Logs
+/// have another in each row, and fixed places take a fifth of the time to read.
+fn parse_iso(text: &[u8]) -> Option<Moment> {
+    let number = |digits: &[u8]| {
+        let append =
+            |all, digit: &u8| digit.is_ascii_digit().then(|| 10 * all + i64::from(digit & 15));
+        digits.iter().try_fold(0, append)
+    };
+    let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = text.split_first_chunk()? else {
+        return None;
+    };
+    let days = days_of([number(&date[..4])?, number(&date[5..7])?, number(&date[8..])?])?;
+    let (clock, rest) = match rest.split_first_chunk() {
+        Some((clock @ [b' ' | b'T', _, _, b':', _, _, b':', _, _], rest)) => (clock, rest),
+        _ => return rest.is_empty().then_some(Moment { local: days as f64 * DAY, zone: 0.0 }),
+    };
+    let hour = number(&clock[1..3]).filter(|&hour| hour < 24)?;
+    let [minute, second] = [&clock[4..6], &clock[7..]].map(|x| number(x).filter(|&x| x < 60));
+    let (fraction, zone) = rest.strip_prefix(b".").map_or((&[][..], rest), |rest| {
+        rest.split_at(rest.iter().take(9).take_while(|byte| byte.is_ascii_digit()).count())
+    });
+    let scale = 10_i64.pow(fraction.len() as u32);
+    let second = (second? * scale + number(fraction)?) as f64 / scale as f64;
+    let zone = match zone {
+        b"" | b"Z" => 0.0,
+        zone => parse_zone(std::str::from_utf8(zone).ok()?)?,
+    };
+    let time = (3600 * hour + 60 * minute?) as f64 + second;
+    Some(Moment { local: days as f64 * DAY + time, zone })
+}
+
+fn parse_any(text: &str, first: Option<First>) -> Option<Moment> {
     let (date, time) = match text.find(':') {
         Some(colon) => text.split_at(text[..colon].rfind([' ', 'T'])?),
         None => (text, " 0:0"),

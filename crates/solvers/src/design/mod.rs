@@ -41,6 +41,7 @@ pub use self::model_frame::ModelFrame;
 pub(crate) use self::model_frame::{Layout, UNKNOWN, spell};
 pub use self::roles::{Purpose, Roles};
 pub use self::schema::{Kind, Schema};
+pub use self::spelling::spells_missing;
 pub use self::survey::{Findings, Survey};
 pub use self::tally::Tally;
 use crate::Missing;

@@ -54,8 +54,14 @@ fn folded(text: &str) -> String {
     text.strip_suffix('.').unwrap_or(&text).to_lowercase()
 }
 
+/// Whether a trimmed cell is one of the usual spellings of a missing value, such as `NA` or `null`.
+#[inline]
+pub fn spells_missing(cell: &[u8]) -> bool {
+    MISSING.iter().any(|mark| mark.as_bytes().eq_ignore_ascii_case(cell))
+}
+
 pub(crate) fn is_missing(text: &str) -> bool {
-    MISSING.iter().any(|mark| mark.eq_ignore_ascii_case(text.trim()))
+    spells_missing(text.trim().as_bytes())
 }
 
 /// Whether a text is digits with nothing but signs, marks and an exponent.

@@ -144,10 +144,14 @@ impl Survey {
         Ok(())
     }
 
+    /// The seeming identifiers whose levels repeat in the rows so far.
+    pub fn repeating(&self) -> impl Iterator<Item = &str> {
+        self.suspects.iter().filter(|suspect| suspect.is_factor()).map(|x| x.name.as_str())
+    }
+
     /// The value for [`Roles::findings`].
     pub fn finish(self) -> Findings {
-        let factors =
-            self.suspects.into_iter().filter(Suspect::is_factor).map(|x| x.name).collect();
+        let factors = self.repeating().map(String::from).collect();
         let mut ranges = self.roles.findings.ranges;
         for (name, _) in
             self.design.variables.iter().filter(|(_, x)| matches!(x, Role::Wavelets(_)))

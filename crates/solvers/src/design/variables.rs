@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::columns::check_count;
+use super::date::SERIAL_DATES;
 use super::formula::{Formula, Mention, Usage};
 use super::request::Request;
 use super::{Design, Haar, Key, Kind, Map, Roles, Schema, Set};
@@ -322,9 +323,13 @@ fn take_mention(
     let refuse = |reason| formula.mistake(span.clone(), reason);
     let field = schema.find_exactly(name).ok_or_else(|| refuse(schema.lacks(name)))?;
     let what = all[field].description();
+    let cause = match (all[field], usage) {
+        (Role::Number, Usage::Date) => format!("; {SERIAL_DATES}"),
+        _ => String::new(),
+    };
     let role = all[field].used_as(*usage);
     all[field] =
-        role.map_err(|wanted| refuse(format!("column {name:?} is {what}, not {wanted}")))?;
+        role.map_err(|wanted| refuse(format!("column {name:?} is {what}, not {wanted}{cause}")))?;
     Ok(field)
 }
 

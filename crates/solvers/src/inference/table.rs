@@ -14,9 +14,18 @@ impl Statistics {
         fmt::from_fn(move |formatter| {
             self.write_terms(formatter, &name)?;
             writeln!(formatter)?;
-            self.write_fit(formatter)?;
-            self.write_notes(formatter, |term| term.name(&name))
+            self.write_remarks(formatter, &name)
         })
+    }
+
+    /// All that stands below the terms.
+    pub(crate) fn write_remarks<Name: Display>(
+        &self,
+        out: &mut fmt::Formatter<'_>,
+        name: impl Fn(usize) -> Name,
+    ) -> fmt::Result {
+        self.write_fit(out)?;
+        self.write_notes(out, |term| term.name(&name))
     }
 
     /// The cells of the header and of each term with its mark, and how many of them are shown.
@@ -68,7 +77,7 @@ impl Statistics {
         Ok(())
     }
 
-    pub(crate) fn write_fit(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn write_fit(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (rows, rank, columns) = (self.rows, self.rank, self.terms.len());
         if self.l1_ratio.is_some() {
             write!(out, "Rows {rows}, {rank} of {columns} slopes are not 0")?;

@@ -6,6 +6,7 @@ mod cache;
 mod classes;
 mod cost;
 mod details;
+mod frame_predictions;
 mod frames;
 mod grouped;
 mod keyed;

@@ -62,9 +62,12 @@ impl Regression {
     /// Says that the rows have ended, and returns whether they must all be given again.
     ///
     /// # Errors
-    /// If the model has grown past its method's limit.
+    /// If the model has grown past its method's limit, or no row had a formula's reference level.
     pub fn end_pass(&mut self) -> Result<bool> {
         self.check_exempt_names()?;
+        if !self.stopped() {
+            self.design.check_references()?;
+        }
         self.prepare()?;
         let rows = self.rows();
         let asked = self.learner.as_mut().map(|learner| learner.end_pass()).transpose()?;

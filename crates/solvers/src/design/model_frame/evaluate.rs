@@ -2,10 +2,10 @@
 
 use super::fields::{Fields, Slot};
 use super::part::{Part, zero_gaps};
-use crate::design::Frame;
-use crate::design::date::{self, Moment};
+use crate::design::date::{self, Moment, SERIAL_DATES};
 use crate::design::formula::{Expression, Operation};
 use crate::design::spelling::{level_of, numeric_level_of};
+use crate::design::{Design, Frame};
 
 pub(super) struct Evaluator<'a> {
     pub fields: &'a Fields,
@@ -68,6 +68,21 @@ impl Evaluator<'_> {
         }
         if !self.part.incomplete.is_empty() {
             zero_gaps(out);
+        }
+    }
+
+    /// Refuses the first number in a variable that the model has as dates.
+    pub fn check_dates(&mut self, design: &Design) {
+        let texts = self.fields.texts.iter().enumerate();
+        for (index, field) in texts.filter(|(_, field)| field.has_numbers_for_dates) {
+            let text = self.frame.text(index);
+            let cells = self.part.kept.iter().map(|&row| &text.levels[text.codes[row] as usize]);
+            let found = cells.enumerate().find(|(_, cell)| !design.request.is_missing(cell));
+            if let Some((row, cell)) = found {
+                let reason =
+                    format!("{cell} is a number, and the model has dates here; {SERIAL_DATES}");
+                self.part.refuse(row, Some(self.fields.name(field.read.variable)), reason);
+            }
         }
     }
 

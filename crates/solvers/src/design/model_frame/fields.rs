@@ -7,7 +7,7 @@ use crate::design::binding::Binding;
 use crate::design::date::{self, Moment};
 use crate::design::formula::Expression;
 use crate::design::needs::Gap;
-use crate::design::variables::{Role, Variables};
+use crate::design::variables::{Reason, Role, Variables};
 use crate::design::{Design, Frame, Kind, Map, Purpose};
 
 #[derive(Debug, Default)]
@@ -39,6 +39,8 @@ pub(super) struct Read {
 pub(super) struct TextRead {
     pub read: Read,
     is_date: bool,
+    /// Whether the model has dates here, and the input numbers.
+    pub has_numbers_for_dates: bool,
     pub takes_wholes: bool,
     /// For each of the frame's levels, if they matter: whether it is missing (if any is), and its date.
     is_missing: Vec<bool>,
@@ -106,9 +108,15 @@ impl Fields {
                 fields.text_fields.push(field);
                 let (is_missing, moments) = Default::default();
                 let is_marked = design.request.na.iter().any(|x| x.trim().parse::<i64>().is_ok());
-                let (is_date, takes_wholes) =
-                    (need.date, !(need.date || need.spelling || is_marked));
-                fields.texts.push(TextRead { read, is_date, takes_wholes, is_missing, moments });
+                let has_dates = need.date || *role == Role::LeftOut(Reason::Date);
+                fields.texts.push(TextRead {
+                    read,
+                    is_date: need.date,
+                    has_numbers_for_dates: has_dates && kind == Kind::Number,
+                    takes_wholes: !(has_dates || need.spelling || is_marked),
+                    is_missing,
+                    moments,
+                });
                 Slot::Text(fields.texts.len() - 1)
             };
             if let (Role::Weight, Slot::Number(index)) = (role, slot) {

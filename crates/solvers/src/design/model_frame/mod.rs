@@ -244,6 +244,7 @@ impl ModelFrame {
         let Self { fields, part, spare, .. } = self;
         part.choose(fields, frame, start..end, self.tally.rule);
         let mut rows = Evaluator { fields, frame, part, spare };
+        rows.check_dates(design);
         let mut column = Vec::new();
         design.classes.iter().for_each(|classes| rows.classes(classes, &mut self.targets));
         for (index, target) in

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::{Summary, TargetSummary};
-use crate::inference::printable;
 use crate::{Statistics, Status, Term};
 
 /// A table as it is shown, with the header as its first row.
@@ -99,18 +98,15 @@ impl Summary {
             };
             let remarks = fmt::from_fn(|out| {
                 match &target.statistics {
-                    Some(statistics) => statistics.write_fit(out)?,
+                    Some(statistics) => {
+                        statistics.write_remarks(out, |column| &self.columns[column])?
+                    }
                     None => write!(out, "Rows {}", self.rows)?,
                 }
                 self.write_notes(out)
             });
             Shown {
-                title: format!(
-                    "{} of {}, method {}",
-                    self.family.title(),
-                    printable(&target.name),
-                    self.method
-                ),
+                title: self.title_of(target),
                 rows: lines.into_iter().map(row).collect(),
                 remarks: remarks.to_string().lines().map(String::from).collect(),
             }

@@ -7,21 +7,36 @@ use crate::design::spelling::listed;
 use crate::inference::{figure, printable};
 use crate::{RunningError, Statistics, Status, Term};
 
-/// A table without statistics shows at most this many slopes.
+/// Of more slopes than this, a table without statistics shows only the largest few.
 const MOST_SHOWN: usize = 100;
+const LARGEST_SHOWN: usize = 20;
 
 impl Summary {
+    pub(super) fn title_of(&self, target: &TargetSummary) -> String {
+        format!("{} of {}, method {}", self.family.title(), printable(&target.name), self.method)
+    }
+
     fn write_estimates(&self, out: &mut fmt::Formatter<'_>, target: &TargetSummary) -> fmt::Result {
         let term = |column, estimate| Term::new(column, estimate, Status::Determined, None);
-        let shown = target.slopes.iter().take(MOST_SHOWN).enumerate();
+        let mut shown = Vec::new();
+        for (column, &slope) in target.slopes.iter().enumerate() {
+            if target.slopes.len() <= MOST_SHOWN {
+                shown.push(term(Some(column), slope));
+            } else if shown.get(LARGEST_SHOWN - 1).is_none_or(|x| x.estimate.abs() < slope.abs()) {
+                let place = shown.partition_point(|x| x.estimate.abs() >= slope.abs());
+                shown.insert(place, term(Some(column), slope));
+                shown.truncate(LARGEST_SHOWN);
+            }
+        }
+        let others = target.slopes.len() - shown.len();
         let estimates = Statistics {
             intercept: self.fit_intercept.then(|| term(None, target.intercept)),
-            terms: shown.map(|(column, &slope)| term(Some(column), slope)).collect(),
+            terms: shown,
             ..Statistics::default()
         };
         estimates.write_terms(out, |column| &self.columns[column])?;
-        if target.slopes.len() > MOST_SHOWN {
-            writeln!(out, "and {} more columns", target.slopes.len() - MOST_SHOWN)?;
+        if others > 0 {
+            writeln!(out, "and {others} more columns, with smaller slopes")?;
         }
         write!(out, "\nRows {}, columns {}", self.rows, self.columns.len())
     }
@@ -83,21 +98,20 @@ impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, target) in self.targets.iter().enumerate() {
             let gap = if index == 0 { "" } else { "\n\n" };
-            writeln!(
-                out,
-                "{gap}{} of {}, method {}\n",
-                self.family.title(),
-                printable(&target.name),
-                self.method
-            )?;
+            writeln!(out, "{gap}{}\n", self.title_of(target))?;
             match &target.statistics {
                 Some(statistics) => statistics.table(|column| &self.columns[column]).fmt(out)?,
                 None => self.write_estimates(out, target)?,
             }
-            for (what, error) in [
-                ("Predicted before learning", target.running_error),
-                ("Of those, since resuming", target.resumed_error),
-            ] {
+            let errors = match (target.running_error, target.resumed_error) {
+                (all, resumed) if all == resumed => {
+                    [("Predicted before learning, since resuming", all), ("", None)]
+                }
+                (all, resumed) => {
+                    [("Predicted before learning", all), ("Of those, since resuming", resumed)]
+                }
+            };
+            for (what, error) in errors {
                 if let Some(RunningError { measured, mse, mae }) = error {
                     let [mse, mae] = [mse, mae].map(|error| figure(error, 6));
                     write!(out, "\n{what}: MSE {mse}, MAE {mae} on {measured} rows")?;
