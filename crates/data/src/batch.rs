@@ -1,5 +1,6 @@
 //! Some consecutive rows of an input.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use unicode_normalization::UnicodeNormalization;
@@ -192,6 +193,10 @@ pub fn level_of_number(value: f64) -> String {
 /// # Errors
 /// If it is not UTF-8.
 pub fn normalised(cell: &[u8]) -> Result<String> {
+    normal_form(cell).map(Cow::into_owned)
+}
+
+pub(crate) fn normal_form(cell: &[u8]) -> Result<Cow<'_, str>> {
     let text = std::str::from_utf8(cell).map_err(|_| {
         let advice = "name the file's encoding, as in --encoding windows-1252";
         Error::new(format!("{} is not UTF-8 text; {advice}", quoted(cell)))
@@ -199,7 +204,7 @@ pub fn normalised(cell: &[u8]) -> Result<String> {
     let text = text
         .trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\0' | '\u{feff}'));
     if text.is_ascii() && !text.contains('\r') {
-        return Ok(text.to_owned());
+        return Ok(text.into());
     }
     Ok(text.replace("\r\n", "\n").replace('\u{a0}', " ").nfc().collect())
 }

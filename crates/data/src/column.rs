@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use crate::notation::Na;
-use crate::number::{is_missing, looks_numeric};
+use crate::number::looks_numeric;
 use crate::tally::Tally;
 use crate::{Error, MOST_COLUMNS, ReadOptions, Result};
 
@@ -75,7 +75,7 @@ impl Kind {
     /// What a single cell holds: `Empty`, `Number` or `Text`.
     pub fn of_cell(cell: &str) -> Self {
         match cell.as_bytes() {
-            cell if is_missing(cell) => Self::Empty,
+            cell if ksgd::spells_missing(cell) => Self::Empty,
             cell if looks_numeric(cell) => Self::Number,
             _ => Self::Text,
         }

@@ -27,7 +27,6 @@ mod error;
 mod feed;
 mod finish;
 mod format;
-#[cfg(feature = "frames")]
 mod frames;
 mod input;
 mod lines;
@@ -51,7 +50,6 @@ pub use cells::CellReader;
 pub use column::{Column, Columns, Kind, Selection};
 pub use dataset::Dataset;
 pub use error::{Error, Fault, Place, Result};
-#[cfg(feature = "frames")]
 pub use frames::{Bound, FrameError};
 pub use input::Input;
 pub use mark::{Likeness, Mark, Signature};

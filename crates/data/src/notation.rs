@@ -75,7 +75,7 @@ impl Na {
     }
 
     pub fn is_missing(&self, cell: &[u8]) -> bool {
-        number::is_missing(cell) || self.names(cell)
+        ksgd::spells_missing(cell) || self.names(cell)
     }
 }
 

@@ -1,16 +1,14 @@
 //! Numbers as programs and people write them.
 
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx2;
+
 use std::ops::Range;
 
 use crate::error::quoted;
 use crate::notation::Na;
 use crate::{Decimal, Error, Fault, Result};
 
-/// What stands for a missing number, in any letter case.
-const MISSING: [&str; 16] = [
-    "", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil", "\\n",
-    "?", "-", ".",
-];
 const CURRENCIES: [char; 10] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺', '₪', '฿'];
 const MINUSES: [char; 3] = ['-', '−', '–'];
 const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
@@ -81,9 +79,26 @@ fn digits(word: u64, length: usize, mark: u8) -> Option<Digits> {
     })
 }
 
-/// Reads a plain decimal of up to 15 bytes. Its digits and the power of ten are both exact in an
-/// `f64`, so their quotient is correctly rounded (Clinger, "How to read floating point numbers
-/// accurately").
+/// `value / 10^places`, for up to 15 digits. Both are exact in an `f64`, so their quotient is
+/// correctly rounded (Clinger, "How to read floating point numbers accurately").
+#[inline(always)]
+fn quotient(value: u64, places: usize, is_negative: bool) -> f64 {
+    let size = value as i64 as f64 / POWERS_OF_TEN[places & 15];
+    f64::from_bits(size.to_bits() | u64::from(is_negative) << 63)
+}
+
+/// The same for any `value` and up to 23 places. Its product with a reciprocal is less than 2 too
+/// small, so it is rounded correctly wherever adding 2 makes no difference (Lemire, "Number parsing
+/// at a gigabyte per second").
+#[inline(always)]
+fn long_quotient(value: u64, places: usize, is_negative: bool) -> Option<f64> {
+    let ((reciprocal, exponent), zeros) = (*RECIPROCALS.get(places)?, value.leading_zeros());
+    let product = ((u128::from(value.checked_shl(zeros)?) * u128::from(reciprocal)) >> 65) as i64;
+    let scale = u64::from(1023 + 65 - exponent - zeros) << 52 | u64::from(is_negative) << 63;
+    (product as f64 == (product + 2) as f64).then(|| product as f64 * f64::from_bits(scale))
+}
+
+/// Reads a plain decimal of up to 15 bytes.
 #[inline(always)]
 fn short_decimal(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
     let (word, length) = (word_at(text, span.start)?, span.end.wrapping_sub(span.start));
@@ -116,13 +131,10 @@ fn short_decimal(text: &[u8], span: Range<usize>, mark: u8) -> Option<f64> {
         }
         _ => return None,
     };
-    let size = value as i64 as f64 / POWERS_OF_TEN[after_mark & 15];
-    Some(f64::from_bits(size.to_bits() | u64::from(is_negative) << 63))
+    Some(quotient(value, after_mark, is_negative))
 }
 
-/// Reads a plain decimal of 17 to 24 bytes, as programs write a double in full. The product of its
-/// digits and a reciprocal is less than 2 too small, so it is rounded correctly wherever adding 2
-/// makes no difference (Lemire, "Number parsing at a gigabyte per second").
+/// Reads a plain decimal of 17 to 24 bytes, as programs write a double in full.
 #[inline(always)]
 fn full_decimal(cell: &[u8], mark: u8) -> Option<f64> {
     let is_negative = *cell.first()? == b'-';
@@ -133,11 +145,7 @@ fn full_decimal(cell: &[u8], mark: u8) -> Option<f64> {
     let (tail, 0) = lanes(word_at(cell, length - 8)?, 8) else { return None };
     let rest = value_of(middle) * 10_u64.pow(8) + value_of(tail);
     let value = head.value.checked_mul(10_u64.pow(16))?.checked_add(rest)?;
-    let (reciprocal, exponent) = RECIPROCALS[head.after_mark + 16 * usize::from(head.has_mark)];
-    let zeros = value.leading_zeros();
-    let product = ((u128::from(value.checked_shl(zeros)?) * u128::from(reciprocal)) >> 65) as i64;
-    let scale = u64::from(1023 + 65 - exponent - zeros) << 52 | u64::from(is_negative) << 63;
-    (product as f64 == (product + 2) as f64).then(|| product as f64 * f64::from_bits(scale))
+    long_quotient(value, head.after_mark + 16 * usize::from(head.has_mark), is_negative)
 }
 
 /// Reads `text[span]` if it is a finite number with at most padding or quotes around it.
@@ -276,10 +284,6 @@ impl Decimal {
             _ => None,
         }
     }
-}
-
-pub(crate) fn is_missing(cell: &[u8]) -> bool {
-    cell.len() <= 4 && MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 fn truth(cell: &[u8]) -> Option<f64> {

@@ -23,11 +23,21 @@ impl<'a> Separators<'a> {
         (self.block, self.mask) = (position, mask_at(self.text, position, self.wanted));
     }
 
+    /// [`seek`](Self::seek) forwards. Nothing is searched until a separator is asked for.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn skip_to(&mut self, position: usize) {
+        match position.wrapping_sub(self.block) {
+            passed @ ..64 => self.mask &= u64::MAX << passed,
+            _ => (self.block, self.mask) = (position.wrapping_sub(64), 0),
+        }
+    }
+
     /// The next separator. Everything past the text's end counts as one.
     #[inline(always)]
     pub fn peek(&mut self) -> usize {
         while self.mask == 0 {
-            self.block += 64;
+            self.block = self.block.wrapping_add(64);
             self.mask = mask_at(self.text, self.block, self.wanted);
         }
         self.block + self.mask.trailing_zeros() as usize

@@ -73,6 +73,7 @@ fn starts_with_header(head: &[u8]) -> bool {
 pub(crate) fn open(mut feed: Feed, head: Vec<u8>, options: &ReadOptions) -> Opened {
     let (na, marks) = (Na::new(options), options.marks);
     feed.unread(&head);
+    let weighted_label = weighted_label(&head);
     let lines = Lines::new(feed, whole_lines, &head, 0);
     Opened {
         format: Format::Svmlight,
@@ -83,6 +84,7 @@ pub(crate) fn open(mut feed: Feed, head: Vec<u8>, options: &ReadOptions) -> Open
         timestamps: Vec::new(),
         digest: Digest::default(),
         start: Box::new(move |job, _| {
+            weighted_label.map_or(Ok(()), Err)?;
             let wants_target = !job.selection.numbers.is_empty();
             job.start(lines, 0, move |text: &mut Text, batch| {
                 let outcome = parse(&text.bytes, wants_target, &na, batch);
@@ -141,11 +143,30 @@ fn refuse_weighted_label(line: &[u8], wants_target: bool) -> Result<()> {
     if !wants_target && is_id && words.find_map(key).is_none_or(|next| next > label) {
         return Ok(());
     }
-    Err(Error::new(format!(
+    Err(no_target(first))
+}
+
+/// The refusal of rows that each could lack their target, but all start with `0:` or `1:` as
+/// weighted classes do. Were those ids, some row would have both.
+fn weighted_label(head: &[u8]) -> Option<Error> {
+    let mut seen = [false; 2];
+    for line in line_starts(&head[..whole_lines(head)]).filter(|line| !line.is_empty()).take(200) {
+        let [label @ (b'0' | b'1'), b':', ..] = line else { return None };
+        if line.split(u8::is_ascii_whitespace).nth(1).is_some_and(|word| word.starts_with(b"1:")) {
+            return None;
+        }
+        seen[usize::from(label - b'0')] = true;
+    }
+    let first = head.split(u8::is_ascii_whitespace).next()?;
+    (seen == [true; 2]).then(|| no_target(first).at(Place::Line(1)))
+}
+
+fn no_target(first: &[u8]) -> Error {
+    Error::new(format!(
         "{} stands where the target should, and XGBoost's label:weight is not read; take the \
          weights out, or start a row that has no target with a space",
         quoted(first)
-    )))
+    ))
 }
 
 struct Row {

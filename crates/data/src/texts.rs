@@ -1,11 +1,16 @@
 //! The cells of one text column in a batch.
 
+use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
+use crate::batch::normal_form;
 use crate::notation::Na;
-use crate::{Result, level_of_number, normalised};
+use crate::{Result, level_of_number};
 
 /// The cells of a text column, each as an index into the batch's own list of levels.
 ///
@@ -23,7 +28,18 @@ pub struct Texts {
 struct Coded {
     codes: Vec<u32>,
     levels: Vec<String>,
-    known: HashMap<Box<[u8]>, u32>,
+    /// The distinct cells as they were written, end to end, and a table of them.
+    cells: Vec<u8>,
+    known: HashTable<Known>,
+    hasher: RandomState,
+    /// The levels of the last batch, whose memory is used again.
+    spare: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+struct Known {
+    cell: Range<usize>,
+    code: u32,
 }
 
 impl Texts {
@@ -57,8 +73,11 @@ impl Texts {
 
     pub(crate) fn clear(&mut self) {
         self.truncate(0);
-        self.coded.levels.clear();
-        self.coded.known.clear();
+        let Coded { levels, cells, known, spare, .. } = &mut self.coded;
+        spare.clear();
+        spare.extend(levels.drain(..).rev());
+        cells.clear();
+        known.clear();
     }
 
     pub(crate) fn truncate(&mut self, rows: usize) {
@@ -137,24 +156,29 @@ impl Coded {
                 levels.len() as u32 - 1
             })
         };
-        Self { codes: wholes.iter().map(code).collect(), levels, known: HashMap::default() }
+        Self { codes: wholes.iter().map(code).collect(), levels, ..Self::default() }
     }
 
     #[inline]
     fn push(&mut self, cell: &[u8]) -> Result<()> {
-        let code = match self.known.get(cell) {
-            Some(&code) => code,
-            None => self.add_level(cell)?,
+        let hash = self.hasher.hash_one(cell);
+        let code = match self.known.find(hash, |known| self.cells[known.cell.clone()] == *cell) {
+            Some(known) => known.code,
+            None => self.add_level(cell, hash)?,
         };
         self.codes.push(code);
         Ok(())
     }
 
-    #[cold]
-    fn add_level(&mut self, cell: &[u8]) -> Result<u32> {
-        let code = self.levels.len() as u32;
-        self.levels.push(normalised(cell)?);
-        self.known.insert(cell.into(), code);
+    #[inline(never)]
+    fn add_level(&mut self, cell: &[u8], hash: u64) -> Result<u32> {
+        let Self { levels, cells, known, hasher, spare, .. } = self;
+        let (code, mut level) = (levels.len() as u32, spare.pop().unwrap_or_default());
+        normal_form(cell)?.as_ref().clone_into(&mut level);
+        levels.push(level);
+        cells.extend_from_slice(cell);
+        let entry = Known { cell: cells.len() - cell.len()..cells.len(), code };
+        known.insert_unique(hash, entry, |known| hasher.hash_one(&cells[known.cell.clone()]));
         Ok(code)
     }
 }

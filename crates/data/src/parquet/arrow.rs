@@ -15,27 +15,42 @@ pub(super) fn pandas_index(metadata: &FileMetaData) -> Option<Vec<String>> {
     Some(names.map(String::from).collect())
 }
 
-/// How many units make a second in each column of durations, which Parquet stores as bare integers.
-/// The slots and codes are those of Arrow's `Message.fbs` and `Schema.fbs`.
-pub(super) fn duration_units(metadata: &FileMetaData) -> Option<HashMap<String, u64>> {
+/// What Arrow's type of a column says and Parquet's does not.
+pub(super) enum Annotation {
+    /// The integers are durations, and so many make a second.
+    Duration(u64),
+    /// The moments are to be shown in this time zone.
+    Zone(String),
+}
+
+/// The annotations, by column. The slots and codes are those of Arrow's `Message.fbs` and `Schema.fbs`.
+pub(super) fn annotations(metadata: &FileMetaData) -> Option<HashMap<String, Annotation>> {
+    const TIMESTAMP: u8 = 10;
     const DURATION: u8 = 18;
     let message = base64::prelude::BASE64_STANDARD.decode(note(metadata, "ARROW:schema")?).ok()?;
     let bytes = message.strip_prefix(&[0xff; 4]).unwrap_or(&message).get(4..)?;
     let schema = Place { bytes, at: 0 }.follow()?.slot(2)?.follow()?;
     let fields = schema.slot(1)?.follow()?;
-    let mut units = HashMap::default();
+    let annotation = |field: Place<'_>| {
+        let details = field.slot(3)?.follow()?;
+        match field.slot(2)?.read()? {
+            [TIMESTAMP] => Some(Annotation::Zone(details.slot(1)?.text()?)),
+            [DURATION] => {
+                // From seconds to nanoseconds; milliseconds if it is left out.
+                let [code] = details.slot(0).map_or(Some([1]), Place::read)?;
+                1000_u64.checked_pow(code.into()).map(Annotation::Duration)
+            }
+            _ => None,
+        }
+    };
+    let mut all = HashMap::default();
     for index in 0..fields.length()? {
         let field = Place { at: fields.at + 4 + 4 * index, bytes }.follow()?;
-        if field.slot(2).and_then(Place::read) == Some([DURATION]) {
-            let name = field.slot(0)?.follow()?;
-            let name = bytes.get(name.at + 4..)?.get(..name.length()?)?;
-            // From seconds to nanoseconds; milliseconds if it is left out.
-            let [code] = field.slot(3)?.follow()?.slot(0).map_or(Some([1]), Place::read)?;
-            let unit = 1000_u64.checked_pow(code.into())?;
-            units.insert(String::from_utf8_lossy(name).into_owned(), unit);
+        if let Some(annotation) = annotation(field) {
+            all.insert(field.slot(0)?.text()?, annotation);
         }
     }
-    Some(units)
+    Some(all)
 }
 
 /// A place in a FlatBuffer.
@@ -57,6 +72,14 @@ impl Place<'_> {
     /// Where the offset that is stored here points.
     fn follow(self) -> Option<Self> {
         Some(Self { at: self.at.checked_add(self.length()?)?, ..self })
+    }
+
+    /// The string that the offset which is stored here points to.
+    fn text(self) -> Option<String> {
+        let start = self.follow()?;
+        Some(
+            String::from_utf8_lossy(self.bytes.get(start.at + 4..)?.get(..start.length()?)?).into(),
+        )
     }
 
     /// Where the table that starts here has a field, unless it has the default.

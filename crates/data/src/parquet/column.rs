@@ -44,6 +44,8 @@ pub(super) enum Cells {
     Numbers(Vec<f64>),
     Texts(Vec<ByteArray>),
     Wholes(Vec<Option<i128>>),
+    /// Nanoseconds since 1970.
+    Moments(Vec<Option<i128>>),
 }
 
 pub(super) fn meaning(column: &ColumnDescriptor) -> Meaning {
@@ -77,25 +79,6 @@ fn in_units(unit: &TimeUnit, has_date: bool) -> Meaning {
     Meaning::Time { unit, has_date }
 }
 
-/// `count` units since 1970 as a table would have them: `2024-01-31`, or `2024-01-31 12:30:00`.
-fn calendar(count: i64, unit: i64) -> ByteArray {
-    let (all, day) = (i128::from(count) * i128::from(unit), i128::from(DAY * SECOND));
-    // Years are counted from March, in cycles of 400 from the year 0, so that leap days come last.
-    let (days, nanos) = (all.div_euclid(day) as i64 + 719_468, all.rem_euclid(day) as i64);
-    let (cycle, days) = (days.div_euclid(146_097), days.rem_euclid(146_097));
-    let year = (days - days / 1460 + days / 36_524 - days / 146_096) / 365;
-    let days = days - (365 * year + year / 4 - year / 100);
-    let month = (5 * days + 2) / 153;
-    let (year, day) = (400 * cycle + year + month / 10, days - (153 * month + 2) / 5 + 1);
-    let mut text = format!("{year:04}-{:02}-{day:02}", (month + 2) % 12 + 1);
-    if nanos > 0 {
-        let (seconds, fraction) = (nanos / SECOND, format!(".{:09}", nanos % SECOND));
-        text += &format!(" {:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-        text += fraction.trim_end_matches('0').trim_end_matches('.');
-    }
-    text.into_bytes().into()
-}
-
 impl Meaning {
     /// How to decode the column as text.
     pub fn as_text(self, stored: Type) -> Self {
@@ -125,6 +108,7 @@ pub(super) fn read(reader: &mut ColumnReader, meaning: Meaning, rows: usize) -> 
         Meaning::Time { unit, .. } => (SECOND / unit).max(1) as f64,
         _ => 1.0,
     };
+    let nanoseconds = |count: i64, unit: i64| Some(i128::from(count) * i128::from(unit));
     let from_bytes = |bytes: &[u8]| match *bytes {
         [low, high] if meaning == Meaning::Half => half::f16::from_le_bytes([low, high]).into(),
         _ if bytes.len() <= 16 => big_endian(bytes).map_or(NULL, |value| value as f64 / scale),
@@ -149,13 +133,13 @@ pub(super) fn read(reader: &mut ColumnReader, meaning: Meaning, rows: usize) -> 
             return values(r, rows, None, |x| big_endian(x.data())).map(Cells::Wholes);
         }
         (R::Int32ColumnReader(r), Meaning::Calendar { unit }) => {
-            return values(r, rows, "".into(), |x| calendar(x.into(), unit)).map(Cells::Texts);
+            return values(r, rows, None, |x| nanoseconds(x.into(), unit)).map(Cells::Moments);
         }
         (R::Int64ColumnReader(r), Meaning::Calendar { unit }) => {
-            return values(r, rows, "".into(), |x| calendar(x, unit)).map(Cells::Texts);
+            return values(r, rows, None, |x| nanoseconds(x, unit)).map(Cells::Moments);
         }
         (R::Int96ColumnReader(r), Meaning::Calendar { unit }) => {
-            return values(r, rows, "".into(), |x| calendar(x.to_nanos(), unit)).map(Cells::Texts);
+            return values(r, rows, None, |x| nanoseconds(x.to_nanos(), unit)).map(Cells::Moments);
         }
         (R::Int32ColumnReader(r), Meaning::Time { unit, .. }) if unit > SECOND => {
             values(r, rows, NULL, |days| (i64::from(days) * DAY) as f64)

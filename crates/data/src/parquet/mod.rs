@@ -1,12 +1,14 @@
 //! Parquet files, decoded a stretch of rows at a time.
 
 mod arrow;
+mod calendar;
 mod column;
 mod group;
 mod survey;
 
 use std::fs::File;
 use std::io::{BufReader, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,6 +17,7 @@ use bytes::Bytes;
 use parquet::data_type::ByteArray;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
+use tz::TimeZone;
 
 use self::column::{Cells, Meaning};
 use self::group::Group;
@@ -34,6 +37,13 @@ const TILE_ROWS: usize = 64;
 
 /// A group, and which of its stretches.
 type Stretch = (Arc<Group>, usize);
+
+/// How a selected column's cells go into a batch.
+struct Field {
+    name: String,
+    style: Style,
+    zone: Option<TimeZone>,
+}
 
 struct Groups {
     file: SerializedFileReader<Positioned>,
@@ -92,10 +102,14 @@ pub(crate) fn open(
     }
     let (size, file) = (stored.remaining()?, SerializedFileReader::new(stored.clone())?);
     refuse_joined_files(&stored, &file)?;
-    let Survey { columns, meanings, styles, notation } = Survey::of(&file, later, options)?;
+    let Survey { columns, meanings, styles, zones, notation } = Survey::of(&file, later, options)?;
     let (stop, na) = (Arc::clone(&options.stop), Na::new(options));
-    let is_timestamp =
-        |&x: &usize| columns[x].kind == Kind::Date && matches!(meanings[x], Meaning::Time { .. });
+    // A moment in a zone is read as text, which holds both its clock time and its offset.
+    let is_timestamp = |&x: &usize| {
+        columns[x].kind == Kind::Date
+            && matches!(meanings[x], Meaning::Time { .. })
+            && !zones.contains_key(&x)
+    };
     let timestamps = (0..columns.len()).filter(is_timestamp).collect();
     Ok(Opened {
         format: Format::Parquet,
@@ -122,10 +136,17 @@ pub(crate) fn open(
                 rows_done: 0,
                 stop,
             };
+            let field = |(slot, &index): (usize, &usize)| {
+                let name = columns[index].name.clone();
+                let zone = zones.get(&index).filter(|_| slot >= job.selection.numbers.len());
+                let zone =
+                    zone.map(|zone| calendar::zone_named(zone).map_err(|x| x.in_column(&name)));
+                Ok(Field { style: styles[index], zone: zone.transpose()?, name })
+            };
+            let fields = selected.iter().enumerate().map(field).collect::<Result<Vec<_>>>()?;
             job.start(groups, 0, move |stretch: &mut Option<Stretch>, batch| {
                 let Some((group, index)) = stretch.take() else { return Ok(()) };
-                let names = selected.iter().map(|&x| (columns[x].name.as_str(), styles[x]));
-                fill(batch, names.zip(group.take(index)), group.rows_in(index), &na)
+                fill(batch, &fields, group.take(index), group.rows_in(index), &na)
             })
         }),
     })
@@ -170,43 +191,71 @@ impl Cut for Groups {
     }
 }
 
-/// Fills a batch from the named columns: first those that are read as numbers, then the texts.
-fn fill<'a>(
+/// Fills a batch from the columns: first those that are read as numbers, then the texts.
+fn fill(
     batch: &mut Batch,
-    columns: impl ExactSizeIterator<Item = ((&'a str, Style), Result<Cells>)>,
+    fields: &[Field],
+    columns: Vec<Result<Cells>>,
     rows: usize,
     na: &Na,
 ) -> Result<()> {
-    let width = columns.len() - batch.texts.len();
+    let width = fields.len() - batch.texts.len();
     let mut numbers = Vec::with_capacity(width);
-    for (slot, ((name, style), cells)) in columns.enumerate() {
+    for (slot, (field, cells)) in fields.iter().zip(columns).enumerate() {
         let outcome = cells.and_then(|cells| match slot.checked_sub(width) {
-            Some(text) => add_texts(cells, &mut batch.texts[text]),
-            None => as_numbers(cells, style, na).map(|column| numbers.push(column)),
+            Some(text) => add_texts(cells, field.zone.as_ref(), &mut batch.texts[text]),
+            None => as_numbers(cells, field.style, na).map(|column| numbers.push(column)),
         });
-        outcome.map_err(|error| error.in_column(name))?;
+        outcome.map_err(|error| error.in_column(&field.name))?;
     }
+    let (fours, rest) = numbers.as_chunks::<4>();
     let tiles = batch.slots(rows, width).chunks_mut(TILE_ROWS * width.max(1));
     for (first, tile) in (0..).step_by(TILE_ROWS).zip(tiles) {
-        for (slot, column) in numbers.iter().enumerate() {
-            let rows = tile.chunks_exact_mut(width);
-            rows.zip(&column[first..]).for_each(|(row, &value)| row[slot] = value);
+        for (slot, columns) in (0..).step_by(4).zip(fours) {
+            interleave(columns, first, tile, slot..width);
+        }
+        for (slot, column) in (4 * fours.len()..).zip(rest) {
+            interleave(std::array::from_ref(column), first, tile, slot..width);
         }
     }
     batch.end_rows(rows, width);
     Ok(())
 }
 
+/// Copies the columns, from row `first` on, to the start of `slots` in rows that end with those.
+#[inline]
+fn interleave<const N: usize>(
+    columns: &[Vec<f64>; N],
+    first: usize,
+    rows: &mut [f64],
+    slots: Range<usize>,
+) {
+    let count = rows.len() / slots.end;
+    let columns = columns.each_ref().map(|column| &column[first..][..count]);
+    for (index, row) in (0..count).zip(rows.chunks_exact_mut(slots.end)) {
+        row[slots.start..][..N].copy_from_slice(&columns.map(|column| column[index]));
+    }
+}
+
 fn as_numbers(cells: Cells, style: Style, na: &Na) -> Result<Vec<f64>> {
     match cells {
         Cells::Numbers(values) => Ok(values),
         Cells::Texts(cells) => each_text(&cells, |cell| number::read(cell, style, na)).collect(),
-        Cells::Wholes(_) => unreachable!("only text is decoded to its digits"),
+        Cells::Wholes(_) | Cells::Moments(_) => unreachable!("only text is decoded so"),
     }
 }
 
-fn add_texts(cells: Cells, texts: &mut Texts) -> Result<()> {
+fn add_texts(cells: Cells, zone: Option<&TimeZone>, texts: &mut Texts) -> Result<()> {
     match cells {
+        Cells::Moments(moments) => {
+            let mut cell = Vec::new();
+            (1..).zip(moments).try_for_each(|(row, moment)| {
+                cell.clear();
+                let written = moment.map_or(Ok(()), |x| calendar::write(x, zone, &mut cell));
+                written.map_err(|error| error.at(Place::Row(row)))?;
+                texts.push(&cell)
+            })
+        }
         Cells::Numbers(values) => values.into_iter().try_for_each(|value| texts.push_number(value)),
         Cells::Wholes(values) => values.into_iter().try_for_each(|value| texts.push_whole(value)),
         Cells::Texts(cells) => each_text(&cells, |cell| texts.push(cell)).collect(),

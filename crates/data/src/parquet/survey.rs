@@ -9,7 +9,8 @@ use parquet::data_type::ByteArray;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::arrow::{duration_units, pandas_index};
+use super::arrow::{Annotation, annotations, pandas_index};
+use super::calendar::is_utc;
 use super::column::{Cells, Meaning, meaning, read};
 use crate::column::check_width;
 use crate::notation::{Na, number_styles};
@@ -29,6 +30,8 @@ pub(super) struct Survey {
     pub columns: Columns,
     pub meanings: Vec<Meaning>,
     pub styles: Vec<Style>,
+    /// By column, the time zones other than UTC.
+    pub zones: HashMap<usize, String>,
     pub notation: Notation,
 }
 
@@ -71,18 +74,22 @@ impl Survey {
         let columns = Columns::new(names.into_iter().zip(kinds));
         let (styles, notation) = number_styles(&columns, &tallies, None, options)?;
 
-        let durations = duration_units(metadata).unwrap_or_default();
+        let (annotations, mut zones) =
+            (annotations(metadata).unwrap_or_default(), HashMap::default());
         let mut meanings: Vec<_> = schema.iter().map(|column| meaning(column)).collect();
-        for (column, meaning) in columns.iter().zip(&mut meanings) {
-            *meaning = match (*meaning, durations.get(&column.name)) {
-                (Meaning::Time { .. }, _) if options.notation.stored_times => Meaning::Plain,
-                (Meaning::Plain, Some(&per_second)) if !options.notation.stored_times => {
-                    Meaning::Scaled(per_second as f64)
+        for (index, meaning) in meanings.iter_mut().enumerate() {
+            match (*meaning, annotations.get(&columns[index].name), options.notation.stored_times) {
+                (Meaning::Time { .. }, _, true) => *meaning = Meaning::Plain,
+                (Meaning::Plain, Some(&Annotation::Duration(per_second)), false) => {
+                    *meaning = Meaning::Scaled(per_second as f64);
                 }
-                (other, _) => other,
-            };
+                (Meaning::Time { .. }, Some(Annotation::Zone(zone)), _) if !is_utc(zone) => {
+                    zones.insert(index, zone.clone());
+                }
+                _ => {}
+            }
         }
-        Ok(Self { columns, meanings, styles, notation })
+        Ok(Self { columns, meanings, styles, zones, notation })
     }
 }
 

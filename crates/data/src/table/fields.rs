@@ -32,6 +32,8 @@ pub(super) struct Fields<'a> {
     delimiter: u8,
     has_quotes: bool,
     separators: Separators<'a>,
+    #[cfg(target_arch = "x86_64")]
+    vector_reader: Option<crate::number::avx2::Reader>,
     /// Where the next field starts, and on which line (from 1).
     pub start: usize,
     pub line: u32,
@@ -41,7 +43,16 @@ impl<'a> Fields<'a> {
     pub fn new(text: &'a [u8], Syntax { delimiter, has_quotes }: Syntax) -> Self {
         let other = if delimiter == SPACES { b'\t' } else { delimiter };
         let separators = Separators::new(text, [delimiter, other, other]);
-        Self { text, delimiter, has_quotes, separators, start: 0, line: 1 }
+        Self {
+            text,
+            delimiter,
+            has_quotes,
+            separators,
+            #[cfg(target_arch = "x86_64")]
+            vector_reader: crate::number::avx2::Reader::new(delimiter),
+            start: 0,
+            line: 1,
+        }
     }
 
     pub fn seek(&mut self, start: usize, line: u32) {
@@ -70,10 +81,26 @@ impl<'a> Fields<'a> {
         self.start..self.separators.next()
     }
 
-    /// Reads fields into `numbers` while each is a plain number and a delimiter, and returns how
-    /// many were. Most of a table passes through this loop, so it keeps its state in registers.
+    /// Reads fields into `numbers` while they are plain numbers, unless spaces separate them.
+    /// Returns how many it has read, which may be fewer, and whether the last one ended the row.
+    #[inline(always)]
+    pub fn plain_numbers(&mut self, numbers: &mut [f64], mark: u8) -> (usize, bool) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(reader) = self.vector_reader {
+            let (count, next) = reader.read(self.text, self.start, mark, numbers);
+            if count == 0 {
+                return (0, false);
+            }
+            self.separators.skip_to(next);
+            return (count, self.close(next - 1));
+        }
+        (if numbers.len() > 1 { self.delimited_numbers(numbers, mark) } else { 0 }, false)
+    }
+
+    /// The same on any processor, for the fields that a delimiter follows. Most of a table passes
+    /// through this loop, so it keeps its state in registers.
     #[inline(never)]
-    pub fn plain_numbers(&mut self, numbers: &mut [f64], mark: u8) -> usize {
+    fn delimited_numbers(&mut self, numbers: &mut [f64], mark: u8) -> usize {
         let Self { text, delimiter, mut start, .. } = *self;
         let (mut separators, mut count) = (self.separators.clone(), 0);
         while count < numbers.len() {

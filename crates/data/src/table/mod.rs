@@ -1,7 +1,9 @@
 //! Delimited text: CSV, TSV and their relatives, as people save them.
 
 mod fields;
+mod header;
 mod layout;
+mod record;
 mod rows;
 mod survey;
 

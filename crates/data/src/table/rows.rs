@@ -12,7 +12,7 @@ use crate::{Batch, Columns, Error, Fault, Kind, Place, Result, Selection};
 /// Where a column's cells go.
 #[derive(Clone, Copy)]
 enum Use {
-    /// The `run` columns from this one go to consecutive slots, and each has a delimiter after it.
+    /// The `run` columns from this one go to consecutive slots. It is 0 if spaces separate them.
     Number {
         slot: u32,
         run: u32,
@@ -52,8 +52,8 @@ impl Parser {
             let mark = dialect.styles[column].mark();
             let goes_on = selection.numbers.get(slot + 1) == Some(&(column + 1))
                 && dialect.styles[column + 1].mark() == mark;
-            let has_delimiter = column + 1 < columns.len() && dialect.syntax.delimiter != SPACES;
-            run = u32::from(has_delimiter) * (1 + if goes_on { run } else { 0 });
+            run =
+                u32::from(dialect.syntax.delimiter != SPACES) * (1 + if goes_on { run } else { 0 });
             uses[column] = Use::Number { slot: slot as u32, run, mark };
         }
         (0..).zip(&selection.texts).for_each(|(slot, &column)| uses[column] = Use::Text(slot));
@@ -117,8 +117,13 @@ impl Parser {
             if has_ended {
                 return Err(wrong_width(column, self.uses.len()));
             }
-            if let Use::Number { slot, run: run @ 2.., mark } = self.uses[column] {
-                column += fields.plain_numbers(&mut numbers[slot as usize..][..run as usize], mark);
+            if let Use::Number { slot, run: run @ 1.., mark } = self.uses[column] {
+                let slots = &mut numbers[slot as usize..][..run as usize];
+                let (count, is_last) = fields.plain_numbers(slots, mark);
+                (has_ended, column) = (is_last, column + count);
+                if has_ended || count == slots.len() {
+                    continue;
+                }
             }
             let mut span = fields.span();
             let locate = |error: Error| error.in_column(&self.columns[column].name);

@@ -40,6 +40,26 @@ fn decimals_of_every_length_have_the_bits_that_the_standard_parser_gives() {
 }
 
 #[test]
+fn runs_of_single_digits_are_read_among_other_numbers() {
+    let mut rng = seeded(2);
+    let others = ["10", "-1", "1.5", "0.00", "10.", "1e1", "+1", "255", "-0.0", " 1", "NaN"];
+    for (delimiter, line_end, mark) in [(",", "\n", "."), ("\t", "\r\n", "."), (";", "\n", ",")] {
+        let mut row = |suffix: &str| -> Vec<String> {
+            let cell = |_| match rng.random_range(0..200) {
+                other @ ..11 => others[other].into(),
+                digit => format!("{}{suffix}", digit % 10),
+            };
+            (0..37).map(cell).collect()
+        };
+        let rows: Vec<_> = (0..300).map(|index| row(["", ".0"][index % 2])).collect();
+        let table: String = rows.iter().map(|row| row.join(delimiter) + line_end).collect();
+        let number = |cell: &String| cell.trim().parse().ok().filter(|x: &f64| !x.is_nan());
+        let expected: Vec<Vec<_>> = rows.iter().map(|x| x.iter().map(number).collect()).collect();
+        assert_eq!(read(table.replace('.', mark)).unwrap().numbers, expected);
+    }
+}
+
+#[test]
 fn a_number_with_one_wrong_byte_is_refused() {
     let options = ReadOptions { header: Some(true), delimiter: Some(b';'), ..Default::default() };
     let selection = Selection { numbers: vec![0, 1], texts: vec![] };
@@ -47,7 +67,10 @@ fn a_number_with_one_wrong_byte_is_refused() {
         for (at, wrong) in (1..good.len()).flat_map(|x| b"./:-x\0\xb1\xfe".map(|byte| (x, byte))) {
             let mut cell = good.as_bytes().to_vec();
             cell.insert(at, wrong);
-            let table = [b"a;b\n0.5;1\n", &cell[..], b";1\n0.25;0.125\n"].concat();
+            // Cells near the ends of the text are read in another way than the rest.
+            let long = b"0.12345678901234567;0.12345678901234567\n";
+            let row = [&b"0.5;1\n"[..], long][at % 2];
+            let table = [b"a;b\n", row, &cell[..], b";1\n", row].concat();
             let error = read_selection(open(table, &options).unwrap(), &selection).unwrap_err();
             assert!(error.to_string().starts_with("data line 3, column \"a\""), "{error}");
         }

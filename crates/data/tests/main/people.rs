@@ -139,13 +139,19 @@ fn the_headers_of_pandas_are_read_or_asked_about() {
         let read = read(table).unwrap();
         assert_eq!((&read.kinds[..2], read.numbers.len()), (&[Kind::RowLabels; 2][..], 3));
     }
-    for table in ["0,1,2\n5,7,1\n3,3,8\n4,1,1\n", "0,1\n0.5,1.0\n1.5,2.0\n2.5,4.0\n"] {
+    for table in [
+        "0,1,2\n5,7,1\n3,3,8\n4,1,1\n",
+        "0,1\n0.5,1.0\n1.5,2.0\n2.5,4.0\n",
+        "0,1\n4,9\n7,15\n2,5\n",
+    ] {
         assert!(refusal(table).ends_with("give --header or --no-header"));
         let rows = |header| read_with(table, |x| x.header = Some(header)).unwrap().numbers.len();
         assert_eq!([rows(true), rows(false)], [3, 4]);
         assert_eq!(read_with(table, |x| x.names = vec!["0".into()]).unwrap().numbers.len(), 3);
     }
     assert_eq!(read("0,1\n1,3\n2,5\n3,7\n").unwrap().numbers.len(), 4);
+    let to_predict = read_with("0,1\n4,9\n7,15\n2,5\n", |x| x.names = vec!["a".into(), "b".into()]);
+    assert_eq!(to_predict.unwrap().numbers.len(), 4);
 }
 
 #[test]

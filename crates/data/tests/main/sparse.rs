@@ -29,11 +29,13 @@ fn a_row_without_a_target_has_a_missing_one() {
 #[test]
 fn a_label_with_a_weight_is_refused_by_name() {
     assert!(refusal("1:0.5 3:1\n0:2 3:2\n").contains("line 1: \"1:0.5\" stands where the target"));
-    for line in ["3:0.5 1:1\n", "-1:2 1:1\n", "2.5:2 7:1\n"] {
+    for line in ["3:0.5 1:1\n", "-1:2 1:1\n", "2.5:2 7:1\n", "1:0.5 3:1\n0:2 3:2\n"] {
         let input = open(line, &ReadOptions::default()).unwrap();
         let error = read_selection(input, &Selection::default()).unwrap_err();
         assert!(error.reason.contains("XGBoost's label:weight"), "{error}");
     }
+    let input = open("0:1 1:2\n1:3 2:1\n", &ReadOptions::default()).unwrap();
+    assert_eq!(read_selection(input, &Selection::default()).unwrap().entries.len(), 2);
 }
 
 #[test]
