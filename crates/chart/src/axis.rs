@@ -118,7 +118,12 @@ impl Ranged for Span {
 
 impl ValueFormatter<f64> for Span {
     fn format_ext(&self, place: &f64) -> String {
-        let value = if self.log { 10_f64.powf(*place) } else { *place };
+        let value = match *place {
+            place if self.log => 10_f64.powf(place),
+            // The steps that lead to the tick at 0 are rounded.
+            place if place.abs() < 1e-9 * (self.high - self.low) => 0.0,
+            place => place,
+        };
         let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(value);
         let plain = rounded == 0.0 || (1e-3..1e6).contains(&rounded.abs());
         if plain { format!("{rounded}") } else { format!("{rounded:e}") }

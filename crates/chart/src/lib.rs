@@ -45,18 +45,32 @@ pub struct Series {
     pub dashed: bool,
     /// Whether the points are drawn as dots, with no line.
     pub dots: bool,
+    /// Whether it only marks a place, in grey.
+    pub is_guide: bool,
 }
 
 impl Series {
     /// A solid line.
     pub fn new(name: impl Into<String>, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        Self { name: name.into(), points: points.into_iter().collect(), dashed: false, dots: false }
+        Self {
+            name: name.into(),
+            points: points.into_iter().collect(),
+            dashed: false,
+            dots: false,
+            is_guide: false,
+        }
     }
 
     /// The same line, dashed.
     #[must_use]
     pub fn dashed(self) -> Self {
         Self { dashed: true, ..self }
+    }
+
+    /// The same line, dashed and grey.
+    #[must_use]
+    pub fn guide(self) -> Self {
+        Self { is_guide: true, ..self.dashed() }
     }
 
     /// The same points as dots.
@@ -126,11 +140,15 @@ impl Chart {
                 legend.draw(&Circle::new((14, y), 2, dot(index)))?;
             }
             for &(from, to) in pieces.iter().filter(|_| !series.dots) {
-                legend.draw(&PathElement::new([(from, y), (to, y)], stroke(index)))?;
+                legend.draw(&PathElement::new([(from, y), (to, y)], self.stroke(index)))?;
             }
             legend.draw(&Text::new(printable(&series.name), (36, y - 5), (FONT, 15)))?;
         }
         Ok(())
+    }
+
+    fn stroke(&self, index: usize) -> ShapeStyle {
+        if self.series[index].is_guide { BLACK.mix(0.7).stroke_width(1) } else { stroke(index) }
     }
 
     fn draw_plot(&self, area: &Area<'_>) -> Drawn {
@@ -165,7 +183,7 @@ impl Chart {
                     }
                     [only] => chart.draw_series([Circle::new(only, 3, stroke(index).filled())]),
                     _ if self.series[index].dashed => {
-                        chart.draw_series(DashedLineSeries::new(piece, 7, 4, stroke(index)))
+                        chart.draw_series(DashedLineSeries::new(piece, 7, 4, self.stroke(index)))
                     }
                     _ => chart.draw_series(LineSeries::new(piece, stroke(index))),
                 }?;
@@ -203,6 +221,14 @@ mod tests {
         let svg = svg("<script>&\u{1}", Axis::linear("y"), &[(1.0, 1.0), (2.0, 3.0)]);
         assert_eq!(svg.matches("&lt;script&gt;&amp; ").count(), 3);
         assert!(!svg.contains("<script") && !svg.contains('\u{1}'));
+    }
+
+    #[test]
+    fn the_tick_at_zero_says_zero() {
+        for reach in (1..40).map(|tenths| f64::from(tenths) / 10.0) {
+            let svg = svg("line", Axis::linear("y"), &[(1.0, -reach), (2.0, reach)]);
+            assert!(svg.contains("\n0\n") && !svg.contains("e-1"), "{reach}");
+        }
     }
 
     #[test]

@@ -75,9 +75,18 @@ pub fn save_coefficients(summary: &Summary, path: &Path) -> Result<()> {
             ),
             _ => String::new(),
         };
+        let references = match &summary.reference_levels[..] {
+            levels @ ([_] | [_, _]) => {
+                let names: Vec<_> =
+                    levels.iter().map(|(name, level)| format!("{name}={level}")).collect();
+                format!("; levels against {}", names.join(", "))
+            }
+            _ => String::new(),
+        };
+        let estimates = if has_t { "estimate, with its 95% interval" } else { "estimate" };
         IntervalChart {
             title: format!("Coefficients for {name}{which}"),
-            x: Axis::linear(if has_t { "estimate, with its 95% interval" } else { "estimate" }),
+            x: Axis::linear(format!("{estimates}{references}")),
             estimates: lines.into_iter().map(estimate).collect(),
         }
     };

@@ -12,7 +12,7 @@ use ksgd_data::{Batch, Bound, Input, Selection};
 const MOST_SAMPLED: usize = 100_000;
 const MOST_DOTS: usize = 2000;
 const BINS: usize = 20;
-const FEWEST_IN_A_BIN: usize = 10;
+const FEWEST_IN_A_BIN: usize = 30;
 
 /// The fitted values and residuals of the rows last read, with NaN for a row that is skipped.
 pub struct Outcomes<'a> {
@@ -117,7 +117,7 @@ impl Sample {
                 series: vec![
                     dots.dots(),
                     Series::new("local mean", (0..bins).map(mean)),
-                    Series::new("zero", zero).dashed(),
+                    Series::new("zero", zero).guide(),
                 ],
             }
         };

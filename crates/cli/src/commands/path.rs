@@ -72,13 +72,13 @@ fn as_json(model: &Regression, target: &str, path: &PenaltyPath) -> Result<Strin
 }
 
 fn charts(model: &Regression, target: &str, path: &PenaltyPath) -> Vec<Chart> {
-    let chart = |title: String, y: &str, mut series: Vec<Series>| {
+    let chart = |title: String, y: Axis, mut series: Vec<Series>| {
         let values = || series.iter().flat_map(|line| &line.points).map(|point| point.1);
         let ends =
             [values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max)];
         let mark = path.alpha.filter(|&alpha| alpha > 0.0).map(|alpha| ends.map(|y| (alpha, y)));
-        series.extend(mark.map(|points| Series::new("the model's penalty", points).dashed()));
-        Chart { title, x: Axis::log("alpha"), y: Axis::linear(y), series }
+        series.extend(mark.map(|points| Series::new("the model's penalty", points).guide()));
+        Chart { title, x: Axis::log("alpha"), y, series }
     };
     // The columns that matter most are the first to enter, or else the largest.
     let entry = |j: usize| path.points.iter().position(|point| point.slopes[j] != 0.0);
@@ -92,10 +92,16 @@ fn charts(model: &Regression, target: &str, path: &PenaltyPath) -> Vec<Chart> {
             path.points.iter().map(|point| (point.alpha, point.slopes[j])),
         )
     };
+    let which = match columns.len() {
+        all if all > MOST_LINES => {
+            format!(": the first {MOST_LINES} of {all} to enter, or the largest")
+        }
+        _ => String::new(),
+    };
     let mut charts = vec![chart(
-        format!("Slopes for {target}"),
-        "slope",
-        columns.iter().take(MOST_LINES - 1).map(line).collect(),
+        format!("Slopes for {target}{which}"),
+        Axis::linear("slope"),
+        columns.iter().take(MOST_LINES).map(line).collect(),
     )];
     let errors = |name: &str, spread: f64| {
         let at = |x: &PathPoint| {
@@ -110,7 +116,9 @@ fn charts(model: &Regression, target: &str, path: &PenaltyPath) -> Vec<Chart> {
         vec![errors("cross-validated", 0.0), errors("one standard error above", 1.0).dashed()];
     series.retain(|line| !line.points.is_empty());
     if !series.is_empty() {
-        charts.push(chart(format!("Error in predicting {target}"), "mean squared error", series));
+        // On a linear axis, the error at the largest penalty would flatten the minimum.
+        let y = Axis::log("mean squared error");
+        charts.push(chart(format!("Error in predicting {target}"), y, series));
     }
     charts
 }
