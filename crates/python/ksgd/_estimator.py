@@ -9,7 +9,6 @@ from typing import Any, Literal, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
 
 from . import _learning, _options
 from ._base import Estimator
@@ -174,6 +173,9 @@ class KSGDRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """The R² of the predictions, for the targets as a formula makes them."""
+        # Importing it takes longer than all of this package.
+        from sklearn.metrics import r2_score
+
         targets, predictions, weights = self._outcomes(X, y, sample_weight)
         return float(r2_score(targets, predictions, sample_weight=weights))
 

@@ -27,6 +27,7 @@ _CHUNK_CELLS = 1 << 22
 _FEWEST_CHUNK_ROWS = 4096
 # Every time zone changes its offset on a quarter of an hour.
 _QUARTER_HOUR = 900
+_DAY = 86_400
 
 
 class Frame(ABC):
@@ -107,25 +108,43 @@ class PandasFrame(Frame):
     rows: int
 
     def __init__(self, frame: Any) -> None:
-        self.rows, self.series = len(frame), [column for _, column in frame.items()]
+        self.frame, self.rows = frame, len(frame)
         self._name(column_names(frame), frame.shape[1])
+        # pandas takes long to make each series, so only those that are looked at are made.
+        self.series: dict[int, Any] = {}
         # A formula can name the levels of the index, as it can in a Parquet file of this frame.
         for level, name in enumerate(frame.index.names):
             if self.is_named and isinstance(name, str) and name not in self.names:
-                self.series.append(frame.index.get_level_values(level).to_series())
+                self.series[len(self.names)] = frame.index.get_level_values(level).to_series()
                 self.names = [*self.names, name]
+        self.index_levels = len(self.series)
+
+    def _column(self, index: int) -> Any:
+        if index not in self.series:
+            self.series[index] = self.frame.iloc[:, index]
+        return self.series[index]
 
     def kinds(self, is_whole: bool, na: list[str]) -> list[Kind]:
-        kinds = [_kind(column, is_whole, na) for column in self.series[: self.columns]]
-        return kinds + ["row labels"] * (len(self.series) - self.columns)
+        may_be_empty = np.zeros(self.columns, bool)
+        if is_whole and self.rows:
+            may_be_empty = self.frame.iloc[:1].isna().to_numpy(bool)[0]
+        kinds: list[Kind] = [
+            "number"
+            if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not may_be_empty[index]
+            else _kind(self._column(index), is_whole, na)
+            for index, dtype in enumerate(self.frame.dtypes.tolist())
+        ]
+        return kinds + ["row labels"] * self.index_levels
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
         if self.in_utc in self.names:
             index = self.names.index(self.in_utc)
-            if getattr(self.series[index].dtype, "tz", None):
-                self.series[index] = self.series[index].dt.tz_convert("UTC")
-        readers = [(_as_numbers, self.series[index]) for index in numbers]
-        readers += [(_as_text, self.series[index]) for index in texts]
+            if getattr(self._column(index).dtype, "tz", None):
+                self.series[index] = self._column(index).dt.tz_convert("UTC")
+        if 2 * len(numbers + texts) > self.columns:
+            self.series = dict(enumerate(column for _, column in self.frame.items())) | self.series
+        readers = [(_as_numbers, self._column(index)) for index in numbers]
+        readers += [(_as_text, self._column(index)) for index in texts]
         for start, stop in _spans(self.rows, len(readers)):
             rows = slice(start, stop)
             is_all = stop - start == self.rows
@@ -167,6 +186,8 @@ def _kind(column: Any, is_whole: bool, na: list[str]) -> Kind:
 
 
 def _as_numbers(column: Any) -> Column:
+    if column.dtype == np.float64:
+        return Column.of_numbers(floats(column.to_numpy(), "the column"))
     pandas, contents = sys.modules["pandas"], _contents(column)
     if contents == "M":
         is_period = column.dtype.name.startswith("period")
@@ -248,8 +269,18 @@ def _on_the_wall_clock(column: Column) -> Column:
         return column
     is_offset = name.startswith(("+", "-"))
     zone = datetime.datetime.strptime(name, "%z").tzinfo if is_offset else zoneinfo.ZoneInfo(name)
+
+    def offsets(seconds: Floats, step: int) -> Floats:
+        """The offset at the start of each moment's step, which is worked out once for each step."""
+        steps, which = np.unique(np.floor(seconds / step), return_inverse=True)
+        starts = (datetime.datetime.fromtimestamp(x * step, zone) for x in steps.tolist())
+        return np.array([(x.utcoffset() or datetime.timedelta()).total_seconds() for x in starts])[
+            which
+        ]
+
     seconds: Floats = column.to_numpy()
-    quarters, which = np.unique(np.nan_to_num(seconds) // _QUARTER_HOUR, return_inverse=True)
-    moments = (datetime.datetime.fromtimestamp(x * _QUARTER_HOUR, zone) for x in quarters.tolist())
-    offsets = [(moment.utcoffset() or datetime.timedelta()).total_seconds() for moment in moments]
-    return Column.of_moments(seconds + np.array(offsets)[which])
+    known = np.nan_to_num(seconds)
+    shifts = offsets(known, _DAY)
+    changes = shifts != offsets(known + _DAY, _DAY)
+    shifts[changes] = offsets(known[changes], _QUARTER_HOUR)
+    return Column.of_moments(seconds + shifts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ class Partitions:
     def __init__(self, table: Any, labels: list[Any]) -> None:
         self.collections = [_with_true_partitions(part) for part in (table, *labels)]
         self.table = self.collections[0]
+        self.is_one_frame = _are_columns_of_one_frame(self.collections)
         self.lengths: list[list[int]] | None = None
 
     def reduce(
@@ -39,14 +40,14 @@ class Partitions:
             return result
         except _UnevenPartitions:
             # Counting costs a pass over the rows, so it waits until it is known to be needed.
-            if self.lengths or _are_columns_of_one_frame(self.collections):
+            if self.lengths:
                 raise
             self.lengths = _lengths(self.collections)
             return self.reduce(task, combine, split_every)
 
     def _map(self, task: Callable[..., Any]) -> list[Any]:
         table, *labels = self.collections
-        if _are_columns_of_one_frame(self.collections):
+        if self.is_one_frame and not self.lengths:
             # As one expression, they are read, shuffled and cut together.
             mapped = table.map_partitions(
                 task, *labels, meta=(None, object), enforce_metadata=False
@@ -90,38 +91,72 @@ def _is_frame(collection: Any) -> bool:
 
 
 def _are_columns_of_one_frame(collections: list[Any]) -> bool:
+    """Whether they come from the same partitions, through the same shuffles."""
     if not all(map(_is_frame, collections)):
         return False
-    from dask.dataframe.dask_expr._expr import are_co_aligned
+    if len(collections) == 1:
+        return True
+    graphs = [dict(collection.__dask_graph__()) for collection in collections]
+    table, *labels = map(_sources, graphs)
+    return (
+        len({tuple(collection.divisions) for collection in collections}) == 1
+        and len(set(map(_shuffles, graphs))) == 1
+        and all(label & table for label in labels)
+    )
 
-    return bool(are_co_aligned(*(collection.expr for collection in collections)))
+
+def _needs(graph: dict[Any, Any], key: Any) -> set[Any]:
+    """The other keys that a task reads, whether the graph has them or not."""
+    from dask.core import get_dependencies
+    from dask.task_spec import Alias, Task
+
+    task = graph[key]
+    needs = task.dependencies if isinstance(task, Task | Alias) else get_dependencies(graph, key)
+    return set(needs) - {key}
+
+
+def _sources(graph: dict[Any, Any]) -> set[Any]:
+    """The keys that the tasks start from."""
+    needs = {key: _needs(graph, key) for key in graph}
+    return {key for key in set(graph).union(*needs.values()) if not needs.get(key)}
+
+
+def _shuffles(graph: Iterable[Any]) -> frozenset[Any]:
+    from dask.utils import key_split
+
+    return frozenset(key for key in graph if key_split(key) in _UNORDERED)
 
 
 def _with_true_partitions(collection: Any) -> Any:
     """Persisting some columns of Parquet files can leave Dask counting the partitions that it
-    had before it joined them. Such a frame is given the count that it really has."""
+    had before it joined them. The last ones, which come from nothing, are left out."""
     if not _is_frame(collection):
         return collection
-    from dask.dataframe.dask_expr import new_collection
-    from dask.dataframe.dask_expr.io import FromGraph
+    graph, keys = dict(collection.__dask_graph__()), collection.__dask_keys__()
 
-    expression = collection.expr
-    for stored in collection.expr.find_operations(FromGraph):
-        if (count := len(stored.operand("keys"))) != stored.npartitions:
-            recounted = stored.substitute_parameters({"divisions": (None,) * (count + 1)})
-            expression = expression.substitute(stored, recounted)
-    return new_collection(expression)
+    def is_past_the_end(key: Any) -> bool:
+        return key not in graph and isinstance(key, tuple) and (key[0], 0) in graph
+
+    def comes_from_nothing(last: Any) -> bool:
+        pending, seen = [last], {last}
+        while pending:
+            if not is_past_the_end(key := pending.pop()):
+                if key not in graph or not (needs := _needs(graph, key)):
+                    return False
+                pending.extend(needs - seen)
+                seen |= needs
+        return True
+
+    count = len(keys)
+    while count > 1 and comes_from_nothing(keys[count - 1]):
+        count -= 1
+    return collection if count == len(keys) else collection.partitions[:count].clear_divisions()
 
 
 def _check_shuffled_together(collections: list[Any]) -> None:
     """Each array cut from a frame runs that frame's shuffle anew, and gets another order."""
-    from dask.utils import key_split
-
-    def shuffles(collection: Any) -> frozenset[Any]:
-        planned = collection.optimize() if _is_frame(collection) else collection
-        return frozenset(key for key in planned.__dask_graph__() if key_split(key) in _UNORDERED)
-
-    if len(set(map(shuffles, collections))) > 1:
+    plans = [part.optimize() if _is_frame(part) else part for part in collections]
+    if len({_shuffles(plan.__dask_graph__()) for plan in plans}) > 1:
         raise ValueError(
             "the rows of X and y may not line up: Dask would shuffle them separately. Give "
             "columns of one frame, such as table[features] and table[target], in place of arrays; "

@@ -114,6 +114,7 @@ def _table_examples(kinds: list[Kind], roles: Roles, partition: Any) -> Examples
 def _kinds(table: Any, na: Any) -> list[Kind]:
     """What each column holds. Every partition must take it for the same."""
     import dask
+    from dask.dataframe.utils import make_meta
 
     na, kinds = _options.listed(na), None
     if any(dtype.kind not in "biufmM" and dtype.name != "category" for dtype in table.dtypes):
@@ -121,7 +122,7 @@ def _kinds(table: Any, na: Any) -> list[Kind]:
         for partition in table.to_delayed():
             if kinds := dask.delayed(_kinds_of_partition)(partition, na).compute():
                 break
-    kinds = kinds or frame_of(table._meta).kinds(False, na)
+    kinds = kinds or frame_of(make_meta(table)).kinds(False, na)
     suspects = [index for index, kind in enumerate(kinds) if kind == "identifier"]
     columns = [table.iloc[:, index].dropna() for index in suspects]
     counts = dask.compute(*((column.nunique_approx(), column.size) for column in columns))

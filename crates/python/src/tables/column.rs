@@ -1,14 +1,17 @@
 //! A stretch of one column of a frame, from Arrow or from NumPy.
 
+use std::panic::AssertUnwindSafe;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use arrow_array::{
     Array, ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Array, StringArray,
 };
+use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use ksgd::Kind;
 use ksgd_data::CellReader;
-use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
+use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -34,16 +37,19 @@ impl From<ArrayRef> for Column {
 
 #[pymethods]
 impl Column {
-    /// Numbers, with NaN for a missing one.
+    /// Numbers, with NaN for a missing one. They stay in NumPy's memory.
     #[staticmethod]
     fn of_numbers(values: PyReadonlyArray1<'_, f64>) -> PyResult<Self> {
-        let array = Arc::new(Float64Array::from(values.to_vec()?));
+        let array = Arc::new(Float64Array::new(borrowed(&values)?.into(), None));
         Ok(Self { array, kind: Some(Kind::Number) })
     }
 
     #[staticmethod]
     fn of_wholes(values: PyReadonlyArray1<'_, i64>) -> PyResult<Self> {
-        Ok(Self { array: Arc::new(Int64Array::from(values.to_vec()?)), kind: Some(Kind::Number) })
+        Ok(Self {
+            array: Arc::new(Int64Array::new(borrowed(&values)?.into(), None)),
+            kind: Some(Kind::Number),
+        })
     }
 
     /// Seconds since 1970, with NaN for a missing moment.
@@ -109,6 +115,16 @@ impl Column {
     pub fn levels(&self) -> Result<Levels, cells::BadCell> {
         cells::levels(&self.array, self.kind == Some(Kind::Timestamp))
     }
+}
+
+/// A copy of a long column would cost more than a small model's fit.
+fn borrowed<T: Element>(values: &PyReadonlyArray1<'_, T>) -> PyResult<Buffer> {
+    let (slice, owner) = (values.as_slice()?, values.as_any().clone().unbind());
+    let (start, owner) = (NonNull::from(slice).cast(), Arc::new(AssertUnwindSafe(owner)));
+    #[allow(unsafe_code)]
+    // SAFETY: the buffer holds a reference to the array, and NumPy neither frees nor moves the
+    // data of an array that is referred to.
+    Ok(unsafe { Buffer::from_custom_allocation(start, size_of_val(slice), owner) })
 }
 
 fn kind_of(data_type: &DataType) -> Option<Kind> {
