@@ -6,6 +6,7 @@ mod commands;
 mod failure;
 mod fit_tables;
 mod history;
+mod identifiers;
 mod kept;
 mod model_file;
 mod model_options;
@@ -19,6 +20,7 @@ mod signals;
 mod sources;
 mod text;
 mod trainer;
+mod values;
 
 use std::process::ExitCode;
 

@@ -9,16 +9,17 @@ use anyhow::{Result, bail};
 use ksgd::{Options, Regression, Roles, Solver};
 use ksgd_data::{Batch, Format, Input};
 
-use crate::args::{self, Period};
 use crate::failure::{Failure, is_closed_pipe, wrong_call};
 use crate::history::{History, Visit};
+use crate::identifiers::Identifiers;
 use crate::model_options::flag;
 use crate::output::{Content, Output, check_outputs, is_standard_output};
 use crate::predictions::Predictions;
 use crate::sources::Sources;
 use crate::text::plural;
 use crate::trainer::{Trainer, model_for, require_rows};
-use crate::{model_file, plot, signals};
+use crate::values::Period;
+use crate::{args, model_file, plot, signals};
 
 pub fn run(args: &args::Fit) -> Result<()> {
     let mut sources = Sources::new(&args.data, &args.reading, &args.running, &args.features.roles)?;
@@ -123,6 +124,7 @@ struct Run<'a> {
     predicted_classes: Vec<String>,
     closed_pipe: Option<anyhow::Error>,
     history: History,
+    identifiers: Identifiers,
     /// Whether any row was new to the model.
     has_learned: bool,
     has_begun: bool,
@@ -140,6 +142,7 @@ impl<'a> Run<'a> {
             predicted_classes: Vec::new(),
             closed_pipe: None,
             history,
+            identifiers: Identifiers::default(),
             has_learned,
             has_begun: false,
             rows_unsaved: 0,
@@ -156,9 +159,15 @@ impl<'a> Run<'a> {
     ) -> Result<bool> {
         loop {
             sources.for_each(|sources, input| {
+                if model.is_none() && !input.has_no_values() {
+                    self.identifiers = Identifiers::new(&input, &self.roles, options, sources)?;
+                }
                 let model = model_for(model, &input, &mut self.roles, options, sources)?;
                 model.map_or(Ok(()), |model| self.learn(model, input, sources))
             })?;
+            if !sources.is_stopped() {
+                self.identifiers.judge(sources)?;
+            }
             let Some(regression) = model else {
                 return Ok(!sources.is_stopped());
             };
@@ -228,7 +237,10 @@ impl<'a> Run<'a> {
             }
         }
         let is_file = input.fingerprint().is_some();
-        sources.read(input, &trainer.bound.selection(), |batch| {
+        let mut selection = trainer.bound.selection();
+        self.identifiers.bind(&input, &mut selection)?;
+        sources.read(input, &selection, |batch| {
+            self.identifiers.add(batch, sources)?;
             let first = visit.as_ref().map_or(0, |visit| visit.learned_of(batch));
             let mut start = first;
             // What is left of a file can be read again, but a pipe's rows would be lost.

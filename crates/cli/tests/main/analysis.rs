@@ -103,3 +103,23 @@ fn the_figures_have_a_dot_for_each_row_or_term_up_to_a_limit() {
     assert_eq!(dir.ok("score model few --plot figure"), dir.ok("score model few"));
     dir.fails("summary model --plot-coefficients few", 2, "is not a plot");
 }
+
+#[test]
+fn every_form_of_the_table_names_its_kind_of_errors() {
+    let dir = Dir::with(&[("data", &plane(1..=50, 0.1))]);
+    for form in ["text", "markdown", "latex"] {
+        assert!(
+            dir.ok(&format!("fit data --se hc1 --table {form}")).contains("Standard errors: HC1")
+        );
+    }
+}
+
+#[test]
+fn a_long_table_without_statistics_shows_the_largest_slopes() {
+    let row = |i: u32| format!("{} {}:1\n", if i % 150 == 140 { -9 } else { 0 }, i % 150);
+    let dir = Dir::with(&[("data", &(0..1500).map(row).collect::<String>())]);
+    let table = dir.ok("fit data --method reduced");
+    let mut slopes = table.lines().skip_while(|line| !line.starts_with("(intercept)")).skip(1);
+    assert!(slopes.next().unwrap().starts_with("140 "), "{table}");
+    assert!(table.contains("and 130 more columns"));
+}

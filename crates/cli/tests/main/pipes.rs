@@ -104,3 +104,22 @@ fn a_closed_pipe_ends_quietly() {
         assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]), "{call}");
     }
 }
+
+#[test]
+fn a_column_that_repeats_only_after_the_sample_of_a_pipe_is_not_lost() {
+    let rows = |ids: usize| -> String {
+        let row = |i: usize| format!("{:x>200},{},{}\n", i % ids, i % 7, i % 7 + i % ids % 2);
+        std::iter::once("id,x,y\n".into()).chain((0..8000).map(row)).collect()
+    };
+    let dir = Dir::with(&[("panel", &rows(6000)), ("unique", &rows(8000))]);
+    let refused = dir.shell("cat panel | ksgd fit - -o model");
+    assert!(
+        String::from_utf8_lossy(&refused.stderr).contains("its values repeat; name it in --text")
+    );
+    assert!(!refused.status.success() && !dir.path("model").exists());
+    for call in
+        ["panel | ksgd fit - --text id", "panel | ksgd fit - --ignore id", "unique | ksgd fit -"]
+    {
+        assert!(dir.shell(&format!("cat {call}")).status.success(), "{call}");
+    }
+}
