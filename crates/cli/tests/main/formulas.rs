@@ -1,10 +1,14 @@
-//! Formulas in the program, and through Rust's frames, against statsmodels' recorded fits.
+//! Formulas in the program, and through Rust's frames, against statsmodels' recorded fits and
+//! patsy's recorded model matrices.
 
 use std::fs::File;
+use std::io::Read;
 
 use flate2::read::GzDecoder;
 use ksgd::faer::Mat;
-use ksgd::{Frame, Kind, ModelFrame, Options, Purpose, Regression, Roles, Save, Schema, Text};
+use ksgd::{
+    Frame, Kind, ModelFrame, Options, Purpose, Regression, Roles, Rows, Save, Schema, Text,
+};
 use serde_json::Value;
 
 use crate::real_data::shared;
@@ -25,8 +29,8 @@ struct Column {
 }
 
 impl Table {
-    fn read(file: File) -> Self {
-        let mut reader = csv::Reader::from_reader(GzDecoder::new(file));
+    fn read(text: impl Read) -> Self {
+        let mut reader = csv::Reader::from_reader(text);
         let names = reader.headers().unwrap().clone();
         let mut columns: Vec<_> = names.iter().map(|_| Column::default()).collect();
         let mut known = vec![std::collections::HashMap::new(); names.len()];
@@ -95,7 +99,7 @@ fn check_formulas_on(data: &str) {
     let cases: Vec<Value> =
         serde_json::from_str(include_str!("../../../../testdata/formulas.json")).unwrap();
     let (file, roles) = (format!("data/{data}.csv.gz"), Roles::default());
-    let table = Table::read(File::open(dir.path(&file)).unwrap());
+    let table = Table::read(GzDecoder::new(File::open(dir.path(&file)).unwrap()));
     let cases: Vec<_> = cases.iter().filter(|case| case["data"] == data).collect();
     assert_eq!(cases.len(), 4);
     for case in cases {
@@ -138,6 +142,100 @@ fn formulas_on_nlswork_match_statsmodels() {
     check_formulas_on("nlswork");
 }
 
+/// patsy's columns by name.
+type Matrix = std::collections::BTreeMap<String, Vec<f64>>;
+
+/// The recorded table as CSV, and each case's terms with their matrix.
+fn model_matrices() -> (String, Vec<(String, Matrix)>) {
+    let all: Value =
+        serde_json::from_str(include_str!("../../../../testdata/model_matrix.json")).unwrap();
+    let case = |x: &Value| {
+        (x["terms"].as_str().unwrap().into(), serde_json::from_value(x["columns"].clone()).unwrap())
+    };
+    (
+        all["table"].as_str().unwrap().into(),
+        all["cases"].as_array().unwrap().iter().map(case).collect(),
+    )
+}
+
+#[test]
+fn the_model_matrix_in_rust_is_that_of_patsy() {
+    let (text, cases) = model_matrices();
+    let (table, roles) = (Table::read(text.as_bytes()), Roles::default());
+    for (terms, theirs) in cases {
+        let formula = Some(format!("I(x * z) ~ {terms}"));
+        let mut model = Regression::new(Options { formula, ..Options::default() }).unwrap();
+        let bound = model.bind_to_learn(&table.schema(), &roles).unwrap();
+        table.give(bound, |bound, frame| model.learn_frame(bound, frame, None));
+        let (summary, mut ours) = (model.summary().unwrap(), Matrix::new());
+        table.give(
+            model.bind(&table.schema(), &roles, Purpose::Predict).unwrap(),
+            |bound, frame| {
+                model.read_frame(bound, frame, |batch, _| {
+                    let Rows::F64(rows) = batch.rows else { panic!("so few columns are dense") };
+                    for (name, &column) in summary.columns.iter().zip(&summary.positions) {
+                        ours.entry(name.clone()).or_default().extend(rows.col(column).iter());
+                    }
+                    Ok(())
+                })
+            },
+        );
+        assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(theirs.keys()));
+        ours.values().zip(theirs.values()).for_each(|(x, y)| assert_within(x, y, 1e-15));
+    }
+}
+
+/// Fitted to patsy's columns, the coefficients are the identity, so the program predicts its own.
+#[test]
+fn the_model_matrix_in_the_program_is_that_of_patsy() {
+    let (text, cases) = model_matrices();
+    for (terms, theirs) in cases {
+        let targets: Vec<_> = (0..theirs.len()).map(|column| format!("m{column}")).collect();
+        let row = |row: usize| theirs.values().map(move |column| column[row]);
+        let cells = |index| row(index).map(|x| x.to_string()).collect::<Vec<_>>().join(",");
+        let added = std::iter::once(targets.join(",")).chain((0..).map(cells));
+        let both: String = text.lines().zip(added).map(|(x, y)| format!("{x},{y}\n")).collect();
+        let dir = Dir::with(&[("table", &text), ("both", &both)]);
+        let formula = format!("{} ~ {terms}", targets.join(" + "));
+        let output = dir.command("fit both -o model --json --formula").arg(formula).output();
+        let fit: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+        for (target, own) in targets.iter().zip(theirs.keys()) {
+            let fit = &fit["targets"][target];
+            assert_eq!(fit["coefficients"].as_object().unwrap().len(), theirs.len());
+            assert_close(&[fit["intercept"].as_f64().unwrap_or(0.0)], &[0.0]);
+            for name in theirs.keys() {
+                assert_close(&[number(&fit["coefficients"][name])], &[f64::from(name == own)]);
+            }
+        }
+        let predicted = dir.ok("predict model table");
+        assert_eq!(predicted.lines().count(), text.lines().count());
+        for (index, line) in predicted.lines().skip(1).enumerate() {
+            let ours: Vec<f64> = line.split(',').map(|cell| cell.parse().unwrap()).collect();
+            assert_close(&ours, &Vec::from_iter(row(index)));
+        }
+    }
+}
+
+#[test]
+fn a_spreadsheets_serial_dates_are_refused_where_dates_are_needed() {
+    let dir = Dir::with(&[
+        ("dates", "day,y\n2024-01-30,1\n2024-02-01,3\n2024-02-01,5\n"),
+        ("serial", "day,y\n,2\n45321,1\n45323.5,3\n"),
+    ]);
+    dir.fails("fit serial --formula y~month(day)", 2, "saves a date as a serial number");
+    for formula in ["y~month(day)", "y~C(day)"] {
+        dir.ok(&format!("fit dates -o model --formula {formula}"));
+        for call in ["predict model serial", "fit serial --resume model"] {
+            dir.fails(
+                call,
+                1,
+                "line 3, column \"day\": 45321 is a number, and the model has dates",
+            );
+        }
+    }
+    assert_close(&terms(&dir.json("fit serial"))[1..], &[0.8]);
+}
+
 #[test]
 fn a_formula_reads_only_its_columns_and_is_kept_in_the_model() {
     let dir = Dir::with(&[
@@ -165,6 +263,7 @@ fn a_mistake_in_a_formula_is_a_wrong_call_and_a_bad_value_names_its_line() {
         ("data --formula y~area --use area", 2, "give this or a formula"),
         ("data --formula y~1 --target area", 2, "the formula has another"),
         ("data --formula y~1+area --no-intercept", 2, "it has an intercept"),
+        ("data --formula y~C(area,ref=7)", 2, "has the reference level \"7\"; its levels are"),
         ("ids --formula target~.", 2, "it needs a table"),
         ("data --formula y~log(area)", 1, "data line 3, column \"log(area)\": log(-2) is not"),
     ] {
