@@ -1,11 +1,15 @@
 """Each command and format through the program, on files that nothing was tuned to."""
 
 import gzip
+import json
+import os
+import subprocess
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute
 import pyarrow.csv
 import pyarrow.parquet
 from contest import Cases, Contest, Rival
@@ -20,8 +24,15 @@ from problems import (
 )
 
 FORMS = ("csv", "text.csv", "parquet", "npy")
-RARER_FORMS = ("full.csv", "csv.gz", "csv.zst", "text.parquet", "fortran.npy")
+RARER_FORMS = ("full.csv", "csv.gz", "csv.zst", "text.parquet", "fortran.npy", "flags.csv")
+SHOWN = ("terminal", "plot")
 OPTIONS = {"weights": ("--weight", "x0"), "targets": ("--target", "x0,x1,y")}
+
+
+def targets(bench: Bench) -> Cases:
+    return {
+        f"program/{x}/levels=1000": partial(watched, bench, x, 500_000, (21, 0.9)) for x in SHOWN
+    }
 
 
 def cases(bench: Bench) -> Cases:
@@ -36,14 +47,19 @@ def cases(bench: Bench) -> Cases:
     for name in [*OPTIONS, "pipe", "predict", "intervals", "score"]:
         found[f"program/{name}/p=17"] = partial(feature, bench, name, 17)
     found["program/levels/p=1000"] = partial(levels, bench, 1000)
+    for shown in SHOWN:
+        found[f"program/{shown}/levels=1000/rows=20000"] = partial(watched, bench, shown, 20_000)
+    for form in ("csv", "parquet"):
+        found[f"program/dates.{form}"] = partial(dates, bench, form)
     found["program/svmlight/growth/p=1000000"] = partial(growing_ids, bench, 1_000_000)
     return found
 
 
 def write(bench: Bench, form: str, x: Any, y: Any) -> Path:
-    """Numbers have six decimals, but all their digits in `full.csv`."""
+    """Numbers have six decimals, but all their digits in `full.csv`, and one in `flags.csv`."""
     path, rows = bench.folder / f"sweep.{form}", np.column_stack([x, y])
     rows = rows if form == "full.csv" else rows.round(6)
+    rows = (rows > 1).astype(int) if form == "flags.csv" else rows
     if form.endswith("npy"):
         np.save(path, np.asarray(rows, order="F" if form == "fortran.npy" else "C"))
         return path
@@ -125,14 +141,71 @@ def feature(bench: Bench, name: str, p: int) -> Contest:
     return of_file(path, len(y), ours, [Rival("plain-fit", [lambda: bench.run("fit", path)])])
 
 
-def levels(bench: Bench, count: int) -> Contest:
-    """One text column beside two numbers. The floor is the fit that leaves it out."""
-    x, y = gaussian(50_000, 2)
-    shops = np.char.add("shop ", (np.arange(len(y)) * 7919 % count).astype(str))
+def write_shops(bench: Bench, rows: int, count: int) -> Path:
+    """One text column beside two numbers."""
+    x, y = gaussian(rows, 2)
+    shops = np.char.add("shop ", (np.arange(rows) * 7919 % count).astype(str))
     path = bench.folder / "sweep.csv"
     pyarrow.csv.write_csv(pyarrow.table({"shop": shops, "a": x[:, 0], "b": x[:, 1], "y": y}), path)
+    return path
+
+
+def levels(bench: Bench, count: int) -> Contest:
+    """The floor is the fit that leaves the text out."""
+    path = write_shops(bench, 50_000, count)
     floor = Rival("without-it", [lambda: bench.fit_file(path, "--ignore", "shop")])
-    return of_file(path, len(y), lambda: bench.fit_file(path), [floor])
+    return of_file(path, 50_000, lambda: bench.fit_file(path), [floor])
+
+
+def watched(
+    bench: Bench, shown: str, rows: int, target: tuple[int, float] | None = None
+) -> Contest:
+    """A fit whose running error is shown, against the same fit unwatched."""
+    path = write_shops(bench, rows, 1000)
+
+    def run(*options: str | Path, errors: int = subprocess.DEVNULL) -> Any:
+        command = [bench.program, "fit", path, "--json", *options]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=errors).stdout
+
+    def on_a_terminal() -> Any:
+        screen, terminal = os.openpty()
+        try:
+            return run(errors=terminal)
+        finally:
+            os.close(screen)
+            os.close(terminal)
+
+    def same_fit(*outputs: bytes) -> None:
+        ours, theirs = map(json.loads, outputs)
+        assert ours["coefficients"] == theirs["coefficients"]
+        assert ours["running_mse"] > 0 and not theirs.get("running_mse")
+
+    ours = (
+        on_a_terminal if shown == "terminal" else partial(run, "--plot", bench.folder / "fit.svg")
+    )
+    rival = Rival("unwatched", [run], target)
+    return Contest(rows, path.stat().st_size / rows, ours, [rival], same_fit, cores=2)
+
+
+def dates(bench: Bench, form: str) -> Contest:
+    """Each row has a moment of its own, whose hour is a term."""
+    x, y = gaussian(500_000, 1)
+    moments = np.datetime64("2020-01-01", "s") + np.arange(len(y)) * 197
+    path = bench.folder / f"sweep.{form}"
+    save = pyarrow.csv.write_csv if form == "csv" else pyarrow.parquet.write_table
+    save(pyarrow.table({"t": moments, "x": x[:, 0].round(6), "y": y.round(6)}), path)
+
+    def ours() -> Any:
+        fit = bench.fit_file(path, "--json", "--formula", "y ~ x + hour(t)")
+        return list(fit["coefficients"].values())
+
+    def theirs() -> Any:
+        table = read(path)
+        terms = np.array([table["x"], pyarrow.compute.hour(table["t"])]).T
+        return normal_equations(terms, table["y"].to_numpy())
+
+    rival, agree = Rival("read-and-X'X", [theirs]), partial(np.testing.assert_allclose, atol=1e-9)
+    return Contest(len(y), path.stat().st_size / len(y), ours, [rival], agree, cores=2)
 
 
 def growing_ids(bench: Bench, p: int) -> Contest:

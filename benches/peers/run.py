@@ -18,6 +18,7 @@ SWEEP_SECONDS = 0.25
 def main() -> None:
     import accuracy
     import files
+    import frames
     import glms
     import groups
     import lasso
@@ -38,10 +39,11 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(arguments.program, arguments.shared, Path(folder))
-        swept = sweep.cases() | files.cases(bench) if arguments.sweep else {}
+        swept = sweep.cases() | frames.cases() | files.cases(bench) if arguments.sweep else {}
         for cases, seconds in (
             (
                 targets.cases(bench)
+                | files.targets(bench)
                 | groups.cases()
                 | panels.cases()
                 | glms.cases(bench)

@@ -216,7 +216,7 @@ def csv_file(bench: Bench) -> Contest:
         ours = list(bench.fit_file(path, "--json")["coefficients"].values())
         np.testing.assert_allclose(np.var(y - x @ ours), np.var(y - x @ slopes), rtol=1e-3)
 
-    rival = Rival("pandas-or-pyarrow", [with_pandas, with_pyarrow], (12, 2))
+    rival = Rival("pandas-or-pyarrow", [with_pandas, with_pyarrow], (12, 3))
     return Contest(
         len(y),
         path.stat().st_size / len(y),
