@@ -19,6 +19,12 @@ pub struct Printed {
 impl Report {
     /// The model's summary, with the details that were asked for.
     fn summary(&self, model: &Regression) -> Result<Summary> {
+        let has_details = self.covariance || self.effects || !self.test.is_empty();
+        if matches!(self.table, Table::Text)
+            && !(self.json || has_details || self.plot_coefficients.is_some())
+        {
+            return Ok(model.brief_summary()?);
+        }
         let (mut summary, mut details) = (model.summary()?, Details::default());
         // A term's own name may hold a comma.
         let terms = |list: &String| match summary.columns.contains(list) {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Set;
+use super::ids::Ids;
 use super::names::Names;
 use crate::rows::MOST_COLUMNS;
 use crate::{Error, Result};
@@ -43,7 +43,7 @@ pub enum Naming {
 pub(crate) enum Columns {
     Positions(usize),
     Names(Names),
-    Ids(Set<u64>),
+    Ids(Ids),
 }
 
 impl Columns {
@@ -56,7 +56,7 @@ impl Columns {
         match self {
             Self::Positions(count) => *count,
             Self::Names(names) => names.len(),
-            Self::Ids(ids) => ids.len(),
+            Self::Ids(ids) => ids.all().len(),
         }
     }
 
@@ -72,7 +72,7 @@ impl Columns {
         match self {
             Self::Positions(_) => Key::Id(column as u64),
             Self::Names(names) => Key::Name(&names[column]),
-            Self::Ids(ids) => Key::Id(ids[column]),
+            Self::Ids(ids) => Key::Id(ids.all()[column]),
         }
     }
 
@@ -80,7 +80,7 @@ impl Columns {
         match self {
             Self::Positions(_) => (column + 1).to_string().into(),
             Self::Names(names) => Cow::Borrowed(&names[column]),
-            Self::Ids(ids) => ids[column].to_string().into(),
+            Self::Ids(ids) => ids.all()[column].to_string().into(),
         }
     }
 
@@ -88,10 +88,10 @@ impl Columns {
     pub fn find(&self, key: Key<'_>) -> Option<u32> {
         let column = match (self, key) {
             (Self::Names(names), Key::Name(name)) => names.find(name)?,
-            (Self::Ids(ids), Key::Id(id)) => ids.get_index_of(&id)?,
+            (Self::Ids(ids), Key::Id(id)) => ids.column(id) as usize,
             (Self::Positions(_), Key::Id(id)) => usize::try_from(id).ok()?,
             (Self::Names(names), Key::Id(id)) => names.find(&id.to_string())?,
-            (Self::Ids(ids), Key::Name(name)) => ids.get_index_of(&name.parse::<u64>().ok()?)?,
+            (Self::Ids(ids), Key::Name(name)) => ids.column(name.parse().ok()?) as usize,
             (Self::Positions(_), Key::Name(name)) => name.parse::<usize>().ok()?.checked_sub(1)?,
         };
         (column < self.len()).then_some(column as u32)
@@ -117,7 +117,7 @@ impl Columns {
         if column == 0 {
             *self = match key {
                 Key::Name(_) => Self::Names(Names::default()),
-                Key::Id(_) => Self::Ids(Set::default()),
+                Key::Id(_) => Self::Ids(Ids::default()),
             };
         }
         match (self, key) {

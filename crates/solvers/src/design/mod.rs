@@ -15,6 +15,7 @@ mod frame;
 mod groups;
 mod growth;
 mod haar;
+mod ids;
 mod merge;
 mod model_frame;
 mod names;

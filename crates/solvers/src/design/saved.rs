@@ -13,7 +13,7 @@ impl Design {
         match &self.columns {
             Columns::Positions(count) => out.value("columns", count),
             Columns::Names(names) => out.value("names", names),
-            Columns::Ids(ids) => out.rows("ids", &[ids.len()], ids.iter().map(|&id| [id])),
+            Columns::Ids(ids) => out.array("ids", &[ids.all().len()], ids.all()),
         }
         if !self.variables.is_empty() {
             out.section("table", |out| self.write_table(out));

@@ -6,7 +6,8 @@ mod tables;
 mod text;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
 
 pub use self::tables::csv_field;
 use super::learners::AnyLearner;
@@ -55,6 +56,8 @@ pub struct Summary {
     pub missing: Vec<(String, u64)>,
     /// What the reader did not ask for and should know, one clause each.
     pub notes: Vec<String>,
+    /// How many columns a [brief summary](Regression::brief_summary) leaves out.
+    unlisted: usize,
 }
 
 /// The fit of one target.
@@ -96,7 +99,16 @@ impl Regression {
     /// # Errors
     /// As that, or if `level` is not between 0 and 1.
     pub fn summary_at(&self, level: f64) -> Result<Summary> {
-        self.summarise(&[], level)
+        self.summarise(&[], level, usize::MAX)
+    }
+
+    /// A [`summary`](Self::summary) that displays the same, and is far quicker for a million columns.
+    /// Of a fit with no statistics, it lists only the columns with the largest slopes.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn brief_summary(&self) -> Result<Summary> {
+        self.summarise(&[], LEVEL, text::MOST_SHOWN + 1)
     }
 
     /// The [`summary`](Self::summary) as if some redundant columns were absent. Leave out the
@@ -108,10 +120,10 @@ impl Regression {
     /// # Errors
     /// If there is no such column.
     pub fn summary_without(&self, redundant: &[u32]) -> Result<Summary> {
-        self.summarise(redundant, LEVEL)
+        self.summarise(redundant, LEVEL, usize::MAX)
     }
 
-    fn summarise(&self, redundant: &[u32], level: f64) -> Result<Summary> {
+    fn summarise(&self, redundant: &[u32], level: f64, most_listed: usize) -> Result<Summary> {
         if self.options.is_grouped() {
             let name = if self.options.group.is_empty() { "time" } else { "group" };
             return Err(Error::option(
@@ -133,6 +145,12 @@ impl Regression {
                 table.alpha == 0.0 && table.absorbed.iter().all(|it| it.name != *name)
             };
             contrasts.references.retain(|(name, _)| is_shown(name));
+        }
+        let mut unlisted = 0;
+        if positions.len() > most_listed && targets[0].statistics.is_none() {
+            let lines = largest_slopes(&targets, most_listed);
+            (unlisted, positions) = (positions.len() - lines.len(), picked(&positions, &lines));
+            targets.iter_mut().for_each(|target| target.reorder(&lines));
         }
         if let Some(places) = self.design.places_of(&|x| positions.binary_search(&x).is_ok()) {
             let mut order: Vec<_> = (0..positions.len()).collect();
@@ -156,6 +174,7 @@ impl Regression {
             skipped: tally.skipped,
             missing: tally.missing.iter().map(|(name, &count)| (name.clone(), count)).collect(),
             notes: self.learner.as_ref().map_or_else(Vec::new, |learner| learner.notes()),
+            unlisted,
         };
         if let Some(AnyLearner::Glm(glm)) = self.learner.as_ref().map(AnyLearner::fitter) {
             summary.exact = glm.is_exact();
@@ -302,6 +321,25 @@ impl TargetSummary {
             (0..).zip(&mut statistics.terms).for_each(|(column, term)| term.column = Some(column));
         }
     }
+}
+
+/// The lines that hold one of the `count` largest slopes of some target, in rising order.
+fn largest_slopes(targets: &[TargetSummary], count: usize) -> Vec<usize> {
+    let mut lines = BTreeSet::new();
+    for target in targets {
+        let mut largest = BinaryHeap::new();
+        for (line, slope) in target.slopes.iter().enumerate() {
+            // The bits of sizes are in the order of the sizes.
+            let entry = (Reverse(slope.abs().to_bits()), line);
+            if largest.len() < count {
+                largest.push(entry);
+            } else if let Some(mut least) = largest.peek_mut().filter(|least| entry < **least) {
+                *least = entry;
+            }
+        }
+        lines.extend(largest.into_iter().map(|(_, line)| line));
+    }
+    lines.into_iter().collect()
 }
 
 fn picked<T: Copy>(all: &[T], order: &[usize]) -> Vec<T> {

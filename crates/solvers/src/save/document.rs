@@ -6,6 +6,7 @@ use std::cell::Cell;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::numeric::aligned::ask_for_huge_pages;
 use crate::{Error, Result};
 
 /// A type of number that an array can hold.
@@ -68,6 +69,7 @@ impl<'a> Document<'a> {
         let start = file.len() + size_of::<u64>();
         header.resize((start + header.len()).next_multiple_of(ALIGNMENT) - start, b' ');
         file.reserve_exact(size_of::<u64>() + header.len() + self.data.len() + spare);
+        ask_for_huge_pages(file);
         file.extend((header.len() as u64).to_le_bytes());
         file.extend(header);
         file.extend_from_slice(&self.data);
@@ -104,7 +106,10 @@ impl Writer<'_> {
         let offset = self.data.len().next_multiple_of(ALIGNMENT);
         let length = shape.iter().product::<usize>() * size_of::<T>();
         self.data.resize(offset, 0);
-        self.data.reserve(length);
+        if length > self.data.capacity() - offset {
+            self.data.reserve(length);
+            ask_for_huge_pages(self.data);
+        }
         rows.into_iter().for_each(|row| self.data.extend(bytemuck::cast_slice(row.as_ref())));
         assert_eq!(self.data.len() - offset, length, "array {name} does not have its shape");
         swap_if_big_endian::<T>(&mut self.data[offset..]);

@@ -1,6 +1,5 @@
 //! Gives a design that is learning the levels and ids of a part.
 
-use super::ids::KnownIds;
 use super::levels::{Levels, contains, find, levels_in};
 use super::{ABSENT, ModelFrame, UNKNOWN};
 use crate::Error;
@@ -17,7 +16,7 @@ impl ModelFrame {
 
     fn add_levels(&mut self, design: &mut Design, frame: &Frame<'_>) {
         if self.has_ids {
-            return self.ids.extend(
+            return super::ids::extend(
                 &mut design.columns,
                 frame,
                 &self.part,
@@ -96,7 +95,6 @@ impl ModelFrame {
     pub(crate) fn retract(&mut self, design: &mut Design, extent: &Extent, learned_columns: usize) {
         if self.part.kept.is_empty() && self.part.refusal.is_some() {
             design.shrink_to(extent, learned_columns);
-            self.ids = KnownIds::default();
             self.factors.iter_mut().for_each(Levels::forget);
         }
     }

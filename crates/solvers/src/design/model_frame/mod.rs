@@ -16,7 +16,6 @@ use faer::MatRef;
 
 use self::evaluate::Evaluator;
 use self::fields::Fields;
-use self::ids::KnownIds;
 use self::levels::Levels;
 pub(crate) use self::levels::spell;
 pub(crate) use self::matrix::Layout;
@@ -75,7 +74,6 @@ pub struct ModelFrame {
     part: Part,
     values: Vec<Vec<f64>>,
     factors: Vec<Levels>,
-    ids: KnownIds,
     matrix: Matrix,
     targets: Vec<f64>,
     weights: Vec<f64>,
@@ -292,7 +290,7 @@ impl ModelFrame {
             cells.read(&design.terms[*term], &self.factors, &self.values, part.kept.len());
         }
         if self.has_ids {
-            self.ids.read(frame, part, &mut self.matrix.sparse);
+            ids::read(&design.columns, frame, part, &mut self.matrix.sparse);
         }
     }
 
@@ -335,7 +333,7 @@ impl ModelFrame {
                 design.columns.naming() == Naming::Positions && design.columns.len() > 0;
             let is_strict = is_numbered || design.columns.len() == crate::rows::MOST_COLUMNS;
             self.tally.unknown_ids +=
-                self.ids.complete(&design.columns, frame, part, &mut matrix.sparse, is_strict);
+                ids::complete(&design.columns, frame, part, &mut matrix.sparse, is_strict);
             matrix.form = Form::Sparse;
         } else {
             matrix.fill(

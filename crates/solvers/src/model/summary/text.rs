@@ -8,7 +8,7 @@ use crate::inference::{figure, printable};
 use crate::{RunningError, Statistics, Status, Term};
 
 /// Of more slopes than this, a table without statistics shows only the largest few.
-const MOST_SHOWN: usize = 100;
+pub(super) const MOST_SHOWN: usize = 100;
 const LARGEST_SHOWN: usize = 20;
 
 impl Summary {
@@ -28,7 +28,7 @@ impl Summary {
                 shown.truncate(LARGEST_SHOWN);
             }
         }
-        let others = target.slopes.len() - shown.len();
+        let others = target.slopes.len() + self.unlisted - shown.len();
         let estimates = Statistics {
             intercept: self.fit_intercept.then(|| term(None, target.intercept)),
             terms: shown,
@@ -38,7 +38,7 @@ impl Summary {
         if others > 0 {
             writeln!(out, "and {others} more columns, with smaller slopes")?;
         }
-        write!(out, "\nRows {}, columns {}", self.rows, self.columns.len())
+        write!(out, "\nRows {}, columns {}", self.rows, self.columns.len() + self.unlisted)
     }
 
     fn write_details(&self, out: &mut fmt::Formatter<'_>, target: &TargetSummary) -> fmt::Result {
