@@ -13,15 +13,8 @@ import pyarrow.compute
 import pyarrow.csv
 import pyarrow.parquet
 from contest import Cases, Contest, Rival
-from problems import (
-    NUMBERS,
-    Bench,
-    gaussian,
-    normal_equations,
-    problem,
-    scattered,
-    vowpal_wabbit,
-)
+from problems import NUMBERS, Bench, gaussian, normal_equations, problem
+from sparse_rows import from_file
 
 FORMS = ("csv", "text.csv", "parquet", "npy")
 RARER_FORMS = ("full.csv", "csv.gz", "csv.zst", "text.parquet", "fortran.npy", "flags.csv")
@@ -51,7 +44,7 @@ def cases(bench: Bench) -> Cases:
         found[f"program/{shown}/levels=1000/rows=20000"] = partial(watched, bench, shown, 20_000)
     for form in ("csv", "parquet"):
         found[f"program/dates.{form}"] = partial(dates, bench, form)
-    found["program/svmlight/growth/p=1000000"] = partial(growing_ids, bench, 1_000_000)
+    found["program/svmlight/hashed-ids/p=1000000"] = partial(from_file, bench, 1_000_000, 1 << 40)
     return found
 
 
@@ -206,13 +199,3 @@ def dates(bench: Bench, form: str) -> Contest:
 
     rival, agree = Rival("read-and-X'X", [theirs]), partial(np.testing.assert_allclose, atol=1e-9)
     return Contest(len(y), path.stat().st_size / len(y), ours, [rival], agree, cores=2)
-
-
-def growing_ids(bench: Bench, p: int) -> Contest:
-    """New ids come until the last row."""
-    x, y = scattered(50_000, p, 30)
-    ours = bench.write_sparse("sweep.svm", x, y, " ")
-    theirs = bench.write_sparse("sweep.vw", x, y, " | ")
-    save = ("-b", "20", "-f", str(bench.folder / "model.vw"))
-    rival = Rival("VW-text", [lambda: vowpal_wabbit(theirs, *save)])
-    return of_file(ours, len(y), lambda: bench.fit_file(ours), [rival])

@@ -23,6 +23,7 @@ def main() -> None:
     import groups
     import lasso
     import panels
+    import sparse_rows
     import sweep
     import targets
     from problems import Bench
@@ -47,6 +48,7 @@ def main() -> None:
                 | groups.cases()
                 | panels.cases()
                 | glms.cases(bench)
+                | sparse_rows.cases(bench)
                 | lasso.cases(),
                 TARGET_SECONDS,
             ),

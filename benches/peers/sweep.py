@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from contest import Cases, Contest, Rival
-from problems import NUMBERS, gaussian, normal_equations, one_pass_sgd, problem, scattered
+from problems import NUMBERS, gaussian, normal_equations, one_pass_sgd, problem
 from sklearn.linear_model import LinearRegression
+from sparse_rows import in_memory
 
 from ksgd import KSGDRegressor
 
@@ -46,8 +47,8 @@ def cases() -> Cases:
         found[f"python/{method}/ten-rows/p=3"] = partial(fit, method, 3, "c", 10)
         found[f"python/{method}/ten-million-rows/p=3"] = partial(fit, method, 3, "c", 10_000_000)
     found["python/pickle/sketch/p=50000"] = partial(pickling, "sketch", 50_000)
-    for p, non_zeros in ((333, 100), (50_000, 3), (50_000, 500), (1_000_000, 30)):
-        found[f"python/auto/sparse/p={p}/nnz={non_zeros}"] = partial(sparse, p, non_zeros)
+    for p, non_zeros in ((333, 100), (200_000, 17), (10_000_000, 60)):
+        found[f"python/auto/sparse/p={p}/nnz={non_zeros}"] = partial(in_memory, p, non_zeros)
     for p in (333, 50_000):
         found[f"python/growth/p={p}"] = partial(growth, p)
     return found
@@ -136,12 +137,6 @@ def merge(p: int) -> Contest:
     stacked = np.vstack([np.linalg.qr(x[rows : rows + 2048], mode="r") for rows in (0, 2048)])
     rival = Rival("numpy-QR", [lambda: np.linalg.qr(stacked, mode="r")])
     return Contest(1, 8 * p * p, lambda: one.merge(other), [rival])
-
-
-def sparse(p: int, non_zeros: int) -> Contest:
-    x, y = scattered(NUMBERS // 4 // non_zeros, p, non_zeros)
-    rival = Rival("SGDRegressor", [lambda: one_pass_sgd(non_zeros).fit(x, y)])
-    return Contest(len(y), 12 * non_zeros, lambda: KSGDRegressor().fit(x, y).coef_, [rival])
 
 
 def growth(p: int) -> Contest:

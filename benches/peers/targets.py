@@ -156,7 +156,7 @@ def sketch(bench: Bench) -> Contest:
 
 
 def sparse_text(bench: Bench) -> Contest:
-    return against_cache(bench, *bench.reviews(copies=5), "auto", (10, 2))
+    return against_cache(bench, *bench.reviews(copies=5), "auto", (10, 3))
 
 
 def frame_with_text(bench: Bench) -> Contest:
@@ -190,7 +190,7 @@ def svmlight_file(bench: Bench) -> Contest:
     )
     assert bench.fit_file(ours, "--json")["rows"] == vowpal_wabbit(theirs) == len(y)
     save = ("-f", str(bench.folder / "model.vw"))
-    rival = Rival("VW-text", [lambda: vowpal_wabbit(theirs, *save)], (11, 2))
+    rival = Rival("VW-text", [lambda: vowpal_wabbit(theirs, *save)], (11, 3))
     return Contest(
         len(y), ours.stat().st_size / len(y), lambda: bench.fit_file(ours), [rival], cores=2
     )
