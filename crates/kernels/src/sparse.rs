@@ -4,8 +4,8 @@
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
-use crate::vector::prefetch_into;
-use crate::{Level, Real, Simd, Vector, WithSimd};
+use crate::vector::{At, for_each_vector, prefetch_into};
+use crate::{Real, Simd, Vector};
 
 /// No square counts as more than this many times the scale, which keeps the sums finite.
 const WILDEST: f64 = 1e30;
@@ -15,12 +15,12 @@ const WILDEST: f64 = 1e30;
 /// `scale · (evidence(count) + strength) + penalty`.
 pub type Record = [f64; 4];
 
-/// A row, and what it does to its columns. All slices have one length, a multiple of 8.
-pub struct Entries<'a> {
-    /// The columns. One may be repeated only with values of 0 after its first entry.
-    pub indices: &'a mut [u32],
-    /// An entry of 0 leaves its column as it is.
-    pub values: &'a mut [f64],
+/// The columns of a row and their values. A column may be repeated only with values of 0 after its
+/// first entry, and an entry of 0 leaves its column as it is.
+pub type Row<'a> = (&'a [u32], &'a [f64]);
+
+/// What a row does to its columns. Each slice has room for the row, [`padded`](crate::padded).
+pub struct Changes<'a> {
     /// The slopes before the row.
     pub slopes: &'a mut [f64],
     /// The share of each slope that is left after the rise of its prior.
@@ -31,7 +31,7 @@ pub struct Entries<'a> {
     pub counts: &'a mut [f64],
     /// The scales after the row.
     pub scales: &'a mut [f64],
-    /// The scales for the row's step, which are the old ones for wild values. Only if [`Rule::is_careful`].
+    /// The scales for the row's step, which are the old ones for wild values. Only under [`Rule::keeps_step_scales`].
     pub step_scales: &'a mut [f64],
 }
 
@@ -64,8 +64,8 @@ pub struct Rule {
     pub restart: f64,
     /// Whether the counts are behind with forgetting.
     pub forgets: bool,
-    /// Whether to allow for wild values. Without that, the results hold only if there is none.
-    pub is_careful: bool,
+    /// Whether [`Changes::step_scales`] are wanted.
+    pub keeps_step_scales: bool,
 }
 
 /// Sums over a row's entries.
@@ -87,18 +87,114 @@ pub struct Sums {
 /// the columns `ahead`, if they are no fewer.
 ///
 /// # Panics
-/// If an index is out of range, or a slice is shorter than the indices.
-#[inline]
-pub fn weigh(
-    level: Level,
+/// If an index is out of range, or a slice is too short.
+#[inline(always)]
+pub fn weigh<S: Simd>(
+    simd: S,
     records: &[Record],
-    row: &mut Entries<'_>,
+    (indices, values): Row<'_>,
+    changes: &mut Changes<'_>,
     ahead: &[u32],
     rule: &Rule,
 ) -> Sums {
-    match rule.is_careful {
-        true => level.run(Weigh::<true>(records, row, ahead, rule)),
-        false => level.run(Weigh::<false>(records, row, ahead, rule)),
+    let (lanes, length) = (Vector::<f64, S>::LANES, indices.len());
+    let (values, ahead) = (&values[..length], ahead.get(..length).unwrap_or(indices));
+    let room = length.next_multiple_of(lanes);
+    let (slopes, kept) = (&mut changes.slopes[..room], &mut changes.kept[..room]);
+    let (gains, counts) = (&mut changes.gains[..room], &mut changes.counts[..room]);
+    let (scales, step_scales) = (&mut changes.scales[..room], &mut *changes.step_scales);
+    macro_rules! splat {
+        ($value:expr) => {
+            Vector::<f64, S>::splat(simd, $value)
+        };
+    }
+    let (zero, one, tiny) = (splat!(0.0), splat!(1.0), splat!(f64::TINY));
+    let mut is_wild = false;
+    for_each_vector::<f64, S, 1>(
+        simd,
+        length,
+        #[inline(always)]
+        |at| {
+            let (x, register) = (at.load(values), at.register());
+            for lane in 0..lanes {
+                let index = index_at(ahead, at, lane);
+                prefetch_into::<_, 1>(records.as_ptr().wrapping_add(index));
+            }
+            let [slope, mut count, old] = gather(simd, records, indices, at);
+            slope.store(slopes, register);
+            if rule.forgets {
+                let faded = count * at.load(&counts[..length]);
+                count = faded.if_greater(tiny, faded, zero);
+            }
+            let (square, wild, pull) = (x * x, splat!(rule.wild), splat!(rule.pull));
+            let excess = square.if_greater(tiny, square - old, zero);
+            let own_share = splat!(rule.weight) / (count + splat!(rule.weight + f64::TINY));
+            let fair_share = old.if_greater(zero, min(own_share, splat!(0.5)), one);
+            let least_share =
+                old.if_greater(square * wild, splat!(rule.falling_share), splat!(rule.least_share));
+            let share = fair_share.max(least_share);
+            let new = excess.mul_add(share, old);
+            let evidence = min(count, count.mul_add(splat!(rule.late_share), splat!(rule.knee)));
+
+            // A rise of the prior is an observation that the slope is 0. What the scale moves by
+            // only because it has a short memory is noise, unless that doubles it.
+            let mut rise = pull * (excess * fair_share).max(new - (old + old)).max(zero);
+            let (mut step_scale, judged, limit) =
+                (new, old.if_greater(zero, square, zero), old * wild);
+            if judged.any_greater(limit) {
+                // A wild value takes its row's whole residual, so that no other column suffers.
+                step_scale = judged.if_greater(limit, old.max(square * splat!(1.0 / WILDEST)), new);
+                let unrisen = min(excess.mul_add(share - fair_share, old), old + old);
+                let learned = old.mul_add(evidence, tiny);
+                let left = unrisen.mul_add(pull, learned) / new.mul_add(pull, learned);
+                let restarted = splat!(rule.sharp_cut).if_greater(
+                    left,
+                    min(count, splat!(rule.restart)),
+                    count,
+                );
+                count = judged.if_greater(limit, restarted, count);
+                // The sign marks a share that is final.
+                (rise, is_wild) = (judged.if_greater(limit, zero - (left + tiny), rise), true);
+            }
+            if rule.keeps_step_scales {
+                step_scale.store(step_scales, register);
+            }
+            let precision =
+                step_scale.mul_add(evidence + splat!(rule.strength), splat!(rule.penalty));
+            precision.store(gains, register);
+            rise.store(kept, register);
+            (count + square.if_greater(tiny, splat!(rule.counted), zero)).store(counts, register);
+            new.store(scales, register);
+        },
+    );
+    // In one loop, the two divisions would make a chain too long for the processor to overlap.
+    let [mut squares, mut fitted, mut after_cuts, mut size] = [zero; 4];
+    for_each_vector::<f64, S, 1>(
+        simd,
+        length,
+        #[inline(always)]
+        |at| {
+            let (x, register) = (at.load(values), at.register());
+            let rise = Vector::load(simd, kept, register);
+            let covariance = one.quick_div(Vector::load(simd, gains, register));
+            let gain = (x * x).if_greater(tiny, x * covariance, zero);
+            let mut left = rise.neg_mul_add(covariance, one);
+            if is_wild {
+                left = zero.if_greater(rise, zero - rise, left);
+            }
+            left.store(kept, register);
+            gain.store(gains, register);
+            let term = x * Vector::load(simd, slopes, register);
+            (squares, fitted) = (squares + x * x, fitted + term);
+            (after_cuts, size) = (term.mul_add(left, after_cuts), x.mul_add(gain, size));
+        },
+    );
+    Sums {
+        squares: squares.sum(),
+        fitted: fitted.sum(),
+        fitted_after_cuts: after_cuts.sum(),
+        size: size.sum(),
+        is_wild,
     }
 }
 
@@ -106,141 +202,73 @@ pub fn weigh(
 ///
 /// # Panics
 /// As [`weigh`].
-#[inline]
-pub fn scatter(level: Level, records: &mut [Record], row: &Entries<'_>, step: f64) {
-    level.run(Scatter(records, row, step));
-}
-
-struct Weigh<'a, 'b, const CAREFUL: bool>(&'a [Record], &'a mut Entries<'b>, &'a [u32], &'a Rule);
-
-impl<const CAREFUL: bool> WithSimd for Weigh<'_, '_, CAREFUL> {
-    type Output = Sums;
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> Sums {
-        let (Self(records, row, ahead, rule), lanes) = (self, Vector::<f64, S>::LANES);
-        let (indices, length) = (&*row.indices, row.indices.len());
-        let (values, ahead) = (&row.values[..length], ahead.get(..length).unwrap_or(indices));
-        let (slopes, kept) = (&mut row.slopes[..length], &mut row.kept[..length]);
-        let (gains, counts) = (&mut row.gains[..length], &mut row.counts[..length]);
-        let (scales, step_scales) = (&mut row.scales[..length], &mut row.step_scales[..length]);
-        macro_rules! splat {
-            ($($value:expr),*) => { ($(Vector::<f64, S>::splat(simd, $value)),*) };
-        }
-        let (zero, half, one, tiny) = splat!(0.0, 0.5, 1.0, f64::TINY);
-        let (late, wild, tamest, sharp) =
-            splat!(rule.late_share, rule.wild, 1.0 / WILDEST, rule.sharp_cut);
-        let (weight, counted, least_share) = splat!(rule.weight, rule.counted, rule.least_share);
-        let (strength, pull, knee) = splat!(rule.strength, rule.pull, rule.knee);
-        let penalty = Vector::splat(simd, rule.penalty);
-        let falling_share = Vector::splat(simd, rule.falling_share);
-        let (some_weight, restart) = splat!(rule.weight + f64::TINY, rule.restart);
-        let [mut squares, mut fitted, mut after_cuts, mut size, mut wildness] = [zero; 5];
-        let forgets = rule.forgets;
-        for (at, (indices, ahead)) in
-            indices.chunks_exact(lanes).zip(ahead.chunks_exact(lanes)).enumerate()
-        {
-            for &index in ahead {
-                prefetch_into::<_, 1>(records.as_ptr().wrapping_add(index as usize));
-            }
-            let [slope, mut count, old] = gather(simd, records, indices);
-            if forgets {
-                let faded = count * Vector::load(simd, counts, at);
-                count = faded.if_greater(tiny, faded, zero);
-            }
-            let x = Vector::load(simd, values, at);
-            let square = x * x;
-            let excess = square.if_greater(tiny, square - old, zero);
-            let fair_share = old.if_greater(zero, min(weight / (count + some_weight), half), one);
-            let share = fair_share.max(old.if_greater(square * wild, falling_share, least_share));
-            let new = excess.mul_add(share, old);
-            let evidence = min(count, count.mul_add(late, knee));
-            let limit = old.if_greater(zero, old * wild, square);
-
-            // A wild value takes its row's whole residual, so that no other column suffers.
-            let step_scale =
-                if CAREFUL { square.if_greater(limit, old.max(square * tamest), new) } else { new };
-            step_scale.mul_add(evidence + strength, penalty).store(gains, at);
-
-            // A rise of the prior is an observation that the slope is 0. What the scale moves by
-            // only because it has a short memory is noise, unless that doubles it.
-            let rise = pull * (excess * fair_share).max(new - (old + old)).max(zero);
-            if CAREFUL {
-                let unrisen = min(excess.mul_add(share - fair_share, old), old + old);
-                let learned = old.mul_add(evidence, tiny);
-                let left = unrisen.mul_add(pull, learned) / new.mul_add(pull, learned);
-                let restarted = sharp.if_greater(left, min(count, restart), count);
-                count = square.if_greater(limit, restarted, count);
-                // The sign marks a share that is final.
-                square.if_greater(limit, zero - (left + tiny), rise).store(kept, at);
-                step_scale.store(step_scales, at);
-            } else {
-                rise.store(kept, at);
-            }
-            square.if_greater(tiny, count + counted, count).store(counts, at);
-            slope.store(slopes, at);
-            new.store(scales, at);
-            (squares, wildness) = (squares + square, wildness.max(square - limit));
-        }
-        // In one loop, the two divisions would make a chain too long for the processor to overlap.
-        for at in 0..length / lanes {
-            let (x, rise) = (Vector::load(simd, values, at), Vector::load(simd, kept, at));
-            let covariance = one.quick_div(Vector::load(simd, gains, at));
-            let gain = (x * x).if_greater(tiny, x * covariance, zero);
-            let mut left = rise.neg_mul_add(covariance, one);
-            if CAREFUL {
-                left = zero.if_greater(rise, zero - rise, left);
-            }
-            left.store(kept, at);
-            gain.store(gains, at);
-            let term = x * Vector::load(simd, slopes, at);
-            fitted = fitted + term;
-            (after_cuts, size) = (term.mul_add(left, after_cuts), x.mul_add(gain, size));
-        }
-        Sums {
-            squares: squares.sum(),
-            fitted: fitted.sum(),
-            fitted_after_cuts: after_cuts.sum(),
-            size: size.sum(),
-            is_wild: wildness.any_greater(zero),
-        }
+#[inline(always)]
+pub fn scatter<S: Simd>(
+    simd: S,
+    records: &mut [Record],
+    indices: &[u32],
+    changes: &Changes<'_>,
+    step: f64,
+) {
+    let (lanes, step) = (Vector::<f64, S>::LANES, Vector::splat(simd, step));
+    let Changes { slopes, kept, gains, counts, scales, .. } = changes;
+    let room = indices.len().next_multiple_of(lanes);
+    let numbers =
+        [&slopes[..room], &kept[..room], &gains[..room], &counts[..room], &scales[..room]];
+    // Backwards, so that the first entry of a repeated column has the last word.
+    let whole = indices.chunks_exact(lanes);
+    if !whole.remainder().is_empty() {
+        write(simd, records, whole.remainder(), numbers, whole.len(), step);
+    }
+    for (register, indices) in whole.enumerate().rev() {
+        write(simd, records, indices, numbers, register, step);
     }
 }
 
-struct Scatter<'a>(&'a mut [Record], &'a Entries<'a>, f64);
+/// Writes one register's worth of columns.
+#[inline(always)]
+fn write<S: Simd>(
+    simd: S,
+    records: &mut [Record],
+    indices: &[u32],
+    [slopes, kept, gains, counts, scales]: [&[f64]; 5],
+    register: usize,
+    step: Vector<f64, S>,
+) {
+    let mut fields = <[S::f64s; 4]>::zeroed();
+    let numbers = cast_slice_mut(&mut fields);
+    let slope = Vector::load(simd, slopes, register) * Vector::load(simd, kept, register);
+    step.mul_add(Vector::load(simd, gains, register), slope).store(numbers, 0);
+    Vector::load(simd, counts, register).store(numbers, 1);
+    Vector::load(simd, scales, register).store(numbers, 2);
+    let (packed, places) = (simd.interleave_shfl_f64s(fields), places(simd));
+    for lane in (0..Vector::<f64, S>::LANES).rev() {
+        records[indices[lane.min(indices.len() - 1)] as usize] = cast_slice(&packed)[places[lane]];
+    }
+}
 
-impl WithSimd for Scatter<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let (Self(records, row, step), lanes) = (self, Vector::<f64, S>::LANES);
-        let (step, length, places) = (Vector::splat(simd, step), row.indices.len(), places(simd));
-        let (slopes, kept, gains) =
-            (&row.slopes[..length], &row.kept[..length], &row.gains[..length]);
-        let (counts, scales) = (&row.counts[..length], &row.scales[..length]);
-        // Backwards, so that the first entry of a repeated column has the last word.
-        for (at, indices) in row.indices.chunks_exact(lanes).enumerate().rev() {
-            let slope = Vector::load(simd, slopes, at) * Vector::load(simd, kept, at);
-            let mut fields = <[S::f64s; 4]>::zeroed();
-            let numbers = cast_slice_mut(&mut fields);
-            step.mul_add(Vector::load(simd, gains, at), slope).store(numbers, 0);
-            Vector::load(simd, counts, at).store(numbers, 1);
-            Vector::load(simd, scales, at).store(numbers, 2);
-            let packed = simd.interleave_shfl_f64s(fields);
-            for lane in (0..lanes).rev() {
-                records[indices[lane] as usize] = cast_slice(&packed)[places[lane]];
-            }
-        }
+/// The column of a lane. Lanes past the end of the row repeat its last column.
+#[inline(always)]
+fn index_at<S: Simd>(indices: &[u32], at: At<f64, S>, lane: usize) -> usize {
+    let lanes = Vector::<f64, S>::LANES;
+    let start = at.register() * lanes;
+    match at.is_tail() {
+        true => indices[(start + lane).min(indices.len() - 1)] as usize,
+        false => indices[start..][..lanes][lane] as usize,
     }
 }
 
 /// The slopes, counts and scales of one register's worth of columns.
 #[inline(always)]
-fn gather<S: Simd>(simd: S, records: &[Record], indices: &[u32]) -> [Vector<f64, S>; 3] {
+fn gather<S: Simd>(
+    simd: S,
+    records: &[Record],
+    indices: &[u32],
+    at: At<f64, S>,
+) -> [Vector<f64, S>; 3] {
     let (mut packed, places) = (<[S::f64s; 4]>::zeroed(), places(simd));
     for lane in 0..Vector::<f64, S>::LANES {
-        cast_slice_mut(&mut packed)[places[lane]] = records[indices[lane] as usize];
+        cast_slice_mut(&mut packed)[places[lane]] = records[index_at(indices, at, lane)];
     }
     let fields = simd.deinterleave_shfl_f64s(packed);
     let numbers = cast_slice(&fields);

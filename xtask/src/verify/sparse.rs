@@ -94,6 +94,8 @@ struct Column {
     centre: f64,
     /// For a common column, the weight of the rows that held it.
     present: Option<f64>,
+    /// Its latest value since it became common.
+    last: f64,
 }
 
 /// The default form as docs/sparse.md gives it, with the intercept as column 0.
@@ -141,8 +143,13 @@ impl Dense {
         for (j, column) in self.columns.iter_mut().enumerate() {
             if let Some(present) = &mut column.present {
                 *present = *present * forgetting + if x[j] != 0.0 { weight } else { 0.0 };
-                if !is_wild(u[j], before[j]) {
-                    column.centre += 3.0 * weight / (self.faded_weight + 2.0 * weight) * u[j];
+                let (square, scale) = (u[j] * u[j], before[j].scale);
+                let rate = if 16.0 * square < scale { 3.0 } else { 1.0 };
+                if x[j] == std::mem::replace(&mut column.last, x[j]) && 400.0 * square < scale {
+                    column.centre = x[j];
+                } else if !is_wild(u[j], before[j]) {
+                    column.centre +=
+                        rate * weight / (self.faded_weight + (rate - 1.0) * weight) * u[j];
                 }
             }
         }
@@ -215,18 +222,18 @@ impl Dense {
         for (k, &x) in x.iter().enumerate().skip(1) {
             let stored: f64 =
                 self.window.iter().filter(|(u, _)| u[k] != 0.0).map(|row| row.1).sum();
-            let Column { count, scale, centre, present } = self.columns[k];
+            let Column { count, scale, centre, present, .. } = self.columns[k];
             let count = count + stored;
             let changed = match present {
                 Some(present) if present < 0.65 * total => {
                     let scale = (count * scale + total * centre * centre) / present;
-                    Column { count: present, scale, centre: 0.0, present: None }
+                    Column { count: present, scale, centre: 0.0, present: None, last: 0.0 }
                 }
                 None if x != 0.0 && count > 0.75 * total => {
                     let share = (count / total).min(1.0);
                     let centre = share * x.clamp(-scale.sqrt(), scale.sqrt());
                     let scale = (share * scale - centre * centre).max(0.0);
-                    Column { count: total, scale, centre, present: Some(share * total) }
+                    Column { count: total, scale, centre, present: Some(share * total), last: 0.0 }
                 }
                 _ => continue,
             };

@@ -84,6 +84,18 @@ impl Origin {
         Self::new(model.origin().to_vec(), model.at_origin())
     }
 
+    #[cfg(feature = "save")]
+    pub fn write(&self, out: &mut crate::save::Writer<'_>) {
+        out.array("origin", &[self.features.len()], &self.features);
+        out.array("target_origin", &[self.targets.len()], &self.targets);
+    }
+
+    #[cfg(feature = "save")]
+    pub fn read(state: crate::save::Reader<'_>, settings: &super::Settings) -> Result<Self> {
+        let features = state.array("origin", &[settings.columns])?;
+        Ok(Self::new(features, state.array("target_origin", &[settings.targets])?))
+    }
+
     /// Calls `visit` on each row of a batch of the right shape, up to the first bad one.
     pub fn for_each_row(&mut self, batch: Batch<'_>, mut visit: impl FnMut(Row<'_>)) -> Result<()> {
         batch.for_each_contiguous::<f64>(self.level, None, |batch, _| {
@@ -92,7 +104,7 @@ impl Origin {
                 let mut deviations = std::mem::take(&mut self.scratch.targets);
                 deviations.clear();
                 deviations.extend(y.iter().zip(&self.targets).map(|(y, origin)| y - origin));
-                let x = self.read(batch.rows, row, weight)?;
+                let x = self.subtract_from(batch.rows, row, weight)?;
                 if weight > 0.0 {
                     visit(Row { x, y: &deviations, weight });
                 }
@@ -103,7 +115,12 @@ impl Origin {
     }
 
     #[inline]
-    fn read<'a>(&'a mut self, rows: Rows<'a>, row: usize, weight: f64) -> Result<Features<'a>> {
+    fn subtract_from<'a>(
+        &'a mut self,
+        rows: Rows<'a>,
+        row: usize,
+        weight: f64,
+    ) -> Result<Features<'a>> {
         let (level, columns) = (self.level, self.features.len());
         let Scratch { held, indices, values, .. } = &mut self.scratch;
         let check = |x: &[f64]| match is_safe::<f64>(blas::dot(level, x, x) * weight.max(1.0)) {

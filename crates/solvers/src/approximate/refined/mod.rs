@@ -4,15 +4,19 @@
 //! - In a stream, predictions that prove too bold are shrunk ([`validation`]), and a sorted stream
 //!   gets a fit from sums if the solver's has failed ([`sorted`]).
 //! - Rows that can be read again get the batch ridge fit ([`ridge`]) if they are in order, or if
-//!   `alpha` or `passes` asks for it.
+//!   `alpha` or `passes` asks for it. Cross-validation shrinks that fit ([`halves`]).
 
+mod calibration;
 mod centred;
+mod descent;
+mod halves;
 mod moments;
 mod ridge;
 mod sorted;
 mod stream;
 mod validation;
 
+use self::halves::Halves;
 use self::ridge::Ridge;
 use self::sorted::SortedSums;
 use self::validation::Validation;
@@ -58,6 +62,8 @@ pub(crate) type RefinedSparse = Refined<crate::SparseReducedKsgd>;
 struct BatchFit {
     passes: u64,
     converged: bool,
+    /// The least of the factors that shrink the slopes.
+    factor: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -155,7 +161,12 @@ impl<S: WideSolver> Refined<S> {
 
     #[inline]
     fn shrinkage(&self, target: usize) -> Option<validation::Shrinkage> {
-        self.validation.shrinkage(target).filter(|_| self.is_scaled && self.alpha().is_none())
+        self.validation.shrinkage(target).filter(|_| self.may_shrink())
+    }
+
+    /// A penalty that the user has chosen is left as it is.
+    fn may_shrink(&self) -> bool {
+        self.is_scaled && self.alpha().is_none()
     }
 
     /// Shrinks each target's prediction at some point, and its slopes.
@@ -168,9 +179,13 @@ impl<S: WideSolver> Refined<S> {
         }
     }
 
+    /// Whether another method learned most of the rows, so that their order was not seen.
+    fn has_missed_rows(&self) -> bool {
+        self.took_over && self.validation.rows < self.rows() / 2
+    }
+
     fn wants_ridge(&self, is_ordered: bool) -> bool {
-        let is_unknown = self.took_over && self.validation.rows < self.rows() / 2;
-        let is_needed = is_ordered || is_unknown || self.alpha().is_some();
+        let is_needed = is_ordered || self.has_missed_rows() || self.alpha().is_some();
         self.is_active && self.passes.map_or(self.replayable && is_needed, |passes| passes > 1)
     }
 
@@ -178,8 +193,19 @@ impl<S: WideSolver> Refined<S> {
         let penalties = self
             .alpha()
             .map_or_else(|| self.solver.prior_precisions(), |alpha| vec![alpha; self.columns()]);
-        self.ridge =
-            Some(Ridge::new(&self.model()?, penalties, self.solver.settings().fit_intercept));
+        let Settings { columns, targets, fit_intercept, .. } = self.solver.settings();
+        let mut ridge = Ridge::new(&self.model()?, penalties, fit_intercept);
+        // The first pass's factors stand until the halves have found their own. Where it saw
+        // shuffled rows and needed none, the batch fit needs none.
+        let factor = |target| self.shrinkage(target).map_or(1.0, |shrinkage| shrinkage.factor);
+        let is_blind = self.is_ordered() || self.has_missed_rows();
+        if !is_blind {
+            ridge.factors = (0..targets).map(factor).collect();
+        }
+        if self.may_shrink() && (is_blind || ridge.factors.iter().any(|&factor| factor < 1.0)) {
+            ridge.halves = Some(Halves::new(columns, targets, fit_intercept));
+        }
+        self.ridge = Some(ridge);
         Ok(())
     }
 
@@ -191,9 +217,12 @@ impl<S: WideSolver> Refined<S> {
         self.solver.adopt(&ridge.step()?)?;
         self.restart();
         let (tolerance, most_steps) = if self.alpha().is_some() { FOR_ALPHA } else { FOR_ACCURACY };
-        let (passes, converged) = (ridge.steps + 1, ridge.has_converged(tolerance));
-        self.batch_fit = Some(BatchFit { passes, converged });
-        if self.passes.map_or(converged || ridge.steps >= most_steps, |most| passes >= most as u64)
+        let (passes, converged) = (ridge.steps() + 1, ridge.has_converged(tolerance));
+        let factor = ridge.factors.iter().copied().fold(1.0, f64::min);
+        self.batch_fit = Some(BatchFit { passes, converged, factor });
+        if self
+            .passes
+            .map_or(converged || ridge.steps() >= most_steps, |most| passes >= most as u64)
         {
             return Ok(Pass::Done);
         }
@@ -378,7 +407,7 @@ impl<S: WideSolver> Learner for Refined<S> {
     }
 
     fn notes(&self) -> Vec<String> {
-        let of_passes = self.batch_fit.map(|BatchFit { passes, converged }| match converged {
+        let of_passes = self.batch_fit.map(|BatchFit { passes, converged, .. }| match converged {
             true => format!("it came to batch ridge in {passes} passes"),
             false => format!(
                 "it was still nearing batch ridge after {passes} passes; raise passes to go on"
@@ -391,10 +420,10 @@ impl<S: WideSolver> Learner for Refined<S> {
         let of_alpha = self.alpha().filter(|_| self.batch_fit.is_none());
         let of_alpha =
             of_alpha.map(|_| "in one pass, alpha is added to the method's own prior".into());
-        let factor =
-            (0..self.targets()).filter_map(|t| Some(self.shrinkage(t)?.factor)).reduce(f64::min);
-        let of_noise = factor.map(|factor| {
-            format!("the slopes are multiplied by {factor:.2}, since rows not yet learned showed them to be partly noise")
+        let factors = (0..self.targets()).filter_map(|t| Some(self.shrinkage(t)?.factor));
+        let factor = factors.chain(self.batch_fit.map(|fit| fit.factor)).fold(1.0, f64::min);
+        let of_noise = (factor < 1.0).then(|| {
+            format!("the slopes are multiplied by {factor:.2}, since rows not yet learned showed them to be too large")
         });
         [of_passes, of_order, of_alpha, of_noise].into_iter().flatten().collect()
     }

@@ -16,6 +16,14 @@ pub(super) fn add(y: &mut [f64], factor: f64, x: &[f64]) {
     blas::axpy(Level::detect(), factor, x, y);
 }
 
+/// SplitMix64.
+pub(super) fn scramble(number: u64) -> u64 {
+    let mut bits = number.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+    bits ^ bits >> 31
+}
+
 /// `Σ g x` and `Σ g`, for some number `g` that each row has.
 #[derive(Clone, Debug)]
 pub(super) struct Products {
@@ -69,7 +77,7 @@ pub(super) struct Moments {
     pub rows: u64,
     /// With `w`, and then with `w y` for each target.
     products: Vec<Products>,
-    squares: Vec<f64>,
+    pub squares: Vec<f64>,
     target_squares: Vec<f64>,
 }
 
@@ -151,9 +159,7 @@ impl Moments {
     }
 
     #[cfg(feature = "save")]
-    pub fn write(&self, origin: &Origin, out: &mut Writer<'_>) {
-        out.array("origin", &[origin.features.len()], &origin.features);
-        out.array("target_origin", &[origin.targets.len()], &origin.targets);
+    pub fn write(&self, out: &mut Writer<'_>) {
         out.value("rows", self.rows);
         Products::write(&self.products, out, "products");
         out.array("squares", &[self.squares.len()], &self.squares);
@@ -161,22 +167,15 @@ impl Moments {
     }
 
     #[cfg(feature = "save")]
-    pub fn read(state: Reader<'_>, settings: &super::Settings) -> Result<(Self, Origin)> {
+    pub fn read(state: Reader<'_>, settings: &super::Settings) -> Result<Self> {
         let super::Settings { columns, targets, fit_intercept, .. } = *settings;
-        let moments = Self {
+        Ok(Self {
             fit_intercept,
             rows: crate::approximate::snapshot::count(state, "rows")?,
             products: Products::read(state, "products", 1 + targets, columns)?,
             squares: state.array("squares", &[columns])?,
             target_squares: state.array("target_squares", &[targets])?,
-        };
-        Ok((
-            moments,
-            Origin::new(
-                state.array("origin", &[columns])?,
-                state.array("target_origin", &[targets])?,
-            ),
-        ))
+        })
     }
 }
 

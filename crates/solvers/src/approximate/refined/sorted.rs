@@ -6,13 +6,14 @@
 //! `|X v|²`: each row is added, with a random sign, to one of a few buckets.
 
 use super::centred::Origin;
-use super::moments::{Centred, Moments, Products, dot};
+use super::moments::{Centred, Moments, Products, dot, scramble};
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer};
 use crate::{Batch, LinearModel, Result};
 
-/// A sum of squares is then known to within about a third.
-const BUCKETS: usize = 16;
+/// A sum of squares is then known to within about a quarter. One that came out at half its size
+/// would double the slopes, and leave them no better than the mean.
+const BUCKETS: usize = 32;
 /// The streaming fit stands unless its loss is larger by this share of the variance, which is more
 /// than the sketch's error.
 const MARGIN: f64 = 0.25;
@@ -121,24 +122,17 @@ impl SortedSums {
 
     #[cfg(feature = "save")]
     pub fn write(&self, out: &mut Writer<'_>) {
-        self.moments.write(&self.origin, out);
+        self.origin.write(out);
+        self.moments.write(out);
         Products::write(&self.buckets, out, "buckets");
         out.array("target_buckets", &[BUCKETS, self.origin.targets.len()], &self.target_buckets);
     }
 
     #[cfg(feature = "save")]
     pub fn read(state: Reader<'_>, settings: &super::Settings) -> Result<Self> {
-        let (moments, origin) = Moments::read(state, settings)?;
+        let (moments, origin) = (Moments::read(state, settings)?, Origin::read(state, settings)?);
         let buckets = Products::read(state, "buckets", BUCKETS, settings.columns)?;
         let target_buckets = state.array("target_buckets", &[BUCKETS, settings.targets])?;
         Ok(Self { origin, moments, buckets, target_buckets })
     }
-}
-
-/// SplitMix64.
-fn scramble(number: u64) -> u64 {
-    let mut bits = number.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-    bits ^ bits >> 31
 }

@@ -14,7 +14,7 @@ const SORTED: f64 = 0.5;
 /// The sums of a sorted stream must hold this share of its rows, so they begin early or never.
 const COVERAGE: f64 = 0.75;
 const LATEST_START: u64 = 4 * RUN_ROWS;
-/// Those sums take 19 numbers for each column: 640 MB at this width.
+/// Those sums take 36 numbers for each column: 1.2 GB at this width.
 const MOST_SORTED_COLUMNS: usize = 1 << 22;
 
 impl<S: WideSolver> Refined<S> {
@@ -68,16 +68,16 @@ impl<S: WideSolver> Refined<S> {
             Err(Error::Row { row, .. }) => row,
             Err(_) => 0,
         };
-        let rows = predictions.chunks_exact(targets).zip(run.targets.chunks_exact(targets));
-        for (row, (predictions, y)) in rows.take(kept).enumerate() {
+        // A row's prediction is shrunk by what the rows before it have shown.
+        let rows_at_once = if out.is_some() { 1 } else { kept.max(1) };
+        for start in (0..kept).step_by(rows_at_once) {
+            let span = start * targets..(start + rows_at_once) * targets;
             if let Some(out) = out.as_deref_mut() {
-                out[row * targets..][..targets].copy_from_slice(predictions);
-                self.shrink(&mut out[row * targets..][..targets]);
+                out[span.clone()].copy_from_slice(&predictions[span.clone()]);
+                self.shrink(&mut out[span.clone()]);
             }
-            let weight = run.weights.map_or(1.0, |weights| weights[row]);
-            if weight > 0.0 {
-                self.validation.observe(predictions, y, weight);
-            }
+            let weights = run.weights.map(|weights| &weights[start..]);
+            self.validation.observe(&predictions[span.clone()], &run.targets[span], weights);
         }
         self.scratch = predictions;
         if kept > 0 {

@@ -1,8 +1,7 @@
-//! What the targets, and each row's prediction from before it was learned, say of a streaming fit.
-//!
-//! Regressing the targets on those predictions shows whether the prior is too weak for the noise:
-//! the slope is 1 for a calibrated fit, and 0 for one that has learned only noise.
+//! What the targets, and each row's prediction from before it was learned, say of a streaming fit:
+//! whether it needs shrinking, and whether the rows are in order.
 
+use super::calibration::{Calibration, Spread};
 use crate::approximate::order::{Order, ROWS_TO_JUDGE};
 #[cfg(feature = "save")]
 use crate::{
@@ -10,14 +9,6 @@ use crate::{
     approximate::snapshot::{count, size},
     save::{Reader, Writer},
 };
-
-/// A fit improves as it learns, so a sound one shows a slope down to this.
-const CALIBRATED: f64 = 0.8;
-/// A fit is shrunk only if its slope is lower by this many standard errors.
-const STANDARD_ERRORS: f64 = 2.0;
-/// A prediction counts as at most this many standard deviations of the target, so that one row with
-/// wild features cannot decide.
-const FARTHEST: f64 = 4.0;
 
 /// Row i has i times its weight, since the latest predictions are most like the final ones.
 #[derive(Clone, Debug)]
@@ -28,14 +19,12 @@ pub(super) struct Validation {
     targets: Vec<Target>,
 }
 
-/// Means, and sums of products about them, of the prediction `f` and the target `y`.
 #[derive(Clone, Copy, Debug, Default)]
 struct Target {
+    /// The means of the prediction and of the target.
     f: f64,
     y: f64,
-    ff: f64,
-    fy: f64,
-    yy: f64,
+    calibration: Calibration,
     order: Order,
 }
 
@@ -56,11 +45,9 @@ impl Target {
     /// Adds a point `gaps` from the means, with this `share` of the total weight. `weight` is its
     /// own times the share of the others (Welford).
     #[inline(always)]
-    fn add(&mut self, [f, y]: [f64; 2], share: f64, weight: f64) {
-        (self.f, self.y) = (self.f + share * f, self.y + share * y);
-        self.ff += weight * f * f;
-        self.fy += weight * f * y;
-        self.yy += weight * y * y;
+    fn add(&mut self, gaps: [f64; 2], share: f64, weight: f64) {
+        (self.f, self.y) = (self.f + share * gaps[0], self.y + share * gaps[1]);
+        self.calibration.add(gaps, weight);
     }
 }
 
@@ -69,30 +56,36 @@ impl Validation {
         Self { fit_intercept, rows: 0, weight: 0.0, targets: vec![Target::default(); targets] }
     }
 
-    /// Adds a row of positive weight.
-    #[inline]
-    pub fn observe(&mut self, predictions: &[f64], targets: &[f64], weight: f64) {
-        self.rows += 1;
-        let (earlier, own) = (self.weight, weight * self.rows as f64);
-        self.weight += own;
-        let per_weight = 1.0 / self.weight;
-        let (share, counted) = if self.fit_intercept {
-            (own * per_weight, own * (earlier * per_weight))
-        } else {
-            (0.0, own)
-        };
-        for ((target, &f), &y) in self.targets.iter_mut().zip(predictions).zip(targets) {
-            if earlier == 0.0 && self.fit_intercept {
-                (target.f, target.y) = (y, y);
+    /// Adds the rows that have these `predictions`.
+    pub fn observe(&mut self, predictions: &[f64], targets: &[f64], weights: Option<&[f64]>) {
+        let (count, before) = (self.targets.len(), (self.rows, self.weight));
+        for (first, kept) in self.targets.iter_mut().enumerate() {
+            // Copies stay in registers.
+            let (mut target, (mut rows, mut total)) = (*kept, before);
+            for (row, at) in (first..predictions.len()).step_by(count).enumerate() {
+                let (y, weight) = (targets[at], weights.map_or(1.0, |weights| weights[row]));
+                if weight == 0.0 {
+                    continue;
+                }
+                rows += 1;
+                let (earlier, own) = (total, weight * rows as i64 as f64);
+                total += own;
+                let per_weight = 1.0 / total;
+                let (share, counted) = match self.fit_intercept {
+                    true => (own * per_weight, own * (earlier * per_weight)),
+                    false => (0.0, own),
+                };
+                if earlier == 0.0 && self.fit_intercept {
+                    (target.f, target.y) = (y, y);
+                }
+                let squares = target.calibration.yy;
+                let spread = Spread { variance: squares * per_weight, squares };
+                let (f, y) = (predictions[at] - target.y, y - target.y);
+                let f = target.calibration.clip([f, y], own, spread);
+                target.order.add(y);
+                target.add([f + (target.y - target.f), y], share, counted);
             }
-            let (distance, bound) = (f - target.y, FARTHEST * FARTHEST * target.yy * per_weight);
-            let f = if distance * distance > bound {
-                target.y + bound.sqrt().copysign(distance)
-            } else {
-                f
-            };
-            target.order.add(y - target.y);
-            target.add([f - target.f, y - target.y], share, counted);
+            (*kept, self.rows, self.weight) = (target, rows, total);
         }
     }
 
@@ -110,8 +103,7 @@ impl Validation {
             let between = self.rows as f64 * other.rows as f64 / rows as f64 * gaps[1] * gaps[1];
             ours.order.merge(&theirs.order, between);
             ours.add(gaps, share, self.weight * share);
-            (ours.ff, ours.fy, ours.yy) =
-                (ours.ff + theirs.ff, ours.fy + theirs.fy, ours.yy + theirs.yy);
+            ours.calibration.merge(&theirs.calibration);
         }
         (self.rows, self.weight) = (rows, self.weight + other.weight);
     }
@@ -119,13 +111,10 @@ impl Validation {
     /// How to shrink a target's predictions, if they are plainly too bold.
     #[inline]
     pub fn shrinkage(&self, target: usize) -> Option<Shrinkage> {
-        let Target { y, ff, fy, yy, .. } = self.targets[target];
-        let shortfall = CALIBRATED - fy / ff;
+        let Target { y, calibration, .. } = &self.targets[target];
         // Weights that rise with the row leave three quarters of the rows' information.
-        let variance = yy / ff / (0.75 * self.rows as f64);
-        let is_plain = shortfall > 0.0 && shortfall.powi(2) > STANDARD_ERRORS.powi(2) * variance;
-        (self.rows >= ROWS_TO_JUDGE && is_plain)
-            .then(|| Shrinkage { mean: y, factor: (fy / ff / CALIBRATED).max(0.0) })
+        let factor = calibration.factor(0.75 * self.rows as f64)?;
+        (self.rows >= ROWS_TO_JUDGE).then_some(Shrinkage { mean: *y, factor })
     }
 
     /// The largest lag-1 correlation of a target, less what chance explains. `None` while there are
@@ -141,23 +130,21 @@ impl Validation {
     pub fn write(&self, out: &mut Writer<'_>) {
         out.value("rows", self.rows);
         out.value("weight", self.weight);
-        let targets = self.targets.iter();
-        out.rows(
-            "moments",
-            &[targets.len(), 5],
-            targets.clone().map(|t| [t.f, t.y, t.ff, t.fy, t.yy]),
-        );
-        out.rows("order", &[targets.len(), 2], targets.map(|target| target.order.sums()));
+        let (targets, count) = (self.targets.iter(), self.targets.len());
+        out.rows("means", &[count, 2], targets.clone().map(|target| [target.f, target.y]));
+        out.rows("calibration", &[count, 6], targets.clone().map(|it| it.calibration.sums()));
+        out.rows("order", &[count, 2], targets.map(|target| target.order.sums()));
     }
 
     #[cfg(feature = "save")]
     pub fn read(&mut self, state: Reader<'_>) -> Result<()> {
         (self.rows, self.weight) = (count(state, "rows")?, size(state, "weight")?);
-        let moments = state.array::<f64>("moments", &[self.targets.len(), 5])?;
-        let order = state.array::<f64>("order", &[self.targets.len(), 2])?;
-        let saved = moments.as_chunks().0.iter().zip(order.as_chunks().0);
-        for (target, (&[f, y, ff, fy, yy], &sums)) in self.targets.iter_mut().zip(saved) {
-            *target = Target { f, y, ff, fy, yy, order: Order::resumed(sums) };
+        let pairs = |name| state.array::<f64>(name, &[self.targets.len(), 2]);
+        let (means, order) = (pairs("means")?, pairs("order")?);
+        let calibrations = Calibration::read(state, self.targets.len())?;
+        for (t, (target, calibration)) in self.targets.iter_mut().zip(calibrations).enumerate() {
+            let ([f, y], order) = (means.as_chunks().0[t], Order::resumed(order.as_chunks().0[t]));
+            *target = Target { f, y, calibration, order };
         }
         Ok(())
     }

@@ -143,7 +143,7 @@ impl SparseReducedKsgd {
         other.measure_from(&self.warm_start);
         let priors = [self.diagonal.prior, other.diagonal.prior];
         self.pool_totals(&mut other);
-        let diagonal = &mut self.diagonal;
+        let (diagonal, weight) = (&mut self.diagonal, self.prior.pooling_weight());
         diagonal.prior = self.prior.precision(self.totals.rows);
         for (j, theirs) in other.diagonal.columns.iter().enumerate() {
             let ours = diagonal.columns[j];
@@ -153,10 +153,10 @@ impl SparseReducedKsgd {
             }
             let scale = ours.count / count * ours.scale + theirs.count / count * theirs.scale;
             diagonal.columns[j] = Column { count, scale, ..ours };
-            let pooled = diagonal.columns[j].precision(j, count, &diagonal.prior);
+            let pooled = diagonal.columns[j].precision(j, weight * count, &diagonal.prior);
             // A column's own scale may be only a guess, if it comes from an exact fit.
             let precision = |column: &Column, prior| {
-                column.count * column.scale + diagonal.columns[j].precision(j, 0.0, prior)
+                weight * column.count * column.scale + diagonal.columns[j].precision(j, 0.0, prior)
             };
             let pooling =
                 Pooling::new([precision(&ours, &priors[0]), precision(theirs, &priors[1])], pooled);

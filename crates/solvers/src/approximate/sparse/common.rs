@@ -4,19 +4,23 @@
 //! The model is `intercept + Σ slope · (x − centre)`. Whenever a centre moves, the intercept makes
 //! up for it, so the centres change how the model learns and never what it predicts.
 
+use std::hint::select_unpredictable;
+
 use ksgd_kernels::Real;
-use ksgd_kernels::sparse::Entries;
 
 use super::SparseReducedKsgd;
 use super::prior::WILD;
+use super::row::Entries;
 use crate::numeric::rounding::rounding_level;
 
 /// A column becomes common once this share of the rows has held it, and rare again below the second.
 const COMMON_SHARE: f64 = 0.75;
 pub(super) const RARE_SHARE: f64 = 0.65;
 pub(super) const MOST_COMMON: usize = 1 << 16;
-/// A centre moves this many times as fast as a mean, so a wild first value fades as `rows⁻³`.
-const CENTRE_RATE: f64 = 3.0;
+/// A centre follows the mean. But while a deviation's square is below this share of its scale, it
+/// moves [`FAST_RATE`] times as fast, so that a wild first value fades as `rows⁻³`.
+const SMALL_DEVIATION: f64 = 1.0 / 16.0;
+const FAST_RATE: f64 = 3.0;
 
 /// A centred column. Its count and scale in the diagonal are those of its deviations.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,9 +37,22 @@ pub(super) struct Common {
 #[derive(Clone, Copy, Debug, Default)]
 struct Sighting {
     position: usize,
-    is_present: bool,
-    /// 0 for a wild value, which must not drag the centre away.
+    value: f64,
     deviation: f64,
+    pace: Pace,
+}
+
+/// How a centre follows a value.
+#[derive(Clone, Copy, Debug, Default)]
+enum Pace {
+    /// A wild value must not drag the centre away.
+    #[default]
+    Never,
+    Mean,
+    Fast,
+    /// The column has stopped varying. If the centre only crept up on it, the scale would shrink
+    /// with the deviations, and the slope would wind up.
+    AtOnce,
 }
 
 impl Common {
@@ -54,7 +71,7 @@ impl SparseReducedKsgd {
         for common in &mut self.commons {
             let column = &self.diagonal.columns[common.column];
             let marked = column.mark.wrapping_sub(first_mark) as usize;
-            let position = std::hint::select_unpredictable(marked < given, marked, length);
+            let position = select_unpredictable(marked < given, marked, length);
             (indices[length], values[length]) = (common.column as u32 - 1, 0.0);
             length += usize::from(marked >= given);
             let value = values[position];
@@ -62,9 +79,19 @@ impl SparseReducedKsgd {
             let is_rounding = deviation.abs() <= rounding_level::<f64>() * common.centre.abs();
             let deviation = if is_rounding { 0.0 } else { deviation };
             values[position] = deviation;
-            let is_wild = column.scale > 0.0 && deviation * deviation > WILD * column.scale;
-            let deviation = if is_wild { 0.0 } else { deviation };
-            common.sighting = Sighting { position, is_present: value != 0.0, deviation };
+            let (square, is_repeat) = (deviation * deviation, value == common.sighting.value);
+            let pace = if column.scale > 0.0 && square > WILD * column.scale {
+                Pace::Never
+            } else if is_repeat & (WILD * square < column.scale) {
+                Pace::AtOnce
+            } else {
+                select_unpredictable(
+                    square < SMALL_DEVIATION * column.scale,
+                    Pace::Fast,
+                    Pace::Mean,
+                )
+            };
+            common.sighting = Sighting { position, value, deviation, pace };
         }
         row.length = length;
     }
@@ -72,12 +99,14 @@ impl SparseReducedKsgd {
     /// Moves the centres towards the row just learned.
     #[inline(always)]
     pub(super) fn follow_row(&mut self, weight: f64) {
-        let share = CENTRE_RATE * weight / (self.totals.weight + (CENTRE_RATE - 1.0) * weight);
+        let shares = [1.0, FAST_RATE]
+            .map(|rate| rate * weight / (self.totals.weight + (rate - 1.0) * weight));
         for common in &mut self.commons {
-            let Sighting { is_present, deviation, .. } = &mut common.sighting;
+            let Sighting { value, deviation, pace, .. } = &mut common.sighting;
             common.present =
-                common.present * self.totals.forgetting + weight * f64::from(*is_present);
-            let moved = common.centre + share * *deviation;
+                common.present * self.totals.forgetting + weight * f64::from(*value != 0.0);
+            let moved =
+                common.centre + [0.0, shares[0], shares[1], 1.0][*pace as usize] * *deviation;
             *deviation = moved - std::mem::replace(&mut common.centre, moved);
         }
         for target in 0..self.diagonal.targets() {

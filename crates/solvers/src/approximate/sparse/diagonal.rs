@@ -41,6 +41,12 @@ impl Column {
         };
         self.scale * (evidence + strength) + penalty
     }
+
+    /// One over its precision.
+    #[inline(always)]
+    pub fn covariance(&self, index: usize, prior: &PriorPrecision) -> f64 {
+        1.0 / self.precision(index, prior.evidence(self.count), prior)
+    }
 }
 
 /// The intercept's column, then those of the features.
@@ -145,8 +151,7 @@ impl Diagonal {
     /// `C`.
     #[inline(always)]
     pub fn covariance(&self, index: usize) -> f64 {
-        let column = &self.columns[index];
-        1.0 / column.precision(index, self.prior.evidence(column.count), &self.prior)
+        self.columns[index].covariance(index, &self.prior)
     }
 
     /// A column's count, up to date with forgetting.

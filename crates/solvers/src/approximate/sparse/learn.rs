@@ -1,15 +1,15 @@
 //! One row of the sparse method: read it, predict, check, and step.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use ksgd_kernels::sparse::{self, Entries, Sums};
+use ksgd_kernels::dispatch;
+use ksgd_kernels::sparse::{self, Changes, Record, Rule, Sums};
 
 use super::SparseReducedKsgd;
 use super::prior::PriorState;
-use super::row::{self, Row};
+use super::row::{self, Entries, Row};
 use super::step::Step;
 use crate::approximate::watchdog::larger;
 use crate::numeric::centre::Increment;
-use crate::rows::is_safe;
 use crate::{Batch, Fault, Level, Result, Rows};
 
 /// Slopes are spared their cuts if those would multiply the row's residual by more than this.
@@ -32,10 +32,33 @@ pub(super) struct Scratch {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Residual {
     /// The prediction, less the target's origin.
-    fitted: f64,
+    pub fitted: f64,
     /// Whether the slopes are cut where their prior rises, and the residual after that.
     pub cuts: bool,
     pub value: f64,
+    pub is_sound: bool,
+}
+
+impl Residual {
+    /// `target` is about its origin. `products` are the row's with the slopes, before and after their cuts.
+    #[inline(always)]
+    pub fn new(target: f64, intercept: f64, products: [f64; 2]) -> Self {
+        let [uncut, cut] = [(target - intercept) - products[0], (target - intercept) - products[1]];
+        let (fitted, cuts) = (intercept + products[0], cut.abs() <= MOST_CUT_COST * uncut.abs());
+        let value = if cuts { cut } else { uncut };
+        let is_sound = fitted.is_finite() & cut.is_finite() & (value.abs() < LARGEST_RESIDUAL);
+        Self { fitted, cuts, value, is_sound }
+    }
+}
+
+dispatch! {
+    fn weigh<'a, 'b>(simd, records: &'a [Record], row: &'a mut Entries<'b>, ahead: &'a [u32], rule: &'a Rule) -> Sums {
+        sparse::weigh(simd, records, (row.indices, row.values), &mut row.changes, ahead, rule)
+    }
+
+    fn scatter<'a, 'b>(simd, records: &'a mut [Record], row: &'a Entries<'b>, step: f64) {
+        sparse::scatter(simd, records, row.indices, &row.changes, step);
+    }
 }
 
 impl Scratch {
@@ -51,8 +74,12 @@ impl SparseReducedKsgd {
         batch: Batch<'_>,
         mut predictions: Option<&mut [f64]>,
     ) -> Result<()> {
-        let targets = self.totals.targets();
-        for row in 0..batch.rows.len() {
+        let (targets, mut row) = (self.totals.targets(), 0);
+        loop {
+            row = self.tight_loop(&batch, row, predictions.as_deref_mut());
+            if row == batch.rows.len() {
+                return Ok(());
+            }
             let (y, weight) = batch.labels::<f64>(row, targets)?;
             self.scratch.row.read(&batch.rows, row, self.commons.len(), &mut self.diagonal)?;
             if !self.commons.is_empty() {
@@ -70,14 +97,8 @@ impl SparseReducedKsgd {
             if weight > 0.0 {
                 self.accept(y, weight, sums);
             }
+            row += 1;
         }
-        Ok(())
-    }
-
-    /// Whether rows go through the window. Under the identity prior they do even if none stays.
-    #[inline(always)]
-    fn stores_rows(&self) -> bool {
-        self.window.slots.len() > 1 || !self.diagonal.is_scaled
     }
 
     /// Works out what row number `number`, which has been read, would do to its columns.
@@ -95,28 +116,20 @@ impl SparseReducedKsgd {
         let mut rule = self.diagonal.prior.rule(weight);
         rule.forgets = self.diagonal.forgetting.is_on();
         if self.stores_rows() {
-            (rule.counted, rule.is_careful) = (0.0, true);
+            (rule.counted, rule.keeps_step_scales) = (0.0, true);
             self.find_overlaps();
         }
         let Scratch { level, row, .. } = &mut self.scratch;
-        row.pad();
-        let mut entries = row.padded_parts();
+        let mut entries = row.parts();
         let length = entries.indices.len();
-        let ahead = row::ahead(rows, number, length);
-        loop {
-            if rule.forgets {
-                let owed = entries.counts.iter_mut().zip(&*entries.indices);
-                owed.for_each(|(owed, &index)| {
-                    *owed = self.diagonal.forgetting.owed(index as usize + 1)
-                });
-            }
-            let features = cast_slice(&self.diagonal.columns[1..]);
-            let sums = sparse::weigh(*level, features, &mut entries, ahead.unwrap_or(&[]), &rule);
-            if rule.is_careful || !sums.is_wild {
-                return sums;
-            }
-            rule.is_careful = true;
+        if rule.forgets {
+            let owed = entries.changes.counts.iter_mut().zip(&*entries.indices);
+            owed.for_each(|(owed, &index)| {
+                *owed = self.diagonal.forgetting.owed(index as usize + 1)
+            });
         }
+        let ahead = row::ahead(rows, number, length).unwrap_or_default();
+        weigh(*level, cast_slice(&self.diagonal.columns[1..]), &mut entries, ahead, &rule)
     }
 
     /// Predicts the row and checks it. It is the last step that can refuse the row.
@@ -129,29 +142,19 @@ impl SparseReducedKsgd {
         weight: f64,
         sums: Sums,
     ) -> Result<()> {
-        let mut is_sound = sums.size.is_finite()
-            && is_safe::<f64>(sums.squares * weight.max(1.0) / self.prior.base.gamma.min(1.0));
-        let is_plain = !self.stores_rows() && self.warm_start.is_empty();
+        let mut is_sound = self.prior.can_take(sums, weight);
         let (mut largest_fit, mut largest_target) = (0.0, 0.0);
         for (target, y) in y.iter().enumerate() {
-            let [fitted, after_cuts] = match target {
-                0 if is_plain => [sums.fitted, sums.fitted_after_cuts],
+            let products = match target {
+                0 if self.is_plain() => [sums.fitted, sums.fitted_after_cuts],
                 _ => self.products(target, sums),
             };
             let intercept = self.window.slope(&self.diagonal, 0, target);
             let origin =
                 if self.totals.needs_origin() { *y } else { self.totals.target_means[target][0] };
             let deviation = y - origin;
-            let [uncut, cut] = [fitted, after_cuts].map(|sum| (deviation - intercept) - sum);
-            let cuts = cut.abs() <= MOST_CUT_COST * uncut.abs();
-            let residual = Residual {
-                fitted: intercept + fitted,
-                cuts,
-                value: if cuts { cut } else { uncut },
-            };
-            is_sound &= residual.fitted.is_finite()
-                && cut.is_finite()
-                && residual.value.abs() < LARGEST_RESIDUAL;
+            let residual = Residual::new(deviation, intercept, products);
+            is_sound &= residual.is_sound;
             largest_fit = larger(largest_fit, residual.fitted.abs());
             largest_target = larger(largest_target, deviation.abs());
             self.scratch.residuals[target] = residual;
@@ -170,7 +173,7 @@ impl SparseReducedKsgd {
     #[inline(never)]
     fn products(&mut self, target: usize, first: Sums) -> [f64; 2] {
         let Scratch { row, overlaps, .. } = &mut self.scratch;
-        let Entries { indices, values, kept, .. } = row.parts();
+        let Entries { indices, values, changes: Changes { kept, .. } } = row.parts();
         let column = |i: usize| indices[i] as usize + 1;
         let mut sums = if target == 0 { [first.fitted, first.fitted_after_cuts] } else { [0.0; 2] };
         let mut add = |i: usize, slope: f64, kept: f64| {
@@ -220,7 +223,7 @@ impl SparseReducedKsgd {
         let intercept_gain = if self.totals.fit_intercept { diagonal.covariance(0) } else { 0.0 };
         let step_size = self.eta * weight / (1.0 + weight * (size + intercept_gain));
         for (target, residual) in residuals.iter().enumerate().skip(1) {
-            let (step, Entries { indices, kept, gains, .. }) =
+            let (step, Entries { indices, changes: Changes { kept, gains, .. }, .. }) =
                 (step_size * residual.value, row.parts());
             for (i, &index) in indices.iter().enumerate() {
                 let slope = diagonal.slope_mut(index as usize + 1, target);
@@ -228,16 +231,12 @@ impl SparseReducedKsgd {
             }
             *diagonal.slope_mut(0, target) += step * intercept_gain;
         }
+        let entries = row.parts();
         if !residuals[0].cuts {
-            row.parts().kept.fill(1.0);
+            entries.changes.kept[..entries.indices.len()].fill(1.0);
         }
         let step = step_size * residuals[0].value;
-        sparse::scatter(
-            *level,
-            cast_slice_mut(&mut diagonal.columns[1..]),
-            &row.padded_parts(),
-            step,
-        );
+        scatter(*level, cast_slice_mut(&mut diagonal.columns[1..]), &entries, step);
         diagonal.columns[0].slope += step * intercept_gain;
         diagonal.columns[0].count += weight;
         if diagonal.forgetting.is_on() {

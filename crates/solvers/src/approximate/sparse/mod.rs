@@ -11,6 +11,7 @@ mod row;
 mod snapshot;
 mod step;
 mod stored;
+mod tight_loop;
 mod window;
 
 use self::common::Common;
@@ -26,6 +27,7 @@ use crate::approximate::wild_targets::{self, Guarded, WildTargets};
 use crate::coefficients::check_start;
 use crate::error::check_growth;
 use crate::learner::{Learner, Shape};
+use crate::numeric::aligned::ask_for_huge_pages;
 use crate::numeric::centre::Totals;
 use crate::numeric::threads::Threads;
 use crate::predict::predict_in_parts;
@@ -111,6 +113,35 @@ impl SparseReducedKsgd {
         let learned = self.window.slope(&self.diagonal, column, target);
         let start = self.warm_start.get(column * self.diagonal.targets() + target);
         start.map_or(learned, |start| start + learned)
+    }
+
+    /// The true slopes of the features, laid out as in [`Coefficients`].
+    fn slopes(&self) -> Vec<f64> {
+        let mut slopes = Vec::with_capacity(self.columns() * self.targets());
+        ask_for_huge_pages(&mut slopes);
+        for target in 0..self.targets() {
+            match target {
+                0 if self.is_plain() => {
+                    slopes.extend(self.diagonal.columns[1..].iter().map(|column| column.slope));
+                }
+                _ => {
+                    slopes.extend((1..self.columns() + 1).map(|column| self.slope(column, target)))
+                }
+            }
+        }
+        slopes
+    }
+
+    /// Whether rows go through the window. Under the identity prior they do even if none stays.
+    #[inline(always)]
+    fn stores_rows(&self) -> bool {
+        self.window.slots.len() > 1 || !self.diagonal.is_scaled
+    }
+
+    /// Whether the diagonal holds the true slopes.
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        !self.stores_rows() && self.warm_start.is_empty()
     }
 
     /// The centre of each feature, which is 0 unless it is common.
@@ -220,11 +251,8 @@ impl Solver for SparseReducedKsgd {
     }
 
     fn coefficients(&self) -> Coefficients {
-        let slopes_of = |target| (1..=self.columns()).map(move |column| self.slope(column, target));
-        Coefficients {
-            intercepts: (0..self.targets()).map(|target| self.intercept(target)).collect(),
-            slopes: (0..self.targets()).flat_map(slopes_of).collect(),
-        }
+        let intercepts = (0..self.targets()).map(|target| self.intercept(target)).collect();
+        Coefficients { intercepts, slopes: self.slopes() }
     }
 
     fn reset(&mut self) {
@@ -308,7 +336,7 @@ impl Learner for SparseReducedKsgd {
     fn model(&self) -> Result<LinearModel> {
         let at_origin: Vec<f64> =
             (0..self.targets()).map(|target| self.at_centres(target)).collect();
-        LinearModel::new(&self.centres(), &at_origin, &self.coefficients().slopes)
+        LinearModel::new(&self.centres(), &at_origin, &self.slopes())
     }
 
     fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {

@@ -1,9 +1,11 @@
 //! How strong the sparse method's prior is.
 
 use ksgd_kernels::Real;
-use ksgd_kernels::sparse::Rule;
+use ksgd_kernels::sparse::{Rule, Sums};
 
 use crate::approximate::prior::BasePrior;
+use crate::approximate::watchdog::larger;
+use crate::rows::is_safe;
 
 /// The scaled prior of a column is this many times its scale, for each non-zero of a usual row.
 const STRENGTH: f64 = 0.65;
@@ -64,6 +66,19 @@ impl PriorState {
         is_due && self.base.is_scaled()
     }
 
+    /// How many rows from number `row` on are not reviewed, under the scaled prior.
+    #[inline(always)]
+    pub fn rows_before_review(&self, row: u64) -> usize {
+        if self.reviews(row) { 0 } else { (SAMPLING - row % SAMPLING) as usize }
+    }
+
+    /// Whether a row with these `sums` leaves every precision finite.
+    #[inline(always)]
+    pub fn can_take(&self, sums: Sums, weight: f64) -> bool {
+        let squares = sums.squares * larger(1.0, weight);
+        sums.size.is_finite() && is_safe::<f64>(squares) && squares < f64::HUGE * self.base.gamma
+    }
+
     #[must_use]
     pub fn with_reviewed(self, values: &[f64]) -> Self {
         let non_zeros = values.iter().filter(|&&value| value != 0.0).count() as f64;
@@ -90,9 +105,23 @@ impl PriorState {
         self.weight += other.weight;
     }
 
+    /// The non-zeros of a usual row.
+    fn activity(&self) -> f64 {
+        (self.non_zeros / self.reviewed.max(1.0)).max(1.0)
+    }
+
+    /// How many times a row counts when models are merged.
+    ///
+    /// The columns of a row explain its target together, so each shard has learned their sum far
+    /// better than the diagonal says, and adding the shards' slopes would overshoot. With one
+    /// non-zero a row the diagonal is exact.
+    pub fn pooling_weight(&self) -> f64 {
+        if self.base.is_scaled() { self.activity().sqrt() } else { 1.0 }
+    }
+
     /// The precision after this many rows.
     pub fn precision(&self, rows: u64) -> PriorPrecision {
-        let (once, penalty) = (self.base.multiple(), self.base.alpha + f64::TINY);
+        let (once, penalty) = (self.base.gamma, self.base.alpha + f64::TINY);
         if !self.base.is_scaled() || rows == 0 {
             return PriorPrecision {
                 strength: once,
@@ -103,8 +132,7 @@ impl PriorState {
             };
         }
         let usual_weight = self.weight / rows as f64;
-        let activity = (self.non_zeros / self.reviewed.max(1.0)).max(1.0);
-        let pull = once * STRENGTH * activity * usual_weight;
+        let pull = once * STRENGTH * self.activity() * usual_weight;
         PriorPrecision {
             strength: pull * self.base.pass.powf(PASS_POWER),
             pull,
@@ -142,7 +170,7 @@ impl PriorPrecision {
             sharp_cut: SHARP_CUT,
             restart: recent * (RESTART_ROWS / SCALE_ROWS),
             forgets: false,
-            is_careful: false,
+            keeps_step_scales: false,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A copy of the row being learned, and what it will do to its columns.
 
 use ksgd_kernels::prefetch;
-use ksgd_kernels::sparse::Entries;
+use ksgd_kernels::sparse::Changes;
 
 use super::diagonal::{Column, Diagonal};
 use crate::numeric::aligned::{Aligned, padded};
@@ -15,6 +15,13 @@ const FETCH_AHEAD: usize = 160;
 const READ_AHEAD: usize = 512;
 const PADDING: usize = padded::<f64>(1);
 
+/// The entries of a [`Row`]. Of those with the same index, the first has their sum and the others are 0.
+pub(super) struct Entries<'a> {
+    pub indices: &'a mut [u32],
+    pub values: &'a mut [f64],
+    pub changes: Changes<'a>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Row {
     /// How many entries there are. Every slice has room for more.
@@ -27,26 +34,25 @@ pub(super) struct Row {
 }
 
 impl Row {
-    /// The first `length` places of each slice. Of entries with the same index, the first has their
-    /// sum and the others are 0.
+    /// The first `length` entries.
     #[inline(always)]
     pub fn parts_to(&mut self, length: usize) -> Entries<'_> {
         let (room, mut rest) = (self.indices.len(), &mut self.numbers[..]);
         let mut next = || {
             let part;
             (part, rest) = std::mem::take(&mut rest).split_at_mut(room);
-            &mut part[..length]
+            part
         };
-        Entries {
-            indices: &mut self.indices[..length],
-            values: next(),
+        let values = &mut next()[..length];
+        let changes = Changes {
             slopes: next(),
             kept: next(),
             gains: next(),
             counts: next(),
             scales: next(),
             step_scales: next(),
-        }
+        };
+        Entries { indices: &mut self.indices[..length], values, changes }
     }
 
     #[inline(always)]
@@ -54,18 +60,10 @@ impl Row {
         self.parts_to(self.length)
     }
 
-    /// The entries as the kernels take them, once [`pad`](Self::pad) has been called.
+    /// The most entries that there is room for, and that room.
     #[inline(always)]
-    pub fn padded_parts(&mut self) -> Entries<'_> {
-        self.parts_to(padded::<f64>(self.length))
-    }
-
-    /// Repeats the first column with values of 0.
-    #[inline(always)]
-    pub fn pad(&mut self) {
-        let first = self.indices[0];
-        self.indices[self.length..][..PADDING].fill(first);
-        self.numbers[self.length..][..PADDING].fill(0.0);
+    pub fn room(&mut self) -> (usize, Changes<'_>) {
+        (self.indices.len().min(MOST_ENTRIES), self.parts_to(0).changes)
     }
 
     #[inline(always)]
@@ -141,7 +139,9 @@ impl Row {
         Ok(())
     }
 
-    /// A fresh mark shows a repeated index, so no row is ever sorted. Fails if an index is out of range.
+    /// A fresh mark shows a repeated index, and where a common column is. Ids get their columns in the
+    /// order that they come, so most rows of a file would have to be sorted otherwise. Fails if an
+    /// index is out of range.
     #[inline(always)]
     fn mark(&mut self, indices: &[u32], diagonal: &mut Diagonal) -> bool {
         let first = diagonal.fresh_marks(indices.len() as u32);
@@ -162,6 +162,15 @@ impl Row {
     fn add_to_earlier(&mut self, earlier: usize, later: usize) {
         self.numbers[earlier] += std::mem::take(&mut self.numbers[later]);
     }
+}
+
+/// Whether the indices rise, and so are distinct, and are all below `columns`.
+#[inline(always)]
+pub(super) fn is_rising(indices: &[u32], columns: usize) -> bool {
+    let Some((&last, earlier)) = indices.split_last() else { return true };
+    // With no early exit, this loop is vectorised.
+    let pairs = earlier.iter().zip(&indices[1..]);
+    pairs.fold((last as usize) < columns, |all, (a, b)| all & (a < b))
 }
 
 /// `count` indices to fetch while row `row` is used: those of the next row, or from further on.

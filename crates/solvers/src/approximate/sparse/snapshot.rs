@@ -22,12 +22,12 @@ impl SparseReducedKsgd {
 
         write_vector(out, "at_centres", (0..targets).map(|target| self.at_centres(target)));
         let places = (0..targets).flat_map(|target| (1..=columns).map(move |j| (j, target)));
-        out.rows("slopes", &[targets, columns], places.clone().map(|(j, t)| [self.slope(j, t)]));
+        out.array("slopes", &[targets, columns], &self.slopes());
         if !self.warm_start.is_empty() {
             let start = |(j, t)| [self.warm_start.get(j * targets + t).copied().unwrap_or(0.0)];
             out.rows::<f64>("warm_start", &[targets, columns], places.map(start));
         }
-        let mut counts: Vec<f64> = (0..=columns).map(|j| self.diagonal.count(j)).collect();
+        let mut counts: Vec<f64> = (0..columns + 1).map(|j| self.diagonal.count(j)).collect();
         for slot in &self.window.slots {
             for entry in &slot.entries {
                 counts[entry.column as usize] += slot.counted(entry.value, self.diagonal.is_scaled);

@@ -1,12 +1,12 @@
 //! A row's step when earlier rows are stored.
 
-use ksgd_kernels::sparse::{Entries, Sums};
+use ksgd_kernels::sparse::{Changes, Sums};
 use ksgd_kernels::{Real, prefetch};
 
 use super::SparseReducedKsgd;
 use super::learn::Scratch;
 use super::prior::SHARP_CUT;
-use super::row;
+use super::row::{self, Entries};
 use super::window::Link;
 use crate::Rows;
 
@@ -28,12 +28,12 @@ impl SparseReducedKsgd {
     #[inline(never)]
     pub(super) fn weigh_under_identity(&mut self, rows: &Rows<'_>, number: usize) -> Sums {
         let Scratch { row, overlaps, .. } = &mut self.scratch;
-        let (Entries { indices, values, kept, gains, .. }, diagonal) =
+        let (Entries { indices, values, changes: Changes { kept, gains, .. } }, diagonal) =
             (row.parts(), &self.diagonal);
         let ahead = row::ahead(rows, number, indices.len()).unwrap_or(indices);
         let (features, forgetting) = (&diagonal.columns[1..], &diagonal.forgetting);
         let (mut squares, mut fitted, mut found) = (0.0, 0.0, 0);
-        kept.fill(1.0);
+        kept[..indices.len()].fill(1.0);
         overlaps.resize(indices.len(), 0);
         let overlapping = &mut overlaps[..];
         for (i, (&index, &value)) in indices.iter().zip(&*values).enumerate() {
@@ -77,7 +77,7 @@ impl SparseReducedKsgd {
     fn raise_priors(&mut self, is_wild: bool) {
         let (diagonal, window) = (&mut self.diagonal, &mut self.window);
         let Scratch { row, residuals, overlaps, .. } = &mut self.scratch;
-        let Entries { indices, kept, step_scales, .. } = row.parts();
+        let Entries { indices, changes: Changes { kept, step_scales, .. }, .. } = row.parts();
         let overlaps = overlaps.iter().map(|&i| (i as usize, indices[i as usize] as usize + 1));
         if is_wild && overlaps.clone().any(|(i, _)| kept[i] < SHARP_CUT) {
             // The two parts of a huge slope would cancel, and leave their rounding behind.
@@ -102,7 +102,8 @@ impl SparseReducedKsgd {
     }
 
     fn catch_up_with_wild_values(&mut self) {
-        let Entries { indices, values, counts, scales, .. } = self.scratch.row.parts();
+        let Entries { indices, values, changes: Changes { counts, scales, .. } } =
+            self.scratch.row.parts();
         for (i, &index) in indices.iter().enumerate().filter(|&(i, _)| values[i] != 0.0) {
             self.window.alter(&mut self.diagonal, index as usize + 1, counts[i], scales[i]);
         }

@@ -6,11 +6,10 @@
 use std::iter::successors;
 
 use bytemuck_derive::{Pod, Zeroable};
-use ksgd_kernels::sparse::Entries;
 
 use super::common::MOST_COMMON;
 use super::diagonal::Diagonal;
-use super::row::MOST_ENTRIES;
+use super::row::{Entries, MOST_ENTRIES};
 
 const SLOT_BITS: u32 = 11;
 /// The most entries of a stored row, with its common columns and the intercept.
@@ -164,7 +163,9 @@ impl Window {
             length += 1;
             size += gain * value;
         };
-        for ((&index, &value), &gain) in row.indices.iter().zip(&*row.values).zip(&*row.gains) {
+        for ((&index, &value), &gain) in
+            row.indices.iter().zip(&*row.values).zip(&*row.changes.gains)
+        {
             if value.abs() > least {
                 link(index + 1, value, gain);
             }

@@ -10,25 +10,25 @@ use ksgd_testdata::{
 use super::{assert_close, fit, unexplained};
 
 /// One more than `auto` fits exactly.
-const WIDE: usize = 4097;
+pub(super) const WIDE: usize = 4097;
 
-fn batch(table: &SparseTable) -> Batch<'_> {
+pub(super) fn batch(table: &SparseTable) -> Batch<'_> {
     Batch::new(SparseRows::new(&table.offsets, &table.indices, &table.values).unwrap(), &table.y)
 }
 
-fn model(options: Options, columns: usize) -> Regression {
+pub(super) fn model(options: Options, columns: usize) -> Regression {
     let mut model = Regression::new(options).unwrap();
     model.grow(columns).unwrap();
     model
 }
 
-fn fitted(options: Options, table: &SparseTable) -> Regression {
+pub(super) fn fitted(options: Options, table: &SparseTable) -> Regression {
     let mut model = model(options, table.columns);
     model.fit(batch(table)).unwrap();
     model
 }
 
-fn streamed(table: &SparseTable) -> Regression {
+pub(super) fn streamed(table: &SparseTable) -> Regression {
     let mut model = model(Options::default(), table.columns);
     for start in (0..table.rows()).step_by(500) {
         model.learn_batch(batch(table).slice(start..table.rows().min(start + 500))).unwrap();
@@ -36,11 +36,11 @@ fn streamed(table: &SparseTable) -> Regression {
     model
 }
 
-fn r2(model: &Regression, table: &SparseTable) -> f64 {
+pub(super) fn r2(model: &Regression, table: &SparseTable) -> f64 {
     1.0 - unexplained(&model.predict_batch(batch(table).rows).unwrap(), &table.y)
 }
 
-fn sorted(table: &SparseTable, sign: f64) -> SparseTable {
+pub(super) fn sorted(table: &SparseTable, sign: f64) -> SparseTable {
     let mut order: Vec<usize> = (0..table.rows()).collect();
     order.sort_by(|&a, &b| (sign * table.y[a]).total_cmp(&(sign * table.y[b])));
     table.select(order)

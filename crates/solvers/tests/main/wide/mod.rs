@@ -1,6 +1,7 @@
 //! The two methods for wide rows. `cargo xtask verify` checks their steps against dense references.
 
 mod default;
+mod shrinkage;
 mod sketch;
 mod sketch_prior;
 mod sparse;

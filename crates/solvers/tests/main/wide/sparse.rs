@@ -92,6 +92,30 @@ fn dense_and_sparse_storage_give_one_fit() {
 }
 
 #[test]
+fn rising_rows_with_no_common_column_give_the_bits_of_dense_ones() {
+    let (z, mut table) = (normals(400 * 60, 1), SparseTable::new(60));
+    for (row, z) in z.chunks(60).enumerate() {
+        // Cubes give wild values, and the rows have from no entries to about 30.
+        let held = (0..60).filter(|&j| z[(j as usize + 1) % 60] > (row % 4) as f64);
+        table.push(held.map(|j: u32| (j, z[j as usize].powi(3))), z[0] + z[7]);
+    }
+    let weights: Vec<f64> = (0..400).map(|row| [1.0, 1.0, 0.0, 2.5, 0.3][row % 5]).collect();
+    let dense = table.to_dense();
+    for fit_intercept in [true, false] {
+        let [sparse, dense] = [batch(&table), crate::tables::batch(&dense)].map(|batch| {
+            let options = ReducedOptions { fit_intercept, ..ReducedOptions::sparse() };
+            let (mut model, mut out) =
+                (SparseReducedKsgd::new(60, options).unwrap(), vec![0.0; 400]);
+            model.learn_into(batch.weighted(&weights), Some(&mut out)).unwrap();
+            let error = model.learn(SparseRows::one(&[3, 4], &[1.0, f64::NAN]).unwrap(), 1.0);
+            assert!(matches!(error, Err(Error::Row { column: Some(4), .. })));
+            (fit(&model), out, model.rows())
+        });
+        assert_eq!(sparse, dense);
+    }
+}
+
+#[test]
 fn rejected_and_weightless_rows_change_nothing() {
     let table = text(60);
     let held = table.indices[table.offsets[30] - 1];
@@ -198,6 +222,19 @@ fn a_column_is_centred_only_while_most_rows_hold_it() {
     }
     for &options in &variants()[..4] {
         assert_close(&fitted(&table, options).coefficients().slopes, &[1.0, 2.0, 3.0], 0.02);
+    }
+}
+
+#[test]
+fn a_common_column_that_stops_varying_keeps_its_slope() {
+    let mut table = SparseTable::new(1);
+    for (row, z) in normals(8000, 6).into_iter().enumerate() {
+        let x = f64::from(row > 1000 || row % 6 > 0);
+        table.push([(0, x)], 2.0 * x + 0.3 * z);
+    }
+    for forgetting in [1.0, 0.998] {
+        let model = fitted(&table, ReducedOptions { forgetting, ..ReducedOptions::sparse() });
+        assert_close(&model.coefficients().slopes, &[2.0], 0.15);
     }
 }
 
