@@ -27,10 +27,10 @@ SHAPES = {10: 1_000_000, 100: 200_000, 1960: 20_000}
 def cases(bench: Bench) -> Cases:
     found: Cases = {}
     for p in SHAPES:
-        found[f"python/reduced/p={p}"] = partial(one_pass, "reduced", 5, p)
+        found[f"python/reduced/p={p}"] = partial(one_pass, "reduced", (5, 3), p)
         found[f"python/full-correlated/p={p}"] = partial(any_conditioning, p)
         found[f"python/full/p={p}"] = partial(well_conditioned, p)
-        found[f"python/sgd/p={p}"] = partial(one_pass, "sgd", 14, p)
+        found[f"python/sgd/p={p}"] = partial(one_pass, "sgd", (14, 2), p)
     for p in (10, 100):
         found[f"python/predict-then-learn/p={p}"] = partial(recursive, p)
         found[f"python/learn-one/p={p}"] = partial(learn_one, p)
@@ -48,13 +48,13 @@ def same(tolerance: float) -> Any:
     return partial(np.testing.assert_allclose, rtol=0, atol=tolerance)
 
 
-def one_pass(method: str, number: int, p: int) -> Contest:
+def one_pass(method: str, target: tuple[int, float], p: int) -> Contest:
     x, y = gaussian(SHAPES[p], p)
 
     def both_learned(*models: Any) -> None:
         assert all(model.score(x[:1000], y[:1000]) > 0.5 for model in models)
 
-    rival = Rival("SGDRegressor", [lambda: one_pass_sgd(p).fit(x, y)], (number, 2))
+    rival = Rival("SGDRegressor", [lambda: one_pass_sgd(p).fit(x, y)], target)
     return Contest(
         len(y), 8 * p, lambda: KSGDRegressor(method=method).fit(x, y), [rival], both_learned
     )

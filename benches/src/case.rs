@@ -11,7 +11,7 @@ pub enum Suite {
     Quick,
     /// The default.
     Standard,
-    /// `--sweep`: shapes that nothing was tuned to.
+    /// `--sweep`: shapes that nothing was tuned to. They have no targets.
     Sweep,
 }
 
@@ -42,6 +42,16 @@ pub enum Workload {
     Throughput(Contest),
     /// The spread of the times of single calls, each of which learns one row.
     Latency(Box<dyn FnMut()>),
+}
+
+impl Workload {
+    /// Whether it bears on a line of the table of targets, as every latency does.
+    pub fn has_target(&self) -> bool {
+        match self {
+            Self::Throughput(contest) => contest.rivals.iter().any(|rival| rival.target.is_some()),
+            Self::Latency(_) => true,
+        }
+    }
 }
 
 /// Our code and what it is compared with.

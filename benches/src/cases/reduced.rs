@@ -31,7 +31,15 @@ pub(super) fn cases() -> Vec<Case> {
             ReducedOptions { forgetting: 0.999, ..default },
         ));
     }
-    cases.extend([1, 5, 16].map(two_loop));
+    let (forgetting, memory) = (0.999, 0);
+    cases.push(variant(
+        "forgetting",
+        10,
+        Suite::Standard,
+        ReducedOptions { forgetting, ..default },
+    ));
+    cases.push(variant("default", 10, Suite::Standard, ReducedOptions { memory, ..default }));
+    cases.extend([1, 5, 16].into_iter().flat_map(|m| [two_loop::<f64>(m), two_loop::<f32>(m)]));
     cases.extend([1, 5].map(threaded));
     for p in [16, 128] {
         cases.extend([1, 5].map(|m| latency(p, m)));
@@ -84,7 +92,7 @@ fn paper<T: Pooled>(p: usize, m: usize, suite: Suite) -> Case {
         let over_printed = match p {
             16 => target(true, 2, 2.0),
             128 => target(true, 2, 3.0),
-            _ => target(true, 1, 4.0),
+            _ => target(true, 1, if m >= 5 { 5.0 } else { 4.0 }),
         };
         let mut contest = Contest::new(rows.row_bytes(), learner(rows, options));
         // At a million columns a wide window takes the printed recursion many seconds a row.
@@ -97,7 +105,7 @@ fn paper<T: Pooled>(p: usize, m: usize, suite: Suite) -> Case {
                 target(m == 1 && p >= 1960, 3, 1.0 / 1.3),
                 sgd(rows, StepOptions::plain()),
             )
-            .against("read", None, rows.reader());
+            .against("read", target(m == 1 && p == 1960, 1, 0.55), rows.reader());
         if T::NAME == "f32" {
             contest = contest.against(
                 "f64",
@@ -120,12 +128,12 @@ fn variant(name: &str, p: usize, suite: Suite, options: ReducedOptions) -> Case 
     })
 }
 
-fn two_loop(m: usize) -> Case {
-    Case::new(format!("reduced-two-loop/f64/p=1960/m={m}"), Suite::Standard, move || {
-        let rows = stream::<f64>(1960, m);
+fn two_loop<T: Pooled>(m: usize) -> Case {
+    Case::new(format!("reduced-two-loop/{}/p=1960/m={m}", T::NAME), Suite::Standard, move || {
+        let rows = stream::<T>(1960, m);
         let options = ReducedOptions { kernel: ReducedKernel::TwoLoop, ..ReducedOptions::paper(m) };
         Contest::new(rows.row_bytes(), learner(rows, options))
-            .against("printed", None, printed::<f64>(1960, m))
+            .against("printed", None, printed::<T>(1960, m))
             .against("fused", None, learner(rows, ReducedOptions::paper(m)))
     })
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ksgd_benches::{Case, Contest, Runner, Workload};
+use ksgd_benches::{Contest, Runner, Workload};
 use serde::{Deserialize, Serialize};
 
 const FEWEST_ROUNDS: usize = 3;
@@ -27,10 +27,10 @@ pub struct Ratio {
     pub at_least: Option<f64>,
 }
 
-pub fn measure(case: &Case, budget: Duration) -> Measurement {
-    match (case.build)() {
-        Workload::Throughput(contest) => throughput(&case.name, contest, budget),
-        Workload::Latency(call) => latency(&case.name, call),
+pub fn measure(case: &str, workload: Workload, budget: Duration) -> Measurement {
+    match workload {
+        Workload::Throughput(contest) => throughput(case, contest, budget),
+        Workload::Latency(call) => latency(case, call),
     }
 }
 

@@ -45,9 +45,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let mut cases = cases::all();
     cases.retain(|case| case.suite <= suite && wanted(&case.name));
-    cases.retain(|case| {
-        !arguments.peers || (case.suite < Suite::Sweep && peers::has_target(&case.name))
-    });
+    cases.retain(|case| !arguments.peers || case.suite < Suite::Sweep);
     ensure!(arguments.peers || !cases.is_empty(), "no case is named like {:?}", arguments.filters);
     let peers = arguments.peers.then(|| peers::prepare(arguments)).transpose()?;
     let earlier = arguments.against.as_deref().map(history::load).transpose()?;
@@ -62,7 +60,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
         results.push(result);
     };
-    cases.iter().for_each(|case| report(measure::measure(case, budget)));
+    for case in &cases {
+        let workload = (case.build)();
+        if !arguments.peers || workload.has_target() {
+            report(measure::measure(&case.name, workload, budget));
+        }
+    }
     if let Some(peers) = peers {
         peers::run(peers, report)?;
     }
@@ -78,5 +81,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         history::save(name, &results)?;
     }
     let Some(earlier) = earlier else { return Ok(()) };
-    history::check(&earlier, &results, |index| measure::measure(&cases[index], 2 * budget))
+    history::check(&earlier, &results, |index| {
+        measure::measure(&cases[index].name, (cases[index].build)(), 2 * budget)
+    })
 }

@@ -10,11 +10,6 @@ use super::measure::Measurement;
 use crate::shell::root;
 use crate::test::{build_package, environment, program};
 
-/// Whether a Rust case bears on one of the targets that need no other tool.
-pub fn has_target(case: &str) -> bool {
-    ["reduced/", "threads", "latency"].iter().any(|part| case.contains(part))
-}
-
 /// Builds and installs what the comparisons need, and returns the command that runs them.
 pub fn prepare(arguments: &Arguments) -> Result<Command> {
     let scripts = root().join("benches/peers");
