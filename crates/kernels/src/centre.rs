@@ -3,7 +3,7 @@
 //! The origin is a row of the stream, so a large offset such as a timestamp cancels exactly before
 //! anything is rounded, and a column that has not varied has a deviation of exactly 0.
 
-use crate::{Real, Simd, Vector, dispatch, for_each_vector};
+use crate::{At, LINE_BYTES, Real, Simd, Vector, dispatch, for_each_vector, prefetch};
 
 /// `x − mean` for one register, for kernels that centre inside their own sweep.
 #[inline(always)]
@@ -76,21 +76,47 @@ impl<'a, T: Real, S: Simd> CentredDot<'a, T, S> {
     /// `(x − mean)'slopes`. Panics if `x` is shorter than the slopes.
     #[inline(always)]
     pub fn of(&self, x: &[T]) -> T {
+        let x = &x[..self.slopes.len()];
+        self.sum(
+            x.as_ptr().cast(),
+            size_of::<T>(),
+            #[inline(always)]
+            |at| at.load(x),
+        )
+    }
+
+    /// The same bits for a row in `f32`, which it widens as it goes.
+    #[inline(always)]
+    pub fn of_f32(&self, x: &[f32]) -> T {
+        let x = &x[..self.slopes.len()];
+        self.sum(
+            x.as_ptr().cast(),
+            size_of::<f32>(),
+            #[inline(always)]
+            |at| at.load_f32(x),
+        )
+    }
+
+    /// The row lies at `address`, and its numbers have `bytes` bytes each.
+    #[inline(always)]
+    fn sum(&self, address: *const u8, bytes: usize, load: impl Fn(At<T, S>) -> Vector<T, S>) -> T {
         let Self { simd, means, slopes, tail } = *self;
-        let (x, ahead) = (&x[..slopes.len()], x.as_ptr().wrapping_byte_add(4096));
         let mut sums = [Vector::zero(simd); 4];
         for_each_vector::<T, S, 4>(
             simd,
             slopes.len(),
             #[inline(always)]
             |at| {
-                at.prefetch(ahead);
+                let register_bytes = bytes * Vector::<T, S>::LANES;
+                if (at.copy * register_bytes).is_multiple_of(LINE_BYTES) {
+                    prefetch(address.wrapping_add(4096 + at.register() * register_bytes));
+                }
                 let (d, slopes) = match means {
-                    _ if at.is_tail() => (deviation(at.load(x), tail[0], tail[1]), tail[2]),
+                    _ if at.is_tail() => (deviation(load(at), tail[0], tail[1]), tail[2]),
                     Some((origin, offset)) => {
-                        (deviation(at.load(x), at.load(origin), at.load(offset)), at.load(slopes))
+                        (deviation(load(at), at.load(origin), at.load(offset)), at.load(slopes))
                     }
-                    None => (at.load(x), at.load(slopes)),
+                    None => (load(at), at.load(slopes)),
                 };
                 sums[at.copy] = d.mul_add(slopes, sums[at.copy]);
             },

@@ -76,9 +76,10 @@ impl Level {
     }
 }
 
-/// Keeps the levels that need no CPU feature from being inlined into every caller.
+/// Runs `kernel` in a function of its own. That keeps the levels that need no CPU feature out of
+/// every caller, and gives a loop within a large kernel all the registers.
 #[inline(never)]
-fn run_apart<S: Simd, K: WithSimd>(simd: S, kernel: K) -> K::Output {
+pub(crate) fn run_apart<S: Simd, K: WithSimd>(simd: S, kernel: K) -> K::Output {
     simd.vectorize(kernel)
 }
 

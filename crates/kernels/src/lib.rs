@@ -12,6 +12,8 @@
 //! ```
 
 #![cfg_attr(not(feature = "std"), no_std)]
+// Loops over registers use indices: an iterator adapter that is not inlined loses the CPU features.
+#![allow(clippy::needless_range_loop)]
 
 pub mod blas;
 pub mod centre;

@@ -7,6 +7,8 @@ use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAss
 use bytemuck::Pod;
 use pulp::Simd;
 
+use crate::LINE_BYTES;
+
 /// `f32` or `f64`.
 pub trait Real:
     Lanewise
@@ -105,7 +107,7 @@ macro_rules! real {
      $Lanes:ident, $split:ident, $split_mut:ident, $splat:ident,
      $load:ident, $store:ident, $sum:ident, $largest:ident, $add:ident, $sub:ident, $mul:ident,
      $div:ident, $max:ident, $abs:ident, $sqrt:ident, $mul_add:ident, $neg_mul_add:ident,
-     $greater:ident, $select:ident) => {
+     $greater:ident, $select:ident, $mask:ident, $mask_load:ident) => {
         impl Real for $T {
             const NAME: &'static str = stringify!($T);
             const ZERO: Self = 0.0;
@@ -146,7 +148,16 @@ macro_rules! real {
             }
             #[inline(always)]
             fn lanes_load<S: Simd>(simd: S, tail: &[Self]) -> S::$Lanes {
-                simd.$load(tail)
+                if const { size_of::<S::$Lanes>() < 32 } {
+                    return simd.$load(tail);
+                }
+                // pulp's own partial load is an indirect call, which costs a narrow row a tenth of its time.
+                let mask = simd.$mask(0, tail.len().min(LINE_BYTES) as _).mask();
+                #[allow(unsafe_code)]
+                // SAFETY: the mask has only lanes below the slice's length, and no others are read.
+                unsafe {
+                    simd.$mask_load(mask.into(), tail.as_ptr())
+                }
             }
             #[inline(always)]
             fn lanes_store<S: Simd>(simd: S, tail: &mut [Self], lanes: S::$Lanes) {
@@ -189,12 +200,12 @@ real! {
     f32s, as_simd_f32s, as_mut_simd_f32s, splat_f32s, partial_load_f32s,
     partial_store_f32s, reduce_sum_f32s, reduce_max_f32s, add_f32s, sub_f32s, mul_f32s, div_f32s,
     max_f32s, abs_f32s, sqrt_f32s, mul_add_e_f32s, negate_mul_add_e_f32s, greater_than_f32s,
-    select_f32s
+    select_f32s, mask_between_m32s, mask_load_ptr_f32s
 }
 real! {
     f64, 1e290, 1e-145, 1.5e-8,
     f64s, as_simd_f64s, as_mut_simd_f64s, splat_f64s, partial_load_f64s,
     partial_store_f64s, reduce_sum_f64s, reduce_max_f64s, add_f64s, sub_f64s, mul_f64s, div_f64s,
     max_f64s, abs_f64s, sqrt_f64s, mul_add_e_f64s, negate_mul_add_e_f64s, greater_than_f64s,
-    select_f64s
+    select_f64s, mask_between_m64s, mask_load_ptr_f64s
 }

@@ -6,6 +6,7 @@ use core::ops::{Add, Div, Mul, Sub};
 use pulp::Simd;
 
 use crate::Real;
+use crate::real::Lanewise;
 
 /// The size of a cache line, and of the widest register.
 pub const LINE_BYTES: usize = 64;
@@ -55,6 +56,25 @@ impl<T: Real, S: Simd> Vector<T, S> {
     #[inline(always)]
     pub fn store(self, slice: &mut [T], index: usize) {
         T::split_mut::<S>(slice).0[index] = self.1;
+    }
+
+    /// The `N` registers of `slice` from number `first`. Panics as [`load`](Self::load) does.
+    #[inline(always)]
+    pub fn load_run<const N: usize>(simd: S, slice: &[T], first: usize) -> [Self; N] {
+        let (mut run, lanes) = ([Self::zero(simd); N], &T::split::<S>(slice).0[first..first + N]);
+        for i in 0..N {
+            run[i].1 = lanes[i];
+        }
+        run
+    }
+
+    /// Writes the registers of `slice` from number `first`. Panics as [`load`](Self::load) does.
+    #[inline(always)]
+    pub fn store_run<const N: usize>(run: [Self; N], slice: &mut [T], first: usize) {
+        let lanes = &mut T::split_mut::<S>(slice).0[first..first + N];
+        for i in 0..N {
+            lanes[i] = run[i].1;
+        }
     }
 
     /// The number in the first lane.
@@ -222,6 +242,25 @@ impl<T: Real, S: Simd> At<T, S> {
         }
     }
 
+    /// [`load`](Self::load) from a slice of `f32`.
+    #[inline(always)]
+    pub(crate) fn load_f32(self, slice: &[f32]) -> Vector<T, S> {
+        let lanes = Vector::<T, S>::LANES;
+        let tail;
+        let narrow: &[f32] = if self.is_tail {
+            tail = [f32::lanes_load(self.simd, &slice[self.register * lanes..])];
+            bytemuck::cast_slice(&tail)
+        } else {
+            &slice[self.register * lanes..][..lanes]
+        };
+        let mut wide = Vector::<T, S>::zero(self.simd);
+        let numbers: &mut [T] = bytemuck::cast_slice_mut(core::slice::from_mut(&mut wide.1));
+        for lane in 0..lanes {
+            numbers[lane] = T::from_f64(narrow[lane].into());
+        }
+        wide
+    }
+
     /// Whether the slices end within this register.
     #[inline(always)]
     pub(crate) fn is_tail(self) -> bool {
@@ -232,17 +271,6 @@ impl<T: Real, S: Simd> At<T, S> {
     #[inline(always)]
     pub fn register(self) -> usize {
         self.register
-    }
-
-    /// The position as far from the end of `length` numbers as this is from their start. The tail stays.
-    #[inline(always)]
-    #[must_use]
-    pub fn mirrored(self, length: usize) -> Self {
-        if self.is_tail {
-            self
-        } else {
-            Self { register: length / Vector::<T, S>::LANES - 1 - self.register, ..self }
-        }
     }
 
     /// Writes the numbers of `slice` here.

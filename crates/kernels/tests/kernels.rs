@@ -5,7 +5,7 @@ mod filter;
 mod lanes;
 mod sketch;
 
-use ksgd_kernels::reduced::fused::{self, NewRow, Order, Pending, State};
+use ksgd_kernels::reduced::fused::{self, NewRow, Pending, State};
 use ksgd_kernels::reduced::{Stored, Window, system, two_loop};
 use ksgd_kernels::{Level, Real, blas, centre, dispatch, padded};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -67,6 +67,12 @@ fn assert_sum<T: Real>(found: f64, terms: impl Iterator<Item = f64>) {
     );
 }
 
+dispatch! {
+    fn dot_with_f32<'a, T>(simd, x: &'a [f32], means: (&'a [T], &'a [T]), slopes: &'a [T]) -> T {
+        centre::CentredDot::new(simd, Some(means), slopes).of_f32(x)
+    }
+}
+
 fn check_vector_operations<T: Real>(level: Level, n: usize) {
     let [x, mut y, origin, offset] = [1, 2, 3, 4].map(|seed| Numbers::<T>::new(n, -1.0..1.0, seed));
     let (a, b) = (x.wide(), y.wide());
@@ -75,6 +81,13 @@ fn check_vector_operations<T: Real>(level: Level, n: usize) {
     assert_sum::<T>(
         centre::centred_dot(level, &x, &origin, &offset, &y).to_f64(),
         (0..n).map(|i| d[i] * b[i]),
+    );
+
+    let narrow = Numbers::<f32>::new(n, -1.0..1.0, 5);
+    let widened: Vec<T> = narrow.wide().into_iter().map(T::from_f64).collect();
+    assert_eq!(
+        dot_with_f32(level, &narrow, (&origin, &offset), &y),
+        centre::centred_dot(level, &widened, &origin, &offset, &y)
     );
 
     blas::axpy(level, T::from_f64(0.25), &x, &mut y);
@@ -104,8 +117,8 @@ dispatch! {
 
 /// One sweep against its scalar meaning, then both kernels' steps against `(γ/C + U'U) step = x`.
 fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
-    let (rows, stride, gamma) = (m + 1, padded::<T>(p.max(1)), 2.0);
-    let order = [Order::Ascending, Order::There, Order::Back][(p + m) % 3];
+    // At γ = 1 the sweep has loops of its own.
+    let (rows, stride, gamma) = (m + 1, padded::<T>(p.max(1)), [1.0, 2.0][(p / 2 + m) % 2]);
     let (slot, seed) = ((p + 1) % rows, (100 * p + m) as u64);
     let mut ring = Numbers::<T>::padded(rows, p, -1.0..1.0, seed);
     let mut slopes = Numbers::<T>::padded(1, p, -1.0..1.0, seed + 1);
@@ -118,7 +131,7 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
     let mut stepped = slopes.to_vec();
     let (noise, mut w) = (vec![gamma; rows], vec![0.0; rows]);
     let (mut vectors, mut sums, mut direction) =
-        (vec![T::ONE; rows * stride], vec![1.0; 2 * rows], vec![T::ZERO; stride]);
+        (vec![T::ONE; rows * stride], vec![two_loop::Sums::default(); rows], vec![T::ZERO; stride]);
     let (mut products, mut shares) = (gram.clone(), step.to_vec());
 
     let (mut dot, mut denominator) = (0.0, None);
@@ -131,7 +144,7 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
             &mut stepped,
         );
         let (stored, slot_row) = Stored::split(&mut ring, stride, slot);
-        let state = State {
+        let mut state = State {
             slopes: &mut slopes,
             covariance: &mut covariance,
             slot: slot_row,
@@ -146,8 +159,8 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
             fold: T::from_f64(1.0 / gamma),
             forgetting: T::ONE,
         };
-        let row = NewRow { x: &x, scale: T::ONE, prior_per_square: T::ZERO, order };
-        dot = fused::sweep(level, state, pending, row, &mut gram, &mut carried).dot;
+        let row = NewRow { x: &x, scale: T::ONE, prior_per_square: T::ZERO, ahead: 0 };
+        dot = fused::sweep(level, &mut state, &pending, &row, &mut gram, &mut carried).dot;
         products.copy_from_slice(&gram);
 
         let window = Window::new(&ring, rows, stride, slot);
@@ -195,8 +208,8 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
 
 #[test]
 fn both_reduced_kernels_solve_the_dense_system_without_allocating() {
-    let by_columns = (0..=35).chain([LONGEST, 1100]).flat_map(|p| [0, 1, 3, 7].map(|m| (p, m)));
-    let by_memory = (0..=33).flat_map(|m| [(3, m), (300, m)]);
+    let by_columns = (0..=35).chain([LONGEST, 1100]).flat_map(|p| [0, 1, 2, 3, 7].map(|m| (p, m)));
+    let by_memory = (0..=33).flat_map(|m| [(3, m), (802, m)]);
     for (p, m) in by_columns.chain(by_memory) {
         for level in Level::all() {
             check_reduced_step::<f32>(level, p, m);
@@ -228,7 +241,7 @@ fn large_duplicate_rows_are_reported_as_having_lost_digits() {
                 &covariance,
                 &noise,
                 &mut ring.clone(),
-                &mut [0.0; 4]
+                &mut [two_loop::Sums::default(); 2]
             )
             .is_none()
         );

@@ -63,6 +63,9 @@ impl<T: Element> Predictor<'_, T> {
                 self.predict_by_columns(matrix, predictions)
             }
             Rows::Sparse(rows) => self.predict_sparse(rows, intercepts, predictions)?,
+            Rows::F32(matrix) if targets == 1 && matrix.col_stride() == 1 => {
+                predict_dense(self.level, self, &rows, &mut [], predictions)?
+            }
             _ => rows.for_each_contiguous::<T>(self.level, |first, rows| {
                 let out = &mut predictions[first * targets..][..rows.len() * targets];
                 predict_dense(self.level, self, &rows, &mut rows.scratch::<T>(columns), out)
@@ -140,6 +143,15 @@ dispatch! {
         {
             for (row, out) in predictions[..matrix.nrows()].iter_mut().enumerate() {
                 *out = first_mean + first.of(matrix.row(row).as_slice()).to_f64();
+            }
+            return Ok(());
+        }
+        if const { size_of::<T>() == 8 }
+            && totals.targets() == 1
+            && let Some(matrix) = f32::unwrap(rows).and_then(MatRef::try_as_row_major)
+        {
+            for (row, out) in predictions[..matrix.nrows()].iter_mut().enumerate() {
+                *out = first_mean + first.of_f32(matrix.row(row).as_slice()).to_f64();
             }
             return Ok(());
         }

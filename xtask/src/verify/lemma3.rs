@@ -129,6 +129,8 @@ impl Lemma3 {
             self.squares[column] += value * value;
             let wanted = 3.0 * varied as f64 * self.squares[column] / self.count;
             if wanted > (2.0 + 4e-11) * self.prior[column] {
+                let is_first = self.prior[column] == 0.0;
+                let wanted = if is_first { wanted.max(3.0 * value * value) } else { wanted };
                 rise[column] = wanted - self.prior[column];
                 self.prior[column] = wanted;
             }

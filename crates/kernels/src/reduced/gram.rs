@@ -1,8 +1,12 @@
 //! `U C U'` in register-sized tiles, for windows too large to accumulate all at once.
 
+use core::mem::MaybeUninit;
+use core::ops::Range;
+
 use super::Window;
 use super::system::stride;
-use crate::{Real, Simd, Vector};
+use crate::level::run_apart;
+use crate::{LINE_BYTES, Real, Simd, Vector};
 
 /// Whether the level has 32 registers. The emulated 512-bit level must take AVX-512's paths.
 #[inline(always)]
@@ -10,126 +14,172 @@ pub(super) const fn has_many_registers<S: Simd>() -> bool {
     S::REGISTER_COUNT >= 32 || size_of::<S::f64s>() == 64
 }
 
-/// How many columns to take at a time, so that all of their rows stay in the first-level cache.
+/// How many rows a band of tiles has. A tile needs up to 12 registers for its sums with 3, and 22
+/// with 4; and `side + 1` more for its rows.
 #[inline(always)]
-pub(super) fn chunk_columns<T>(rows: usize) -> usize {
-    const CACHE_BYTES: usize = 24 << 10;
-    const GRAIN_BYTES: usize = 512;
-    (CACHE_BYTES / GRAIN_BYTES / (rows + 2)).max(2) * GRAIN_BYTES / size_of::<T>()
+pub(super) const fn side<S: Simd>() -> usize {
+    if has_many_registers::<S>() { 4 } else { 3 }
+}
+
+/// How many columns are taken at a time. Fewer would not pay for starting a tile, and with more the
+/// rows would not stay in the first-level cache.
+#[inline(always)]
+fn chunk_columns<T: Real, S: Simd>() -> usize {
+    (MOST_REGISTERS * Vector::<T, S>::LANES).min(MOST_BYTES / size_of::<T>())
+}
+
+const MOST_REGISTERS: usize = 96;
+pub(super) const MOST_BYTES: usize = 3072;
+
+/// At least one chunk, so that even a row of no columns has its `U C U'` written.
+#[inline(always)]
+pub(super) fn chunks<T: Real, S: Simd>(length: usize) -> impl Iterator<Item = Range<usize>> {
+    let size = chunk_columns::<T, S>();
+    (0..length.div_ceil(size).max(1)).map(move |index| index * size..length.min((index + 1) * size))
+}
+
+/// How many numbers of scratch a window of `rows` rows needs for its tiles.
+pub const fn carried_length<T>(rows: usize) -> usize {
+    rows * (rows + 1) / 2 * LINE_BYTES / size_of::<T>()
 }
 
 /// One chunk of columns, with the sums that pass from chunk to chunk.
 pub(super) struct Chunk<'a, T> {
+    /// The rows, from the chunk's first column on.
     pub window: Window<'a, T>,
-    /// Where the chunk starts in the window's rows.
-    pub start: usize,
     pub is_first: bool,
     /// `C` in these columns.
     pub covariance: &'a [T],
-    /// One register for each entry of the triangle, in the order of the tiles.
+    /// Scratch of [`carried_length`]: a register for each entry, in the order of the tiles.
     pub carried: &'a mut [T],
     /// Where the last chunk leaves the upper triangle.
     pub gram: Option<&'a mut [f64]>,
 }
 
+/// With `CORNERED`, it leaves out the entries among the last [`side`] rows.
+///
+/// A band's first tile has its triangle and the columns that tiles of four would leave over. It
+/// keeps the band's rows times `C` for the tiles that follow.
 #[inline(always)]
-pub(super) fn accumulate<T: Real, S: Simd>(simd: S, mut chunk: Chunk<'_, T>) {
-    // A tile needs side² sums, `side` scaled rows and one register to load into.
-    if const { has_many_registers::<S>() } {
-        tiles::<T, S, 5>(simd, &mut chunk);
-    } else {
-        tiles::<T, S, 3>(simd, &mut chunk);
-    }
-}
-
-/// The first band of tiles takes the rows left over, so that no work is spent on padding.
-#[inline(always)]
-fn tiles<T: Real, S: Simd, const SIDE: usize>(simd: S, chunk: &mut Chunk<'_, T>) {
-    let rows = chunk.window.rows();
-    let mut cursor = 0;
-    match rows % SIDE {
-        1 => band::<T, S, 1, SIDE>(simd, chunk, 0, &mut cursor),
-        2 => band::<T, S, 2, SIDE>(simd, chunk, 0, &mut cursor),
-        3 if const { SIDE > 3 } => band::<T, S, 3, SIDE>(simd, chunk, 0, &mut cursor),
-        4 if const { SIDE > 4 } => band::<T, S, 4, SIDE>(simd, chunk, 0, &mut cursor),
-        _ => {}
-    }
-    for top in (rows % SIDE..rows).step_by(SIDE) {
-        band::<T, S, SIDE, SIDE>(simd, chunk, top, &mut cursor);
-    }
-}
-
-#[inline(always)]
-fn band<T: Real, S: Simd, const HEIGHT: usize, const SIDE: usize>(
-    simd: S,
-    chunk: &mut Chunk<'_, T>,
-    top: usize,
-    cursor: &mut usize,
-) {
-    let band_rows = rows_from::<T, HEIGHT>(chunk, top);
-    tile::<T, S, HEIGHT, HEIGHT, true>(simd, chunk, (top, band_rows), (top, band_rows), cursor);
-    for left in (top + HEIGHT..chunk.window.rows()).step_by(SIDE) {
-        let others = (left, rows_from::<T, SIDE>(chunk, left));
-        tile::<T, S, HEIGHT, SIDE, false>(simd, chunk, (top, band_rows), others, cursor);
-    }
-}
-
-#[inline(always)]
-fn rows_from<'a, T: Real, const COUNT: usize>(
-    chunk: &Chunk<'a, T>,
-    first: usize,
-) -> [&'a [T]; COUNT] {
-    let (mut rows, length) = ([chunk.covariance; COUNT], chunk.covariance.len());
-    for (index, row) in rows.iter_mut().enumerate() {
-        *row = &chunk.window.row(first + index, chunk.start..chunk.start + length)[..length];
-    }
-    rows
-}
-
-#[inline(always)]
-#[allow(clippy::needless_range_loop)]
-fn tile<T: Real, S: Simd, const HEIGHT: usize, const WIDTH: usize, const DIAGONAL: bool>(
-    simd: S,
-    chunk: &mut Chunk<'_, T>,
-    (top, band_rows): (usize, [&[T]; HEIGHT]),
-    (left, other_rows): (usize, [&[T]; WIDTH]),
-    cursor: &mut usize,
-) {
-    let lanes = Vector::<T, S>::LANES;
-    let entries = if DIAGONAL { HEIGHT * (HEIGHT + 1) / 2 } else { HEIGHT * WIDTH };
-    let carried = &mut chunk.carried[*cursor * lanes..][..entries * lanes];
-    *cursor += entries;
-
-    let mut sums = [[Vector::zero(simd); WIDTH]; HEIGHT];
-    if !chunk.is_first {
-        for_each_entry::<HEIGHT, WIDTH, DIAGONAL>(
-            #[inline(always)]
-            |i, j, entry| sums[i][j] = Vector::load(simd, carried, entry),
-        );
-    }
-    for register in 0..chunk.covariance.len() / lanes {
-        let mut scaled = [Vector::load(simd, chunk.covariance, register); HEIGHT];
-        for i in 0..HEIGHT {
-            scaled[i] = scaled[i] * Vector::load(simd, band_rows[i], register);
+pub(super) fn accumulate<T: Real, S: Simd, const CORNERED: bool>(simd: S, mut chunk: Chunk<'_, T>) {
+    let (rows, side) = (chunk.window.rows(), side::<S>());
+    let bottom = if CORNERED { rows - side } else { rows };
+    let mut scaled = [const { MaybeUninit::uninit() }; 4 * MOST_REGISTERS];
+    let mut top = 0;
+    while top < bottom {
+        let height = side.min(bottom - top);
+        let spare = (rows - top - height) % 4 % side;
+        let mut width = if height < side { rows - top } else { side + spare };
+        let mut left = top;
+        while left < rows {
+            let (tile, chunk) = (Tile { top, left, scaled: &mut scaled }, &mut chunk);
+            macro_rules! by_shape {
+                ($($first:literal $height:literal: $($width:literal)*),*) => {
+                    match (left == top, height, width) {
+                        $($(($first, $height, $width) if const { occurs::<S>($height, $width, CORNERED) } => {
+                            tile.run::<$height, $width, $first>(simd, chunk)
+                        })*)*
+                        _ => unreachable!("a tile of every shape"),
+                    }
+                };
+            }
+            by_shape!(true 1: 1 4 5, true 2: 2 5 6, true 3: 3 4 5 7, true 4: 4 5 6 7, false 3: 3 4, false 4: 4);
+            left += width;
+            width = (rows - left).min(4);
         }
-        for_each_entry::<HEIGHT, WIDTH, DIAGONAL>(
+        top += side;
+    }
+}
+
+/// Whether a tile can have this shape. No other is compiled.
+const fn occurs<S: Simd>(height: usize, width: usize, cornered: bool) -> bool {
+    let side = side::<S>();
+    (height == side && width < 2 * side)
+        || (height < side && width == height + if cornered { side } else { 0 })
+}
+
+/// The entries from row `top` and column `left`.
+struct Tile<'a, T: Real, S: Simd> {
+    top: usize,
+    left: usize,
+    /// The band's rows times `C`, register by register. Clearing it would cost more than a narrow row.
+    scaled: &'a mut [MaybeUninit<Vector<T, S>>],
+}
+
+impl<T: Real, S: Simd> Tile<'_, T, S> {
+    /// A function for each shape, since in one large function the sums and addresses spill.
+    #[inline(always)]
+    fn run<const HEIGHT: usize, const WIDTH: usize, const FIRST: bool>(
+        self,
+        simd: S,
+        chunk: &mut Chunk<'_, T>,
+    ) {
+        run_apart(
+            simd,
             #[inline(always)]
-            |i, j, _| {
-                sums[i][j] =
-                    scaled[i].mul_add(Vector::load(simd, other_rows[j], register), sums[i][j])
-            },
+            move || self.sum::<HEIGHT, WIDTH, FIRST>(simd, chunk),
         );
     }
-    let stride = stride(chunk.window.rows());
-    match &mut chunk.gram {
-        Some(gram) => for_each_entry::<HEIGHT, WIDTH, DIAGONAL>(
-            #[inline(always)]
-            |i, j, _| gram[(top + i) * stride + left..][..WIDTH][j] = sums[i][j].sum().to_f64(),
-        ),
-        None => for_each_entry::<HEIGHT, WIDTH, DIAGONAL>(
-            #[inline(always)]
-            |i, j, entry| sums[i][j].store(carried, entry),
-        ),
+
+    #[inline(always)]
+    fn sum<const HEIGHT: usize, const WIDTH: usize, const FIRST: bool>(
+        self,
+        simd: S,
+        chunk: &mut Chunk<'_, T>,
+    ) {
+        let (lanes, covariance, zero) =
+            (Vector::<T, S>::LANES, chunk.covariance, Vector::zero(simd));
+        let entries = HEIGHT * WIDTH - if FIRST { HEIGHT * (HEIGHT - 1) / 2 } else { 0 };
+        let carried = chunk.carried.split_off_mut(..entries * lanes).expect("enough scratch");
+        let (length, mut rows) = (covariance.len(), [covariance; WIDTH]);
+        for j in 0..WIDTH {
+            rows[j] = &chunk.window.row(self.left + j, 0..length)[..length];
+        }
+        let mut sums = [[zero; WIDTH]; HEIGHT];
+        if !chunk.is_first {
+            for_each_entry::<HEIGHT, WIDTH, FIRST>(
+                #[inline(always)]
+                |i, j, entry| sums[i][j] = Vector::load(simd, carried, entry),
+            );
+        }
+        let kept = &mut self.scaled.as_chunks_mut::<HEIGHT>().0[..length / lanes];
+        for register in 0..length / lanes {
+            let mut scaled = [zero; HEIGHT];
+            for i in 0..if FIRST { 0 } else { HEIGHT } {
+                #[allow(unsafe_code)]
+                // SAFETY: the band's first tile, of the same height and columns, has written them.
+                unsafe {
+                    scaled[i] = kept[register][i].assume_init();
+                }
+            }
+            for_each_entry::<HEIGHT, WIDTH, FIRST>(
+                #[inline(always)]
+                |i, j, _| {
+                    let row = Vector::load(simd, rows[j], register);
+                    if FIRST && i == j {
+                        scaled[i] = Vector::load(simd, covariance, register) * row;
+                    }
+                    sums[i][j] = scaled[i].mul_add(row, sums[i][j]);
+                },
+            );
+            for i in 0..if FIRST && HEIGHT == side::<S>() { HEIGHT } else { 0 } {
+                kept[register][i] = MaybeUninit::new(scaled[i]);
+            }
+        }
+        let stride = stride(chunk.window.rows());
+        match &mut chunk.gram {
+            Some(gram) => for_each_entry::<HEIGHT, WIDTH, FIRST>(
+                #[inline(always)]
+                |i, j, _| {
+                    gram[(self.top + i) * stride + self.left..][..WIDTH][j] =
+                        sums[i][j].sum().to_f64()
+                },
+            ),
+            None => for_each_entry::<HEIGHT, WIDTH, FIRST>(
+                #[inline(always)]
+                |i, j, entry| sums[i][j].store(carried, entry),
+            ),
+        }
     }
 }
 
@@ -138,10 +188,12 @@ fn tile<T: Real, S: Simd, const HEIGHT: usize, const WIDTH: usize, const DIAGONA
 pub(super) fn for_each_entry<const HEIGHT: usize, const WIDTH: usize, const UPPER: bool>(
     mut body: impl FnMut(usize, usize, usize),
 ) {
+    let mut count = 0;
     for j in 0..WIDTH {
         for i in 0..HEIGHT {
             if !UPPER || i <= j {
-                body(i, j, i + if UPPER { j * (j + 1) / 2 } else { j * HEIGHT });
+                body(i, j, count);
+                count += 1;
             }
         }
     }

@@ -16,8 +16,10 @@ pub mod fused;
 mod gram;
 mod operands;
 pub mod prior;
+mod step;
 pub mod system;
 pub mod two_loop;
+mod update;
 mod window;
 
 pub use window::{Stored, Window};

@@ -3,9 +3,6 @@
 use super::Stored;
 use crate::Real;
 
-/// How far ahead of the sweep to fetch the input. In a batch that runs on into the next rows.
-pub(super) const PREFETCH_BYTES: usize = 4096;
-
 /// The state of some columns, in padded slices.
 pub struct State<'a, T> {
     /// `b`.
@@ -23,7 +20,7 @@ pub struct State<'a, T> {
 }
 
 impl<'a, T: Real> State<'a, T> {
-    /// Takes the first `columns` columns, a padded count, and keeps the rest. The parts can be
+    /// Takes the first `columns` columns, in whole registers, and keeps the rest. The parts can be
     /// swept apart, on other threads too, and their results added.
     ///
     /// # Panics
@@ -71,34 +68,16 @@ pub struct NewRow<'a, T> {
     pub scale: T,
     /// The prior must rise where it is below this multiple of the sum of squares.
     pub prior_per_square: T,
-    /// The order of the columns, which changes only the rounding of the sums.
-    pub order: Order,
+    /// How many bytes past its place in `x` the sweep prefetches. See [`prefetch_distance`].
+    pub ahead: usize,
 }
 
-/// The order in which a sweep takes the columns, if its window is too small to need tiles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    /// First to last.
-    Ascending,
-    /// First to last, while fetching the whole row that follows in memory.
-    There,
-    /// Last to first, likewise. After [`There`](Self::There) it starts on what is still in the
-    /// first-level cache.
-    Back,
-}
-
-impl Order {
-    /// The fastest order for row number `row` of a stream.
-    #[inline(always)]
-    pub fn for_row<T>(row: u64, columns: usize) -> Self {
-        if columns * size_of::<T>() < PREFETCH_BYTES {
-            Self::Ascending
-        } else if row.is_multiple_of(2) {
-            Self::There
-        } else {
-            Self::Back
-        }
-    }
+/// How far ahead to prefetch, where rows of `columns` numbers follow one another in memory.
+#[inline(always)]
+pub fn prefetch_distance<T>(columns: usize) -> usize {
+    // A whole row, if that hides the latency and the second-level cache has room for it.
+    let bytes = columns * size_of::<T>();
+    if (4 << 10..32 << 10).contains(&bytes) { bytes } else { 4 << 10 }
 }
 
 /// What a sweep found, besides `U C U'`.

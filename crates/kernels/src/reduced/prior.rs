@@ -1,6 +1,7 @@
 //! Raising a prior that has fallen behind the columns' variances.
 
 use super::Window;
+use super::gram::{self, Chunk, MOST_BYTES, chunks};
 use crate::blas::dot_in_line;
 use crate::{Real, Simd, Vector, dispatch};
 
@@ -35,11 +36,19 @@ pub(super) fn must_rise<T: Real, S: Simd>(simd: S, shortfall: Vector<T, S>) -> b
     shortfall.any_greater(Vector::splat(simd, T::from_f64(T::TINY)))
 }
 
-/// How many columns are taken at a time.
-const CHUNK: usize = 256;
+/// When and how far a prior rises, as multiples of the column's sum of squares.
+#[derive(Clone, Copy)]
+pub struct Rise<T> {
+    /// It rises where it is below this.
+    pub trigger: T,
+    /// It rises to this.
+    pub wanted: T,
+    /// Or to this, if it was 0.
+    pub first: T,
+}
 
 dispatch! {
-    /// Where the prior is below `trigger` times the sum of squares, raises it to `wanted` times that.
+    /// Raises the prior, and then writes `U C U'` to `gram` as [`fused::gram`](super::fused::gram) does.
     ///
     /// The rise counts as an observation that the slope is at its warm start, which moves the slopes by
     /// `z`. `sides` has a right-hand side for each target. From its entry for a stored row, that
@@ -47,27 +56,37 @@ dispatch! {
     ///
     /// # Panics
     /// If a slice or the window's rows are too short.
-    pub fn raise<'a, T>(simd, diagonal: Diagonal<'a, T>, window: Window<'a, T>, trigger: T, wanted: T, sides: &'a mut [f64]) {
+    pub fn raise<'a, T>(
+        simd,
+        diagonal: Diagonal<'a, T>,
+        window: Window<'a, T>,
+        rise: Rise<T>,
+        sides: &'a mut [f64],
+        gram: &'a mut [f64],
+        carried: &'a mut [T],
+    ) {
         let Diagonal { squares, prior, covariance, slopes, warm_start } = diagonal;
         let (length, last) = (prior.len(), window.rows() - 1);
-        let (mut kept, mut moves) = ([T::ZERO; CHUNK], [T::ZERO; CHUNK]);
-        for first in (0..length).step_by(CHUNK) {
-            let columns = first..length.min(first + CHUNK);
+        let [mut kept, mut moves] = [[T::ZERO; MOST_BYTES / size_of::<f32>()]; 2];
+        for columns in chunks::<T, S>(length) {
             let (newest, kept) = (window.row(last, columns.clone()), &mut kept[..columns.len()]);
             let (prior, covariance) = (&mut prior[columns.clone()], &mut covariance[columns.clone()]);
-            let rose = raise_chunk(simd, [&squares[columns.clone()], newest], [prior, covariance, kept], [trigger, wanted]);
+            let rose = raise_chunk(simd, [&squares[columns.clone()], newest], [prior, covariance, kept], rise);
             for (target, side) in sides.chunks_exact_mut(last + 1).enumerate() {
                 let place = target * length + columns.start..target * length + columns.end;
                 let slopes = &mut slopes[place.clone()];
                 if rose {
                     let moves = &mut moves[..columns.len()];
                     pull(simd, kept, warm_start.get(place), slopes, moves);
-                    for (row, side) in side[..last].iter_mut().enumerate() {
-                        *side -= dot_in_line(simd, window.row(row, columns.clone()), moves).to_f64();
+                    for row in 0..last {
+                        side[row] -= dot_in_line(simd, window.row(row, columns.clone()), moves).to_f64();
                     }
                 }
                 side[last] -= dot_in_line(simd, newest, slopes).to_f64();
             }
+            let (is_first, gram) = (columns.start == 0, (columns.end == length).then_some(&mut *gram));
+            let window = window.skip_columns(columns.start);
+            gram::accumulate::<T, S, false>(simd, Chunk { window, is_first, covariance, carried, gram });
         }
     }
 }
@@ -78,10 +97,10 @@ fn raise_chunk<T: Real, S: Simd>(
     simd: S,
     [squares, newest]: [&[T]; 2],
     [prior, covariance, kept]: [&mut [T]; 3],
-    [trigger, wanted]: [T; 2],
+    rise: Rise<T>,
 ) -> bool {
     let (zero, one) = (Vector::zero(simd), Vector::splat(simd, T::ONE));
-    let (trigger, wanted) = (Vector::splat(simd, trigger), Vector::splat(simd, wanted));
+    let (trigger, wanted) = (Vector::splat(simd, rise.trigger), Vector::splat(simd, rise.wanted));
     let tiny = Vector::splat(simd, T::from_f64(T::TINY));
     let most = Vector::splat(simd, T::from_f64(1e6 * T::HUGE));
     let mut rose = false;
@@ -94,8 +113,9 @@ fn raise_chunk<T: Real, S: Simd>(
             one.store(kept, register);
             continue;
         }
-        let (c, raised) =
-            (Vector::load(simd, covariance, register), wanted * new.mul_add(new, total));
+        let c = Vector::load(simd, covariance, register);
+        let multiple = old_prior.if_greater(zero, wanted, Vector::splat(simd, rise.first));
+        let raised = multiple * new.mul_add(new, total);
         let raised = raised.if_greater(most, most, raised);
         let before = old_prior.if_greater(zero, one / c, zero);
         let lowered = one / (before + (raised - old_prior));

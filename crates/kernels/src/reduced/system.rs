@@ -73,7 +73,7 @@ fn by_determinant<T: Real>(gram: &[f64], noise: &[f64], w: &mut [f64]) -> bool {
     let (first, second, overlap) = (old + noise[0], new + noise[1], cross * cross);
     let determinant = first * second - overlap;
     let reciprocal = 1.0 / determinant;
-    w[..2].copy_from_slice(&[-cross * reciprocal, first * reciprocal]);
+    (w[0], w[1]) = (-cross * reciprocal, first * reciprocal);
     // As in `solve_last`, times the squared determinant. An overflow makes `terms` infinite.
     let terms = first * new * first + overlap * old;
     let sum = first * (first * new - overlap) - overlap * noise[0];
@@ -101,7 +101,7 @@ fn in_registers<T: Real, S: Simd, const ROWS: usize>(
     );
     let sound =
         factor::<T, S>(simd, &mut copy, noise) & solve_last::<T>(&copy, noise, &mut solution);
-    w[..ROWS].copy_from_slice(&solution);
+    *w.first_chunk_mut().expect("an entry for each row") = solution;
     sound
 }
 
@@ -118,42 +118,83 @@ pub fn factor<T: Real, S: Simd>(simd: S, gram: &mut [f64], noise: &[f64]) -> boo
     let (rows, stride) = (noise.len(), stride(noise.len()));
     let (gram, rest) = gram[..length(rows)].split_at_mut(rows * stride);
     let (sizes, reciprocals) = rest.split_at_mut(stride);
+    let (mut sound, mut latest) = (true, 0.0);
     for k in 0..rows {
         sizes[k] = gram[k * stride + k];
     }
-    let lanes = Vector::<f64, S>::LANES;
-    let mut sound = true;
     for k in 0..rows {
-        let (pivot_row, below) = gram[k * stride..].split_at_mut(stride);
-        let pivot = pivot_row[k] + noise[k];
+        let (above, rest) = gram.split_at_mut(k * stride);
+        let (row, below) = rest.split_at_mut(stride);
+        let mut pivot = row[k] + noise[k];
+        if rows > SMALL {
+            let (lanes, above) =
+                (Vector::<f64, S>::LANES, Above { rows: above, reciprocals: &reciprocals[..k] });
+            let (mut first, end, whole) = (k / lanes, rows.div_ceil(lanes), pivot);
+            while first < end {
+                pivot = match end - first {
+                    1 => above.eliminate::<S, 1>(simd, row, first, whole),
+                    2 => above.eliminate::<S, 2>(simd, row, first, whole),
+                    3 => above.eliminate::<S, 3>(simd, row, first, whole),
+                    _ => above.eliminate::<S, 4>(simd, row, first, whole),
+                };
+                first += 4;
+            }
+            // The last share comes from a register, so that one division follows close on another.
+            if k > 0 {
+                let entry = above.rows[(k - 1) * stride + k];
+                pivot -= entry * latest * entry;
+            }
+        }
         sound &= pivot * most_growth::<T>() > sizes[k] + noise[k];
-        reciprocals[k] = 1.0 / pivot;
+        latest = 1.0 / pivot;
+        reciprocals[k] = latest;
         if rows <= SMALL {
             // Constant bounds let these loops unroll in full.
             for_each_entry::<SMALL, SMALL, true>(
                 #[inline(always)]
                 |i, j, _| {
                     if k < i && j < rows {
-                        below[(i - k - 1) * stride + j] -=
-                            pivot_row[i] * reciprocals[k] * pivot_row[j];
+                        below[(i - k - 1) * stride + j] -= row[i] * latest * row[j];
                     }
                 },
             );
-            continue;
-        }
-        // Whole registers also touch entries below the diagonal, which nothing reads.
-        for register in (k + 1) / lanes..rows.div_ceil(lanes) {
-            let share =
-                Vector::load(simd, pivot_row, register) * Vector::splat(simd, reciprocals[k]);
-            let entries = &pivot_row[k + 1..rows.min((register + 1) * lanes)];
-            for (row, &entry) in below.chunks_exact_mut(stride).zip(entries) {
-                let rest = Vector::splat(simd, entry)
-                    .neg_mul_add(share, Vector::load(simd, row, register));
-                rest.store(row, register);
-            }
         }
     }
     sound
+}
+
+/// The rows that are factored so far, and their pivots' reciprocals.
+struct Above<'a> {
+    rows: &'a [f64],
+    reciprocals: &'a [f64],
+}
+
+impl Above<'_> {
+    /// Eliminates them from `N` registers of the next `row`, and all but the last from its `pivot`.
+    /// Whole registers also touch entries below the diagonal, which nothing reads.
+    #[inline(always)]
+    fn eliminate<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        row: &mut [f64],
+        first: usize,
+        pivot: f64,
+    ) -> f64 {
+        let (mut rest, mut above) = (Vector::load_run::<N>(simd, row, first), self.rows);
+        let (mut pivot, mut owed) = (pivot, 0.0);
+        for &reciprocal in self.reciprocals {
+            let earlier = above.split_off(..row.len()).expect("a row for each pivot");
+            let entry = earlier[self.reciprocals.len()];
+            (pivot, owed) = (pivot - owed, entry * reciprocal * entry);
+            let share = Vector::splat(simd, entry * reciprocal);
+            let earlier = Vector::load_run::<N>(simd, earlier, first);
+            for i in 0..N {
+                rest[i] = share.neg_mul_add(earlier[i], rest[i]);
+            }
+        }
+        Vector::store_run(rest, row, first);
+        pivot
+    }
 }
 
 /// Writes the solution of `G w = e_last`. Returns `false` if `C U'w` would cancel too many digits.
@@ -165,8 +206,8 @@ pub fn factor<T: Real, S: Simd>(simd: S, gram: &mut [f64], noise: &[f64]) -> boo
 pub fn solve_last<T: Real>(factored: &[f64], noise: &[f64], w: &mut [f64]) -> bool {
     let (rows, stride) = (noise.len(), stride(noise.len()));
     let (w, last) = (&mut w[..rows], rows - 1);
-    for (k, w) in w.iter_mut().enumerate() {
-        *w = if k == last { 1.0 } else { 0.0 };
+    for k in 0..rows {
+        w[k] = if k == last { 1.0 } else { 0.0 };
     }
     substitute_back(factored, w);
     // The squared sizes of the step's terms and of their sum, w'(G − noise) w, with w'G w = w_last.
@@ -198,10 +239,16 @@ pub fn solve(factored: &[f64], rhs: &mut [f64]) {
 fn substitute_back(factored: &[f64], w: &mut [f64]) {
     let (rows, stride) = (w.len(), stride(w.len()));
     let factored = &factored[..length(rows)];
+    let mut latest = 0.0;
     for k in (0..rows).rev() {
-        w[k] *= factored[(rows + 1) * stride + k];
-        for i in 0..k {
-            w[i] -= factored[i * stride + k] * w[k];
+        let (entries, mut rest) = (&factored[k * stride..][..rows], w[k]);
+        for j in (k + 2..rows).rev() {
+            rest -= entries[j] * w[j];
         }
+        if k + 1 < rows {
+            rest -= entries[k + 1] * latest;
+        }
+        latest = rest * factored[(rows + 1) * stride + k];
+        w[k] = latest;
     }
 }

@@ -30,6 +30,13 @@ impl<'a, T: Copy> Stored<'a, T> {
         Self { older: &[], newer: row, stride: 0, first_column: 0 }
     }
 
+    /// Only the newest of the `count` rows, if there are any.
+    #[inline(always)]
+    #[must_use]
+    pub fn newest(self, count: usize) -> Self {
+        self.skip_columns(count.saturating_sub(1) * self.stride)
+    }
+
     /// The same rows without their first `columns` columns.
     #[inline(always)]
     #[must_use]
@@ -52,10 +59,9 @@ impl<'a, T: Copy> Stored<'a, T> {
 /// All `m + 1` rows of a step, oldest first.
 #[derive(Clone, Copy)]
 pub struct Window<'a, T> {
-    stored: Stored<'a, T>,
-    slot: &'a [T],
-    slot_index: usize,
-    rows: usize,
+    pub(super) stored: Stored<'a, T>,
+    pub(super) newest: &'a [T],
+    pub(super) rows: usize,
 }
 
 impl<'a, T: Copy> Window<'a, T> {
@@ -66,18 +72,13 @@ impl<'a, T: Copy> Window<'a, T> {
     #[inline(always)]
     pub fn new(ring: &'a [T], rows: usize, stride: usize, newest: usize) -> Self {
         let (newer, rest) = ring[..rows * stride].split_at(newest * stride);
-        let (slot, older) = rest.split_at(stride);
-        Self::ending_with(Stored { older, newer, stride, first_column: 0 }, slot, rows)
+        let (newest, older) = rest.split_at(stride);
+        Self { stored: Stored { older, newer, stride, first_column: 0 }, newest, rows }
     }
 
     #[inline(always)]
-    pub(crate) fn ending_with(stored: Stored<'a, T>, slot: &'a [T], rows: usize) -> Self {
-        Self { stored, slot, slot_index: rows - 1, rows }
-    }
-
-    #[inline(always)]
-    pub(crate) fn starting_with(slot: &'a [T], stored: Stored<'a, T>, rows: usize) -> Self {
-        Self { stored, slot, slot_index: 0, rows }
+    pub(super) fn skip_columns(self, columns: usize) -> Self {
+        Self { stored: self.stored.skip_columns(columns), newest: &self.newest[columns..], ..self }
     }
 
     /// How many rows there are: `m + 1`.
@@ -93,10 +94,9 @@ impl<'a, T: Copy> Window<'a, T> {
     #[inline(always)]
     pub fn row(&self, index: usize, columns: Range<usize>) -> &'a [T] {
         let length = columns.end - columns.start;
-        if index == self.slot_index {
-            return &self.slot[columns.start..][..length];
+        if index + 1 == self.rows {
+            return &self.newest[columns.start..][..length];
         }
-        let stored_index = index - usize::from(index > self.slot_index);
-        self.stored.skip_columns(columns.start).row(stored_index, length)
+        self.stored.skip_columns(columns.start).row(index, length)
     }
 }

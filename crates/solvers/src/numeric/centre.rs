@@ -137,7 +137,8 @@ impl<Means: AsRef<[[f64; 2]]> + AsMut<[[f64; 2]]>> Totals<Means> {
     #[inline(always)]
     pub fn accept(&mut self, targets: &[f64], increment: Increment) {
         if self.fit_intercept {
-            for (mean, &y) in self.target_means.as_mut().iter_mut().zip(targets) {
+            for (target, &y) in targets.iter().enumerate() {
+                let mean = &mut self.target_means.as_mut()[target];
                 if self.rows == 0 {
                     mean[0] = y;
                 }

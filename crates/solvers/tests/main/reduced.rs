@@ -20,7 +20,7 @@ fn variants() -> impl Iterator<Item = ReducedOptions> {
     let forms = [ReducedOptions::paper(1), ReducedOptions::default()];
     forms
         .into_iter()
-        .flat_map(|form| [0, 1, 3, 9].map(|memory| ReducedOptions { memory, ..form }))
+        .flat_map(|form| [0, 1, 3, 5, 9].map(|memory| ReducedOptions { memory, ..form }))
         .flat_map(|options| {
             [
                 options,
@@ -144,6 +144,17 @@ fn a_column_that_is_nearly_constant_at_first_keeps_no_huge_slope() {
         table.x[3 * row] *= 1e-9;
     }
     assert_close(&fit(&table, ReducedOptions::default()).0.coefficients().slopes, &slopes, 0.02);
+}
+
+#[test]
+fn a_late_column_does_not_take_the_whole_residual_of_its_first_row() {
+    let (mut table, _) = gaussian(2000, 3, 0.1, 11);
+    (0..2000).for_each(|row| table.x[3 * row + 2] = 0.0);
+    let mut model = fit(&table, ReducedOptions::default()).0;
+    let row = [0.0, 0.0, 1e-4];
+    let residual = 2.0 - model.learn(&row, 2.0).unwrap();
+    // A prior of three times the value's square leaves the column a quarter.
+    assert_close(&[model.coefficients().slopes[2] * row[2] / residual], &[0.25], 0.001);
 }
 
 #[test]

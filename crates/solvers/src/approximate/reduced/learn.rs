@@ -1,5 +1,6 @@
 //! The loop over rows: one sweep, one small solve, and a step left for the next sweep.
 
+use faer::MatRef;
 use ksgd_kernels::reduced::fused::{self, Measured};
 use ksgd_kernels::reduced::system;
 use ksgd_kernels::{blas, dispatch};
@@ -68,14 +69,18 @@ impl<T: Element> RowLoop<'_, T> {
         converted: &mut [T],
         mut predictions: Option<&mut [f64]>,
     ) -> Result<()> {
-        let (targets, tight) = (self.state.options.targets, self.suits_tight_loop());
+        let targets = self.state.options.targets;
+        let is_tight = |rows: &MatRef<'_, T>| rows.col_stride() == 1 && self.suits_tight_loop();
+        let tight = T::unwrap(batch.rows).filter(is_tight);
         let mut index = 0;
         while index < batch.rows.len() {
             let mut swept = None;
-            if tight && self.state.owes_fold {
+            if let Some(rows) = tight
+                && self.state.owes_fold
+            {
                 let predictions = predictions.as_deref_mut();
                 Stop { row: index, swept } =
-                    self.tight_loop(&mut Job { batch, from: index, converted, predictions });
+                    self.tight_loop(&mut Job { batch, rows, from: index, predictions });
                 if index == batch.rows.len() {
                     break;
                 }
@@ -249,7 +254,7 @@ impl<T: Element> RowLoop<'_, T> {
 
     /// Does what reads need of the waiting work. The next sweep would have given the same bits.
     #[inline(always)]
-    fn apply_pending(&mut self) {
+    pub fn apply_pending(&mut self) {
         catch_up(self.state.options.level, self.state, self.scratch, 0);
     }
 

@@ -67,30 +67,27 @@ impl Default for ReducedOptions {
     }
 }
 
+/// Builds either of [`ReducedOptions`] and [`Settings`] from the fields that the other shares.
+macro_rules! from_shared_fields {
+    ($from:expr => $To:ident { $($rest:tt)* }) => {{
+        let from = $from;
+        $To {
+            memory: from.memory,
+            gamma: from.gamma,
+            eta: from.eta,
+            prior: from.prior,
+            fit_intercept: from.fit_intercept,
+            forgetting: from.forgetting,
+            targets: from.targets,
+            precision: from.precision,
+            $($rest)*
+        }
+    }};
+}
+
 impl From<Settings> for ReducedOptions {
     fn from(settings: Settings) -> Self {
-        let Settings {
-            memory,
-            gamma,
-            eta,
-            prior,
-            fit_intercept,
-            forgetting,
-            targets,
-            precision,
-            ..
-        } = settings;
-        Self {
-            memory,
-            gamma,
-            eta,
-            prior,
-            fit_intercept,
-            forgetting,
-            targets,
-            precision,
-            ..Self::default()
-        }
+        from_shared_fields!(settings => ReducedOptions { ..Self::default() })
     }
 }
 
@@ -120,6 +117,10 @@ impl ReducedOptions {
             threads: options.threads,
             ..defaults
         })
+    }
+
+    pub(crate) fn settings(&self, columns: usize) -> Settings {
+        from_shared_fields!(self => Settings { columns, alpha: 0.0 })
     }
 
     pub(crate) fn check(&self) -> Result<()> {

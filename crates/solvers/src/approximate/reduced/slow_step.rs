@@ -6,7 +6,7 @@ use ksgd_kernels::{blas, dispatch};
 
 use super::learn::{Refusal, RowLoop};
 use super::residual::StepRule;
-use super::state::State;
+use super::state::{Panel, State};
 use crate::Element;
 use crate::numeric::rounding::rounding_squares;
 use crate::rows::is_safe;
@@ -86,9 +86,11 @@ impl<T: Element> RowLoop<'_, T> {
         let scratch = &mut *self.scratch;
         let panel = &mut scratch.panels[0];
         let (window, covariance, slopes) = self.state.step_parts();
-        fused::gram(level, window, covariance, &mut panel.gram, &mut panel.carried);
-        if rising.is_none() && !is_safe::<T>(system::last_entry(&panel.gram, rows)) {
-            return Err(Refusal::Values);
+        if rising.is_none() {
+            fused::gram(level, window, covariance, &mut panel.gram, &mut panel.carried);
+            if !is_safe::<T>(system::last_entry(&panel.gram, rows)) {
+                return Err(Refusal::Values);
+            }
         }
         if !factor(level, &mut panel.gram, &scratch.noise, &mut scratch.solution, T::ZERO) {
             scratch.wide.factor(window, covariance, &scratch.noise);
@@ -111,7 +113,8 @@ impl<T: Element> RowLoop<'_, T> {
     }
 
     /// Raises the prior where it has fallen behind the variance, and pulls the slopes back with it:
-    /// otherwise a column that is nearly constant at first would keep a huge slope.
+    /// otherwise a column that is nearly constant at first would keep a huge slope. The first
+    /// panel then holds `U C U'`.
     fn raise_prior(&mut self, effective_rows: f64) -> Result<(), Refusal> {
         let (state, scratch) = (&mut *self.state, &mut *self.scratch);
         let (level, rows, stride) = (state.options.level, scratch.noise.len(), scratch.stride);
@@ -124,8 +127,14 @@ impl<T: Element> RowLoop<'_, T> {
             scratch.rule = StepRule::new(&state.options, state.varied);
         }
         let window = Window::new(&state.ring, rows, stride, state.newest());
-        let trigger = prior_trigger::<T>(state.varied, effective_rows);
-        let wanted = T::from_f64(wanted_per_square(state.varied, effective_rows));
+        let wanted = wanted_per_square(state.varied, effective_rows);
+        let rise = prior::Rise {
+            trigger: prior_trigger(state.varied, effective_rows),
+            wanted: T::from_f64(wanted),
+            // A late column's first value may be far below its usual size, so it gets no more
+            // leverage than it would have among as many rows as there are columns.
+            first: T::from_f64(wanted.max(PRIOR_VARIANCES)),
+        };
         let diagonal = prior::Diagonal {
             squares: &state.squares,
             prior: &mut state.prior,
@@ -138,7 +147,8 @@ impl<T: Element> RowLoop<'_, T> {
         for (side, residual) in scratch.sides.chunks_exact_mut(rows).zip(&scratch.targets) {
             side[rows - 1] = (residual.push - residual.value) + residual.target;
         }
-        prior::raise(level, diagonal, window, trigger, wanted, &mut scratch.sides);
+        let Panel { gram, carried, .. } = &mut scratch.panels[0];
+        prior::raise(level, diagonal, window, rise, &mut scratch.sides, gram, carried);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! What reduced k-SGD keeps, and how it is built, remapped and merged.
 
-use ksgd_kernels::reduced::{Window, fused, system};
+use ksgd_kernels::reduced::{Window, fused, system, two_loop};
 use ksgd_kernels::{LINE_BYTES, padded};
 
 use super::residual::{History, Residual, StepRule};
@@ -77,7 +77,7 @@ pub(super) struct Scratch<T: Element> {
     pub panels: Vec<Panel<T>>,
     /// For the two-loop kernel.
     pub vectors: Aligned<T>,
-    pub sums: Vec<f64>,
+    pub sums: Vec<two_loop::Sums>,
     pub wide: WideStep,
 }
 
@@ -121,7 +121,7 @@ impl<T: Element> Scratch<T> {
                 .map(|_| panel())
                 .collect::<Result<_>>()?,
             vectors: Aligned::zeros(vectors * padded::<T>(columns))?,
-            sums: vec![0.0; 2 * vectors],
+            sums: vec![two_loop::Sums::default(); vectors],
             wide: WideStep::new(rows),
         })
     }
@@ -154,12 +154,11 @@ impl<T: Element> State<T> {
             effective_rows: 0.0,
             histories: vec![History::default(); options.targets],
         };
-        state.reset();
+        if !options.is_scaled() {
+            state.covariance.fill(T::ONE);
+            state.varied = columns;
+        }
         Ok(state)
-    }
-
-    fn first_covariance(&self) -> T {
-        if self.options.is_scaled() { T::ZERO } else { T::ONE }
     }
 
     pub fn stride(&self) -> usize {
@@ -181,8 +180,7 @@ impl<T: Element> State<T> {
         for vectors in [&mut self.slopes, &mut self.ring, &mut self.squares, &mut self.prior] {
             vectors.fill(T::ZERO);
         }
-        let first_covariance = self.first_covariance();
-        self.covariance.fill(first_covariance);
+        self.covariance.fill(if self.options.is_scaled() { T::ZERO } else { T::ONE });
         self.warm_start = Aligned::default();
         self.centre.reset();
         self.histories.fill(History::default());
@@ -196,30 +194,7 @@ impl<T: Element> State<T> {
     }
 
     pub fn settings(&self) -> Settings {
-        let ReducedOptions {
-            memory,
-            gamma,
-            eta,
-            prior,
-            fit_intercept,
-            forgetting,
-            targets,
-            precision,
-            ..
-        } = self.options;
-        let columns = self.centre.columns;
-        Settings {
-            columns,
-            targets,
-            memory,
-            prior,
-            gamma,
-            alpha: 0.0,
-            eta,
-            fit_intercept,
-            forgetting,
-            precision,
-        }
+        self.options.settings(self.centre.columns)
     }
 
     /// `slopes` are laid out as in [`Coefficients`](crate::Coefficients).

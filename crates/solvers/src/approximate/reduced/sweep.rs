@@ -2,7 +2,7 @@
 
 use ksgd_kernels::padded;
 use ksgd_kernels::reduced::Stored;
-use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Order, Pending};
+use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Pending};
 
 use super::learn::RowLoop;
 use super::slow_step::prior_trigger;
@@ -18,10 +18,19 @@ impl<T: Element> RowLoop<'_, T> {
     /// Finishes the previous row and measures `x`. The first panel then holds `U C U'`.
     #[inline(always)]
     pub fn sweep(&mut self, x: &[T], scale: f64, effective_rows: f64) -> Measured {
+        let is_fused = self.state.options.kernel == ReducedKernel::Fused;
+        if !is_fused && self.scratch.step.iter().any(|&share| share != T::ZERO) {
+            self.apply_pending();
+        }
         let (state, scratch) = (&mut *self.state, &mut *self.scratch);
         let options = &state.options;
-        let (stored, slot) = Stored::split(&mut state.ring, scratch.stride, state.oldest);
-        let columns = fused::State {
+        let (mut stored, slot) = Stored::split(&mut state.ring, scratch.stride, state.oldest);
+        let mut step = &scratch.step[..];
+        if !is_fused {
+            // The two-loop kernel takes its own steps, so the sweep needs no row between.
+            (stored, step) = (stored.newest(options.memory), &step[..step.len().min(2)]);
+        }
+        let mut columns = fused::State {
             slopes: &mut state.slopes,
             covariance: &mut state.covariance,
             slot,
@@ -36,32 +45,26 @@ impl<T: Element> RowLoop<'_, T> {
         } else {
             (T::ZERO, T::ONE)
         };
-        let pending = Pending {
-            step: &scratch.step,
-            gain: scratch.gain,
-            count,
-            fold: scratch.fold,
-            forgetting,
-        };
+        let pending = Pending { step, gain: scratch.gain, count, fold: scratch.fold, forgetting };
         let row = NewRow {
             x,
             scale: T::from_f64(scale),
             prior_per_square: prior_trigger(state.varied, effective_rows),
-            order: Order::for_row::<T>(state.centre.totals.rows, x.len()),
+            ahead: fused::prefetch_distance::<T>(x.len()),
         };
         match &mut scratch.panels[..] {
-            _ if options.kernel == ReducedKernel::TwoLoop => {
-                fused::advance(options.level, columns, pending, row)
-            }
             [panel] => fused::sweep(
                 options.level,
-                columns,
-                pending,
-                row,
+                &mut columns,
+                &pending,
+                &row,
                 &mut panel.gram,
                 &mut panel.carried,
             ),
-            panels => sweep_panels(options, columns, pending, row, panels),
+            panels => {
+                let backwards = state.centre.totals.rows % 2 == 1 && super::knob(0) == 0;
+                sweep_panels(options, columns, pending, row, panels, backwards)
+            }
         }
     }
 }
@@ -74,8 +77,9 @@ fn sweep_panels<T: Element>(
     pending: Pending<'_, T>,
     row: NewRow<'_, T>,
     panels: &mut [Panel<T>],
+    backwards: bool,
 ) -> Measured {
-    let (count, backwards) = (panels.len(), row.order == Order::Back);
+    let count = panels.len();
     let mut inputs = row.x.chunks(PANEL_COLUMNS).zip(panels.iter_mut());
     let parts = (0..count).map(|index| {
         let next = if backwards { inputs.next_back() } else { inputs.next() };
@@ -88,10 +92,16 @@ fn sweep_panels<T: Element>(
         }
     });
     let threads = Threads::saved(if row.x.len() > THREADED_COLUMNS { options.threads } else { 1 });
-    threads.for_each(parts, |_, (columns, x, panel)| {
-        let row = NewRow { x, order: Order::Ascending, ..row };
-        panel.measured =
-            fused::sweep(options.level, columns, pending, row, &mut panel.gram, &mut panel.carried);
+    threads.for_each(parts, |_, (mut columns, x, panel)| {
+        let row = NewRow { x, ..row };
+        panel.measured = fused::sweep(
+            options.level,
+            &mut columns,
+            &pending,
+            &row,
+            &mut panel.gram,
+            &mut panel.carried,
+        );
     });
     let [first, rest @ ..] = panels else { return Measured::default() };
     for panel in rest {

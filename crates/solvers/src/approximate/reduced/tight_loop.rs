@@ -3,9 +3,10 @@
 //! On narrow rows the general loop spends more on calls and bookkeeping than on arithmetic. This
 //! one hands any row that is out of the ordinary back to it.
 
-use ksgd_kernels::dispatch;
-use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Order, Pending};
+use faer::MatRef;
+use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Pending};
 use ksgd_kernels::reduced::{Stored, system};
+use ksgd_kernels::{Vector, dispatch};
 
 use super::ReducedKernel;
 use super::learn::{RowLoop, SCRUB_ROWS};
@@ -24,8 +25,9 @@ pub(super) struct Stop {
 /// stalls the processor, and that shows when rows come one at a time.
 pub(super) struct Job<'a, T> {
     pub batch: &'a Batch<'a>,
+    /// The batch's rows, each of which is contiguous.
+    pub rows: MatRef<'a, T>,
     pub from: usize,
-    pub converted: &'a mut [T],
     pub predictions: Option<&'a mut [f64]>,
 }
 
@@ -34,19 +36,19 @@ impl<T: Element> RowLoop<'_, T> {
         let options = &self.state.options;
         (options.targets, options.kernel, self.scratch.panels.len()) == (1, ReducedKernel::Fused, 1)
             && options.memory <= 1
+            && super::knob(1) == 0
     }
 
     /// The previous row must still owe its fold.
     pub fn tight_loop(&mut self, job: &mut Job<'_, T>) -> Stop {
         let (state, scratch) = (&mut *self.state, &mut *self.scratch);
         let options = &state.options;
-        let is_default = options.fit_intercept && options.is_scaled();
-        let is_plain = !options.fit_intercept && !options.is_scaled();
-        let run = match (options.memory, options.forgetting == 1.0) {
-            (0, true) if is_plain => run::<T, 1, true, false>,
-            (0, _) => run::<T, 1, false, true>,
-            (_, true) if is_plain => run::<T, 2, true, false>,
-            (_, true) if is_default => run::<T, 2, false, false>,
+        let forgets = options.forgetting != 1.0;
+        let is_unscaled = job.batch.weights.is_none() && scratch.fold == T::ONE;
+        let run = match (options.memory, options.fit_intercept, options.is_scaled()) {
+            (0, ..) => run::<T, 1, false, true>,
+            (_, false, false) if is_unscaled && !forgets => run::<T, 2, true, false>,
+            (_, true, true) if !forgets => run::<T, 2, false, false>,
             _ => run::<T, 2, false, true>,
         };
         run(options.level, state, scratch, job)
@@ -54,46 +56,50 @@ impl<T: Element> RowLoop<'_, T> {
 }
 
 dispatch! {
-    /// The window has `ROWS` rows. With neither `PLAIN` nor `GENERAL`, the model has an intercept
-    /// and a scaled prior, and does not forget.
+    /// The window has `ROWS` rows. `PLAIN` is the paper's form with `γ = 1` and no weights. With
+    /// neither that nor `GENERAL`, the model has an intercept and a scaled prior, and does not forget.
     fn run<'a, 'b, T, const ROWS: usize, const PLAIN: bool, const GENERAL: bool>(
         simd,
         state: &'a mut State<T>,
         scratch: &'a mut Scratch<T>,
         job: &'a mut Job<'b, T>,
     ) -> Stop where T: Element {
-        let (batch, from, converted) = (job.batch, job.from, &mut *job.converted);
+        let (from, matrix) = (job.from, job.rows.try_as_row_major().expect("contiguous rows"));
+        let batch = Batch { weights: job.batch.weights.filter(|_| !PLAIN), ..*job.batch };
         let mut predictions = job.predictions.as_deref_mut();
-        let (options, columns) = (&state.options, state.centre.columns);
+        let (options, columns) = (&state.options, matrix.ncols());
         let (centred, scaled, forgetting) = match GENERAL {
             true => (options.fit_intercept, options.is_scaled(), options.forgetting),
             false => (!PLAIN, !PLAIN, 1.0),
         };
+        // Cut once, the slices need no check for each row.
+        let length = columns.next_multiple_of(Vector::<T, S>::LANES);
         let (first, second) = state.ring.split_at_mut(scratch.stride);
-        let (mut slot, mut other) = if state.oldest == 0 { (first, second) } else { (second, first) };
-        let (slopes, covariance) = (&mut *state.slopes, &mut *state.covariance);
-        let (origin, offset) = (&*state.centre.origin, &mut *state.centre.offset);
-        let (squares, prior, varied) = (&mut *state.squares, &*state.prior, state.varied);
+        let (slot, other) = if state.oldest == 0 { (first, second) } else { (second, first) };
+        let (mut slot, mut other) = (&mut slot[..length], &mut other[..(ROWS - 1) * length]);
+        let (slopes, covariance) = (&mut state.slopes[..length], &mut state.covariance[..length]);
+        let (means, spread) = (..usize::from(centred) * length, ..usize::from(scaled) * length);
+        let (origin, offset) = (&state.centre.origin[means], &mut state.centre.offset[means]);
+        let (squares, prior, varied) = (&mut state.squares[spread], &state.prior[spread], state.varied);
 
         let (mut totals, mut gain) = (state.centre.totals.first(centred, forgetting), scratch.gain);
-        let (fold, factor, rule) = (scratch.fold, T::from_f64(forgetting), scratch.rule);
-        let noise: [f64; ROWS] = std::array::from_fn(|i| scratch.noise[i]);
-        let mut step: [T; ROWS] = std::array::from_fn(|i| scratch.step[i]);
+        let (fold, factor) = (if PLAIN { T::ONE } else { scratch.fold }, T::from_f64(forgetting));
+        let (rule, ahead) = (scratch.rule, fused::prefetch_distance::<T>(columns));
+        let noise: [f64; ROWS] = *scratch.noise.first_chunk().expect("one for each row");
+        let mut step: [T; ROWS] = *scratch.step.first_chunk().expect("one for each row");
         let (mut history, mut effective_rows) = (state.histories[0], state.effective_rows);
 
         let mut expected = (1.0, totals.increment(1.0));
         let (mut row, mut swept) = (from, None);
-        while row < batch.rows.len() {
+        while row < matrix.nrows() {
             let Ok((y, weight)) = batch.labels::<T>(row, 1) else { break };
             if weight == 0.0 || forgetting < 1.0 && (totals.rows + 1).is_multiple_of(SCRUB_ROWS) {
                 break;
             }
-            let increment = if weight == expected.0 { expected.1 } else { totals.increment(weight) };
+            let increment = if centred && weight == expected.0 { expected.1 } else { totals.increment(weight) };
             // Begun a row early, its division and square root are done by the time they are needed.
             expected = (weight, totals.increment_after(increment.weight, weight));
             let with_this_row = effective_rows * forgetting + 1.0;
-            let Ok(x) = batch.rows.dense_row(row, converted) else { break };
-            let (x, order) = (&x[..columns], Order::for_row::<T>(totals.rows, columns));
             let mut part = fused::State {
                 slopes,
                 covariance,
@@ -104,9 +110,9 @@ dispatch! {
             };
             let pending = Pending { step: &step, gain, count: T::ONE, fold, forgetting: factor };
             let (scale, prior_per_square) = (T::from_f64(increment.scale), prior_trigger(varied, with_this_row));
-            let new = NewRow { x, scale, prior_per_square, order };
+            let new = NewRow { x: matrix.row(row).as_slice(), scale, prior_per_square, ahead };
             let (mut gram, mut w) = ([0.0; system::length(2)], [0.0; ROWS]);
-            let measured = fused::sweep_untiled::<T, S, ROWS, PLAIN, GENERAL>(simd, &mut part, pending, new, &mut gram);
+            let measured = fused::sweep_untiled::<T, S, ROWS, ROWS>(simd, &mut part, pending, new, &mut gram);
 
             let sound = is_safe::<T>(system::last_entry(&gram, ROWS))
                 && system::solve_last_in_line::<T, S>(simd, &mut gram, &noise, &mut w);
@@ -118,8 +124,10 @@ dispatch! {
             if let Some(predictions) = &mut predictions {
                 predictions[row] = totals.target_mean(0) + residual.dot;
             }
-            step = w.map(|w| T::from_f64(w * residual.push));
-            totals.accept(y, increment);
+            for i in 0..ROWS {
+                step[i] = T::from_f64(w[i] * residual.push);
+            }
+            totals.accept(&[y[0]], increment);
             (gain, history, effective_rows, row) = (T::from_f64(increment.gain), residual.history, with_this_row, row + 1);
             if ROWS == 2 {
                 (slot, other) = (other, slot);
@@ -127,7 +135,7 @@ dispatch! {
         }
 
         state.centre.totals.put_first(totals);
-        scratch.step.copy_from_slice(&step);
+        *scratch.step.first_chunk_mut().expect("one for each row") = step;
         (scratch.gain, state.histories[0], state.effective_rows) = (gain, history, effective_rows);
         state.oldest = (state.oldest + row - from) % ROWS;
         Stop { row, swept }
