@@ -42,9 +42,13 @@ pub struct Untidy {
     pub signal: Vec<f64>,
 }
 
-/// The seeds of a property test: `quick` of them, or as many as `KSGD_SEEDS` asks for.
+/// The seeds of a property test: `quick` of them, or what `KSGD_SEEDS` asks for, such as `300` or
+/// `5000..6000`.
 pub fn seeds(quick: u64) -> std::ops::Range<u64> {
-    0..std::env::var("KSGD_SEEDS").map_or(quick, |count| count.parse().expect("a count of seeds"))
+    let Ok(asked) = std::env::var("KSGD_SEEDS") else { return 0..quick };
+    let (first, end) = asked.split_once("..").unwrap_or(("0", &asked));
+    let [first, end] = [first, end].map(|text| text.parse().expect("a count or range of seeds"));
+    first..end
 }
 
 impl Untidy {

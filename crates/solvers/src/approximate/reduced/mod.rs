@@ -224,15 +224,18 @@ impl Learner for ReducedKsgd {
     #[cfg(feature = "save")]
     fn snapshot(&self, out: &mut Writer<'_>) {
         either_precision!(&self.0, model => model.state.snapshot(out));
+        either_precision!(&self.0, model => model.wild_targets.write(out));
     }
 
     #[cfg(feature = "save")]
     fn restore(state: Reader<'_>) -> Result<Self> {
         let (settings, slopes) = Settings::read(state)?;
-        Ok(Self(in_precision!(
+        let mut model = Self(in_precision!(
             settings.precision,
             Model::around(State::restore(settings, &slopes, state)?)?
-        )))
+        ));
+        either_precision!(&mut model.0, model => model.wild_targets.read(state))?;
+        Ok(model)
     }
 
     fn check(&self, batch: Batch<'_>) -> Result<()> {

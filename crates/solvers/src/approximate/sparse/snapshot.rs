@@ -19,6 +19,7 @@ impl SparseReducedKsgd {
         out.value("reviewed_rows", self.prior.reviewed);
         out.value("unforgotten_weight", self.prior.weight);
         out.value("target_size", self.watchdog.target_size());
+        self.wild_targets.write(out);
 
         write_vector(out, "at_centres", (0..targets).map(|target| self.at_centres(target)));
         let places = (0..targets).flat_map(|target| (1..=columns).map(move |j| (j, target)));
@@ -58,6 +59,7 @@ impl SparseReducedKsgd {
         model.prior.weight = size(state, "unforgotten_weight")?;
         model.diagonal.prior = model.prior.precision(model.totals.rows);
         model.watchdog = Watchdog::resumed(size(state, "target_size")?);
+        model.wild_targets.read(state)?;
         model.wild_targets.may_start_again &= model.totals.rows == 0;
 
         model.set_fit(&at_centres, &slopes);

@@ -1,6 +1,5 @@
 //! The three approximate Kalman solvers on streams with the flaws of real ones.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ksgd::{
@@ -68,6 +67,7 @@ for_each_solver!(
     a_late_column_equals_one_of_zeros
     one_wild_row_on_the_line_harms_no_slope
     a_wild_target_that_keeps_coming_is_learned
+    wild_values_of_rising_size_harm_no_slope
     every_path_keeps_a_loss_bound
 );
 
@@ -137,6 +137,23 @@ fn one_wild_row_on_the_line_harms_no_slope<S: Subject>() {
     }
 }
 
+/// None is wild beside the one before. A resumed model meets the largest in its first row.
+fn wild_values_of_rising_size_harm_no_slope<S: Subject>() {
+    let tame = ids_and_x(1500, usize::MAX, 0.0);
+    let mut table = tame.clone();
+    for (row, wild) in (500..).step_by(100).zip([40.0, -200.0, 1e3, -5e3, 3e4, 2e5]) {
+        table.y[row] += wild - std::mem::replace(&mut table.x[101 * row + 100], wild);
+    }
+    let missed = |model: &S| unexplained(&model.predict_batch(batch(&tame).rows).unwrap(), &tame.y);
+    let mut model = S::fitted(&table.select(0..1000));
+    #[cfg(feature = "save")]
+    {
+        model = S::from_bytes(&model.to_bytes()).unwrap();
+    }
+    model.learn_batch(batch(&table).slice(1000..1500)).unwrap();
+    assert!(missed(&model) < missed(&S::fitted(&tame)) + 0.02, "{}", missed(&model));
+}
+
 fn a_wild_target_that_keeps_coming_is_learned<S: Subject>() {
     let mut table = with_column(&noisy_plane(20_000), |row| f64::from(row % 100 == 99));
     table.y.iter_mut().skip(99).step_by(100).for_each(|y| *y += 1e5);
@@ -158,9 +175,8 @@ fn loss_and_variance(model: &impl Solver, stream: &Untidy, weights: &[f64]) -> [
     ]
 }
 
-/// About one stream in a hundred misses the bound: most have several wild columns, or two timestamps.
 fn every_path_keeps_a_loss_bound<S: Subject>() {
-    let mut misses = BTreeMap::new();
+    let mut misses = Vec::new();
     for seed in seeds(20) {
         let stream = Untidy::new(seed);
         let (table, rows) = (&stream.table, stream.table.rows());
@@ -179,7 +195,7 @@ fn every_path_keeps_a_loss_bound<S: Subject>() {
                 loss_and_variance(model, &stream, &stream.final_weights(forgetting, None));
             // The noise has a variance of 1.
             if loss > 0.5 * variance + 0.25 {
-                misses.insert(seed, format!("{path}: {loss} of {variance}"));
+                misses.push(format!("seed {seed}, {path}: {loss} of {variance}"));
             }
         };
 
@@ -208,5 +224,5 @@ fn every_path_keeps_a_loss_bound<S: Subject>() {
             check("resuming", &resumed, forgetting);
         }
     }
-    assert!(misses.len() <= seeds(20).count() / 40, "{misses:?}");
+    assert!(misses.is_empty(), "{misses:#?}");
 }
