@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use ksgd::{FullKsgd, Method, Options, ReducedKsgd, Regression, Save, Sgd, Solver};
+use ksgd::{Alpha, FullKsgd, Method, Options, ReducedKsgd, Regression, Save, Sgd, Solver};
 use ksgd_testdata::sparse_text;
 
 use crate::{Case, Contest, Stream, Suite};
@@ -84,12 +84,14 @@ fn merging(p: usize) -> Case {
     })
 }
 
-/// The first 40 texts of a stream, by id, each predicted and then learned. They bring some 800 words.
+/// The first 120 texts of a stream, by id, each predicted and then learned. They bring some 2,000
+/// words. Neither side has a penalty to choose, so `auto` differs only by letting `reduced` stand in.
 fn vocabulary() -> Case {
     let side = |method| {
-        let texts = sparse_text(40, 100_000, 30, 1);
+        let texts = sparse_text(120, 100_000, 30, 1);
         move || {
-            let mut model = Regression::new(Options::of(method)).expect("valid options");
+            let options = Options { alpha: Some(Alpha::Fixed(0.0)), ..Options::of(method) };
+            let mut model = Regression::new(options).expect("valid options");
             for (ends, &y) in texts.offsets.windows(2).zip(&texts.y) {
                 let row =
                     (ends[0]..ends[1]).map(|k| (u64::from(texts.indices[k]), texts.values[k]));

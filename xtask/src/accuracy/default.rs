@@ -7,6 +7,7 @@ use anyhow::Result;
 use ksgd::{Batch, Options, Regression, Solver};
 use ksgd_testdata::{Table, load};
 
+use super::Arguments;
 use super::hindsight::{cached, ridge};
 use super::problem::{EXACT_COLUMNS, Features, Problem, WIDTH, by_target, matrix};
 use super::report::{Losses, Verdict, figure};
@@ -88,7 +89,7 @@ pub fn run(
     dir: &Path,
     sets: &[&str],
     studies: &[Study],
-    seeds: u64,
+    &Arguments { seeds, within, .. }: &Arguments,
     options: &Options,
 ) -> Result<Vec<Verdict>> {
     let mut outcomes = Vec::new();
@@ -99,12 +100,9 @@ pub fn run(
             let mut line = format!("{:<32}", format!("{name}, {}", study.name()));
             for seed in 0..study.seeds(seeds) {
                 for case in study.cases() {
-                    let problem = Problem::raw(&set, seed).thinned(case.rows).with(
-                        case.features,
-                        case.columns,
-                        seed,
-                    );
-                    let outcome = measure(study, &problem, options)?;
+                    let raw = Problem::raw(&set, seed).thinned(case.rows).within(within);
+                    let problem = raw.with(case.features, case.columns, seed);
+                    let outcome = measure(study, &problem, within.is_infinite(), options)?;
                     line += &format!(
                         " {:>7}{}",
                         figure(outcome.excess),
@@ -119,9 +117,11 @@ pub fn run(
     Ok(verdicts(&outcomes, studies))
 }
 
-fn measure(study: Study, problem: &Problem, options: &Options) -> Result<Outcome> {
-    let best =
-        cached("ridge", &[&problem.train.x, &problem.train.y], || ridge(&problem.standardised()))?;
+fn measure(study: Study, problem: &Problem, is_whole: bool, options: &Options) -> Result<Outcome> {
+    let inputs = [&problem.train.x[..], &problem.train.y, &problem.test.y];
+    // With all its held-out rows, the training rows tell a problem from every other.
+    let inputs = &inputs[..if is_whole { 2 } else { 3 }];
+    let best = cached("ridge", inputs, || ridge(&problem.standardised()))?;
     let (rows, mut model) = (study.order(&problem.train), Regression::new(options.clone())?);
     model.fit(Batch::new(matrix(&rows), &rows.y))?;
     let loss = problem.loss(&model.predict_batch(matrix(&problem.test).into())?);

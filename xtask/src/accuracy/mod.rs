@@ -45,6 +45,9 @@ pub struct Arguments {
     /// How many seeds the harder studies have
     #[arg(long, default_value_t = 3)]
     seeds: u64,
+    /// Leave out of the harder studies the held-out rows that lie so many standard deviations out
+    #[arg(long, default_value_t = f64::INFINITY, hide_default_value = true)]
+    within: f64,
     /// Give the dense problems as sparse rows
     #[arg(long)]
     sparse: bool,
@@ -143,7 +146,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Some(studies) => {
             let studies = if studies.is_empty() { Study::value_variants() } else { studies };
             let options = arguments.options(Method::Auto)?;
-            let mut verdicts = default::run(&dir, &dense, studies, arguments.seeds, &options)?;
+            let mut verdicts = default::run(&dir, &dense, studies, arguments, &options)?;
             for name in sparse.iter().filter(|_| studies.contains(&Study::Switch)) {
                 verdicts.extend(sparse::around_the_switch(&dir, name, &options)?);
             }

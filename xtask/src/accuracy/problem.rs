@@ -56,6 +56,13 @@ impl Problem {
         }
     }
 
+    /// Without the held-out rows that lie over `limit` standard deviations out in some column.
+    pub fn within(self, limit: f64) -> Self {
+        let standard = self.standardised().test;
+        let is_near = |&row: &usize| standard.row(row).iter().all(|z| z.abs() <= limit);
+        Self { test: self.test.select((0..standard.rows()).filter(is_near)), ..self }
+    }
+
     /// Every column with mean 0 and variance 1 over the training rows, and the target too.
     pub fn standardised(&self) -> Self {
         let [mut train, mut test] = [self.train.clone(), self.test.clone()];
