@@ -36,6 +36,9 @@ def cases(bench: Bench) -> Cases:
         found[f"python/learn-one/p={p}"] = partial(learn_one, p)
         found[f"python/partial-fit-one/p={p}"] = partial(partial_fit_one, p)
     found["python/sketch/p=8192"] = partial(sketch, bench)
+    for p in (4097, 20_000):
+        found[f"python/auto/wide-independent/p={p}"] = partial(wide_dense, p, False)
+        found[f"python/auto/wide-correlated/p={p}"] = partial(wide_dense, p, True)
     if bench.shared:
         found["python/auto/reviews"] = partial(sparse_text, bench)
         found["python/frame/flights"] = partial(frame_with_text, bench)
@@ -153,6 +156,23 @@ def against_cache(
 
 def sketch(bench: Bench) -> Contest:
     return against_cache(bench, *gaussian(2048, 8192), "sketch", (9, 5), "--OjaNewton")
+
+
+def wide_dense(p: int, correlated: bool) -> Contest:
+    """Correlated rows are random walks. Their eigenvalues fall as 1 / k², and every one pays."""
+    x, y = gaussian(20_000_000 // p, p)
+    if correlated:
+        x = np.cumsum(x, axis=1) * np.sqrt(2 / p)
+        y = x[:, p // 3] - x[:, p // 2] + 0.1 * y
+
+    def both_learned(*models: Any) -> None:
+        assert all(model.score(x[-500:], y[-500:]) > 0.5 for model in models)
+
+    def theirs() -> Any:
+        return one_pass_sgd(p).set_params(learning_rate="constant").fit(x, y)
+
+    rival = Rival("SGDRegressor", [theirs], (19, 0.7))
+    return Contest(len(y), 8 * p, lambda: KSGDRegressor().fit(x, y), [rival], both_learned)
 
 
 def sparse_text(bench: Bench) -> Contest:

@@ -26,6 +26,9 @@ pub trait Pooled: Element {
 
     /// The pool.
     fn pool() -> &'static [Self];
+
+    /// A pool in which each number is like the thousand before it, as in a measured spectrum.
+    fn correlated_pool() -> &'static [Self];
 }
 
 macro_rules! pooled {
@@ -36,6 +39,19 @@ macro_rules! pooled {
             fn pool() -> &'static [Self] {
                 static POOL: LazyLock<Vec<$T>> = LazyLock::new(|| {
                     (0..POOL_BYTES / size_of::<$T>()).map(|i| NUMBERS[i % DISTINCT] as $T).collect()
+                });
+                &POOL
+            }
+
+            fn correlated_pool() -> &'static [Self] {
+                static POOL: LazyLock<Vec<$T>> = LazyLock::new(|| {
+                    let steps = NUMBERS.iter().cycle().take(POOL_BYTES / size_of::<$T>());
+                    let mut x = 0.0;
+                    let mut next = |step| {
+                        x = 0.999 * x + 0.0447 * step;
+                        x as $T
+                    };
+                    steps.map(&mut next).collect()
                 });
                 &POOL
             }
@@ -51,18 +67,29 @@ pub struct Stream<T> {
     pub columns: usize,
     /// How many rows a batch has.
     pub rows: usize,
+    is_correlated: bool,
     element: PhantomData<T>,
 }
 
 impl<T: Pooled> Stream<T> {
     /// Batches of about a million numbers.
     pub fn new(columns: usize) -> Self {
-        Self { columns, rows: ((1 << 20) / columns.max(16)).max(32), element: PhantomData }
+        Self {
+            columns,
+            rows: ((1 << 20) / columns.max(16)).max(32),
+            is_correlated: false,
+            element: PhantomData,
+        }
     }
 
     /// The same with batches of `rows` rows.
     pub fn with_rows(self, rows: usize) -> Self {
         Self { rows, ..self }
+    }
+
+    /// The same with correlated columns, whose eigenvalues fall as 1 / k².
+    pub fn correlated(self) -> Self {
+        Self { is_correlated: true, ..self }
     }
 
     /// The bytes of one row.
@@ -78,7 +105,8 @@ impl<T: Pooled> Stream<T> {
             start = 0;
         }
         NEXT_BYTE.store(start + bytes, Ordering::Relaxed);
-        let x = &T::pool()[start / size_of::<T>()..][..self.rows * self.columns];
+        let pool = if self.is_correlated { T::correlated_pool() } else { T::pool() };
+        let x = &pool[start / size_of::<T>()..][..self.rows * self.columns];
         (x, &TARGETS[start / 64 % (DISTINCT - self.rows)..][..self.rows])
     }
 

@@ -1,4 +1,4 @@
-//! The sketch.
+//! The sketch. Its columns are correlated, so that it keeps every direction, unless a case says `flat`.
 
 use std::hint::black_box;
 
@@ -16,6 +16,7 @@ pub(super) fn cases() -> Vec<Case> {
     let mut cases = vec![
         sketch::<f64>(8192, memory, Suite::Quick),
         sketch::<f32>(8192, memory, Suite::Standard),
+        sketch_flat(8192),
         sketch_by_row(8192),
         sketch_predicting(8192),
         sketch_by_columns(4097),
@@ -42,7 +43,7 @@ fn warm<T: Pooled>(stream: Stream<T>, options: SketchOptions) -> SketchedKsgd {
 /// sketch needs seven eighths of them. With no memory it is the time to read the rows.
 fn sketch<T: Pooled>(p: usize, memory: usize, suite: Suite) -> Case {
     Case::new(format!("sketch/{}/p={p}/m={memory}", T::NAME), suite, move || {
-        let stream = Stream::<T>::new(p).with_rows(128);
+        let stream = Stream::<T>::new(p).correlated().with_rows(128);
         let ours = stream.learner(warm(stream, SketchOptions { memory, ..Default::default() }));
         if memory == 0 {
             return Contest::new(stream.row_bytes(), ours).against("read", None, stream.reader());
@@ -58,10 +59,22 @@ fn sketch<T: Pooled>(p: usize, memory: usize, suite: Suite) -> Case {
     })
 }
 
+/// Independent columns, for which no direction is worth keeping, beside correlated ones.
+fn sketch_flat(p: usize) -> Case {
+    Case::new(format!("sketch/flat/p={p}"), Suite::Standard, move || {
+        let stream = Stream::<f64>::new(p).with_rows(128);
+        let [flat, correlated] = [stream, stream.correlated()]
+            .map(|stream| stream.learner(warm(stream, SketchOptions::default())));
+        let contest =
+            Contest::new(stream.row_bytes(), flat).against("correlated", None, correlated);
+        contest.against("read", None, stream.reader())
+    })
+}
+
 /// A whole fit of a short stream, from making the model to reading its slopes.
 fn sketch_from_new(p: usize, rows: usize, suite: Suite) -> Case {
     Case::new(format!("sketch/new/rows={rows}/p={p}"), suite, move || {
-        let stream = Stream::<f64>::new(p).with_rows(rows);
+        let stream = Stream::<f64>::new(p).correlated().with_rows(rows);
         let ours = move || {
             let mut model = SketchedKsgd::new(p, SketchOptions::default()).expect("valid options");
             model.learn_batch(stream.batch()).expect("finite rows");
@@ -75,7 +88,7 @@ fn sketch_from_new(p: usize, rows: usize, suite: Suite) -> Case {
 /// Batches with the prediction of every row, beside batches without.
 fn sketch_predicting(p: usize) -> Case {
     Case::new(format!("sketch/predicting/p={p}"), Suite::Standard, move || {
-        let stream = Stream::<f64>::new(p).with_rows(128);
+        let stream = Stream::<f64>::new(p).correlated().with_rows(128);
         let (mut model, mut predictions) = (warm(stream, SketchOptions::default()), [0.0; 128]);
         let blind = stream.learner(model.clone());
         let ours = move || {
@@ -89,7 +102,7 @@ fn sketch_predicting(p: usize) -> Case {
 /// Rows that are stored column after column, beside rows that lie ready.
 fn sketch_by_columns(p: usize) -> Case {
     Case::new(format!("sketch/fortran/p={p}"), Suite::Sweep, move || {
-        let stream = Stream::<f64>::new(p).with_rows(1000);
+        let stream = Stream::<f64>::new(p).correlated().with_rows(1000);
         let mut model = warm(stream, SketchOptions::default());
         let ready = stream.learner(model.clone());
         let ours = move || {
@@ -106,7 +119,7 @@ fn sketch_by_columns(p: usize) -> Case {
 /// row, of which there are 1.5 · memory on average, so the floor is to read that many from the cache.
 fn sketch_by_row(p: usize) -> Case {
     Case::new(format!("sketch/by-row/p={p}"), Suite::Standard, move || {
-        let stream = Stream::<f64>::new(p).with_rows(64);
+        let stream = Stream::<f64>::new(p).correlated().with_rows(64);
         let mut model = warm(stream, SketchOptions::default());
         let batches = stream.learner(model.clone());
         let ours = move || {
@@ -130,7 +143,7 @@ fn sketch_by_row(p: usize) -> Case {
 
 fn sketch_threads(p: usize) -> Case {
     Case::new(format!("sketch/threads=2/p={p}"), Suite::Standard, move || {
-        let stream = Stream::<f64>::new(p).with_rows(64);
+        let stream = Stream::<f64>::new(p).correlated().with_rows(64);
         let on =
             |threads| stream.learner(warm(stream, SketchOptions { threads, ..Default::default() }));
         Contest::new(stream.row_bytes(), on(2)).against("one-thread", Some(TWO_THREADS), on(1))

@@ -15,6 +15,8 @@
 // Loops over registers use indices: an iterator adapter that is not inlined loses the CPU features.
 #![allow(clippy::needless_range_loop)]
 
+#[cfg(feature = "std")]
+mod ahead;
 pub mod blas;
 pub mod centre;
 #[cfg(feature = "std")]
@@ -36,6 +38,8 @@ pub mod sparse;
 pub mod triangle;
 mod vector;
 
+#[cfg(feature = "std")]
+pub use ahead::Ahead;
 pub use level::Level;
 pub use pulp::{Simd, WithSimd};
 pub use real::Real;

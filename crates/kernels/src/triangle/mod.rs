@@ -41,7 +41,8 @@ pub use products::{add_products, decay_and_add};
 pub use reflect::{Reflectors, factor_strip, reflect};
 pub use rotate::{Extrapolation, RUN_ROWS, Rotation, Weight, rotate};
 pub use solve::back_substitute;
-pub use tiles::Ahead;
+
+pub use crate::Ahead;
 
 /// How many columns a [`Strip`] has.
 pub const LINE: usize = 8;

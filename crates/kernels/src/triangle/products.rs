@@ -1,7 +1,8 @@
 //! Products of the columns of a block.
 
-use super::tiles::{Ahead, Tile, for_each_tile};
+use super::tiles::{Tile, for_each_tile};
 use super::{LINE, Lanes, Line, Strip, parts};
+use crate::Ahead;
 use crate::{Simd, prefetch};
 
 /// About what memory delivers while a tile takes its turn.

@@ -5,8 +5,9 @@
 
 use super::columns::sum_rows;
 use super::products::{prefetch_rows, products};
-use super::tiles::{Ahead, Tile, for_each_tile};
+use super::tiles::{Tile, for_each_tile};
 use super::{LINE, Lanes, Line, Strip, parts};
+use crate::Ahead;
 use crate::Simd;
 
 /// What [`reflect`] needs, beside the strip itself, to repeat the reflections of [`factor_strip`].

@@ -8,39 +8,10 @@ use std::ops::Range;
 
 use super::{BLOCK_ROWS, LINE, Line, Strip, parts};
 use crate::vector::prefetch_into;
-use crate::{Simd, prefetch};
+use crate::Simd;
 
 /// A chunk of a panel and three strips takes 16 kB.
 const CHUNK_ROWS: usize = 64;
-
-/// Memory that will be read next, fetched a line at a time behind the arithmetic.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Ahead {
-    address: usize,
-    end: usize,
-}
-
-impl Ahead {
-    /// The `bytes` from `start`, which need not be valid.
-    pub fn new<T>(start: *const T, bytes: usize) -> Self {
-        Self { address: start.addr(), end: start.addr().saturating_add(bytes) }
-    }
-
-    /// Fetches `values` next, unless something else is still under way.
-    pub fn then<T>(&mut self, values: &[T]) {
-        if self.address >= self.end {
-            *self = Self::new(values.as_ptr(), size_of_val(values));
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn step(&mut self) {
-        if self.address < self.end {
-            prefetch(std::ptr::without_provenance::<u8>(self.address));
-            self.address += size_of::<Line>();
-        }
-    }
-}
 
 /// One tile's turn on some rows.
 pub(super) struct Tile {

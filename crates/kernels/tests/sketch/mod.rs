@@ -1,10 +1,10 @@
 //! The sketch's kernels against plain loops, at every level.
 
 use ksgd_kernels::sketch::{
-    self, Ahead, Basis, NewRow, Rotation, Stack, TILE_ROWS, Tallies, weight_index,
+    self, Basis, Found, NewRow, Rotation, Selection, Stack, TILE_ROWS, Tallies, weight_index,
 };
 use ksgd_kernels::triangle::packed_row;
-use ksgd_kernels::{Level, padded};
+use ksgd_kernels::{Ahead, Level, padded};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -21,30 +21,48 @@ fn dot(x: &[f64], y: &[f64]) -> f64 {
     x.iter().zip(y).map(|(x, y)| x * y).sum()
 }
 
-fn products(
-    level: Level,
-    rows: Stack<'_, f64>,
-    new: std::ops::Range<usize>,
-    covariance: &[f64],
-) -> Vec<f64> {
-    let (mut gram, mut scratch) =
-        (vec![0.0; packed_row(new.end)], vec![f64::NAN; TILE_ROWS * STRIDE]);
-    sketch::gram(level, rows, new, covariance, &mut scratch, &mut gram, Ahead::default());
+fn products(level: Level, rows: Stack<'_, f64>, new: std::ops::Range<usize>) -> Vec<f64> {
+    let mut gram = vec![0.0; packed_row(new.end)];
+    sketch::gram(level, rows, WIDTH, new, &mut gram, Ahead::default());
     gram
 }
 
 #[test]
 fn gram_fills_in_just_the_new_rows() {
-    let (values, covariance) = (whole(17 * STRIDE, 1), whole(WIDTH, 2));
+    let values = whole(17 * STRIDE, 1);
     let rows = Stack { values: &values, stride: STRIDE };
     for (level, first) in Level::all().flat_map(|level| (0..=17).map(move |first| (level, first))) {
-        let entry = |i: usize, j: usize| {
-            let terms =
-                (0..WIDTH).map(|k| covariance[k] * values[i * STRIDE + k] * values[j * STRIDE + k]);
-            if i < first { 0.0 } else { terms.sum() }
-        };
+        let entry =
+            |i, j| if i < first { 0.0 } else { dot(rows.row(i, WIDTH), rows.row(j, WIDTH)) };
         let expected: Vec<f64> = (0..17).flat_map(|i| (0..=i).map(move |j| entry(i, j))).collect();
-        assert_eq!(products(level, rows, first..17, &covariance), expected);
+        assert_eq!(products(level, rows, first..17), expected);
+    }
+}
+
+#[test]
+fn rows_in_single_precision_meet_vectors_in_double() {
+    for (level, p) in Level::all().flat_map(|level| (0..40).map(move |p| (level, p))) {
+        let (values, roots, vector) = (whole(7 * p, 1), whole(p, 2), whole(p, 3));
+        let (factors, weights) = (whole(p, 4), whole(7, 5));
+        let mut rows = vec![f32::NAN; 7 * STRIDE];
+        for (i, row) in rows.chunks_mut(STRIDE).enumerate() {
+            sketch::whiten(level, &values[i * p..][..p], &roots, row);
+            assert!(row[p..].iter().all(|&padding| padding == 0.0));
+        }
+        let single: Vec<f32> = factors.iter().map(|&factor| factor as f32).collect();
+        sketch::scale_columns(level, &mut rows, STRIDE, &single);
+        let entry = |i: usize, j: usize| values[i * p + j] * roots[j] * factors[j];
+        let (stack, mut sum, mut squares) =
+            (Stack { values: &rows, stride: STRIDE }, vector.clone(), vec![0.0; p]);
+        sketch::add_rows(level, stack, &weights, &mut sum);
+        sketch::add_squares(level, stack, 7, &mut squares);
+        for j in 0..p {
+            let column: Vec<f64> = (0..7).map(|i| entry(i, j)).collect();
+            assert_eq!(sum[j], vector[j] + dot(&weights, &column));
+            assert_eq!(f64::from(squares[j]), dot(&column, &column));
+        }
+        let last: Vec<f64> = (0..p).map(|j| entry(6, j)).collect();
+        assert_eq!(sketch::dot(level, stack.row(6, p), &vector), dot(&last, &vector));
     }
 }
 
@@ -83,16 +101,38 @@ fn eliminate_solves_a_unit_triangle_whatever_lies_above_it() {
     }
 }
 
+fn selection(most: usize, first_witness: usize) -> Selection {
+    Selection { most, relative: 1e-12, absolute: 0.0, first_witness, cost: 0.01 }
+}
+
+#[test]
+fn the_leading_basis_has_twice_the_columns_that_it_takes_to_explain_the_witnesses() {
+    // Orthogonal rows of falling size, but for the last, which has a part along the second.
+    let mut values = vec![0.0; 8 * STRIDE];
+    (0..8).for_each(|row| values[row * STRIDE + row] = 10.0 - row as f64);
+    values[7 * STRIDE + 1] = 1.0;
+    for (level, (first_witness, count)) in
+        Level::all().flat_map(|level| [(level, (8, 5)), (level, (6, 4))])
+    {
+        let gram = products(level, Stack { values: &values, stride: STRIDE }, 0..8);
+        let basis = Basis { vectors: &mut [0.0; 40], order: &mut [0; 8], scratch: &mut [0.0; 24] };
+        let found =
+            sketch::leading_basis(level, &gram, &[1.0; 8], selection(5, first_witness), basis);
+        assert_eq!(found, Found { count, left_out: 1.0 });
+    }
+}
+
 #[test]
 fn the_leading_basis_is_orthonormal_and_holds_all_of_a_low_rank_matrix() {
     let (n, rank, stride) = (21, 9, padded::<f64>(21));
     let mut values = whole(n * STRIDE, 7);
     values.chunks_mut(STRIDE).for_each(|row| row[rank..].fill(0.0));
     for level in Level::all() {
-        let gram = products(level, Stack { values: &values, stride: STRIDE }, 0..n, &[1.0; WIDTH]);
+        let gram = products(level, Stack { values: &values, stride: STRIDE }, 0..n);
         let (mut vectors, mut order) = (vec![f64::NAN; 12 * stride], vec![0; n]);
         let basis = Basis { vectors: &mut vectors, order: &mut order, scratch: &mut [0.0; 63] };
-        assert_eq!(sketch::leading_basis(level, &gram, &[1.0; 21], 12, [1e-12, 0.0], basis), rank);
+        let found = sketch::leading_basis(level, &gram, &[1.0; 21], selection(12, n), basis);
+        assert_eq!(found, Found { count: rank, left_out: 0.0 });
         let vectors: Vec<_> = vectors.chunks(stride).take(rank).collect();
         for (k, vector) in vectors.iter().enumerate() {
             assert!(order[..k].iter().all(|&row| vector[row] == 0.0));

@@ -6,7 +6,7 @@ use super::learners::{AnyLearner, Kind, different_kinds};
 use super::undecided::Undecided;
 use crate::absorb::{Absorbed, factor_to_absorb, is_affordable};
 use crate::approximate::handover::{from_exact, merge_dense};
-use crate::approximate::refined::{RefinedSketch, RefinedSparse};
+use crate::approximate::refined::{RefinedSketch, RefinedSparse, WideSolver};
 use crate::exact::Sums;
 use crate::inference::{LogWeights, Scored};
 use crate::learner::{Indicators, Learner, Pass, Shape};
@@ -15,7 +15,7 @@ use crate::numeric::threads::Threads;
 use crate::save::{Reader, Writer, needs_later_release};
 use crate::{
     Batch, Coefficients, Error, FullKsgd, Interval, LinearModel, Method, Options, PenaltyPath,
-    Result, Rows, Solver, Statistics,
+    Precision, Result, Rows, Solver, Statistics,
 };
 
 /// The most columns for which `auto` is exact.
@@ -44,7 +44,12 @@ fn options_for(kind: Kind, options: &Options) -> Result<Options> {
     let refuser = format!("auto is {} {range} {EXACT_COLUMNS} columns, which", options.method);
     // A wide method takes `alpha` from `auto` alone, so that a fit goes on when it gains a column.
     let alpha = options.alpha.filter(|_| kind == Kind::Full);
-    kind.check(&Options { alpha, ..options.clone() }, &refuser).map(|()| options)
+    kind.check(&Options { alpha, ..options.clone() }, &refuser)?;
+    // The default prior keeps the sketch's small matrix well enough conditioned for `f32`.
+    if kind == Kind::Sketch && options.prior.is_none() && options.gamma.is_none() {
+        options.precision.get_or_insert(Precision::F32);
+    }
+    Ok(options)
 }
 
 impl Auto {
@@ -254,6 +259,13 @@ impl Solver for Auto {
             (Self::Exact(exact), Self::Absorbed(theirs)) => {
                 let mut absorbed = theirs.like(exact.all_sums(), exact.log_weights())?;
                 absorbed.merge(theirs).map(|()| *self = Self::Absorbed(absorbed))
+            }
+            (Self::Sketch(ours), Self::Sketch(theirs))
+                if ours.solver.settings().precision != theirs.solver.settings().precision =>
+            {
+                let mut converted = theirs.clone();
+                converted.solver = theirs.solver.in_precision_of(&ours.solver)?;
+                ours.merge(&converted)
             }
             (Self::Sketch(ours), Self::Sketch(theirs)) => ours.merge(theirs),
             (Self::Sparse(ours), Self::Sparse(theirs)) => ours.merge(theirs),

@@ -16,7 +16,7 @@ impl Regression {
     pub fn check(&self, batch: Batch<'_>) -> Result<()> {
         let (columns, sparse) = (self.width_for(batch.rows), matches!(batch.rows, Rows::Sparse(_)));
         let shape = Shape { columns, sparse, ..self.shape() };
-        if self.options.precision == Some(Precision::F32) {
+        if self.options.precision == Some(Precision::F32) && self.method() != Method::Sketch {
             batch.check_values::<f32>(columns, self.targets())?;
         }
         match &self.learner {

@@ -11,6 +11,8 @@ use crate::{Error, Result};
 pub(crate) struct Aligned<T> {
     storage: Vec<T>,
     start: usize,
+    /// The length that it can be resized to.
+    room: usize,
 }
 
 impl<T: Real> Aligned<T> {
@@ -31,7 +33,7 @@ impl<T: Real> Aligned<T> {
                 ))
             },
         )?;
-        Ok(Self::within(storage))
+        Ok(Self::within(storage, length))
     }
 
     /// Appends zeros, within the room that was asked for.
@@ -39,23 +41,11 @@ impl<T: Real> Aligned<T> {
         self.storage.resize(self.start + length, T::ZERO);
     }
 
-    pub fn from_slice(values: &[T]) -> Self {
-        Self::copy_with_room(values, values.len())
-    }
-
-    /// A copy of `values` that can be resized to `length`.
-    pub fn copy_with_room(values: &[T], length: usize) -> Self {
-        let capacity = length + LINE_BYTES / size_of::<T>();
-        let mut aligned = Self::within(Vec::with_capacity(capacity));
-        aligned.storage.extend_from_slice(values);
-        aligned
-    }
-
-    fn within(mut storage: Vec<T>) -> Self {
+    fn within(mut storage: Vec<T>, room: usize) -> Self {
         ask_for_huge_pages(&mut storage);
         let start = storage.as_ptr().addr().wrapping_neg() % LINE_BYTES / size_of::<T>();
         storage.resize(start, T::ZERO);
-        Self { storage, start }
+        Self { storage, start, room }
     }
 
     /// A copy with every row of `stride` numbers widened by zeros to `new_stride`.
@@ -102,13 +92,16 @@ impl<T> DerefMut for Aligned<T> {
 
 impl<T> Default for Aligned<T> {
     fn default() -> Self {
-        Self { storage: Vec::new(), start: 0 }
+        Self { storage: Vec::new(), start: 0, room: 0 }
     }
 }
 
 impl<T: Real> Clone for Aligned<T> {
     fn clone(&self) -> Self {
-        Self::from_slice(self)
+        let room = self.len().max(self.room);
+        let mut copy = Self::within(Vec::with_capacity(room + LINE_BYTES / size_of::<T>()), room);
+        copy.storage.extend_from_slice(self);
+        copy
     }
 }
 

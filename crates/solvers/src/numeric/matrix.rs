@@ -44,6 +44,23 @@ impl<T: Real> Matrix<T> {
         Ok(Self { rows, width, stride, numbers: Aligned::zeros(rows * stride)? })
     }
 
+    /// No rows yet, and room for [`push_rows`](Self::push_rows) to add so many.
+    pub fn with_room(rows: usize, width: usize) -> crate::Result<Self> {
+        let stride = stride_for::<T>(width);
+        Ok(Self {
+            rows: 0,
+            width,
+            stride,
+            numbers: Aligned::with_room(rows.saturating_mul(stride))?,
+        })
+    }
+
+    /// Adds rows of zeros. Their memory is not touched before.
+    pub fn push_rows(&mut self, count: usize) {
+        self.rows += count;
+        self.numbers.resize(self.rows * self.stride);
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }

@@ -1,11 +1,15 @@
 //! Sketches made from other models: merged, remapped, or taken over from another method.
 
-use ksgd_kernels::blas;
+use std::ops::Range;
 
-use super::panel::running::{COVARIANCE, LEAST, PEAKS};
-use super::panel::{ColumnState, Panel, Workspace, reciprocal, totals};
+use ksgd_kernels::{Real, sketch};
+
+use super::matrix::PANEL_COLUMNS;
+use super::panel::running::{LEAST, PEAKS, ROOTS};
+use super::panel::{ColumnState, Panel, Workspace, reciprocal, root_of, totals};
 use super::prior::PriorPrecision;
-use super::state::{Scratch, State};
+use super::renew::whitening_factor;
+use super::state::{Scratch, State, checked_shape};
 use super::tails::{Column, Tails};
 use crate::approximate::handover::Handover;
 use crate::approximate::prior::{BasePrior, Pooling};
@@ -16,20 +20,11 @@ impl<T: Element> State<T> {
     /// Goes on, from an empty state, with a diagonal and no slopes.
     pub fn take_over(&mut self, handover: &Handover) {
         let Handover { centre, squares, held } = handover;
-        self.centre.totals = centre.totals.clone();
-        if centre.totals.fit_intercept {
-            for j in 0..centre.columns {
-                self.centre.origin[j] = T::from_f64(centre.origin[j]);
-                let rounding = centre.origin[j] - self.centre.origin[j].to_f64();
-                self.centre.offset[j] = T::from_f64(centre.offset[j] + rounding);
-            }
-        }
+        self.centre.clone_from(centre);
         self.prior.count = centre.totals.effective_rows();
         self.matrices.totals.set_row(totals::SQUARES, |j| squares[j]);
         // The root mean square of the non-zeros stands for the peak.
-        self.matrices
-            .running
-            .set_row(PEAKS, |j| T::from_f64((squares[j] / held[j].max(T::TINY)).sqrt()));
+        self.matrices.running.set_row(PEAKS, |j| (squares[j] / held[j].max(f64::TINY)).sqrt());
         self.finish_block();
     }
 
@@ -39,7 +34,7 @@ impl<T: Element> State<T> {
         let (squares, peaks) =
             (state.matrices.totals.to_vec(totals::SQUARES), state.matrices.running.to_vec(PEAKS));
         Handover::of_dense(&self.centre, squares, |j, of| {
-            of.squares[j] / peaks[j].powi(2).max(T::TINY)
+            of.squares[j] / peaks[j].powi(2).max(f64::TINY)
         })
     }
 
@@ -48,16 +43,16 @@ impl<T: Element> State<T> {
         self.priors().into_iter().map(|prior| per_shard * prior).collect()
     }
 
-    /// Each column's prior precision. One that first varied in this block has it in its covariance.
+    /// Each column's prior precision. One that first varied in this block has it in its root.
     pub fn priors(&self) -> Vec<f64> {
         let pairs = self
             .matrices
             .totals
             .to_vec(totals::PRIOR)
             .into_iter()
-            .zip(self.matrices.running.to_vec(COVARIANCE));
+            .zip(self.matrices.running.to_vec(ROOTS));
         pairs
-            .map(|(prior, covariance)| if prior > 0.0 { prior } else { reciprocal(covariance) })
+            .map(|(prior, root)| if prior > 0.0 { prior } else { reciprocal(root * root) })
             .collect()
     }
 
@@ -78,24 +73,35 @@ impl<T: Element> State<T> {
         Ok(())
     }
 
-    /// A copy `columns` wide in which column `j` has become column `positions[j]`.
-    pub fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
-        let shape = self.shape_for(columns)?;
-        let mut moved = Self {
-            centre: Centre::new(columns, self.centre.totals.clone())?,
-            matrices: self.matrices.moved(shape, &self.prior, |j| positions[j] as usize)?,
-            window: self.window.clone(),
-            wild_targets: self.wild_targets.clone(),
-            scratch: Scratch::new(self.scratch.level, shape, self.memory)?,
-            ..*self
-        };
-        if self.centre.totals.fit_intercept {
-            for (from, to) in positions.iter().map(|&to| to as usize).enumerate() {
-                moved.centre.origin[to] = self.centre.origin[from];
-                moved.centre.offset[to] = self.centre.offset[from];
+    /// A copy `columns` wide, with its rows in `U`, in which column `j` has become column `position(j)`.
+    pub fn remapped<U: Element>(
+        &self,
+        columns: usize,
+        position: &dyn Fn(usize) -> usize,
+    ) -> Result<State<U>> {
+        let Self { memory, threads, prior, rank, room, block_forgetting, varied, .. } = *self;
+        let shape = checked_shape::<U>(columns, memory, &self.centre.totals)?;
+        let mut centre = Centre::new(columns, self.centre.totals.clone())?;
+        if centre.totals.fit_intercept {
+            for from in 0..self.columns() {
+                centre.origin[position(from)] = self.centre.origin[from];
+                centre.offset[position(from)] = self.centre.offset[from];
             }
         }
-        Ok(moved)
+        Ok(State {
+            memory,
+            threads,
+            prior,
+            centre,
+            matrices: self.matrices.moved(shape, &prior, position)?,
+            window: self.window.held_in::<U>(),
+            rank,
+            room,
+            block_forgetting,
+            varied,
+            wild_targets: self.wild_targets.clone(),
+            scratch: Scratch::new(self.scratch.level, shape, memory)?,
+        })
     }
 
     /// Adds the two precisions, and weighs each model's slopes by its own. The directions of both
@@ -113,7 +119,7 @@ impl<T: Element> State<T> {
         self.wild_targets.may_start_again = false;
         self.finish_and_apply();
         other.finish_and_apply();
-        let (mut gap, mut target_gaps) = (vec![T::ZERO; self.columns()], vec![0.0; self.targets()]);
+        let (mut gap, mut target_gaps) = (vec![0.0; self.columns()], vec![0.0; self.targets()]);
         self.centre.merge(&other.centre, &mut gap, &mut target_gaps);
         let precision = self.merge_prior(&other);
         let (ours, weight) = (self.window.len(), self.centre.totals.weight);
@@ -121,10 +127,47 @@ impl<T: Element> State<T> {
         self.matrices.stack.deepen(stored);
         self.scratch.sweeper.sum(self.threads, &mut self.matrices, 0..stored, |panel, work| {
             let gap = &gap[panel.columns.clone()];
-            panel.stack_rows(ours, &other.matrices, gap, work);
+            let (level, p) = (work.level, panel.columns.len());
+            let their_roots = other.matrices.running.part(ROOTS, &panel.columns);
+            let mut our_roots = [0.0; PANEL_COLUMNS];
+            our_roots[..p].copy_from_slice(panel.running.row(ROOTS));
+            let (our_rows, their_rows) = (0..ours, ours..stored - 1);
+            for (from, to) in their_rows.clone().enumerate() {
+                let padded =
+                    other.matrices.stack.panel(panel.columns.start).row(from, panel.width());
+                panel.stack.padded_row_mut(to).copy_from_slice(padded);
+            }
+            // The dots become how far the pooled slopes move each model's predictions.
+            for target in 0..work.targets {
+                let theirs = other.matrices.slopes.part(target, &panel.columns);
+                panel.add_predictions(
+                    our_rows.clone(),
+                    [panel.slopes.row(target), &our_roots],
+                    target,
+                    -1.0,
+                    work,
+                );
+                panel.add_predictions(
+                    their_rows.clone(),
+                    [theirs, their_roots],
+                    target,
+                    -1.0,
+                    work,
+                );
+            }
             panel.pool_diagonals(&other.matrices, gap, weight, precision, work.targets);
-            panel.add_predictions(stored, work);
-            panel.trial.values.copy_from_slice(panel.running.values);
+            panel.whiten_anew(our_rows, &our_roots, work);
+            panel.whiten_anew(their_rows, their_roots, work);
+            sketch::whiten(
+                level,
+                gap,
+                panel.running.row(ROOTS),
+                panel.stack.padded_row_mut(stored - 1),
+            );
+            for target in 0..work.targets {
+                let pooled = [panel.slopes.row(target), panel.running.row(ROOTS)];
+                panel.add_predictions(0..stored, pooled, target, 1.0, work);
+            }
             panel.add_products(0..stored, work);
         });
         let errors = &mut self.scratch.sweeper.sums().dots_of(stored - 1)[1..];
@@ -156,77 +199,66 @@ impl<T: Element> State<T> {
 }
 
 impl<T: Element> Panel<'_, T> {
-    /// Stacks the directions of `other` and then `gap` under `ours` rows. Takes from the dots of
-    /// each direction what its own model predicts for it.
-    fn stack_rows(
-        &mut self,
-        ours: usize,
-        other: &ColumnState<T>,
-        gap: &[T],
+    /// Adds `sign` times what the `slopes` predict for the stored `rows`, which are whitened by
+    /// `roots`, to their dots for this target.
+    fn add_predictions(
+        &self,
+        rows: Range<usize>,
+        [slopes, roots]: [&[f64]; 2],
+        target: usize,
+        sign: f64,
         work: &mut Workspace<T>,
     ) {
-        let (level, width, stride) = (work.level, self.width(), self.stack.stride());
-        let theirs = (0..other.stack.rows).map(|row| other.stack.part(row, &self.columns));
-        for (row, values) in (ours..).zip(theirs.chain([gap])) {
-            let (to, padding) = self.stack.values[row * stride..][..width].split_at_mut(gap.len());
-            to.copy_from_slice(values);
-            padding.fill(T::ZERO);
+        let vector = &mut work.vectors[..slopes.len()];
+        for ((out, slope), &root) in vector.iter_mut().zip(slopes).zip(roots) {
+            *out = sign * slope * reciprocal(root);
         }
-        for row in 0..ours + other.stack.rows {
-            for (target, dot) in work.dots_of(row)[1..].iter_mut().enumerate() {
-                let theirs = other.slopes.part(target, &self.columns);
-                let slopes = if row < ours { self.slopes.row(target) } else { theirs };
-                *dot -= blas::dot(level, self.stack.row(row), slopes).to_f64();
-            }
-        }
+        self.add_dots(work.level, rows, vector, &mut work.dots[1 + target..], 1 + work.targets);
     }
 
-    /// Adds to the dots of the `stored` rows what the settled slopes predict for them.
-    fn add_predictions(&self, stored: usize, work: &mut Workspace<T>) {
-        let level = work.level;
-        for row in 0..stored {
-            for (target, dot) in work.dots_of(row)[1..].iter_mut().enumerate() {
-                *dot += blas::dot(level, self.stack.row(row), self.slopes.row(target)).to_f64();
-            }
+    /// Brings stored `rows` from their `old_roots` to the panel's.
+    fn whiten_anew(&mut self, rows: Range<usize>, old_roots: &[f64], work: &mut Workspace<T>) {
+        let factors = &mut work.strips[..self.columns.len()];
+        for ((factor, root), &old) in factors.iter_mut().zip(self.running.row(ROOTS)).zip(old_roots)
+        {
+            *factor = whitening_factor(root * reciprocal(old));
         }
+        self.scale_columns(work.level, rows, factors);
     }
 
     /// Merges the columns as if there were no stored rows.
     fn pool_diagonals(
         &mut self,
         other: &ColumnState<T>,
-        gap: &[T],
+        gap: &[f64],
         weight: f64,
         precision: PriorPrecision,
         targets: usize,
     ) {
-        let [their_covariance, their_peaks, their_least] =
-            [COVARIANCE, PEAKS, LEAST].map(|row| other.running.part(row, &self.columns));
+        let [their_roots, their_peaks, their_least] =
+            [ROOTS, PEAKS, LEAST].map(|row| other.running.part(row, &self.columns));
         let [their_squares, their_priors] =
             [totals::SQUARES, totals::PRIOR].map(|row| other.totals.part(row, &self.columns));
-        let ([covariance, _, peaks, least], [squares, priors]) =
+        let ([roots, _, peaks, least], [squares, priors]) =
             (self.running.rows_mut(), self.totals.rows_mut());
-        for (j, gap) in gap.iter().map(|gap| gap.to_f64().powi(2)).enumerate() {
-            let diagonals =
-                [covariance[j], their_covariance[j]].map(|c| reciprocal::<f64>(c.to_f64()));
+        for (j, gap) in gap.iter().map(|gap| gap * gap).enumerate() {
+            let diagonals = [roots[j], their_roots[j]].map(|root| reciprocal(root * root));
             let folded = (diagonals[0] - priors[j] + diagonals[1] - their_priors[j]).max(0.0);
-            let peak = peaks[j].to_f64().max(their_peaks[j].to_f64()).max((gap / weight).sqrt());
-            peaks[j] = T::from_f64(peak);
-            least[j] = T::from_f64(least[j].to_f64().min(their_least[j].to_f64()));
+            peaks[j] = peaks[j].max(their_peaks[j]).max((gap / weight).sqrt());
+            least[j] = least[j].min(their_least[j]);
             squares[j] += their_squares[j] + gap;
             let before = priors[j].max(their_priors[j]);
-            let renewed =
-                precision.renew(Column::new(squares[j], peaks[j], least[j]), before, T::TINY);
-            priors[j] = renewed.max(before);
-            covariance[j] = reciprocal(if priors[j] > 0.0 { folded + priors[j] } else { 0.0 });
-            let pooling = Pooling::new(diagonals, reciprocal(covariance[j].to_f64()));
+            let column = Column { squares: squares[j], peak: peaks[j], least: least[j] };
+            priors[j] = precision.renew(column, before).max(before);
+            let pooled = if priors[j] > 0.0 { folded + priors[j] } else { 0.0 };
+            roots[j] = root_of(pooled);
+            let pooling = Pooling::new(diagonals, pooled);
             for target in 0..targets {
                 let warm_start =
-                    if self.is_warm { self.slopes.row(targets + target)[j] } else { T::ZERO };
+                    if self.is_warm { self.slopes.row(targets + target)[j] } else { 0.0 };
                 let theirs = other.slopes.part(target, &self.columns)[j];
                 let ours = &mut self.slopes.row_mut(target)[j];
-                let moves = [*ours, theirs].map(|slope| slope.to_f64() - warm_start.to_f64());
-                *ours = T::from_f64(warm_start.to_f64() + pooling.mean(moves));
+                *ours = warm_start + pooling.mean([*ours - warm_start, theirs - warm_start]);
             }
         }
     }

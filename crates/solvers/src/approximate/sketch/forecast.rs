@@ -1,10 +1,10 @@
 //! What a generalised linear model needs of the sketch for its implicit step.
 
-use ksgd_kernels::blas;
+use ksgd_kernels::{blas, sketch};
 
 use super::SketchedKsgd;
 use super::matrix::ranges;
-use super::panel::running::COVARIANCE;
+use super::panel::running::ROOTS;
 use super::state::{Scratch, State};
 use crate::approximate::wild_targets::Guarded;
 use crate::numeric::precision::either_precision;
@@ -34,14 +34,13 @@ impl<T: Element> State<T> {
         let (matrices, products) = (&self.matrices, &mut products[..stored]);
         let (mut mean, mut variance) = (totals.target_mean(0), 0.0);
         products.fill(0.0);
-        for panel in ranges::<T>(columns) {
-            let (u, gains) = (&centred[panel.clone()], &mut converted[panel.clone()]);
-            let covariance = matrices.running.part(COVARIANCE, &panel);
-            gains.iter_mut().zip(u).zip(covariance).for_each(|((gain, &u), &c)| *gain = u * c);
-            mean += blas::dot(level, u, matrices.slopes.part(0, &panel)).to_f64();
-            variance += blas::dot(level, u, gains).to_f64();
+        for panel in ranges(columns) {
+            let (u, whitened) = (&centred[panel.clone()], &mut converted[panel.clone()]);
+            sketch::whiten(level, u, matrices.running.part(ROOTS, &panel), whitened);
+            mean += blas::dot(level, u, matrices.slopes.part(0, &panel));
+            variance += blas::dot(level, whitened, whitened);
             for (row, product) in products.iter_mut().enumerate() {
-                *product += blas::dot(level, matrices.stack.part(row, &panel), gains).to_f64();
+                *product += sketch::dot(level, matrices.stack.part(row, &panel), whitened);
             }
         }
         let [predicted, explained] = self.window.forecast(products);

@@ -1,7 +1,9 @@
 //! Rows join the block one by one, and a finished block is compressed.
 
+use ksgd_kernels::Real;
 use ksgd_kernels::triangle::packed_row;
 
+use super::directions::Block;
 use super::panel::running::{LATEST, LEAST};
 use super::prior::PriorPrecision;
 use super::renew::Renewal;
@@ -20,7 +22,7 @@ enum Verdict {
     Sound,
     /// It is far larger than the covariance allows for.
     Surprising,
-    /// It outweighs the identity prior by more than the precision can hold.
+    /// It outweighs the prior by more than the precision can hold.
     Swamping,
     Invalid,
 }
@@ -67,7 +69,7 @@ impl<T: Element> State<T> {
 
     pub fn check(&self, batch: Batch<'_>) -> Result<()> {
         if self.prior.base.is_scaled() {
-            return batch.check_values::<T>(self.columns(), self.targets());
+            return batch.check_values::<f64>(self.columns(), self.targets());
         }
         // Whether a row swamps the prior depends on the rows before it.
         self.clone().learn(batch, None)
@@ -119,6 +121,9 @@ impl<T: Element> State<T> {
         if next == Verdict::Surprising {
             let ended = self.end_block(true);
             self.sweep(Some(ended), batch.rows, 1);
+            if !is_safe::<T>(self.staged_size(self.window.len())) {
+                return Err(Fault::SwampsPrior.at(0));
+            }
             self.commit(batch.slice(0..1), None);
         }
         Ok((1, Verdict::Sound))
@@ -133,7 +138,7 @@ impl<T: Element> State<T> {
         }
         let (mut so_far, mut planned) = (totals.weight, 0);
         while planned < self.room.min(batch.rows.len())
-            && let Ok((_, weight)) = batch.labels::<T>(planned, totals.targets())
+            && let Ok((_, weight)) = batch.labels::<f64>(planned, totals.targets())
             && weight > 0.0
             && !matches!(batch.rows, Rows::Sparse(rows) if rows.checked_row(planned, columns).is_err())
         {
@@ -153,7 +158,9 @@ impl<T: Element> State<T> {
         let Scratch { level, sweeper, directions, increments, shares, influence, .. } =
             &mut self.scratch;
         let renewal = ended.map(|Ended { block_forgetting, precision }| {
-            let rotation = directions.choose(*level, &self.window, block_forgetting, most);
+            let (window, varied) = (&self.window, self.varied);
+            let block = Block { window, forgetting: block_forgetting, most, varied };
+            let rotation = directions.choose(*level, block, &mut self.rank);
             let kept = rotation.map_or(stored, |rotation| rotation.outputs);
             Renewal { shares: self.window.shares(shares), kept, rotation, precision }
         });
@@ -174,24 +181,27 @@ impl<T: Element> State<T> {
         }
     }
 
+    /// `u'Cu` of the staged row at this place on the stack.
+    fn staged_size(&mut self, row: usize) -> f64 {
+        self.scratch.sweeper.sums().gram[packed_row(row) + row]
+    }
+
     /// How many of the `count` staged rows are sound, and what the next one is.
     fn judge(&mut self, count: usize) -> (usize, Verdict) {
-        let (first, sums) = (self.window.len(), self.scratch.sweeper.sums());
-        for (row, increment) in (first..first + count).zip(&self.scratch.increments) {
-            let (size, dots) = (sums.gram[packed_row(row) + row], sums.dots_of(row));
-            let unweighted = dots[0] / increment.scale.powi(2).clamp(T::TINY, 1.0);
-            let finite = is_safe::<T>(unweighted) && dots.iter().all(|dot| dot.is_finite());
-            if finite && self.prior.is_surprised_by(size) {
-                return (row - first, Verdict::Surprising);
+        // A row of ordinary values is harmless at any width.
+        let harmless = ..=1.0 / T::EPSILON + 4.0 * self.centre.columns as f64;
+        for (index, row) in (self.window.len()..).take(count).enumerate() {
+            let (size, scale) = (self.staged_size(row), self.scratch.increments[index].scale);
+            let dots = self.scratch.sweeper.sums().dots_of(row);
+            let unweighted = dots[0] / scale.powi(2).clamp(f64::TINY, 1.0);
+            if !is_safe::<f64>(unweighted) || !dots.iter().all(|dot| dot.is_finite()) {
+                return (index, Verdict::Invalid);
             }
-            if !finite || !is_safe::<T>(size) {
-                return (row - first, Verdict::Invalid);
+            if self.prior.is_surprised_by(size) {
+                return (index, Verdict::Surprising);
             }
-            // A row of ordinary values is harmless at any width.
-            if size > 1.0 / T::EPSILON + 4.0 * self.centre.columns as f64
-                && !self.prior.base.is_scaled()
-            {
-                return (row - first, Verdict::Swamping);
+            if !is_safe::<T>(size) || !(self.prior.base.is_scaled() || harmless.contains(&size)) {
+                return (index, Verdict::Swamping);
             }
         }
         (count, Verdict::Sound)
@@ -231,7 +241,7 @@ impl<T: Element> State<T> {
     /// Checks and predicts the first row of `batch`, which is faulty, weighs nothing, is surprising,
     /// or sets the origin. The last of these it also learns.
     fn check_apart(&mut self, batch: Batch<'_>, predictions: Option<&mut [f64]>) -> Result<()> {
-        let (targets, weight) = batch.labels::<T>(0, self.targets())?;
+        let (targets, weight) = batch.labels::<f64>(0, self.targets())?;
         let mut buffers = std::mem::take(&mut self.scratch.rows);
         let (converted, scaled) = buffers.split_at_mut(self.columns());
         let outcome = batch.rows.dense_row(0, converted).and_then(|x| {
@@ -251,12 +261,11 @@ impl<T: Element> State<T> {
         outcome
     }
 
-    fn note_origin(&mut self, x: &[T]) {
+    fn note_origin(&mut self, x: &[f64]) {
         self.prior.count = 1.0;
-        self.matrices.running.set_row(LEAST, |j| {
-            let size = x[j].to_f64().abs();
-            T::from_f64(if size > 0.0 { size.min(1.0) } else { 1.0 })
-        });
+        self.matrices
+            .running
+            .set_row(LEAST, |j| if x[j] == 0.0 { 1.0 } else { x[j].abs().min(1.0) });
         if self.centre.totals.forgetting < 1.0 {
             self.matrices.running.set_row(LATEST, |j| x[j]);
         }
@@ -288,7 +297,7 @@ impl<T: Element> State<T> {
         let sums = sweeper.sums();
         view.expire();
         self.window.clear();
-        self.matrices.stack.rows = stored;
+        (self.matrices.stack.rows, self.rank.kept) = (stored, stored);
         for row in 0..stored {
             let errors = &sums.dots_of(row)[1..];
             residuals.iter_mut().zip(errors).for_each(|(residual, error)| *residual = -error);

@@ -1,70 +1,52 @@
-//! A matrix with the model's columns, stored panel after panel.
+//! A matrix with the model's columns, cut into panels that lie one under another.
 //!
 //! A panel is a range of columns whose rows fit in the second-level cache together.
 
 use std::array::from_fn;
-use std::marker::PhantomData;
 use std::ops::Range;
 
 use ksgd_kernels::Real;
 use ksgd_kernels::sketch::{STRIP_BYTES, Stack};
 
 use crate::Result;
-use crate::numeric::aligned::{Aligned, padded};
+use crate::numeric::matrix::Matrix;
 
-const PANEL_BYTES: usize = 4096;
-
-/// The columns in a whole panel of a model that works in `T`.
-pub(super) const fn widest<T>() -> usize {
-    PANEL_BYTES / size_of::<T>()
-}
+pub(super) const PANEL_COLUMNS: usize = 512;
 
 /// The columns of each panel of a model.
-pub(super) fn ranges<T>(columns: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
-    (0..columns).step_by(widest::<T>()).map(move |start| start..columns.min(start + widest::<T>()))
+pub(super) fn ranges(columns: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+    (0..columns).step_by(PANEL_COLUMNS).map(move |start| start..columns.min(start + PANEL_COLUMNS))
 }
 
-/// A panel's columns and the zeros that pad them for the kernels.
+/// The first panel's columns, and the zeros that pad them for the kernels.
 pub(super) fn width<T>(columns: usize) -> usize {
-    columns.next_multiple_of(STRIP_BYTES / size_of::<T>())
+    columns.min(PANEL_COLUMNS).next_multiple_of(STRIP_BYTES / size_of::<T>())
 }
 
-/// One spare cache line keeps a panel's rows from competing for the same cache sets.
-pub(super) fn stride<T>(columns: usize) -> usize {
-    if columns == 0 { 0 } else { padded::<T>(width::<T>(columns) + 1) }
-}
-
-/// The numbers that one row of any number of columns takes.
-fn row_length<T>(columns: usize) -> usize {
-    columns / widest::<T>() * stride::<T>(widest::<T>()) + stride::<T>(columns % widest::<T>())
-}
-
-/// Rows of `N`, cut into the panels of a model that works in `T`.
-#[derive(Debug, Default)]
-pub(super) struct PanelMatrix<N, T = N> {
-    values: Aligned<N>,
+#[derive(Clone, Debug)]
+pub(super) struct PanelMatrix<T: Real = f64> {
+    /// `depth` rows for each panel.
+    panels: Matrix<T>,
     columns: usize,
     /// The rows that count. Any further ones are scratch.
     pub rows: usize,
-    /// The rows that each panel has so far. Memory for the rest of `capacity` is not touched yet.
+    /// It rises to `capacity` as it must, so that a short stream touches little memory.
     depth: usize,
     capacity: usize,
-    element: PhantomData<T>,
 }
 
-impl<N: Real, T> PanelMatrix<N, T> {
+impl<T: Real> PanelMatrix<T> {
     /// `rows` rows of zeros, with room for `capacity`.
     pub fn new(columns: usize, rows: usize, capacity: usize) -> Result<Self> {
-        let values = Aligned::with_room(capacity.saturating_mul(row_length::<T>(columns)))?;
-        let mut matrix =
-            Self { values, columns, rows: 0, depth: 0, capacity, element: PhantomData };
+        let room = capacity.saturating_mul(ranges(columns).len());
+        let panels = Matrix::with_room(room, width::<T>(columns))?;
+        let mut matrix = Self { panels, columns, rows: 0, depth: 0, capacity };
         matrix.deepen(rows);
-        matrix.rows = rows;
-        Ok(matrix)
+        Ok(Self { rows, ..matrix })
     }
 
-    pub fn shape(&self) -> [usize; 2] {
-        [self.rows, self.columns]
+    pub fn columns(&self) -> usize {
+        self.columns
     }
 
     /// Makes `rows` rows usable, or as many as there is room for.
@@ -72,129 +54,132 @@ impl<N: Real, T> PanelMatrix<N, T> {
         if rows.min(self.capacity) <= self.depth {
             return;
         }
-        let depth = rows.max(2 * self.depth).min(self.capacity);
-        self.values.resize(depth * row_length::<T>(self.columns));
-        for panel in (1..ranges::<T>(self.columns).len()).rev() {
-            let before = row_length::<T>(panel * widest::<T>());
-            let length = self.rows * self.stride_at(panel * widest::<T>());
-            let from = before * self.depth;
-            self.values.copy_within(from..from + length, before * depth);
+        let (depth, count) =
+            (rows.max(2 * self.depth).min(self.capacity), ranges(self.columns).len());
+        self.panels.push_rows(count * (depth - self.depth));
+        let (values, stride) = self.panels.strided_mut();
+        for panel in (1..count).rev() {
+            let from = panel * self.depth * stride;
+            values.copy_within(from..from + self.rows * stride, panel * depth * stride);
         }
         self.depth = depth;
     }
 
-    /// The stride of the panel that holds this column.
-    fn stride_at(&self, column: usize) -> usize {
-        stride::<T>(widest::<T>().min(self.columns - column + column % widest::<T>()))
-    }
-
-    fn index(&self, row: usize, column: usize) -> usize {
-        let start = column - column % widest::<T>();
-        self.depth * row_length::<T>(start) + row * self.stride_at(start) + (column - start)
+    /// The row of `panels` that has this `row` of the panel with this `column`.
+    fn place(&self, row: usize, column: usize) -> usize {
+        column / PANEL_COLUMNS * self.depth + row
     }
 
     /// The rows of the panel that starts at this column.
-    pub fn panel(&self, start: usize) -> Stack<'_, N> {
-        Stack { values: &self.values[self.index(0, start)..], stride: self.stride_at(start) }
+    pub fn panel(&self, start: usize) -> Stack<'_, T> {
+        let (values, stride) = self.panels.strided();
+        Stack { values: &values[self.place(0, start) * stride..], stride }
     }
 
     /// The part of a row that lies in the panel with these columns.
-    pub fn part(&self, row: usize, columns: &Range<usize>) -> &[N] {
+    pub fn part(&self, row: usize, columns: &Range<usize>) -> &[T] {
         self.panel(columns.start).row(row, columns.len())
     }
 
-    pub fn span(&mut self) -> Span<'_, N, T> {
-        let (columns, depth) = (self.columns, self.depth);
-        Span { values: &mut self.values, columns, depth, element: PhantomData }
+    /// The same with its padding.
+    pub fn padded_part_mut(&mut self, row: usize, columns: &Range<usize>) -> &mut [T] {
+        self.panels.row_mut(self.place(row, columns.start))
+    }
+
+    pub fn span(&mut self) -> Span<'_, T> {
+        let (values, stride) = self.panels.strided_mut();
+        Span { values, stride, columns: self.columns, depth: self.depth }
     }
 
     /// A whole row.
-    pub fn to_vec(&self, row: usize) -> Vec<f64> {
-        let parts = ranges::<T>(self.columns).flat_map(|columns| self.part(row, &columns));
-        parts.map(|value| value.to_f64()).collect()
+    pub fn to_vec(&self, row: usize) -> Vec<T> {
+        ranges(self.columns).map(|columns| self.part(row, &columns)).collect::<Vec<_>>().concat()
     }
 
     /// Sets a whole row.
-    pub fn set_row(&mut self, row: usize, mut value: impl FnMut(usize) -> N) {
-        for columns in ranges::<T>(self.columns) {
-            let start = self.index(row, columns.start);
-            self.values[start..].iter_mut().zip(columns).for_each(|(to, j)| *to = value(j));
+    pub fn set_row(&mut self, row: usize, mut value: impl FnMut(usize) -> T) {
+        for columns in ranges(self.columns) {
+            let part = self.padded_part_mut(row, &columns);
+            part.iter_mut().zip(columns).for_each(|(to, j)| *to = value(j));
         }
     }
 
-    /// Sets some columns of a row to one value.
-    pub fn fill(&mut self, row: usize, columns: Range<usize>, value: N) {
-        let mut start = columns.start;
-        while start < columns.end {
-            let (at, end) = (self.index(row, start), (start + 1).next_multiple_of(widest::<T>()));
-            self.values[at..][..end.min(columns.end) - start].fill(value);
-            start = end;
+    /// Sets a row to one value, from the column `first` on.
+    pub fn fill_from(&mut self, row: usize, first: usize, value: T) {
+        for columns in ranges(self.columns).skip(first / PANEL_COLUMNS) {
+            let new = first.saturating_sub(columns.start)..columns.len();
+            self.padded_part_mut(row, &columns)[new].fill(value);
         }
     }
 
-    /// Copies each column `j` of `other` to the column `positions(j)`.
-    pub fn copy_from(&mut self, other: &Self, positions: &impl Fn(usize) -> usize) {
-        for column in 0..other.columns {
-            let to = positions(column);
-            let strides = [other.stride_at(column), self.stride_at(to)];
-            let (from, to) = (other.index(0, column), self.index(0, to));
+    /// Takes the rows of `other`, with each column `j` as our column `position(j)`.
+    pub fn copy_from<U: Real>(
+        &mut self,
+        other: &PanelMatrix<U>,
+        position: &dyn Fn(usize) -> usize,
+    ) {
+        self.deepen(other.rows);
+        self.rows = other.rows;
+        for (from, to) in (0..other.columns).map(|column| (column, position(column))) {
             for row in 0..other.rows {
-                self.values[to + row * strides[1]] = other.values[from + row * strides[0]];
+                let value = other.panels.row(other.place(row, from))[from % PANEL_COLUMNS];
+                self.panels.row_mut(self.place(row, to))[to % PANEL_COLUMNS] =
+                    T::from_f64(value.to_f64());
             }
         }
     }
 
-    /// Turns some of the last panel's padding into columns.
-    pub fn widen_in_place(&mut self, columns: usize) {
-        assert_eq!(width::<T>(columns), width::<T>(self.columns));
+    /// Whether the last panel's padding has room for so many columns in all.
+    pub fn can_widen(&self, columns: usize) -> bool {
+        columns <= ranges(self.columns).len() * self.panels.width()
+    }
+
+    /// Turns some of that padding into columns of zeros.
+    pub fn widen(&mut self, columns: usize) {
+        assert!(self.can_widen(columns));
+        if let Some(last) = ranges(self.columns).last() {
+            (0..self.rows)
+                .for_each(|row| self.padded_part_mut(row, &last)[last.len()..].fill(T::ZERO));
+        }
         self.columns = columns;
     }
 }
 
-impl<N: Real, T> Clone for PanelMatrix<N, T> {
-    fn clone(&self) -> Self {
-        let room = self.capacity * row_length::<T>(self.columns);
-        Self { values: Aligned::copy_with_room(&self.values, room), ..*self }
-    }
-}
-
 /// Some whole panels of a matrix. Its rows can be used once it is down to one.
-pub(super) struct Span<'a, N, T = N> {
-    pub values: &'a mut [N],
+pub(super) struct Span<'a, T = f64> {
+    pub values: &'a mut [T],
+    pub stride: usize,
     columns: usize,
     depth: usize,
-    element: PhantomData<T>,
 }
 
-impl<N, T> Span<'_, N, T> {
+impl<T> Span<'_, T> {
     /// Splits off the first `columns`.
     pub fn take(&mut self, columns: usize) -> Self {
-        let values = self.values.split_off_mut(..self.depth * row_length::<T>(columns));
+        let values = self.values.split_off_mut(..ranges(columns).len() * self.depth * self.stride);
         self.columns -= columns;
         Self { values: values.expect("whole panels"), columns, ..*self }
     }
 
-    pub fn stride(&self) -> usize {
-        stride::<T>(self.columns)
+    pub fn stack(&self) -> Stack<'_, T> {
+        Stack { values: self.values, stride: self.stride }
     }
 
-    pub fn stack(&self) -> Stack<'_, N> {
-        Stack { values: self.values, stride: self.stride() }
-    }
-
-    pub fn row(&self, row: usize) -> &[N] {
+    pub fn row(&self, row: usize) -> &[T] {
         self.stack().row(row, self.columns)
     }
 
-    pub fn row_mut(&mut self, row: usize) -> &mut [N] {
-        let start = row * self.stride();
-        &mut self.values[start..][..self.columns]
+    pub fn row_mut(&mut self, row: usize) -> &mut [T] {
+        &mut self.values[row * self.stride..][..self.columns]
+    }
+
+    pub fn padded_row_mut(&mut self, row: usize) -> &mut [T] {
+        &mut self.values[row * self.stride..][..width::<T>(self.columns)]
     }
 
     /// The first `K` rows.
-    pub fn rows_mut<const K: usize>(&mut self) -> [&mut [N]; K] {
-        let (columns, stride) = (self.columns, self.stride());
-        let mut rows = self.values.chunks_exact_mut(stride);
-        from_fn(|_| &mut rows.next().expect("enough rows")[..columns])
+    pub fn rows_mut<const K: usize>(&mut self) -> [&mut [T]; K] {
+        let mut rows = self.values.chunks_exact_mut(self.stride);
+        from_fn(|_| &mut rows.next().expect("enough rows")[..self.columns])
     }
 }

@@ -34,7 +34,7 @@ use crate::{
 /// The options of [`SketchedKsgd`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SketchOptions {
-    /// How many directions to keep, at most 1,024. Time and memory grow in proportion.
+    /// The most directions to keep, up to 1,024. Time and memory grow in proportion.
     pub memory: usize,
     /// The prior.
     pub prior: Prior,
@@ -48,7 +48,8 @@ pub struct SketchOptions {
     pub targets: usize,
     /// How many threads to use at most; 0 is one for each core. It changes no result.
     pub threads: usize,
-    /// The type of the state.
+    /// The type of the directions, which are nearly all of the state and of the work. The slopes and
+    /// sums are always `f64`, so either type takes values of any size.
     pub precision: Precision,
     /// The instruction set.
     pub level: Level,
@@ -119,6 +120,23 @@ impl SketchedKsgd {
     /// If an option is invalid, or the model would be too large.
     pub fn new(columns: usize, options: SketchOptions) -> Result<Self> {
         Ok(Self(in_precision!(options.precision, State::new(columns, &options)?)))
+    }
+
+    /// A copy whose directions have this type, with each column `j` at `position(j)` of `columns`.
+    fn rearranged(
+        &self,
+        precision: Precision,
+        columns: usize,
+        position: &dyn Fn(usize) -> usize,
+    ) -> Result<Self> {
+        either_precision!(&self.0, state => {
+            Ok(Self(in_precision!(precision, state.remapped(columns, position)?)))
+        })
+    }
+
+    /// A copy that can merge with `other`, as far as the type of the directions goes.
+    pub(crate) fn in_precision_of(&self, other: &Self) -> Result<Self> {
+        self.rearranged(other.settings().precision, self.columns(), &|column| column)
     }
 
     /// What the sparse method needs to go on from it.
@@ -246,10 +264,7 @@ impl Learner for SketchedKsgd {
     }
 
     fn remapped(&self, columns: usize, positions: &[u32]) -> Result<Self> {
-        Ok(Self(match &self.0 {
-            ByPrecision::F64(state) => ByPrecision::F64(state.remapped(columns, positions)?),
-            ByPrecision::F32(state) => ByPrecision::F32(state.remapped(columns, positions)?),
-        }))
+        self.rearranged(self.settings().precision, columns, &|column| positions[column] as usize)
     }
 
     fn set_threads(&mut self, threads: Threads) {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use ksgd_kernels::sketch::{STRIP_BYTES, TILE_ROWS};
+use ksgd_kernels::sketch::{self, STRIP_BYTES};
 use ksgd_kernels::triangle::packed_row;
-use ksgd_kernels::{Level, blas};
+use ksgd_kernels::{Level, Real, blas};
 
-use super::matrix::{PanelMatrix, Span, ranges, stride, widest, width};
+use super::matrix::{PANEL_COLUMNS, PanelMatrix, Span, ranges, width};
 use super::prior::PriorState;
 use crate::numeric::aligned::{Aligned, padded};
 use crate::numeric::threads::Threads;
@@ -20,11 +20,13 @@ const FEWEST_SHARED_PRODUCTS: usize = 1024;
 
 /// Rows of another layout are rewritten this many at a time.
 pub(super) const CONVERTED_ROWS: usize = 8;
+/// Rows are centred this many at a time.
+pub(super) const CENTRED_ROWS: usize = 4;
 
 /// The rows of [`ColumnState::running`].
 pub(super) mod running {
-    /// `C`. Within a block it changes only from 0, when a column first varies.
-    pub const COVARIANCE: usize = 0;
+    /// `√C`. Within a block it changes only from 0, when a column first varies.
+    pub const ROOTS: usize = 0;
     /// The sums of squares of the unfinished block.
     pub const SQUARES: usize = 1;
     /// The largest deviations from the mean, with no weights.
@@ -64,92 +66,99 @@ impl Shape {
 #[derive(Clone, Debug)]
 pub(super) struct ColumnState<T: Element> {
     /// What every row changes.
-    pub running: PanelMatrix<T>,
-    /// What every block changes. A long stream would stall these sums in `f32`.
-    pub totals: PanelMatrix<f64, T>,
+    pub running: PanelMatrix,
+    /// What every block changes.
+    pub totals: PanelMatrix,
     /// The settled slopes of each target. If a start was given, as many rows more hold it.
-    pub slopes: PanelMatrix<T>,
-    /// The kept directions, then the rows of the unfinished block.
+    pub slopes: PanelMatrix,
+    /// `W √C`: the kept directions, then the rows of the unfinished block. So whitened, they have no
+    /// units, and `f32` can hold them whatever the data's range.
     pub stack: PanelMatrix<T>,
 }
 
 impl<T: Element> ColumnState<T> {
     /// Columns that have been 0 so far.
-    pub fn new(shape: Shape, stored: usize, slope_rows: usize, prior: &PriorState) -> Result<Self> {
+    pub fn new(shape: Shape, prior: &PriorState) -> Result<Self> {
         let (columns, running) = (shape.columns, shape.running_rows());
         let mut matrices = Self {
             running: PanelMatrix::new(columns, running, running)?,
             totals: PanelMatrix::new(columns, 2, 2)?,
-            slopes: PanelMatrix::new(columns, slope_rows, 2 * shape.targets)?,
-            stack: PanelMatrix::new(columns, stored, shape.capacity)?,
+            slopes: PanelMatrix::new(columns, shape.targets, 2 * shape.targets)?,
+            stack: PanelMatrix::new(columns, 0, shape.capacity)?,
         };
-        matrices.begin(0..columns, prior);
+        matrices.begin(0, prior);
         Ok(matrices)
     }
 
-    /// Gives columns of zeros the values with which they start.
-    fn begin(&mut self, columns: Range<usize>, prior: &PriorState) {
+    /// Gives the columns of zeros from `first` on the values with which they start.
+    fn begin(&mut self, first: usize, prior: &PriorState) {
         let prior = prior.fixed();
-        self.running.fill(running::LEAST, columns.clone(), T::ONE);
+        self.running.fill_from(running::LEAST, first, 1.0);
         if prior > 0.0 {
-            self.running.fill(running::COVARIANCE, columns.clone(), reciprocal(prior));
-            self.totals.fill(totals::PRIOR, columns, prior);
+            self.running.fill_from(running::ROOTS, first, root_of(prior));
+            self.totals.fill_from(totals::PRIOR, first, prior);
         }
     }
 
     pub fn reset(&mut self, targets: usize, prior: &PriorState) {
-        self.running.span().values.fill(T::ZERO);
-        self.totals.span().values.fill(0.0);
-        self.slopes.span().values.fill(T::ZERO);
+        for matrix in [&mut self.running, &mut self.totals, &mut self.slopes] {
+            matrix.span().values.fill(0.0);
+        }
         (self.slopes.rows, self.stack.rows) = (targets, 0);
-        self.begin(0..self.stack.shape()[1], prior);
+        self.begin(0, prior);
     }
 
-    /// A copy of this shape, in which column `j` has become column `positions(j)`.
-    pub fn moved(
+    /// A copy of this shape, in which column `j` has become column `position(j)`.
+    pub fn moved<U: Element>(
         &self,
         shape: Shape,
         prior: &PriorState,
-        positions: impl Fn(usize) -> usize,
-    ) -> Result<Self> {
-        let mut moved = Self::new(shape, self.stack.rows, self.slopes.rows, prior)?;
-        moved.running.copy_from(&self.running, &positions);
-        moved.totals.copy_from(&self.totals, &positions);
-        moved.slopes.copy_from(&self.slopes, &positions);
-        moved.stack.copy_from(&self.stack, &positions);
+        position: &dyn Fn(usize) -> usize,
+    ) -> Result<ColumnState<U>> {
+        let mut moved = ColumnState::new(shape, prior)?;
+        moved.running.copy_from(&self.running, position);
+        moved.totals.copy_from(&self.totals, position);
+        moved.slopes.copy_from(&self.slopes, position);
+        moved.stack.copy_from(&self.stack, position);
         Ok(moved)
     }
 
     pub fn grow(&mut self, shape: Shape, prior: &PriorState) -> Result<()> {
-        let [_, before] = self.stack.shape();
-        if width::<T>(shape.columns) != width::<T>(before) {
-            *self = self.moved(shape, prior, |column| column)?;
+        let before = self.stack.columns();
+        if !(self.running.can_widen(shape.columns) && self.stack.can_widen(shape.columns)) {
+            *self = self.moved(shape, prior, &|column| column)?;
             return Ok(());
         }
-        self.totals.widen_in_place(shape.columns);
-        for matrix in [&mut self.running, &mut self.slopes, &mut self.stack] {
-            matrix.widen_in_place(shape.columns);
+        for matrix in [&mut self.running, &mut self.totals, &mut self.slopes] {
+            matrix.widen(shape.columns);
         }
-        self.begin(before..shape.columns, prior);
+        self.stack.widen(shape.columns);
+        self.begin(before, prior);
         Ok(())
     }
 }
 
-/// The covariance for a precision: 0 for a column that has none yet.
+/// `1 / value`, or 0 for a column that has no precision yet.
 #[inline(always)]
-pub(super) fn reciprocal<T: Element>(precision: f64) -> T {
-    T::from_f64(if precision > 0.0 { 1.0 / precision.max(T::TINY) } else { 0.0 })
+pub(super) fn reciprocal(value: f64) -> f64 {
+    if value > 0.0 { 1.0 / value } else { 0.0 }
+}
+
+/// `√C` for a precision.
+#[inline(always)]
+pub(super) fn root_of(precision: f64) -> f64 {
+    if precision > 0.0 { 1.0 / precision.max(f64::TINY).sqrt() } else { 0.0 }
 }
 
 /// A range of columns with all that belongs to them: the unit of caching and of threading.
 pub(super) struct Panel<'a, T: Element> {
     pub columns: Range<usize>,
-    pub running: Span<'a, T>,
-    pub totals: Span<'a, f64, T>,
-    pub slopes: Span<'a, T>,
+    pub running: Span<'a>,
+    pub totals: Span<'a>,
+    pub slopes: Span<'a>,
     pub stack: Span<'a, T>,
-    pub trial: Span<'a, T>,
-    pub trial_offset: &'a mut [T],
+    pub trial: Span<'a>,
+    pub trial_offset: &'a mut [f64],
     /// Whether the slopes are followed by the prior's mean, which is otherwise 0.
     pub is_warm: bool,
     /// Whether the same thread goes on to the next panel.
@@ -179,6 +188,28 @@ impl<T: Element> Panel<'_, T> {
     pub fn width(&self) -> usize {
         width::<T>(self.columns.len())
     }
+
+    /// Adds the products of the stored `rows` with `vector`, which has been divided by their roots,
+    /// to every `step`th of `dots`.
+    pub fn add_dots(
+        &self,
+        level: Level,
+        rows: Range<usize>,
+        vector: &[f64],
+        dots: &mut [f64],
+        step: usize,
+    ) {
+        for row in rows {
+            dots[row * step] += sketch::dot(level, self.stack.row(row), vector);
+        }
+    }
+
+    /// Multiplies each column of the stored `rows` by its factor.
+    pub fn scale_columns(&mut self, level: Level, rows: Range<usize>, factors: &[T]) {
+        let stride = self.stack.stride;
+        let rows = &mut self.stack.values[rows.start * stride..rows.end * stride];
+        sketch::scale_columns(level, rows, stride, factors);
+    }
 }
 
 /// One task's share of the sums over columns, and its scratch.
@@ -190,7 +221,9 @@ pub(super) struct Workspace<T: Element> {
     pub gram: Vec<f64>,
     /// For each stored row, its squared norm and then its product with a vector for each target.
     pub dots: Vec<f64>,
-    pub scratch: Aligned<T>,
+    /// Scratch in the precision of the stack, and for some rows of a panel.
+    pub strips: Aligned<T>,
+    pub vectors: Aligned<f64>,
 }
 
 impl<T: Element> Workspace<T> {
@@ -200,29 +233,31 @@ impl<T: Element> Workspace<T> {
 }
 
 /// What a sweep needs besides the matrices.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Sweeper<T: Element> {
     /// [`ColumnState::running`] and the mean's offset, as they would be after the staged rows.
-    pub trial: PanelMatrix<T>,
-    pub trial_offset: Aligned<T>,
+    pub trial: PanelMatrix,
+    pub trial_offset: Aligned<f64>,
     workspaces: Vec<Workspace<T>>,
 }
 
 impl<T: Element> Sweeper<T> {
     pub fn new(level: Level, shape: Shape) -> Result<Self> {
         let Shape { columns, targets, capacity, .. } = shape;
-        let tile = TILE_ROWS.max(CONVERTED_ROWS + 1) * stride::<T>(columns.min(widest::<T>()));
         let workspace = Workspace {
             level,
             targets,
             gram: vec![0.0; packed_row(capacity)],
             dots: vec![0.0; capacity * (1 + targets)],
-            scratch: Aligned::zeros(tile.max(capacity * STRIP_BYTES / size_of::<T>()))?,
+            strips: Aligned::zeros(
+                width::<T>(columns).max(capacity * STRIP_BYTES / size_of::<T>()),
+            )?,
+            vectors: Aligned::zeros((CONVERTED_ROWS + CENTRED_ROWS + 1) * width::<f64>(columns))?,
         };
         Ok(Self {
             trial: PanelMatrix::new(columns, shape.running_rows(), shape.running_rows())?,
-            trial_offset: Aligned::zeros(padded::<T>(columns))?,
-            workspaces: vec![workspace; columns.div_ceil(task_columns::<T>(columns)).max(1)],
+            trial_offset: Aligned::zeros(padded::<f64>(columns))?,
+            workspaces: vec![workspace; columns.div_ceil(task_columns(columns)).max(1)],
         })
     }
 
@@ -238,7 +273,7 @@ impl<T: Element> Sweeper<T> {
         mut work: impl FnMut(&mut Panel<'_, T>, &mut Workspace<T>),
     ) {
         let (whole, workspaces) = self.whole(matrices);
-        whole.split(widest::<T>()).for_each(|mut panel| work(&mut panel, &mut workspaces[0]));
+        whole.split(PANEL_COLUMNS).for_each(|mut panel| work(&mut panel, &mut workspaces[0]));
     }
 
     /// Calls `work` on every panel, and adds up the sums for these stored `rows`. The tasks and the
@@ -254,7 +289,7 @@ impl<T: Element> Sweeper<T> {
         let (columns, per_row) = (whole.columns.len(), 1 + workspaces[0].targets);
         let gram = packed_row(rows.start)..packed_row(rows.end);
         let dots = rows.start * per_row..rows.end * per_row;
-        let worth_sharing = gram.len() * ranges::<T>(columns).len() >= FEWEST_SHARED_PRODUCTS;
+        let worth_sharing = gram.len() * ranges(columns).len() >= FEWEST_SHARED_PRODUCTS;
         let threads = if worth_sharing { threads } else { Threads::saved(1) };
         let clear = |workspace: &mut Workspace<T>| {
             workspace.gram[gram.clone()].fill(0.0);
@@ -263,11 +298,11 @@ impl<T: Element> Sweeper<T> {
         if columns == 0 {
             return clear(&mut workspaces[0]);
         }
-        let tasks = whole.split(task_columns::<T>(columns)).zip(workspaces.iter_mut());
+        let tasks = whole.split(task_columns(columns)).zip(workspaces.iter_mut());
         threads.for_each(tasks, |_, (mut task, workspace)| {
             clear(workspace);
             task.followed &= threads.count() == 1;
-            task.split(widest::<T>()).for_each(|mut panel| work(&mut panel, workspace));
+            task.split(PANEL_COLUMNS).for_each(|mut panel| work(&mut panel, workspace));
         });
         let (total, parts) = workspaces.split_first_mut().expect("at least one task");
         for part in parts {
@@ -280,7 +315,7 @@ impl<T: Element> Sweeper<T> {
         &'a mut self,
         matrices: &'a mut ColumnState<T>,
     ) -> (Panel<'a, T>, &'a mut [Workspace<T>]) {
-        let [slope_rows, columns] = matrices.slopes.shape();
+        let (slope_rows, columns) = (matrices.slopes.rows, matrices.slopes.columns());
         let whole = Panel {
             columns: 0..columns,
             running: matrices.running.span(),
@@ -296,6 +331,6 @@ impl<T: Element> Sweeper<T> {
     }
 }
 
-fn task_columns<T>(columns: usize) -> usize {
-    ranges::<T>(columns).len().div_ceil(MOST_TASKS).max(FEWEST_PANELS_IN_TASK) * widest::<T>()
+fn task_columns(columns: usize) -> usize {
+    ranges(columns).len().div_ceil(MOST_TASKS).max(FEWEST_PANELS_IN_TASK) * PANEL_COLUMNS
 }

@@ -5,9 +5,11 @@
 //! as a busy one. The multiple follows the number of active columns, so that the prior expects a
 //! signal of about `1 / STRENGTH` noise variances at any width.
 
-use super::tails::{Column, Tails};
+use ksgd_kernels::Real;
 
+use super::tails::{Column, Tails};
 use crate::approximate::prior::BasePrior;
+use crate::approximate::watchdog::larger;
 
 const STRENGTH: f64 = 0.1;
 /// A row whose `u'Cu` is this many times what the prior expects shows that the covariance is stale.
@@ -83,11 +85,12 @@ pub(super) struct PriorPrecision {
 impl PriorPrecision {
     /// The prior precision of a column that had this `prior` so far.
     #[inline(always)]
-    pub fn renew(&self, column: Column, prior: f64, tiny: f64) -> f64 {
+    pub fn renew(&self, column: Column, prior: f64) -> f64 {
+        let tiny = f64::TINY;
         let square = self.tails.peak_of(column).powi(2);
         let fixed = self.fixed + if square > 0.0 { self.alpha } else { 0.0 };
         let wanted = fixed + self.multiple * square;
         let stale = prior > SLACK * (fixed + self.strongest * square);
-        if stale | (wanted > prior.max(tiny)) { wanted.max(tiny) } else { prior }
+        if stale | (wanted > larger(tiny, prior)) { larger(tiny, wanted) } else { prior }
     }
 }

@@ -1,14 +1,16 @@
 //! At the end of a block, in each panel: the slopes settle, the strongest directions stay, and the
 //! rest moves to the diagonal.
 
-use ksgd_kernels::sketch::{self, Ahead, Rotation, Stack};
-use ksgd_kernels::{Level, Real, blas, dispatch};
+use ksgd_kernels::sketch::{self, Rotation, Stack};
+use ksgd_kernels::{Ahead, Level, Real, dispatch};
 
-use super::panel::running::COVARIANCE;
+use super::matrix::width;
+use super::panel::running::ROOTS;
 use super::panel::{Panel, Workspace, reciprocal};
 use super::prior::PriorPrecision;
 use super::tails::Column;
 use crate::Element;
+use crate::approximate::watchdog::larger;
 
 /// What ends a block, worked out from the small matrices.
 pub(super) struct Renewal<'a, T> {
@@ -25,14 +27,21 @@ pub(super) fn current_slopes<T: Real>(
     level: Level,
     stack: Stack<'_, T>,
     shares: &[f64],
-    [settled, covariance]: [&[T]; 2],
-    out: &mut [T],
+    [settled, roots]: [&[f64]; 2],
+    out: &mut [f64],
 ) {
-    out.fill(T::ZERO);
+    out.fill(0.0);
     sketch::add_rows(level, stack, shares, out);
-    for ((out, &covariance), &slope) in out.iter_mut().zip(covariance).zip(settled) {
-        *out = slope + covariance * *out;
+    for ((out, root), slope) in out.iter_mut().zip(roots).zip(settled) {
+        *out = slope + root * *out;
     }
+}
+
+/// What whitens a stored value anew, given the ratio of its column's new root to its old one.
+#[inline(always)]
+pub(super) fn whitening_factor<T: Real>(ratio: f64) -> T {
+    // A larger one can only meet values that have been flushed to 0.
+    T::from_f64(if ratio < T::HUGE { ratio } else { T::HUGE })
 }
 
 impl<T: Element> Panel<'_, T> {
@@ -40,7 +49,7 @@ impl<T: Element> Panel<'_, T> {
     pub fn renew(&mut self, renewal: &Renewal<'_, T>, ahead: Ahead, work: &mut Workspace<T>) {
         self.apply_steps(renewal.shares, work);
         if let Some(rotation) = renewal.rotation {
-            let (stride, width, scratch) = (self.stack.stride(), self.width(), &mut work.scratch);
+            let (stride, width, scratch) = (self.stack.stride, self.width(), &mut work.strips);
             sketch::rotate(work.level, self.stack.values, stride, width, rotation, scratch, ahead);
         }
         self.renew_covariance(renewal.kept, renewal.precision, work);
@@ -48,9 +57,9 @@ impl<T: Element> Panel<'_, T> {
 
     /// Makes the current slopes the settled ones.
     pub fn apply_steps(&mut self, shares: &[f64], work: &mut Workspace<T>) {
-        let current = &mut work.scratch[..self.columns.len()];
+        let current = &mut work.vectors[..self.columns.len()];
         for (target, shares) in shares.chunks((shares.len() / work.targets).max(1)).enumerate() {
-            let vectors = [self.slopes.row(target), self.running.row(COVARIANCE)];
+            let vectors = [self.slopes.row(target), self.running.row(ROOTS)];
             current_slopes(work.level, self.stack.stack(), shares, vectors, current);
             self.slopes.row_mut(target).copy_from_slice(current);
         }
@@ -65,63 +74,71 @@ impl<T: Element> Panel<'_, T> {
         precision: PriorPrecision,
         work: &mut Workspace<T>,
     ) {
-        let Workspace { level, targets, dots, scratch, .. } = work;
-        let (p, width) = (self.columns.len(), self.width());
-        let (remaining, pull) = scratch[..2 * width].split_at_mut(width);
-        let (remaining, pull) = (&mut remaining[..p], &mut pull[..p]);
-        remaining.fill(T::ZERO);
-        sketch::add_squares(*level, self.stack.stack(), kept, remaining);
-        let [covariance, _, peaks, least] = self.running.rows_mut();
-        let extremes = [&*peaks, &*least];
-        if !renew_diagonal(
-            *level,
-            precision,
-            extremes,
-            self.totals.rows_mut(),
-            covariance,
-            remaining,
-        ) {
-            return;
-        }
-        for target in 0..*targets {
+        let Workspace { level, targets, dots, strips, vectors, .. } = work;
+        let (level, p) = (*level, self.columns.len());
+        let mut vectors = vectors.chunks_exact_mut(width::<f64>(p));
+        let [remaining, inverse_roots, pull] =
+            std::array::from_fn(|_| &mut vectors.next().expect("three rows")[..p]);
+        let factors = &mut strips[..p];
+        factors.fill(T::ZERO);
+        sketch::add_squares(level, self.stack.stack(), kept, factors);
+        let ([roots, _, peaks, least], [squares, priors]) =
+            (self.running.rows_mut(), self.totals.rows_mut());
+        let diagonal =
+            Diagonal { squares, peaks, least, priors, roots, factors, remaining, inverse_roots };
+        let any_rose = renew_diagonal(level, precision, diagonal);
+        self.scale_columns(level, 0..kept, factors);
+        for target in (0..*targets).filter(|_| any_rose) {
             if self.is_warm {
                 pull.copy_from_slice(self.slopes.row(*targets + target));
             } else {
-                pull.fill(T::ZERO);
+                pull.fill(0.0);
             }
-            let slopes = self.slopes.row_mut(target).iter_mut();
-            for ((slope, pull), &remaining) in slopes.zip(pull.iter_mut()).zip(remaining.iter()) {
-                let warm_start = *pull;
-                let pulled = warm_start + remaining * (*slope - warm_start);
-                *pull = pulled - std::mem::replace(slope, pulled);
+            let slopes = &mut self.slopes.row_mut(target)[..p];
+            for j in 0..p {
+                let pulled = pull[j] + remaining[j] * (slopes[j] - pull[j]);
+                (pull[j], slopes[j]) = ((pulled - slopes[j]) * inverse_roots[j], pulled);
             }
-            for (row, dots) in dots.chunks_exact_mut(1 + *targets).take(kept).enumerate() {
-                dots[1 + target] += blas::dot(*level, self.stack.row(row), pull).to_f64();
-            }
+            self.add_dots(level, 0..kept, pull, &mut dots[1 + target..], 1 + *targets);
         }
     }
 }
 
+/// One number for each column of a panel.
+struct Diagonal<'a, T> {
+    squares: &'a [f64],
+    peaks: &'a [f64],
+    least: &'a [f64],
+    priors: &'a mut [f64],
+    roots: &'a mut [f64],
+    /// The kept rows' squares, which become their [`whitening_factor`].
+    factors: &'a mut [T],
+    /// Receives the share of each slope that the rise of its prior leaves.
+    remaining: &'a mut [f64],
+    /// Receives the reciprocal of the new root.
+    inverse_roots: &'a mut [f64],
+}
+
 dispatch! {
-    /// `held` has the kept rows' squares, and becomes the share of each slope that the rise of its
-    /// prior leaves. Returns whether any rose.
-    fn renew_diagonal<'a, T>(
-        _simd, precision: PriorPrecision, extremes: [&'a [T]; 2], totals: [&'a mut [f64]; 2],
-        covariance: &'a mut [T], held: &'a mut [T]
-    ) -> bool where T: Element {
-        let (p, [squares, priors]) = (held.len(), totals);
-        let (peaks, least, covariance) = (&extremes[0][..p], &extremes[1][..p], &mut covariance[..p]);
-        let (squares, priors, mut rises) = (&squares[..p], &mut priors[..p], 0_usize);
+    /// Returns whether any prior rose.
+    fn renew_diagonal<'a, T>(_simd, precision: PriorPrecision, diagonal: Diagonal<'a, T>) -> bool {
+        let Diagonal { squares, peaks, least, priors, roots, factors, remaining, inverse_roots } = diagonal;
+        let (p, mut rises) = (factors.len(), 0_usize);
+        let (squares, peaks, least, priors) = (&squares[..p], &peaks[..p], &least[..p], &mut priors[..p]);
+        let (roots, remaining, inverse_roots) = (&mut roots[..p], &mut remaining[..p], &mut inverse_roots[..p]);
         for j in 0..p {
-            // A column that first varied in this block has its prior in its covariance.
-            let opened = (priors[j] == 0.0) & (covariance[j] > T::ZERO);
-            let before = if opened { 1.0 / covariance[j].to_f64() } else { priors[j] };
-            let prior = precision.renew(Column::new(squares[j], peaks[j], least[j]), before, T::TINY);
-            let folded = (squares[j] - held[j].to_f64()).max(0.0);
+            let old_inverse = reciprocal(roots[j]);
+            let old_precision = old_inverse * old_inverse;
+            // A column that first varied in this block has its prior in its root.
+            let before = if priors[j] == 0.0 { old_precision } else { priors[j] };
+            let prior = precision.renew(Column { squares: squares[j], peak: peaks[j], least: least[j] }, before);
+            let folded = larger(0.0, squares[j] - factors[j].to_f64() * old_precision);
             let rose = (before > 0.0) & (prior > before);
-            let renewed = reciprocal::<f64>(if prior > 0.0 { (folded + prior).max(T::TINY) } else { 0.0 });
-            (priors[j], covariance[j]) = (prior, T::from_f64(renewed));
-            held[j] = T::from_f64(if rose { (folded + before) * renewed } else { 1.0 });
+            let inverse = if prior > 0.0 { larger(f64::TINY, folded + prior) } else { 0.0 }.sqrt();
+            let root = reciprocal(inverse);
+            (priors[j], roots[j], inverse_roots[j]) = (prior, root, inverse);
+            factors[j] = whitening_factor(root * old_inverse);
+            remaining[j] = if rose { (folded + before) * root * root } else { 1.0 };
             rises += usize::from(rose);
         }
         rises > 0

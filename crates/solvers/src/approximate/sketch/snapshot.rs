@@ -5,8 +5,8 @@ use ksgd_kernels::sketch;
 use ksgd_kernels::triangle::packed_row;
 
 use super::matrix::ranges;
-use super::panel::running::{COVARIANCE, LATEST, LEAST, PEAKS, SQUARES};
-use super::panel::{reciprocal, totals};
+use super::panel::running::{LATEST, LEAST, PEAKS, ROOTS, SQUARES};
+use super::panel::{reciprocal, root_of, totals};
 use super::state::State;
 use crate::approximate::settings::Settings;
 use crate::approximate::snapshot::{
@@ -21,6 +21,7 @@ impl<T: Element> State<T> {
         settings.write(out);
         write_centre(out, &self.centre);
         self.prior.base.write(out);
+        self.wild_targets.write(out);
         out.value("effective_rows", self.prior.count);
         out.value("activity", self.prior.activity);
         out.value("strongest_multiple", self.prior.strongest);
@@ -32,7 +33,7 @@ impl<T: Element> State<T> {
         }
 
         let running = |row| matrices.running.to_vec(row).into_iter();
-        let diagonal: Vec<f64> = running(COVARIANCE).map(reciprocal::<f64>).collect();
+        let diagonal: Vec<f64> = running(ROOTS).map(|root| reciprocal(root * root)).collect();
         let priors = self.priors();
         out.array("prior_precision", &[columns], &priors);
         let folded = diagonal.iter().zip(&priors).map(|(all, prior)| (all - prior).max(0.0));
@@ -43,7 +44,8 @@ impl<T: Element> State<T> {
         write_vector(out, "least_sizes", running(LEAST).map(magnitude));
 
         let mixtures = self.principal_mixtures();
-        let directions = mixtures.iter().map(|shares| self.mix(shares));
+        let inverse_roots: Vec<f64> = running(ROOTS).map(reciprocal).collect();
+        let directions = mixtures.iter().map(|shares| self.mix(shares, &inverse_roots));
         out.rows("directions", &[mixtures.len(), columns], directions);
     }
 
@@ -60,13 +62,14 @@ impl<T: Element> State<T> {
         (0..n).map(|axis| (0..n).map(|row| scale(row) * eigen.U()[(row, axis)]).collect()).collect()
     }
 
-    fn mix(&self, shares: &[f64]) -> Vec<f64> {
-        let mut mixed = vec![T::ZERO; self.columns()];
-        for columns in ranges::<T>(self.columns()) {
+    fn mix(&self, shares: &[f64], inverse_roots: &[f64]) -> Vec<f64> {
+        let mut mixed = vec![0.0; self.columns()];
+        for columns in ranges(self.columns()) {
             let stack = self.matrices.stack.panel(columns.start);
             sketch::add_rows(self.scratch.level, stack, shares, &mut mixed[columns]);
         }
-        mixed.into_iter().map(T::to_f64).collect()
+        mixed.iter_mut().zip(inverse_roots).for_each(|(value, inverse)| *value *= inverse);
+        mixed
     }
 
     /// The block ends after one more row, which renews the prior.
@@ -86,6 +89,7 @@ impl<T: Element> State<T> {
         }
         model.set_slopes(0, slopes);
         read_centre(state, &mut model.centre)?;
+        model.wild_targets.read(state)?;
         model.wild_targets.may_start_again &= model.centre.totals.rows == 0;
         model.prior.base.read(state, &settings)?;
         model.prior.count = size(state, "effective_rows")?;
@@ -95,18 +99,19 @@ impl<T: Element> State<T> {
         let matrices = &mut model.matrices;
         matrices.totals.set_row(totals::PRIOR, |j| priors[j]);
         matrices.totals.set_row(totals::SQUARES, |j| squares[j]);
-        matrices.running.set_row(COVARIANCE, |j| reciprocal(priors[j] + folded[j]));
-        matrices.running.set_row(PEAKS, |j| T::from_f64(peaks[j].sqrt()));
-        matrices.running.set_row(LEAST, |j| T::from_f64(least[j]));
+        matrices.running.set_row(ROOTS, |j| root_of(priors[j] + folded[j]));
+        matrices.running.set_row(PEAKS, |j| peaks[j].sqrt());
+        matrices.running.set_row(LEAST, |j| least[j]);
         if settings.forgetting < 1.0 {
-            matrices.running.set_row(LATEST, |j| T::from_f64(model.centre.column_mean(j)));
+            matrices.running.set_row(LATEST, |j| model.centre.column_mean(j));
         }
         matrices.stack.deepen(stored);
-        for row in 0..stored {
-            matrices.stack.set_row(row, |j| T::from_f64(directions[row * columns + j]));
-        }
         model.scratch.sweeper.sum(model.threads, matrices, 0..stored, |panel, work| {
-            panel.trial.values.copy_from_slice(panel.running.values);
+            for (row, direction) in directions.chunks_exact(columns).enumerate() {
+                let (values, out) =
+                    (&direction[panel.columns.clone()], panel.stack.padded_row_mut(row));
+                sketch::whiten(work.level, values, panel.running.row(ROOTS), out);
+            }
             panel.add_products(0..stored, work);
         });
         model.refill_window(stored);

@@ -1,9 +1,9 @@
-//! The sketch in one precision: its parts, and how they are made.
+//! The parts of the sketch, and how they are made. `T` is the type of the stored rows alone.
 
 use ksgd_kernels::Level;
 
 use super::SketchOptions;
-use super::directions::Directions;
+use super::directions::{Directions, Rank};
 use super::panel::{ColumnState, Shape, Sweeper};
 use super::prior::PriorState;
 use super::view::View;
@@ -29,9 +29,10 @@ pub(super) struct State<T: Element> {
     pub memory: usize,
     pub threads: Threads,
     pub prior: PriorState,
-    pub centre: Centre<T>,
+    pub centre: Centre<f64>,
     pub matrices: ColumnState<T>,
     pub window: Window,
+    pub rank: Rank,
     /// How many more rows the unfinished block takes. Between calls it is never 0.
     pub room: usize,
     /// What forgetting has multiplied the weights by since the block began.
@@ -42,7 +43,7 @@ pub(super) struct State<T: Element> {
     pub scratch: Scratch<T>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Scratch<T: Element> {
     pub level: Level,
     pub sweeper: Sweeper<T>,
@@ -53,8 +54,8 @@ pub(super) struct Scratch<T: Element> {
     pub shares: Vec<f64>,
     pub residuals: Vec<f64>,
     /// Two whole rows.
-    pub rows: Aligned<T>,
-    pub view: View<T>,
+    pub rows: Aligned<f64>,
+    pub view: View,
 }
 
 impl<T: Element> Scratch<T> {
@@ -74,10 +75,10 @@ impl<T: Element> Scratch<T> {
 }
 
 /// The shape of a model, if it is within the limit.
-fn checked_shape<T>(columns: usize, memory: usize, totals: &Totals) -> Result<Shape> {
+pub(super) fn checked_shape<T>(columns: usize, memory: usize, totals: &Totals) -> Result<Shape> {
     // A merge stacks the directions of two models and one more row.
     let (capacity, targets) = (memory + memory.max(SHORTEST_BLOCK) + 1, totals.targets());
-    let bytes = columns.saturating_mul((capacity + 2 * targets) * size_of::<T>());
+    let bytes = columns.saturating_mul(capacity * size_of::<T>() + 2 * targets * size_of::<f64>());
     if bytes <= MOST_BYTES {
         return Ok(Shape { columns, targets, capacity, forgets: totals.forgetting < 1.0 });
     }
@@ -104,8 +105,9 @@ impl<T: Element> State<T> {
             threads: Threads::new(options.threads)?,
             prior,
             centre: Centre::new(columns, totals)?,
-            matrices: ColumnState::new(shape, 0, targets, &prior)?,
+            matrices: ColumnState::new(shape, &prior)?,
             window: Window::new::<T>(level, shape.capacity, targets)?,
+            rank: Rank::default(),
             room: 1,
             block_forgetting: 1.0,
             varied: 0,
@@ -143,9 +145,11 @@ impl<T: Element> State<T> {
         self.memory.min(self.columns())
     }
 
-    /// The rows in a whole block. Columns of zeros do not count, so that a late column acts like one.
+    /// The rows in a whole block: fewer where few directions are worth keeping. Columns of zeros do not
+    /// count, so that a late column acts like one.
     pub fn block(&self) -> usize {
-        self.memory.min(self.varied).max(SHORTEST_BLOCK)
+        let wanted = if self.rank.is_high { 2 * self.rank.kept } else { self.varied };
+        self.memory.min(wanted).max(SHORTEST_BLOCK)
     }
 
     /// The shape that this model would have with so many columns.
@@ -168,12 +172,12 @@ impl<T: Element> State<T> {
         self.window.clear();
         self.wild_targets.reset();
         self.scratch.view.expire();
-        (self.room, self.block_forgetting) = (1, 1.0);
+        (self.rank, self.room, self.block_forgetting) = (Rank::default(), 1, 1.0);
     }
 
     pub fn start_from(&mut self, slopes: &[f64]) -> Result<()> {
         let targets = self.targets();
-        check_start::<T>(slopes, targets * self.columns())?;
+        check_start::<f64>(slopes, targets * self.columns())?;
         self.matrices.slopes.deepen(2 * targets);
         self.reset();
         self.wild_targets.may_start_again = false;
@@ -186,7 +190,7 @@ impl<T: Element> State<T> {
     /// Writes `slopes` to the rows of their matrix from `first` on.
     pub fn set_slopes(&mut self, first: usize, slopes: &[f64]) {
         for (target, given) in slopes.chunks_exact(self.columns().max(1)).enumerate() {
-            self.matrices.slopes.set_row(first + target, |column| T::from_f64(given[column]));
+            self.matrices.slopes.set_row(first + target, |column| given[column]);
         }
     }
 }

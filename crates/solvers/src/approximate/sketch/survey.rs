@@ -3,19 +3,20 @@
 use ksgd_kernels::triangle::two_sum;
 use ksgd_kernels::{Real, dispatch};
 
-use super::matrix::{ranges, widest};
+use super::matrix::{PANEL_COLUMNS, ranges};
 use super::panel::running::{LATEST, LEAST, MOVES, PEAKS, SQUARES};
 use super::panel::{Panel, totals};
 use super::prior::PriorPrecision;
 use super::state::State;
 use super::tails::{Column, Counts, Tails};
 use crate::Element;
+use crate::approximate::watchdog::larger;
 use crate::numeric::centre::Centre;
 
 /// Sums over the columns.
 struct Census {
     /// `Σ squares / peak²`, for each place in a panel.
-    activity: [f64; widest::<f32>()],
+    activity: [f64; PANEL_COLUMNS],
     counts: Counts,
 }
 
@@ -43,47 +44,50 @@ impl<T: Element> State<T> {
             absorb(work.level, block, [&*peaks, &*least], squares, tails, &mut census);
         });
         self.varied = census.counts.varied;
-        let places = &census.activity[..self.columns().min(widest::<T>())];
+        let places = &census.activity[..self.columns().min(PANEL_COLUMNS)];
         let mut activity: f64 = places.iter().sum();
         if census.counts.show_tails(self.columns()) {
             tails.share(self.columns_so_far());
             let columns = self.columns_so_far();
-            activity =
-                columns.map(|column| peaks_in::<T>(column.squares, tails.peak_of(column))).sum();
+            activity = columns.map(|column| peaks_in(column.squares, tails.peak_of(column))).sum();
         }
         self.prior.activity = (activity / so_far).max(1.0);
         self.prior.precision(weight, tails)
     }
 
     fn columns_so_far(&self) -> impl Iterator<Item = Column> {
-        ranges::<T>(self.columns()).flat_map(|columns| {
+        ranges(self.columns()).flat_map(|columns| {
             let [peaks, least] =
                 [PEAKS, LEAST].map(|row| self.matrices.running.part(row, &columns));
             let squares = self.matrices.totals.part(totals::SQUARES, &columns);
-            (0..columns.len()).map(move |j| Column::new(squares[j], peaks[j], least[j]))
+            (0..columns.len()).map(move |j| Column {
+                squares: squares[j],
+                peak: peaks[j],
+                least: least[j],
+            })
         })
     }
 }
 
 /// How many squared peaks a sum of squares is worth.
 #[inline(always)]
-fn peaks_in<T: Real>(squares: f64, peak: f64) -> f64 {
-    squares / peak.powi(2).max(T::TINY)
+fn peaks_in(squares: f64, peak: f64) -> f64 {
+    squares / larger(f64::TINY, peak * peak)
 }
 
 dispatch! {
     /// Moves the `block`'s squares to `squares`, and counts the columns.
-    fn absorb<'a, T>(
-        _simd, block: &'a mut [T], extremes: [&'a [T]; 2], squares: &'a mut [f64], tails: Tails,
+    fn absorb<'a>(
+        _simd, block: &'a mut [f64], extremes: [&'a [f64]; 2], squares: &'a mut [f64], tails: Tails,
         census: &'a mut Census
     ) {
         let p = block.len();
         let (peaks, least, squares) = (&extremes[0][..p], &extremes[1][..p], &mut squares[..p]);
         let (activity, mut counts) = (&mut census.activity[..p], census.counts);
         for j in 0..p {
-            let column = Column::new(squares[j] + block[j].to_f64(), peaks[j], least[j]);
-            (squares[j], block[j]) = (column.squares, T::ZERO);
-            activity[j] += peaks_in::<T>(column.squares, column.peak);
+            let column = Column { squares: squares[j] + block[j], peak: peaks[j], least: least[j] };
+            (squares[j], block[j]) = (column.squares, 0.0);
+            activity[j] += peaks_in(column.squares, column.peak);
             tails.count(column, &mut counts);
         }
         census.counts = counts;
@@ -97,7 +101,7 @@ impl<T: Element> Panel<'_, T> {
     /// nothing to set a new one with, and would wind up.
     fn forget(
         &mut self,
-        centre: &mut Centre<T>,
+        centre: &mut Centre<f64>,
         block_forgetting: f64,
         mean_weight: f64,
         stored: usize,
@@ -107,12 +111,12 @@ impl<T: Element> Panel<'_, T> {
         let [squares, priors] = self.totals.rows_mut();
         for (j, at) in self.columns.clone().enumerate() {
             squares[j] *= block_forgetting;
-            let block = running[SQUARES][j].to_f64();
+            let block = running[SQUARES][j];
             let total = squares[j] + block;
-            if std::mem::take(&mut running[MOVES][j]) > T::ZERO || (!centred && block > 0.0) {
-                let peak = running[PEAKS][j].to_f64().powi(2);
+            if std::mem::take(&mut running[MOVES][j]) > 0.0 || (!centred && block > 0.0) {
+                let peak = running[PEAKS][j].powi(2);
                 let faded = (peak * block_forgetting).min(total / mean_weight).max(total / weight);
-                running[PEAKS][j] = T::from_f64(faded.min(peak).sqrt());
+                running[PEAKS][j] = faded.min(peak).sqrt();
                 if centred {
                     // A wild first row, kept as the origin, would cost every later one its digits.
                     [centre.origin[at], centre.offset[at]] =
@@ -123,13 +127,13 @@ impl<T: Element> Panel<'_, T> {
             let latest = running[LATEST][j];
             let gap =
                 if centred { (latest - centre.origin[at]) - centre.offset[at] } else { latest };
-            let left = total + weight * gap.to_f64().powi(2);
-            if left > 0.0 && left < T::TINY.max(T::EPSILON.powi(2) * priors[j]) {
+            let left = total + weight * gap.powi(2);
+            if left > 0.0 && left < f64::TINY.max(f64::EPSILON.powi(2) * priors[j]) {
                 // Forgotten for good, before it turns subnormal.
-                (squares[j], running[SQUARES][j]) = (0.0, T::ZERO);
+                (squares[j], running[SQUARES][j]) = (0.0, 0.0);
                 (0..stored).for_each(|row| self.stack.row_mut(row)[j] = T::ZERO);
                 if centred {
-                    (centre.origin[at], centre.offset[at]) = (latest, T::ZERO);
+                    (centre.origin[at], centre.offset[at]) = (latest, 0.0);
                 }
             }
         }

@@ -7,7 +7,7 @@
 //! Without this, the first row near a narrow bump gets a wild prediction, and the excess loss in
 //! `cargo xtask accuracy ames --methods sketch --features bumps` is 18 times as large.
 
-use ksgd_kernels::Real;
+use crate::approximate::watchdog::larger;
 
 /// After n rows, a column is a tail if a value was below its peak by this times n³. The smallest
 /// of n ordinary values is about 1/n of the largest, and 1/n² for squares.
@@ -26,14 +26,7 @@ const FEW_ROWS: f64 = 8.0;
 pub(super) struct Column {
     pub squares: f64,
     pub peak: f64,
-    least: f64,
-}
-
-impl Column {
-    #[inline(always)]
-    pub fn new<T: Real>(squares: f64, peak: T, least: T) -> Self {
-        Self { squares, peak: peak.to_f64(), least: least.to_f64() }
-    }
+    pub least: f64,
 }
 
 /// How many columns there are of each kind.
@@ -85,7 +78,7 @@ impl Tails {
     /// The peak that the column's prior goes by.
     #[inline(always)]
     pub fn peak_of(&self, column: Column) -> f64 {
-        column.peak.max(if self.includes(column) { self.shared } else { 0.0 })
+        larger(column.peak, if self.includes(column) { self.shared } else { 0.0 })
     }
 
     #[inline(always)]

@@ -5,24 +5,24 @@ use std::sync::{PoisonError, RwLock};
 
 use super::matrix::ranges;
 use super::panel::Shape;
-use super::panel::running::COVARIANCE;
+use super::panel::running::ROOTS;
 use super::renew::current_slopes;
 use super::state::State;
 use crate::numeric::aligned::Aligned;
 use crate::predict::Predictor;
 use crate::{Coefficients, Element, LinearModel, Result, Rows};
 
-#[derive(Debug, Default)]
-pub(super) struct View<T: Element>(RwLock<Slopes<T>>);
+#[derive(Debug)]
+pub(super) struct View(RwLock<Slopes>);
 
-#[derive(Clone, Debug, Default)]
-struct Slopes<T: Element> {
+#[derive(Clone, Debug)]
+struct Slopes {
     fresh: bool,
-    values: Aligned<T>,
+    values: Aligned<f64>,
     shares: Vec<f64>,
 }
 
-impl<T: Element> View<T> {
+impl View {
     pub fn new(Shape { columns, targets, capacity, .. }: Shape) -> Result<Self> {
         let (values, shares) = (Aligned::zeros(targets * columns)?, vec![0.0; targets * capacity]);
         Ok(Self(RwLock::new(Slopes { fresh: false, values, shares })))
@@ -33,7 +33,7 @@ impl<T: Element> View<T> {
     }
 }
 
-impl<T: Element> Clone for View<T> {
+impl Clone for View {
     fn clone(&self) -> Self {
         Self(RwLock::new(self.0.read().unwrap_or_else(PoisonError::into_inner).clone()))
     }
@@ -41,7 +41,7 @@ impl<T: Element> Clone for View<T> {
 
 impl<T: Element> State<T> {
     /// Calls `read` with the current slopes, target after target.
-    fn with_slopes<R>(&self, read: impl FnOnce(&[T]) -> R) -> R {
+    fn with_slopes<R>(&self, read: impl FnOnce(&[f64]) -> R) -> R {
         let lock = &self.scratch.view.0;
         if !lock.read().unwrap_or_else(PoisonError::into_inner).fresh {
             self.refresh(&mut lock.write().unwrap_or_else(PoisonError::into_inner));
@@ -49,19 +49,19 @@ impl<T: Element> State<T> {
         read(&lock.read().unwrap_or_else(PoisonError::into_inner).values)
     }
 
-    fn refresh(&self, Slopes { fresh, values, shares }: &mut Slopes<T>) {
+    fn refresh(&self, Slopes { fresh, values, shares }: &mut Slopes) {
         // Another reader may have had the lock first.
         if std::mem::replace(fresh, true) {
             return;
         }
         let (shares, stored, matrices) =
             (self.window.shares(shares), self.window.len(), &self.matrices);
-        for columns in ranges::<T>(self.columns()) {
+        for columns in ranges(self.columns()) {
             let stack = matrices.stack.panel(columns.start);
             for (target, out) in values.chunks_exact_mut(self.columns()).enumerate() {
                 let vectors = [
                     matrices.slopes.part(target, &columns),
-                    matrices.running.part(COVARIANCE, &columns),
+                    matrices.running.part(ROOTS, &columns),
                 ];
                 let shares = &shares[target * stored..][..stored];
                 current_slopes(
@@ -84,7 +84,7 @@ impl<T: Element> State<T> {
     }
 
     /// Predicts one dense row with no allocation.
-    pub fn predict_row(&self, x: &[T], predictions: &mut [f64]) {
+    pub fn predict_row(&self, x: &[f64], predictions: &mut [f64]) {
         self.with_slopes(|slopes| {
             for (target, out) in predictions.iter_mut().enumerate() {
                 let slopes = &slopes[target * x.len()..];

@@ -86,6 +86,13 @@ impl Window {
         })
     }
 
+    /// The same rows, now held in `T`.
+    pub fn held_in<T: Real>(&self) -> Self {
+        let mut window = self.clone();
+        window.factors.floor = NOISE_FLOOR * T::EPSILON;
+        window
+    }
+
     pub fn len(&self) -> usize {
         self.noise.len()
     }

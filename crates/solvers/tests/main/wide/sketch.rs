@@ -1,5 +1,8 @@
 use ksgd::faer::Mat;
-use ksgd::{Batch, Error, Precision, Prior, Rows, SketchOptions, SketchedKsgd, Solver, SparseRows};
+use ksgd::{
+    Batch, Error, FullKsgd, FullOptions, Precision, Prior, Rows, SketchOptions, SketchedKsgd,
+    Solver, SparseRows,
+};
 use ksgd_testdata::{SparseTable, Table, gaussian, normals, plane};
 
 use super::{assert_close, assert_two_targets_match, fit, unexplained, with_second_target};
@@ -129,7 +132,7 @@ fn a_bad_value_in_any_panel_is_named_and_leaves_the_rows_before_it() {
     let table = latent(60, WIDE);
     for (options, (column, value)) in variants().into_iter().zip([
         (0, f64::NAN),
-        (1500, 1e20),
+        (1500, 1e160),
         (2099, f64::INFINITY),
         (700, 1e200),
     ]) {
@@ -157,6 +160,54 @@ fn predictions_do_not_depend_on_the_units_of_columns_or_weights() {
         &predictions(&fitted(&table, small()), &table),
         1e-6,
     );
+}
+
+#[test]
+fn directions_in_single_precision_take_any_units_and_offsets() {
+    let table = latent(300, 600);
+    let mut changed = table.clone();
+    for (index, x) in changed.x.iter_mut().enumerate() {
+        *x = [1e-100 * *x, 1e100 * *x, *x + if index % 50 > 1 { 1.7e9 } else { 0.0 }][index % 3];
+    }
+    changed.y.iter_mut().for_each(|y| *y *= 1e80);
+    let found = predictions(&fitted(&changed, variants()[1]), &changed);
+    let found: Vec<f64> = found.iter().map(|prediction| prediction / 1e80).collect();
+    assert_close(&found, &predictions(&fitted(&table, small()), &table), 1e-4);
+}
+
+#[cfg(feature = "save")]
+#[test]
+fn directions_are_dropped_while_the_spectrum_is_flat_and_found_again_when_it_is_not() {
+    use ksgd::Save;
+
+    let (flat, later) = (gaussian(100, 1000, 0.1, 1).0, latent(500, 1000).select(100..500));
+    let flat = Table { y: normals(100, 2), ..flat };
+    let (train, test) = (later.select(0..300), later.select(300..400));
+    let mut model = fitted(&flat, small());
+    let saved_rows = |model: &SketchedKsgd| {
+        let mut between_blocks = model.clone();
+        between_blocks.next_pass().unwrap();
+        between_blocks.to_bytes().len() / 8000
+    };
+    let without_any = saved_rows(&fitted(&flat, SketchOptions { memory: 0, ..small() }));
+    assert!(saved_rows(&model) <= without_any + 1);
+    model.learn_batch(batch(&train)).unwrap();
+    assert!(saved_rows(&model) >= without_any + 5);
+    assert!(unexplained(&predictions(&model, &test), &test.y) < 0.02);
+}
+
+#[test]
+fn wide_rows_of_low_rank_get_ridge_although_they_have_nothing_in_common() {
+    // Each of eight kinds of row has columns of its own, and comes in one stretch.
+    let (p, z) = (400, normals(400, 1));
+    let entry = |index: usize| if index % 8 == index / p / 12 { z[index % p] } else { 0.0 };
+    let table = Table { columns: p, x: (0..96 * p).map(entry).collect(), y: normals(96, 2) };
+    let options = SketchOptions { prior: Prior::Identity, fit_intercept: false, ..small() };
+    let ridge =
+        FullOptions { alpha: ksgd::Alpha::Fixed(1.0), fit_intercept: false, ..Default::default() };
+    let mut exact = FullKsgd::new(p, ridge).unwrap();
+    exact.learn_batch(batch(&table)).unwrap();
+    assert_close(&fit(&fitted(&table, options)), &fit(&exact), 1e-9);
 }
 
 #[test]
