@@ -106,7 +106,7 @@ macro_rules! real {
     ($T:ident, $huge:literal, $root_tiny:literal, $root_epsilon:literal,
      $Lanes:ident, $split:ident, $split_mut:ident, $splat:ident,
      $load:ident, $store:ident, $sum:ident, $largest:ident, $add:ident, $sub:ident, $mul:ident,
-     $div:ident, $max:ident, $abs:ident, $sqrt:ident, $mul_add:ident, $neg_mul_add:ident,
+     $div:ident, $max:ident, $and:ident, $sqrt:ident, $mul_add:ident, $neg_mul_add:ident,
      $greater:ident, $select:ident, $mask:ident, $mask_load:ident) => {
         impl Real for $T {
             const NAME: &'static str = stringify!($T);
@@ -180,13 +180,17 @@ macro_rules! real {
                 let mask = simd.$greater(a, b);
                 bytemuck::bytes_of(&mask).iter().fold(0, |any, byte| any | byte) != 0
             }
+            /// pulp's own makes its mask by a call that only link-time optimisation inlines.
+            #[inline(always)]
+            fn lanes_abs<S: Simd>(simd: S, [a]: [S::$Lanes; 1]) -> S::$Lanes {
+                simd.$and(a, simd.$splat($T::from_bits(!(-0.0 as $T).to_bits())))
+            }
             forward!(
                 lanes_add = $add[a, b; 2],
                 lanes_sub = $sub[a, b; 2],
                 lanes_mul = $mul[a, b; 2],
                 lanes_div = $div[a, b; 2],
                 lanes_max = $max[a, b; 2],
-                lanes_abs = $abs[a; 1],
                 lanes_sqrt = $sqrt[a; 1],
                 lanes_mul_add = $mul_add[a, b, c; 3],
                 lanes_neg_mul_add = $neg_mul_add[a, b, c; 3]
@@ -199,13 +203,13 @@ real! {
     f32, 1e30, 1e-15, 3.5e-4,
     f32s, as_simd_f32s, as_mut_simd_f32s, splat_f32s, partial_load_f32s,
     partial_store_f32s, reduce_sum_f32s, reduce_max_f32s, add_f32s, sub_f32s, mul_f32s, div_f32s,
-    max_f32s, abs_f32s, sqrt_f32s, mul_add_e_f32s, negate_mul_add_e_f32s, greater_than_f32s,
+    max_f32s, and_f32s, sqrt_f32s, mul_add_e_f32s, negate_mul_add_e_f32s, greater_than_f32s,
     select_f32s, mask_between_m32s, mask_load_ptr_f32s
 }
 real! {
     f64, 1e290, 1e-145, 1.5e-8,
     f64s, as_simd_f64s, as_mut_simd_f64s, splat_f64s, partial_load_f64s,
     partial_store_f64s, reduce_sum_f64s, reduce_max_f64s, add_f64s, sub_f64s, mul_f64s, div_f64s,
-    max_f64s, abs_f64s, sqrt_f64s, mul_add_e_f64s, negate_mul_add_e_f64s, greater_than_f64s,
+    max_f64s, and_f64s, sqrt_f64s, mul_add_e_f64s, negate_mul_add_e_f64s, greater_than_f64s,
     select_f64s, mask_between_m64s, mask_load_ptr_f64s
 }

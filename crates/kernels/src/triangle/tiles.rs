@@ -7,8 +7,8 @@
 use std::ops::Range;
 
 use super::{BLOCK_ROWS, LINE, Line, Strip, parts};
-use crate::vector::prefetch_into;
 use crate::Simd;
+use crate::vector::prefetch_into;
 
 /// A chunk of a panel and three strips takes 16 kB.
 const CHUNK_ROWS: usize = 64;
