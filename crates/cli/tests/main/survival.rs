@@ -153,6 +153,18 @@ fn a_write_that_fails_leaves_the_old_model() {
 }
 
 #[test]
+fn a_model_that_the_memory_cannot_hold_is_refused_before_it_learns() {
+    let dir = Dir::with(&[("wide", &(vec!["1"; 8001].join(",") + "\n").repeat(2))]);
+    // One copy of the factor would fit, but not the three that learning and reading take.
+    let script = "ulimit -v 1200000; exec \"$0\" fit wide --method full --no-header";
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_ksgd")]).current_dir(dir.path(""));
+    let output = shell.output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("could not get the memory"));
+}
+
+#[test]
 fn peak_memory_is_the_same_after_ten_times_the_rows() {
     let dir = Dir::with(&[]);
     let mut child = dir.spawn("fit -");

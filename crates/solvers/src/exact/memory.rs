@@ -6,7 +6,8 @@ use crate::{Error, Result};
 const FEW_COLUMNS: usize = 1024;
 
 /// Fails if the system will not promise this many more numbers to a model of many columns. It is
-/// asked before work that could not be undone, or that allocates inside another library.
+/// asked before work that could not be undone, or that allocates inside another library. The
+/// test `a_model_that_the_memory_cannot_hold_is_refused_before_it_learns` shows the need.
 pub(crate) fn check_memory(columns: usize, numbers: usize) -> Result<()> {
     if columns <= FEW_COLUMNS {
         return Ok(());

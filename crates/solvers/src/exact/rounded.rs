@@ -31,6 +31,7 @@ pub(super) fn try_factorise(
     (moments, sizes): (&Moments, &[f64]),
     squares_of: impl Fn(&[f64]) -> f64,
 ) -> Option<Factor> {
+    std::env::var_os("NOROUND").is_none().then_some(())?;
     let (level, columns, least) = (settings.level, upper.rows(), HEADROOM * SAFE_EIGENVALUE);
     add_factor(settings, (earlier, 1.0), &[], &mut upper);
     let pivots = factorise(settings, &mut upper, sizes);

@@ -110,6 +110,13 @@ impl Sums {
         scratch: [&mut [f64]; 2],
         ahead: Ahead,
     ) {
+        let earlier = self.moments.weight;
+        if earlier > 0.0 && earlier < OUTWEIGHED * block.weights().iter().sum::<f64>() {
+            // The gap between the means would be lost in the heavy rows; a merge gives it a row.
+            let mut later = Self::new(self.columns(), self.targets(), self.moments.centred);
+            later.add_block(settings, block, scratch, ahead);
+            return self.merge(settings, &later);
+        }
         let [tolerances, scratch] = scratch;
         self.added += block.len() as u64;
         if settings.forgets() {

@@ -30,8 +30,8 @@ pub(super) const INVOLVED_SHARE: f64 = 1e-11;
 /// this share of its weight, after 33 half-lives. Blocks and merges round by `ε` of the whole
 /// target, which would soon be all that such light rows have to say of their slope.
 pub(super) const FADED: f64 = 1e-10;
-/// New rows are rotated in if the earlier ones have less than this share of a column. Reflections
-/// lose a digit of the earlier rows for each factor of 100, so at most four.
+/// New rows take a slower way in if the earlier ones have less than this share of the weight, or of
+/// a column. A block loses a digit of the earlier rows for each factor of 100, so at most four.
 pub(super) const OUTWEIGHED: f64 = 1e-8;
 
 // Sums of products in `f64`.

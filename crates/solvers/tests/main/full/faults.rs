@@ -118,29 +118,37 @@ fn extreme_scales_give_finite_results() {
 
 #[test]
 fn a_level_of_light_rows_survives_rows_that_are_heavier_by_any_factor() {
+    // Column 1 is not 0 only in light rows, and column 2 in those and in later ones.
     let noise = normals(3000, 5);
-    let level = |i: usize| if i < 300 && i % 2 == 0 { 0 } else { 1 + i % 3 };
-    let data = table((0..1500).map(|i| {
-        let [a, b, c] = [0, 1, 2].map(|j| f64::from(level(i) == j));
-        ([noise[i], a, b, c], 2.0 * noise[i] + 5.0 * a + b + 2.0 * c + 0.1 * noise[1500 + i])
-    }));
-    for light in [1e-12, 1e-30, 1e-100, 1e-200] {
-        let weights: Vec<f64> = (0..1500).map(|i| if i < 300 { light } else { 1e50 }).collect();
-        let fit = |way: Way, rows| {
+    for (light, weight) in [0..300, 256..600]
+        .into_iter()
+        .flat_map(|rows| [1e-12, 1e-30, 1e-100, 1e-200].map(|weight| (rows.clone(), weight)))
+    {
+        let data = table((0..1500).map(|i| {
+            let a = f64::from(light.contains(&i) && i % 2 == 0);
+            let [b, c] = [i >= light.start && i % 3 == 0, i % 5 == 0].map(f64::from);
+            ([noise[i], a, b, c], 2.0 * noise[i] + 5.0 * a + b + 2.0 * c + 0.1 * noise[1500 + i])
+        }));
+        let fit = |way: Way, weight: f64, rows| {
+            let weight = |i| if light.contains(&i) { weight } else { 1e50 };
+            let weights: Vec<f64> = (0..1500).map(weight).collect();
             let mut model = FullKsgd::new(4, FullOptions::default()).unwrap();
             way.learn(&mut model, batch(&data).weighted(&weights).slice(rows));
             model
         };
-        // Only the heavy rows decide the slope, and the level then has its own rows' mean.
-        let slope = line_of(&fit(Way::Blocks, 300..1500))[1];
-        let own = (0..300).step_by(2).map(|i| data.y[i] - slope * noise[i]);
-        let mean = own.sum::<f64>() / 150.0;
-        let merged = [(0..300, 300..1500), (300..1500, 0..300)].map(|(first, second)| {
-            let mut model = fit(Way::Blocks, first);
-            model.merge(&fit(Way::Blocks, second)).map(|()| model).unwrap()
-        });
-        for model in WAYS.map(|way| fit(way, 0..1500)).iter().chain(&merged) {
-            assert_close(&[model.predict(&[0.0, 1.0, 0.0, 0.0]).unwrap()], &[mean], 1e-9);
+        // The heavy rows decide the other slopes, and the level has the mean of what they leave.
+        let heavy = fit(Way::Blocks, 0.0, 0..1500);
+        let own = light.clone().step_by(2);
+        let left = own.clone().map(|i| data.y[i] - heavy.predict(data.row(i)).unwrap());
+        let mut expected = line_of(&heavy);
+        expected[2] = left.sum::<f64>() / own.len() as f64;
+        let merged =
+            [[0..light.end, light.end..1500], [light.end..1500, 0..light.end]].map(|parts| {
+                let [mut model, other] = parts.map(|rows| fit(Way::Blocks, weight, rows));
+                model.merge(&other).map(|()| model).unwrap()
+            });
+        for model in WAYS.map(|way| fit(way, weight, 0..1500)).iter().chain(&merged) {
+            assert_close(&line_of(model), &expected, 1e-9);
         }
     }
 }
