@@ -61,8 +61,8 @@ impl Groups {
     ) -> (Batch<'a>, Result<()>) {
         let verdict = check_values(batch, self.columns);
         let valid = rows_before(batch, &verdict);
-        let last = valid.keys.iter().copied().max().map(|key| key as usize);
-        let count = last.map_or(valid.rows.len().min(1), |last| last + 1);
+        let last = valid.keys.iter().fold(0, |last, &key| if key > last { key } else { last });
+        let count = if valid.rows.is_empty() { 0 } else { last as usize + 1 };
         let verdict =
             self.make_room(count).and_then(|()| self.advance_clocks(valid, decays)).and(verdict);
         (rows_before(batch, &verdict), verdict)

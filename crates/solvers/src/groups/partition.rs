@@ -4,9 +4,11 @@ use std::iter::repeat_n;
 use std::ops::Range;
 
 use ksgd_kernels::lanes::LANES;
+use ksgd_kernels::prefetch;
 
 /// A wave holds about this many rows, so that it stays in the second-level cache.
 const WAVE_ROWS: usize = 2048;
+const FETCH_AHEAD: usize = 256;
 
 /// The rows of a batch, by group and in their order within each.
 #[derive(Clone, Debug, Default)]
@@ -111,10 +113,19 @@ impl Members<'_> {
     }
 
     /// Appends the rows' entries of `values`.
-    pub fn copy<T: Copy>(&self, values: &[T], out: &mut Vec<T>) {
+    pub fn copy<T: Copy + Default>(&self, values: &[T], out: &mut Vec<T>) {
         match self {
             Self::Run(range) => out.extend_from_slice(&values[range.clone()]),
-            Self::Listed(_) => self.extend(out, |row| values[row]),
+            Self::Listed(rows) => {
+                let start = out.len();
+                out.resize(start + rows.len(), T::default());
+                // Interleaved rows lie too far apart for the hardware to fetch ahead.
+                let later = rows.get(FETCH_AHEAD..).unwrap_or_default().iter().chain(rows.iter());
+                for ((out, &row), &later) in out[start..].iter_mut().zip(*rows).zip(later) {
+                    prefetch(values.as_ptr().wrapping_add(later as usize));
+                    *out = values[row as usize];
+                }
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use ksgd_kernels::lanes::{LANES, Lanes, transpose};
+use ksgd_kernels::lanes::{self, LANES, Lanes, Layout, Solving, products};
 
 use super::engine::{Engine, load, store};
 use super::tile::Outputs;
@@ -16,6 +16,8 @@ use super::wave::{Ranges, Wave};
 
 /// The fewest rows of a stretch for each column: merging costs about as much as this many.
 const ROWS_PER_COLUMN: usize = 32;
+/// With this many rows for each column, plain products pay for being factored and merged.
+const PRODUCT_ROWS: usize = 4;
 
 struct Stretch {
     rows: Range<usize>,
@@ -88,38 +90,70 @@ fn sweep(
     sums: &mut [f64],
     outputs: Option<&Mutex<Outputs<'_>>>,
 ) {
-    let (mut lanes, mut decays) = (engine.empty_sums(), Vec::new());
-    let (size, level) = (lanes.len(), engine.level);
+    let mut lanes = engine.empty_sums();
+    let size = lanes.len();
     for stretches in stretches.chunks(LANES) {
         for (lane, stretch) in stretches.iter().enumerate() {
             load(&mut lanes, lane, &sums[stretch.sums * size..][..size]);
         }
         let ranges = Ranges::of(stretches, |stretch| stretch.rows.clone());
-        let longest = ranges.longest();
-        for steps in engine.tile.cut(longest + usize::from(outputs.is_some())) {
-            engine.tile.gather(level, wave, &ranges, steps.clone());
-            if !wave.decays.is_empty() {
-                decays.resize(steps.len(), Lanes::ZERO);
-                transpose(
-                    level,
-                    &ranges.series(&wave.decays, steps.start, &[]),
-                    1.0,
-                    &mut decays,
-                    1,
-                );
-            }
-            for (index, step) in steps.enumerate() {
-                if outputs.is_some() {
-                    engine.tile.solve(level, &engine.solving, &lanes, step);
-                }
-                if step < longest {
-                    engine.add(&mut lanes, step, decays.get(index));
-                }
-            }
-            outputs.iter().for_each(|outputs| engine.tile.deliver(wave, &ranges, &ranges, outputs));
+        let is_long =
+            |stretch: &Stretch| stretch.rows.len() >= PRODUCT_ROWS * engine.layout().width();
+        let may_multiply =
+            outputs.is_none() && wave.decays.is_empty() && stretches.iter().all(is_long);
+        if may_multiply && sum_products(engine, wave, &ranges) {
+            let Engine { level, solving, solved, fit, .. } = engine;
+            lanes::merge(*level, solving.layout, &mut lanes, solved, None, fit);
+        } else {
+            rotate(engine, wave, &ranges, &mut lanes, outputs);
         }
         for (lane, stretch) in stretches.iter().enumerate() {
             store(&lanes, lane, &mut sums[stretch.sums * size..][..size]);
         }
+    }
+}
+
+/// Leaves the rows' sums in `engine.solved`, and returns whether they are accurate.
+fn sum_products(engine: &mut Engine, wave: &Wave, ranges: &Ranges) -> bool {
+    let (mut sums, none) = (engine.empty_sums(), engine.empty_sums());
+    let Engine { level, solving, row: origin, solved, fit, tile, .. } = engine;
+    wave.write_origin(solving.layout, ranges, origin);
+    for steps in tile.cut(ranges.longest()) {
+        tile.gather(*level, wave, ranges, steps.clone());
+        for step in steps {
+            products::add(*level, solving.layout, &mut sums, None, origin, tile.row(step), fit);
+        }
+    }
+    let mut counts = sums[Layout::ROWS].0.iter().zip(&ranges.0);
+    let solving = Solving { min_rows: 1.0, statistics: true, ..*solving };
+    counts.all(|(&count, rows)| count > 0.0 || rows.is_empty())
+        && products::factor(*level, &solving, [&sums, &none], origin, solved, fit)
+}
+
+/// Adds the rows to the sums one by one.
+fn rotate(
+    engine: &mut Engine,
+    wave: &Wave,
+    ranges: &Ranges,
+    sums: &mut [Lanes],
+    outputs: Option<&Mutex<Outputs<'_>>>,
+) {
+    let (level, longest, mut decays) = (engine.level, ranges.longest(), Vec::new());
+    for steps in engine.tile.cut(longest + usize::from(outputs.is_some())) {
+        engine.tile.gather(level, wave, ranges, steps.clone());
+        if !wave.decays.is_empty() {
+            decays.resize(steps.len(), Lanes::ZERO);
+            let series = ranges.series(&wave.decays, steps.start, &[]);
+            lanes::transpose(level, &series, 1.0, &mut decays, 1);
+        }
+        for (index, step) in steps.enumerate() {
+            if outputs.is_some() {
+                engine.tile.solve(level, &engine.solving, sums, step);
+            }
+            if step < longest {
+                engine.add(sums, step, decays.get(index));
+            }
+        }
+        outputs.iter().for_each(|outputs| engine.tile.deliver(wave, ranges, ranges, outputs));
     }
 }

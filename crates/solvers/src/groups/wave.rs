@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use faer::{ColRef, MatRef};
-use ksgd_kernels::lanes::LANES;
+use ksgd_kernels::lanes::{LANES, Lanes, Layout};
 
 use super::partition::Partition;
 use crate::Batch;
@@ -123,6 +123,16 @@ impl Wave {
     pub fn forget(&mut self, factor: f64) {
         let weights = self.columns[self.columns.len() - 1].iter();
         self.decays.extend(weights.map(|&weight| if weight > 0.0 { factor } else { 1.0 }));
+    }
+
+    /// Writes the origin for sums of products: each lane's first row, or 0 without an intercept.
+    pub fn write_origin(&self, layout: Layout, ranges: &Ranges, origin: &mut [Lanes]) {
+        for (origin, column) in origin.iter_mut().zip(&self.columns) {
+            for (value, rows) in origin.0.iter_mut().zip(&ranges.0) {
+                *value =
+                    if layout.intercept && !rows.is_empty() { column[rows.start] } else { 0.0 };
+            }
+        }
     }
 
     pub fn rows(&self) -> usize {

@@ -145,21 +145,13 @@ impl Slider<'_, '_> {
     fn slide(&mut self, blocks: &[Block], form: Form) -> bool {
         let (wave, starts, level) = (self.wave, self.starts, self.engine.level);
         self.form = form;
-        if self.engine.layout().intercept {
-            for (origin, column) in self.origin.iter_mut().zip(&wave.columns) {
-                origin
-                    .0
-                    .iter_mut()
-                    .zip(blocks)
-                    .for_each(|(x, block)| *x = column[block.rows.start]);
-            }
-        }
+        let learned = Ranges::of(blocks, |block| block.rows.clone());
+        wave.write_origin(self.engine.layout(), &learned, &mut self.origin);
         let depth_at = |block: &Block, row: usize| starts[row] - starts[block.rows.start];
         let older = Ranges::of(blocks, |block| starts[block.rows.start]..block.rows.start);
         let deepest = blocks.iter().map(|block| depth_at(block, block.rows.end - 1)).max();
         self.sum_suffixes(&older, deepest.unwrap_or(0));
 
-        let learned = Ranges::of(blocks, |block| block.rows.clone());
         let read = Ranges::of(blocks, |block| block.rows.start..block.end.min(block.rows.end + 1));
         let predicted = Ranges(read.0.each_ref().map(|rows| rows.start + 1..rows.end));
         // Lanes that keep step share each suffix.

@@ -8,6 +8,8 @@ use crate::design::{Design, Frame};
 /// Interleaved groups are learned fastest when a part has this many rows of each. Otherwise it is
 /// better that the part stays in the cache.
 const ROWS_PER_GROUP: usize = 32;
+/// So many rows tell how often the group changes.
+const SAMPLE_ROWS: usize = 1024;
 pub(super) const FIRST_ROWS: usize = 1 << 13;
 const FEWEST_NUMBERS: usize = 1 << 18;
 pub(super) const MOST_NUMBERS: usize = 1 << 21;
@@ -25,7 +27,7 @@ impl ModelFrame {
         Some(self.rows_for_groups).filter(|&rows| rows > 0)
     }
 
-    /// Chooses the size of the next frame, after one that had rows of at most so many groups.
+    /// Chooses the size of the next frame, after one that had rows of about so many groups.
     fn size_parts(&mut self, design: &Design, groups: usize) {
         let length = (design.columns.len() + self.numbers().len()).max(8);
         let [fewest, most] = [FEWEST_NUMBERS, MOST_NUMBERS].map(|numbers| numbers.div_ceil(length));
@@ -55,9 +57,9 @@ impl ModelFrame {
         if design.request.groups.is_empty() {
             return;
         }
-        let neighbours = self.keys.iter().zip(self.keys.iter().skip(1));
-        let changes: u32 = neighbours.map(|(key, next)| u32::from(key != next)).sum();
-        self.size_parts(design, design.group_count().min(changes as usize + 1));
+        let sample = &self.keys[..self.keys.len().min(SAMPLE_ROWS)];
+        let runs = sample.chunk_by(u32::eq).count() * self.keys.len().div_ceil(SAMPLE_ROWS);
+        self.size_parts(design, design.group_count().min(runs));
         let (range, kept) = (self.part.range.clone(), &self.part.kept);
         self.groups.truncate(range.start);
         if kept.len() == range.len() {
