@@ -102,7 +102,7 @@ impl Sample {
                 }
             };
             points.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let bins = (points.len() / FEWEST_IN_A_BIN).clamp(1, BINS);
+            let bins = (points.len() / FEWEST_IN_A_BIN).clamp(2, BINS);
             let mean = |bin: usize| {
                 let points = &points[bin * points.len() / bins..(bin + 1) * points.len() / bins];
                 let (x, y) =

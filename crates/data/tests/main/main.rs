@@ -4,6 +4,8 @@ mod binary;
 mod folders;
 mod fuzz;
 mod marks;
+#[cfg(feature = "parquet")]
+mod memory;
 mod numbers;
 mod people;
 mod sparse;

@@ -1,11 +1,9 @@
-//! Memory does not follow the size of a Parquet folder. This is a program of its own, so that its
-//! allocator counts the bytes of every thread and of no other test.
-
-#![cfg(feature = "parquet")]
+//! Memory does not follow the size of a Parquet folder.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs::File;
 use std::path::Path;
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ksgd::{Options, Regression, Roles, Solver};
@@ -94,6 +92,15 @@ fn peak_of_fit(files: usize, groups: usize) -> usize {
 
 #[test]
 fn a_parquet_folder_of_ten_times_the_size_takes_no_more_memory() {
+    let mut alone = Command::new(std::env::current_exe().unwrap());
+    let output = alone.args(["--ignored", "--exact", "memory::peaks_are_alike"]).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains("ok. 1 passed"), "{report}");
+}
+
+#[test]
+#[ignore = "the test above runs it in a process of its own, since the bytes of every thread count"]
+fn peaks_are_alike() {
     // How many batches wait in the queue depends on the threads' pace. The rows take 58 MB.
     const QUEUE: usize = 4 << 20;
     let usual = peak_of_fit(2, 6);
