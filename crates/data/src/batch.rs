@@ -203,7 +203,7 @@ pub(crate) fn normal_form(cell: &[u8]) -> Result<Cow<'_, str>> {
     })?;
     let text = text
         .trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\0' | '\u{feff}'));
-    if text.is_ascii() && !text.contains('\r') {
+    if text.bytes().fold(true, |is_plain, byte| is_plain & byte.is_ascii() & (byte != b'\r')) {
         return Ok(text.into());
     }
     Ok(text.replace("\r\n", "\n").replace('\u{a0}', " ").nfc().collect())

@@ -14,7 +14,9 @@ use crate::errors::{detached, raise, raise_in_frame};
 use crate::interruptible::in_parts;
 
 /// A part's numbers stay in the cache, unless that would leave too few rows for matrix products.
-const PART_CELLS: usize = 1 << 17;
+/// Text wants longer parts, in each of which its levels are looked up anew.
+const PART_CELLS: usize = 1 << 15;
+const PART_CELLS_WITH_TEXT: usize = 1 << 17;
 const FEWEST_PART_ROWS: usize = 1024;
 
 pub struct MemoryFrame {
@@ -43,7 +45,8 @@ impl MemoryFrame {
         for chunk in self.chunks.bind(py).call1((bound.numbers(), bound.texts()))?.try_iter()? {
             let (rows, columns): (usize, Vec<Column>) = chunk?.extract()?;
             let chunk = Chunk { names: &names, columns: &columns, reader };
-            let in_cache = (PART_CELLS / columns.len().max(1)).max(FEWEST_PART_ROWS);
+            let cells = if bound.texts().is_empty() { PART_CELLS } else { PART_CELLS_WITH_TEXT };
+            let in_cache = (cells / columns.len().max(1)).max(FEWEST_PART_ROWS);
             // A level that comes as text is looked up once for each part in which it occurs.
             let mut texts = columns[bound.numbers().len()..].iter().enumerate();
             let is_spelled =

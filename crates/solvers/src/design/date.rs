@@ -50,9 +50,13 @@ impl DatePart {
         ("minute", Self::Minute),
     ];
 
+    #[inline]
     pub fn of(self, seconds: f64) -> f64 {
-        let days = i64::from((seconds / DAY).floor() as i32);
-        let minutes = || (seconds.rem_euclid(DAY) / 60.0) as i64;
+        // Integers, since `floor` and `%` on floats are slow calls on the baseline of x86-64.
+        let cut = seconds.clamp(-1e14, 1e14) as i64;
+        let whole = cut - i64::from(cut as f64 > seconds);
+        let days = whole.div_euclid(DAY as i64);
+        let minutes = || whole.rem_euclid(DAY as i64) / 60;
         (match self {
             Self::Moment => return seconds,
             Self::Year => civil(days)[0],
@@ -80,11 +84,18 @@ fn civil(days: i64) -> [i64; 3] {
 }
 
 /// The inverse of [`civil`], if there is such a day.
-fn days_of(date @ [year, month, day]: [i64; 3]) -> Option<i64> {
+#[inline]
+fn days_of([year, month, day]: [i64; 3]) -> Option<i64> {
+    let length = match month {
+        2 => 28 + i64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
+        4 | 6 | 9 | 11 => 30,
+        1..=12 => 31,
+        _ => 0,
+    };
     let year = year - i64::from(month <= 2);
     let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
     let days = 365 * year + leap_days + (153 * ((month + 9) % 12) + 2) / 5 + day - 1 - EPOCH;
-    (civil(days) == date).then_some(days)
+    (1..=length).contains(&day).then_some(days)
 }
 
 /// As in ISO 8601, and without the time at midnight.
@@ -106,13 +117,8 @@ pub(crate) fn parse(text: &str, first: Option<First>) -> Option<Moment> {
 }
 
 /// `2024-01-31` or `2024-01-31 08:30:00` with any fraction and zone, as programs write them. Logs
-/// have another in each row, and fixed places take a fifth of the time to read.
+/// have another in each row, and fixed places are far quicker to read.
 fn parse_iso(text: &[u8]) -> Option<Moment> {
-    let number = |digits: &[u8]| {
-        let append =
-            |all, digit: &u8| digit.is_ascii_digit().then(|| 10 * all + i64::from(digit & 15));
-        digits.iter().try_fold(0, append)
-    };
     let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = text.split_first_chunk()? else {
         return None;
     };
@@ -122,18 +128,29 @@ fn parse_iso(text: &[u8]) -> Option<Moment> {
         _ => return rest.is_empty().then_some(Moment { local: days as f64 * DAY, zone: 0.0 }),
     };
     let hour = number(&clock[1..3]).filter(|&hour| hour < 24)?;
-    let [minute, second] = [&clock[4..6], &clock[7..]].map(|x| number(x).filter(|&x| x < 60));
+    let minute = number(&clock[4..6]).filter(|&minute| minute < 60)?;
+    let second = number(&clock[7..]).filter(|&second| second < 60)?;
     let (fraction, zone) = rest.strip_prefix(b".").map_or((&[][..], rest), |rest| {
         rest.split_at(rest.iter().take(9).take_while(|byte| byte.is_ascii_digit()).count())
     });
     let scale = 10_i64.pow(fraction.len() as u32);
-    let second = (second? * scale + number(fraction)?) as f64 / scale as f64;
+    let second = (second * scale + number(fraction)?) as f64 / scale as f64;
     let zone = match zone {
         b"" | b"Z" => 0.0,
         zone => parse_zone(std::str::from_utf8(zone).ok()?)?,
     };
-    let time = (3600 * hour + 60 * minute?) as f64 + second;
+    let time = (3600 * hour + 60 * minute) as f64 + second;
     Some(Moment { local: days as f64 * DAY + time, zone })
+}
+
+#[inline(always)]
+fn number(digits: &[u8]) -> Option<i64> {
+    let (mut value, mut are_digits) = (0, true);
+    for digit in digits {
+        (value, are_digits) =
+            (10 * value + i64::from(digit & 15), are_digits & digit.is_ascii_digit());
+    }
+    are_digits.then_some(value)
 }
 
 fn parse_any(text: &str, first: Option<First>) -> Option<Moment> {

@@ -9,6 +9,8 @@ use crate::{Haar, Result, Rows, SparseRows};
 
 /// Wider rows are sparse if at most one in `SPARSE_SHARE` of their columns is in use.
 const SPARSE_SHARE: usize = 8;
+/// The exact method sums so few columns one after another, so they are not made into rows first.
+const NARROW: usize = 16;
 /// About how many entries are written a column at a time, so that they stay in the nearest cache.
 const BLOCK_ENTRIES: usize = 2048;
 
@@ -42,6 +44,10 @@ pub(super) enum Form {
     #[default]
     Features,
     Dense {
+        width: usize,
+    },
+    /// Dense, with one column after another.
+    Columns {
         width: usize,
     },
     Sparse,
@@ -145,6 +151,15 @@ impl Matrix {
             }
         } else if self.is_in_order && self.columns.len() == width {
             self.form = Form::Features;
+        } else if self.haar.is_none() && !has_unknown {
+            let is_by_columns =
+                layout == Layout::Quickest && width <= NARROW && !from.design.has_indicators();
+            self.form = if is_by_columns { Form::Columns { width } } else { Form::Dense { width } };
+            dense.resize(rows * width, 0.0);
+            match is_by_columns {
+                true => self.fill_columns(from.features, &mut dense),
+                false => self.fill_rows(from.features, width, &mut dense),
+            }
         } else {
             self.form = Form::Dense { width };
             dense.clear();
@@ -154,6 +169,47 @@ impl Matrix {
             }
         }
         (self.dense, self.sparse) = (dense, sparse);
+    }
+
+    /// Writes one column after another, if no term has a factor.
+    fn fill_columns(&self, features: MatRef<'_, f64>, out: &mut [f64]) {
+        let rows = features.nrows();
+        out.fill(0.0);
+        for (&column, feature) in self.columns.iter().zip(features.col_iter()) {
+            let out = &mut out[column as usize * rows..][..rows];
+            match feature.try_as_col_major() {
+                Some(feature) => out.copy_from_slice(feature.as_slice()),
+                None => out.iter_mut().enumerate().for_each(|(row, out)| *out = feature[row]),
+            }
+        }
+        for (_, cells) in self.terms.iter().filter(|_| rows > 0) {
+            if let Some(products) =
+                cells.products.get(..rows).filter(|_| cells.columns[0] != ABSENT)
+            {
+                out[cells.columns[0] as usize * rows..][..rows].copy_from_slice(products);
+            }
+        }
+    }
+
+    /// Writes dense rows with no unknown level, a term at a time in blocks that stay in the cache.
+    fn fill_rows(&self, features: MatRef<'_, f64>, width: usize, out: &mut [f64]) {
+        let step = (BLOCK_ENTRIES / width).max(16);
+        for (first, block) in (0..).step_by(step).zip(out.chunks_mut(step * width)) {
+            block.fill(0.0);
+            for (&column, feature) in self.columns.iter().zip(features.col_iter()) {
+                for (row, out) in (first..).zip(block.chunks_exact_mut(width)) {
+                    out[column as usize] = feature[row];
+                }
+            }
+            for (_, Cells { columns, products }) in &self.terms {
+                for (row, out) in (first..).zip(block.chunks_exact_mut(width)) {
+                    // An absent level's column is past the end.
+                    if let Some(out) = out.get_mut(columns[row] as usize) {
+                        *out = products.get(row).copied().unwrap_or(1.0);
+                    }
+                }
+            }
+        }
     }
 
     /// Writes sparse rows that have one entry for each feature and term, a column at a time.
@@ -227,6 +283,9 @@ impl Matrix {
             Form::Features => features.into(),
             Form::Dense { width } => {
                 MatRef::from_row_major_slice(&self.dense[..rows * width], rows, width).into()
+            }
+            Form::Columns { width } => {
+                MatRef::from_column_major_slice(&self.dense[..rows * width], rows, width).into()
             }
             Form::Sparse => {
                 SparseRows::new(&offsets[..=rows], indices, values).expect("whole rows").into()
