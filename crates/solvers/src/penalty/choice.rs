@@ -13,7 +13,7 @@ use ksgd_kernels::blas;
 use super::folds::Folds;
 use super::ridge::{RidgePath, alphas_for};
 use super::rounded;
-use crate::exact::{Sums, WarmStart, at_numerical_rank, scaled_rows};
+use crate::exact::{Factor, Sums, WarmStart, at_numerical_rank, scaled_rows};
 
 /// Least squares fails if its error is this many times that of the best penalty,
 const FAILURE: f64 = 2.0;
@@ -132,7 +132,7 @@ impl<'a> Validation<'a> {
         let choice = |target: usize| {
             let (total, residual) =
                 (moments.squares()[all.columns() + target], ranked.residuals[target]);
-            let is_exact = residual_df > 0.0 && residual <= EXACT_FIT * total;
+            let is_exact = residual_df > 0.0 && is_fitted_exactly(all, &ranked, target);
             if is_guard && (is_exact || !moments.varies(all.columns() + target)) {
                 return Choice::default();
             }
@@ -178,6 +178,11 @@ impl<'a> Validation<'a> {
         };
         (0..all.targets()).map(choice).collect()
     }
+}
+
+/// Whether `factor`, of the rows of `sums`, leaves no residual of a target.
+pub(super) fn is_fitted_exactly(sums: &Sums, factor: &Factor, target: usize) -> bool {
+    factor.residuals[target] <= EXACT_FIT * sums.moments.squares()[sums.columns() + target]
 }
 
 /// The GCV score: the noise, and the error that it puts into the slopes. A few residuals are often

@@ -8,6 +8,7 @@ use crate::exact::{Settings, Sums, WarmStart, scaled_rows};
 
 /// Cross-validation is trusted to a decade below the likeliest penalty. No two of the path's have this ratio.
 const FAR_BELOW: f64 = 11.0;
+const SCORE_ROUNDING: f64 = 1e-13;
 
 /// The ridge fit of one target at one penalty on standardised columns.
 #[derive(Clone, Debug, PartialEq)]
@@ -99,10 +100,13 @@ impl<'a> RidgePath<'a> {
 
     /// The penalty with the best cross-validation score, or the likeliest if that is far larger.
     pub fn best_alpha(&self, target: usize) -> f64 {
-        // Of equal scores, the largest penalty wins.
+        // Of scores that are equal but for rounding, as all are with two rows, the largest penalty wins.
         let [validated, likeliest] = [Self::gcv, Self::deviance].map(|score| {
             let scored = alphas_for(self.weight).map(|alpha| (score(self, target, alpha), alpha));
-            scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.weight, |(_, alpha)| alpha)
+            let scored: Vec<_> = scored.collect();
+            let least = scored.iter().map(|it| it.0).fold(f64::INFINITY, f64::min);
+            let best = scored.iter().find(|it| it.0 <= least + SCORE_ROUNDING * least.abs());
+            best.map_or(self.weight, |&(_, alpha)| alpha)
         });
         if FAR_BELOW * validated > likeliest { validated } else { likeliest }
     }

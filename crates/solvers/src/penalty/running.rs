@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use ksgd_kernels::Real;
 
+use super::Halves;
+use super::choice::is_fitted_exactly;
 use super::ridge::RidgePath;
-use super::{Choice, Halves};
 use crate::exact::{Factor, Problem, Settings, Sums, WarmStart};
 use crate::{Alpha, LinearModel};
 
@@ -15,8 +16,8 @@ use crate::{Alpha, LinearModel};
 const MOST_FADING: f64 = 0.01;
 /// A penalty on standardised columns is made anew when this share of the rows is new.
 const MOST_NEW: f64 = 0.25;
-/// With this many rows for each column, least squares is well past its peak of error.
-const AMPLE_ROWS: u64 = 4;
+/// Two chosen penalties agree if they are within this factor.
+const AGREEMENT: f64 = 3.0;
 
 /// What is added to the residual sum of squares.
 #[derive(Clone, Debug)]
@@ -35,9 +36,17 @@ pub(crate) struct RunningRidge {
     until: u64,
     /// The penalty of a column that has yet to vary.
     of_new_columns: f64,
-    /// What halves chose, and the count of added rows at which they did.
-    choices: Vec<Choice>,
-    chosen_at: u64,
+    chosen: Chosen,
+}
+
+/// What halves have chosen, if they have.
+#[derive(Clone, Debug, Default)]
+struct Chosen {
+    alphas: Vec<f64>,
+    /// The count of added rows up to which it stands.
+    until: u64,
+    /// The rank over the rows, at the time.
+    rank_share: f64,
 }
 
 impl Penalty {
@@ -201,23 +210,32 @@ impl RunningRidge {
     }
 
     /// Makes the factor anew, with what `halves` choose. A choice costs ten times as much as the
-    /// factor and moves slowly, so it stands until the rows have doubled; but not least squares on
-    /// few rows, which may have passed only because the target had yet to vary.
+    /// factor, so one that has confirmed the one before it stands until the rows have doubled.
     pub fn choose(&mut self, penalty: &Penalty, settings: &Settings, sums: &Sums, halves: &Halves) {
-        let is_settled =
-            self.factor.is_some() || self.chosen_at >= AMPLE_ROWS * sums.columns() as u64;
-        let (mut choices, mut chosen_at) = (std::mem::take(&mut self.choices), self.chosen_at);
-        if !is_settled || sums.added >= 2 * chosen_at || std::env::var_os("NOSTAND").is_some() {
-            choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
-            chosen_at = sums.added;
+        let rank_share = sums.factor.independent().count() as f64 / sums.rows() as f64;
+        let mut chosen = std::mem::take(&mut self.chosen);
+        // New columns can bring least squares nearer to its peak of error.
+        let is_nearer = self.factor.is_none() && rank_share > chosen.rank_share;
+        if sums.added >= chosen.until || is_nearer || std::env::var_os("NOSTAND").is_some() {
+            let choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
+            let alphas: Vec<f64> = choices.iter().map(|choice| choice.alpha).collect();
+            let agree = |(a, b): (&f64, &f64)| a.max(*b) <= AGREEMENT * a.min(*b);
+            // A target that has yet to vary says nothing for least squares.
+            let is_informed =
+                |j: usize| alphas[j] > 0.0 || !is_fitted_exactly(sums, &sums.factor, j);
+            let is_confirmed = !chosen.alphas.is_empty()
+                && alphas.iter().zip(&chosen.alphas).all(agree)
+                && (0..alphas.len()).all(is_informed);
+            chosen =
+                Chosen { alphas, until: if is_confirmed { 2 * sums.added } else { 0 }, rank_share };
         }
-        let ridge = Self::chosen(penalty, settings, sums, choices.iter().map(|it| it.alpha));
-        *self = Self { choices, chosen_at, ..ridge };
+        let ridge = Self::chosen(penalty, settings, sums, chosen.alphas.iter().copied());
+        *self = Self { chosen, ..ridge };
     }
 
     /// Whether halves chose its penalty.
     pub fn is_chosen(&self) -> bool {
-        !self.choices.is_empty()
+        !self.chosen.alphas.is_empty()
     }
 
     /// For how many more rows it serves.

@@ -234,6 +234,14 @@ fn a_target_that_starts_to_vary_late_meets_no_peak() {
 }
 
 #[test]
+fn two_rows_cannot_choose_a_penalty_and_predict_their_mean() {
+    for seed in 0..20 {
+        let table = noisy(2, 80, seed)[0].clone();
+        assert!(statistics(&fit(&table, "")).alpha > 1e5, "seed {seed}");
+    }
+}
+
+#[test]
 fn the_quick_search_finds_the_best_of_the_whole_path() {
     for (seed, rows) in [(1, 40), (2, 90), (3, 170), (4, 600)] {
         let path = fit(&noisy(rows, 70, seed)[0], "alpha=auto").penalty_path(0, None).unwrap();
