@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ksgd_kernels::Real;
 
 use super::SparseReducedKsgd;
-use super::common::{Common, MOST_COMMON, RARE_SHARE};
+use super::common::{Common, MOST_COMMON};
 use super::diagonal::{Column, Diagonal};
 
 use super::window::Link;
@@ -14,6 +14,7 @@ use crate::approximate::prior::{BasePrior, Pooling};
 use crate::approximate::refined::WideSolver;
 use crate::approximate::settings::Settings;
 use crate::numeric::centre::Totals;
+use crate::numeric::centring::RARE_SHARE;
 use crate::{Error, LinearModel, Precision, Result, Rows, Solver};
 
 impl WideSolver for SparseReducedKsgd {

@@ -5,6 +5,7 @@ use ksgd_kernels::sparse::{Rule, Sums};
 
 use crate::approximate::prior::BasePrior;
 use crate::approximate::watchdog::larger;
+use crate::numeric::centring::WILD;
 use crate::rows::is_safe;
 
 /// The scaled prior of a column is this many times its scale, for each non-zero of a usual row.
@@ -18,8 +19,6 @@ const BATCH_STRENGTH: f64 = 1.3;
 const FULL_EVIDENCE: f64 = 10.0;
 /// From then on a row adds this share of its weight to the evidence.
 const LATE_EVIDENCE: f64 = 0.3;
-/// A square this many times its column's scale is wild.
-pub(super) const WILD: f64 = 400.0;
 /// A scale that is wild against a square falls this many times as fast as it usually moves.
 const FALL: f64 = 32.0;
 /// A slope that a wild value leaves less than this share of is learned anew.

@@ -1,17 +1,8 @@
-//! Centring the columns that most rows hold, which is all those of dense rows. It keeps a year or a
-//! timestamp from being mistaken for the intercept.
-//!
-//! Whenever a centre moves, the intercepts make up for it, so no prediction changes.
+//! The columns that most rows hold, which are [centred](crate::numeric::centring).
 
-use super::step::WILD;
 use super::{Diagonal, Entry, lanes};
-use crate::numeric::rounding::rounding_level;
+use crate::numeric::centring::{COMMON_SHARE, RARE_SHARE, Shares, Sighting, first_centre};
 
-/// A column is centred once this share of the rows has held it, until fewer than the second have.
-pub(super) const COMMON_SHARE: f64 = 0.75;
-const RARE_SHARE: f64 = 0.65;
-/// A centre moves this many times as fast as a mean, so a wild first value fades as `rows⁻³`.
-const HASTE: f64 = 3.0;
 /// Every one of the first rows is reviewed, and then one in this many.
 const REVIEW_ROWS: u64 = 61;
 
@@ -21,11 +12,12 @@ pub(super) struct Centred {
     /// Its entry in the row being learned.
     position: u32,
     pub centre: f64,
+    sighting: Sighting,
 }
 
 impl Centred {
     pub fn new(index: u32, centre: f64) -> Self {
-        Self { index, position: 0, centre }
+        Self { index, centre, ..Self::default() }
     }
 }
 
@@ -43,17 +35,15 @@ impl Diagonal {
                     }
                 };
             let value = &mut self.entries[centred.position as usize].value;
-            *value -= centred.centre;
-            if value.abs() <= rounding_level::<f64>() * centred.centre.abs() {
-                *value = 0.0;
-            }
+            let scale = self.columns[centred.index as usize].scale;
+            *value = centred.sighting.deviation(*value, centred.centre, scale);
         }
     }
 
     #[cold]
     pub(super) fn centre_first_row(&mut self) {
         for (position, entry) in (0..).zip(&mut self.entries) {
-            self.centred.push(Centred { index: entry.index, position, centre: entry.value });
+            self.centred.push(Centred { position, ..Centred::new(entry.index, entry.value) });
             let slopes = self.columns[entry.index as usize].slopes;
             self.intercepts = lanes(|l| self.intercepts[l] + slopes[l] * entry.value);
             *entry = Entry { index: entry.index, count: 1, ..Entry::default() };
@@ -63,13 +53,10 @@ impl Diagonal {
     /// Moves the centres towards the row just learned, and now and then reviews which there are.
     #[inline(always)]
     pub(super) fn follow_entries(&mut self) {
-        let share = HASTE / (self.totals.rows + HASTE - 1.0);
+        let shares = Shares::new(1.0, self.totals.rows);
         for centred in &mut self.centred {
-            let (entry, column) =
-                (&self.entries[centred.position as usize], &self.columns[centred.index as usize]);
-            let is_wild = entry.value * entry.value > WILD * column.scale;
-            let moved = centred.centre + if is_wild { 0.0 } else { share * entry.value };
-            let shift = moved - std::mem::replace(&mut centred.centre, moved);
+            let column = &self.columns[centred.index as usize];
+            let shift = centred.sighting.follow(&mut centred.centre, shares);
             self.intercepts = lanes(
                 #[inline(always)]
                 |l| self.intercepts[l] + column.slopes[l] * shift,
@@ -99,10 +86,9 @@ impl Diagonal {
             let Entry { index, value, count, .. } = self.entries[position];
             let share = self.share(index);
             if count > 0 && share > COMMON_SHARE {
-                // No sum of its values has been kept, so the latest stands for them.
                 let column = &mut self.columns[index as usize];
-                let centre = share * value.abs().min(column.scale.sqrt()).copysign(value);
-                column.scale = (share * column.scale - centre * centre).max(0.0);
+                let (centre, scale) = first_centre(share, value, column.scale);
+                column.scale = scale;
                 self.centred.push(Centred::new(index, centre));
                 self.shift_origin(index, centre);
             }

@@ -1,10 +1,11 @@
 //! Going on from another model, moving columns, and merging.
 
-use super::centring::{COMMON_SHARE, Centred};
+use super::centring::Centred;
 use super::step::Priors;
 use super::{Column, Diagonal, Totals, lanes};
 use crate::glm::Settings;
 use crate::glm::moments::Moments;
+use crate::numeric::centring::COMMON_SHARE;
 use crate::{LinearModel, Result};
 
 impl Diagonal {

@@ -7,6 +7,7 @@ use crate::glm::Settings;
 use crate::glm::prior::Penalty;
 use crate::glm::stream::implicit::{self, Forecast, LOOSE, Observation, Step};
 use crate::glm::stream::{FIRST_VARIANCE, starting_level};
+use crate::numeric::centring::WILD;
 use crate::rows::is_safe;
 use crate::{Family, Result, Rows};
 
@@ -15,8 +16,6 @@ const SCALE_ROWS: u32 = 1024;
 /// A column's first so many values may raise its scale by this factor and keep its slope.
 const YOUNG_ROWS: u32 = 8;
 const JUMP: f64 = 4.0;
-/// A square this many times its column's scale is wild, and so is such a scale beside a square.
-pub(super) const WILD: f64 = 400.0;
 /// The least share with which a square then pulls the scale down.
 const FALLING_SHARE: f64 = 1.0 / 32.0;
 /// No square counts as more than this many times the scale, which keeps the variance finite.
