@@ -25,6 +25,8 @@ Columns: TypeAlias = tuple[int, list[Column]]
 
 _CHUNK_CELLS = 1 << 22
 _FEWEST_CHUNK_ROWS = 4096
+# Up to so many cells of text are coded once, for all the chunks and passes.
+_KEPT_CELLS = 1 << 23
 # Every time zone changes its offset on a quarter of an hour.
 _QUARTER_HOUR = 900
 _DAY = 86_400
@@ -118,6 +120,7 @@ class PandasFrame(Frame):
                 self.series[len(self.names)] = frame.index.get_level_values(level).to_series()
                 self.names = [*self.names, name]
         self.index_levels = len(self.series)
+        self.texts: dict[int, Column] = {}
 
     def _column(self, index: int) -> Any:
         if index not in self.series:
@@ -143,12 +146,20 @@ class PandasFrame(Frame):
                 self.series[index] = self._column(index).dt.tz_convert("UTC")
         if 2 * len(numbers + texts) > self.columns:
             self.series = dict(enumerate(column for _, column in self.frame.items())) | self.series
-        readers = [(_as_numbers, self._column(index)) for index in numbers]
-        readers += [(_as_text, self._column(index)) for index in texts]
-        for start, stop in _spans(self.rows, len(readers)):
-            rows = slice(start, stop)
-            is_all = stop - start == self.rows
-            yield stop - start, [read(x if is_all else x.iloc[rows]) for read, x in readers]
+        if self.rows * len(texts) <= _KEPT_CELLS:
+            self.texts |= {x: _as_text(self._column(x)) for x in texts if x not in self.texts}
+        for start, stop in _spans(self.rows, len(numbers + texts)):
+            columns = [_as_numbers(self._rows(index, start, stop)) for index in numbers]
+            yield stop - start, columns + [self._text(index, start, stop) for index in texts]
+
+    def _rows(self, index: int, start: int, stop: int) -> Any:
+        column = self._column(index)
+        return column if stop - start == self.rows else column.iloc[start:stop]
+
+    def _text(self, index: int, start: int, stop: int) -> Column:
+        if index in self.texts:
+            return self.texts[index].slice(start, stop)
+        return _as_text(self._rows(index, start, stop))
 
 
 def _contents(column: Any) -> str:
@@ -214,7 +225,10 @@ def _as_text(column: Any) -> Column:
 
 
 def _factorized(column: Any) -> Column:
-    codes, distinct = column.factorize()
+    if column.dtype.name == "category" and len(column.array.categories) <= len(column):
+        codes, distinct = column.array.codes, column.array.categories
+    else:
+        codes, distinct = column.factorize()
     levels = [level if type(level) is str else spelled(level) for level in distinct.tolist()]
     # A null has the code -1, and is the empty level.
     return Column.of_text(np.add(codes, 1, dtype=np.int32), ["", *levels])

@@ -71,17 +71,13 @@ impl System {
         let scales: Vec<f64> =
             (0..count).map(|level| levels.weight(level).sqrt().recip()).collect();
 
-        let listed = pairs.iter().filter_map(|([a, b], size)| {
-            let (owner, other) = if unknown_of[a] > unknown_of[b] { (a, b) } else { (b, a) };
-            let is_kept = !is_redundant[a] && !is_redundant[b] && unknown_of[other] != NONE;
-            is_kept.then(|| (owner, (unknown_of[other], size[WEIGHT] * scales[a] * scales[b])))
-        });
         let mut starts = vec![0; count + 2];
-        listed.clone().for_each(|(owner, _)| starts[owner + 2] += 1);
+        let is_kept = |level: usize| !is_redundant[level];
+        for_each_link(pairs, &unknown_of, is_kept, |owner, _, _| starts[owner + 2] += 1);
         (2..count + 2).for_each(|level| starts[level] += starts[level - 1]);
         let mut links = filled((0, 0.0), starts[count + 1]);
-        listed.for_each(|(owner, link)| {
-            links[starts[owner + 1]] = link;
+        for_each_link(pairs, &unknown_of, is_kept, |owner, other, weight| {
+            links[starts[owner + 1]] = (unknown_of[other], weight * scales[owner] * scales[other]);
             starts[owner + 1] += 1;
         });
 
@@ -264,6 +260,25 @@ impl System {
             scale * scale * (1.0 + of_links[index]) - 2.0 * scale * form(inverse, &own, links)
                 + form(inverse, &own, &own),
         )
+    }
+}
+
+/// Gives each link's owner, its other level, which is an unknown, and the weight that they share.
+#[inline(always)]
+fn for_each_link(
+    pairs: &PairTable,
+    unknown_of: &[u32],
+    is_kept: impl Fn(usize) -> bool,
+    mut take: impl FnMut(usize, usize, f64),
+) {
+    for first in (0..pairs.firsts()).filter(|&first| is_kept(first)) {
+        for (second, size) in pairs.with_first(first) {
+            if unknown_of[first] > unknown_of[second] {
+                take(first, second, size[WEIGHT]);
+            } else if is_kept(second) && unknown_of[first] != NONE {
+                take(second, first, size[WEIGHT]);
+            }
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Sums for each pair of codes that occurs.
 //!
 //! A hash table would cost each row a trip to memory. So rows wait in a list, which is sorted into
-//! the table whenever it is as long as that. Memory follows the distinct pairs.
+//! the table whenever it has outgrown that. Memory follows the distinct pairs.
 
 use std::borrow::Cow;
 
@@ -9,8 +9,10 @@ use ksgd_kernels::prefetch;
 
 use super::records::{AHEAD, add_multiple, filled, for_width, with_room};
 
-/// So many numbers may wait however small the table is.
-const WAITING_NUMBERS: usize = 1 << 17;
+/// The list may be `GROWTH` times as long as the table, which saves sorting. That is held within
+/// these counts of numbers, unless the table itself has more.
+const WAITING_NUMBERS: [usize; 2] = [1 << 15, 1 << 21];
+const GROWTH: usize = 8;
 
 /// The codes count from 0, and memory follows the greatest.
 #[derive(Clone, Debug)]
@@ -18,6 +20,8 @@ pub(crate) struct PairSums {
     table: PairTable,
     waiting: Vec<[u32; 2]>,
     added: Vec<f64>,
+    /// How many numbers may wait.
+    room: usize,
 }
 
 /// Each pair once, in the order of the first codes, and then of arrival.
@@ -42,7 +46,7 @@ impl PairSums {
             second_codes: 0,
             sums: Vec::new(),
         };
-        Self { table, waiting: Vec::new(), added: Vec::new() }
+        Self { table, waiting: Vec::new(), added: Vec::new(), room: WAITING_NUMBERS[0] }
     }
 
     /// At most how many numbers it holds.
@@ -56,30 +60,27 @@ impl PairSums {
             let start = self.added.len() - values.len();
             return add_multiple(1.0, values, &mut self.added[start..]);
         }
-        let PairTable { starts, sums, .. } = &self.table;
-        if self.added.len() >= WAITING_NUMBERS.max(sums.len()).max(starts.len()) {
-            self.make_room();
+        if self.added.len() >= self.room {
+            self.sort_in();
+            self.waiting = with_room(self.room / values.len() + 1);
+            self.added = with_room(self.room + values.len());
         }
         self.waiting.push(pair);
         self.added.extend_from_slice(values);
     }
 
-    #[cold]
-    fn make_room(&mut self) {
-        self.table = self.with_waiting();
-        let (width, room) = (self.table.width, WAITING_NUMBERS.max(self.table.sums.len()));
-        if room > self.added.capacity() {
-            (self.waiting, self.added) = (with_room(room / width + 1), with_room(room + width));
-        }
-        self.waiting.clear();
-        self.added.clear();
-    }
-
     /// Sorts the waiting rows in, so that reads need not.
     pub fn settle(&mut self) {
         if !self.waiting.is_empty() {
-            *self = Self { table: self.with_waiting(), waiting: Vec::new(), added: Vec::new() };
+            self.sort_in();
         }
+    }
+
+    fn sort_in(&mut self) {
+        (self.table, self.waiting, self.added) = (self.with_waiting(), Vec::new(), Vec::new());
+        let ([least, most], size) =
+            (WAITING_NUMBERS, self.table.sums.len().max(self.table.firsts()));
+        self.room = (GROWTH * size).clamp(least, most.max(size));
     }
 
     pub fn table(&self) -> Cow<'_, PairTable> {

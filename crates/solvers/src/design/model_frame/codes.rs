@@ -26,20 +26,29 @@ impl Coder {
     pub fn encode(&mut self, rows: usize, key_of: impl Fn(usize) -> i64, codes: &mut Vec<u32>) {
         self.cover_range();
         codes.resize(rows, 0);
+        // With nothing else in this loop, the reads of many rows overlap.
+        let (table, first, mut is_complete) = (&self.table[..], self.first, true);
+        for (row, code) in codes.iter_mut().enumerate() {
+            *code = *table.get(place(key_of(row), first)).unwrap_or(&NONE);
+            is_complete &= *code != NONE;
+        }
+        if is_complete {
+            return;
+        }
         let mut last = None;
         for (row, code) in codes.iter_mut().enumerate() {
-            let key = key_of(row);
-            *code = match (self.slot(key), last) {
-                (Some(&mut code), _) if code != NONE => code,
-                (_, Some((last_key, code))) if last_key == key => code,
-                _ => last.insert((key, self.find_or_add(key))).1,
-            };
+            if *code == NONE {
+                *code = match (key_of(row), last) {
+                    (key, Some((last_key, code))) if key == last_key => code,
+                    (key, _) => last.insert((key, self.find_or_add(key))).1,
+                };
+            }
         }
     }
 
     #[inline]
     fn slot(&mut self, key: i64) -> Option<&mut u32> {
-        self.table.get_mut(usize::try_from(key.wrapping_sub(self.first) as u64).ok()?)
+        self.table.get_mut(place(key, self.first))
     }
 
     fn find_or_add(&mut self, key: i64) -> u32 {
@@ -80,4 +89,10 @@ impl Coder {
             }
         }
     }
+}
+
+/// Where a key would be in a table that starts at `first`.
+#[inline(always)]
+fn place(key: i64, first: i64) -> usize {
+    usize::try_from(key.wrapping_sub(first).cast_unsigned()).unwrap_or(usize::MAX)
 }

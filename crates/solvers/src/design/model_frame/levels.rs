@@ -29,6 +29,8 @@ pub(super) struct Levels {
     /// Numbers keep their codes and levels from frame to frame, so each is spelled once.
     numbers: Coder,
     of_numbers: Vec<u32>,
+    /// Codes below this are their own levels, as all are in a model's first input.
+    alike: u32,
     /// The code and the stand-in of each that was no level, and may be one by the next frame.
     unmatched: Vec<(u32, u32)>,
     /// The level after the last that has occurred in order.
@@ -59,8 +61,10 @@ impl Levels {
     pub fn begin(&mut self, factor: &Factor) {
         self.of_texts.clear();
         for (code, stand_in) in self.unmatched.drain(..) {
-            let level = &mut self.of_numbers[code as usize];
-            *level = if *level == stand_in { NOT_LOOKED_UP } else { *level };
+            if self.of_numbers[code as usize] == stand_in {
+                (self.of_numbers[code as usize], self.alike) =
+                    (NOT_LOOKED_UP, self.alike.min(code));
+            }
         }
         if self.of_numbers.len() > 2 * factor.levels.len() + SPARE_CODES {
             self.forget();
@@ -69,7 +73,7 @@ impl Levels {
 
     /// Forgets the numbers' levels too.
     pub fn forget(&mut self) {
-        (self.numbers, self.of_numbers, self.unmatched) = Default::default();
+        (self.numbers, self.of_numbers, self.alike, self.unmatched) = Default::default();
     }
 
     /// With `is_lenient`, a cell that differs from one level only in spelling is taken for it.
@@ -84,9 +88,21 @@ impl Levels {
         if !self.is_read || !self.encode(factor, rows) {
             return self.of_rows.resize(rows.part.kept.len(), ABSENT);
         }
-        let known =
-            if let Source::Text(_) = self.source { &self.of_texts } else { &self.of_numbers };
-        self.of_rows.extend(self.codes.iter().map(|&code| known[code as usize]));
+        let (known, alike) = match self.source {
+            Source::Text(_) => (&self.of_texts, 0),
+            _ => {
+                while self.of_numbers.get(self.alike as usize) == Some(&self.alike) {
+                    self.alike += 1;
+                }
+                (&self.of_numbers, self.alike)
+            }
+        };
+        self.of_rows.clone_from(&self.codes);
+        for level in &mut self.of_rows {
+            if *level >= alike {
+                *level = known[*level as usize];
+            }
+        }
         let mut next = 0;
         while let Some(index) = find(&self.of_rows, next, NOT_LOOKED_UP) {
             let code = self.codes[index];
