@@ -6,6 +6,7 @@
 
 mod choice;
 mod cholesky;
+mod conjugate_gradients;
 mod graph;
 mod handover;
 mod increments;

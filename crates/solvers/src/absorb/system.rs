@@ -2,14 +2,16 @@
 //!
 //! Those of the factor with the most levels are diagonal, so it is eliminated exactly. What is left
 //! is the Schur complement `S = C − N'W⁻¹N`, where `N` holds the weights that its levels share with
-//! the others, and `C` those among the others. It is solved by Cholesky, which does not mind how
-//! weakly the levels are connected, or by conjugate gradients if it is too large for that.
+//! the others, and `C` those among the others. It is solved by conjugate gradients if they are
+//! quick or it is large, and otherwise by Cholesky, which does not mind how weakly the levels are
+//! connected.
 
 use std::sync::OnceLock;
 
 use faer::Mat;
 
 use super::cholesky::Cholesky;
+use super::conjugate_gradients::{FLAT, conjugate_gradients};
 use super::graph::redundant_levels;
 use super::levels::WEIGHT;
 use super::panel::Panel;
@@ -19,11 +21,10 @@ use crate::numeric::threads::Threads;
 
 /// The most unknowns for which `S` is formed: 72 MB.
 pub(super) const MOST_DENSE: usize = 3000;
-/// Conjugate gradients stop when the squares of the scaled residual have fallen to this. The
-/// right-hand sides come from columns whose squares are 1.
-const CONVERGED: f64 = 1e-26;
-/// A direction with less curvature than this lies in the null space, and only rounding led there.
-const FLAT: f64 = 1e-14;
+/// Matrix products do about so many operations in the time of one on a link.
+const DENSE_SPEED: usize = 16;
+/// Conjugate gradients are not tried with fewer steps than this to spend.
+const FEWEST_STEPS: usize = 20;
 const NONE: u32 = u32::MAX;
 
 /// An unknown, and the weight that it shares with some level, over the roots of both their weights.
@@ -45,7 +46,7 @@ pub(super) struct System {
     /// listed once, with the later one.
     starts: Vec<usize>,
     links: Vec<Link>,
-    dense: Option<Cholesky>,
+    dense: OnceLock<Cholesky>,
     /// `S⁻¹`, and `n'S⁻¹n` for the links `n` of each eliminated level.
     inverse: OnceLock<(Mat<f64>, Vec<f64>)>,
 }
@@ -90,14 +91,43 @@ impl System {
             unknown_of,
             starts,
             links,
-            dense: None,
+            dense: OnceLock::new(),
             inverse,
         };
-        if system.unknowns.len() <= MOST_DENSE {
-            let factor = Cholesky::new(system.complement());
-            (system.rank, system.dense) = (system.eliminated.len() + factor.rank(), Some(factor));
+        // With two factors, the connected sets have given the rank.
+        if factors.len() > 2
+            && let Some(factor) = system.dense()
+        {
+            system.rank = system.eliminated.len() + factor.rank();
         }
         system
+    }
+
+    /// The factor of `S`, unless that is too large.
+    fn dense(&self) -> Option<&Cholesky> {
+        let factor = || self.dense.get_or_init(|| Cholesky::new(self.complement()));
+        (self.unknowns.len() <= MOST_DENSE).then(factor)
+    }
+
+    /// Solves `S` for each column, and returns whether that has converged. Conjugate gradients get
+    /// only as long as Cholesky would take, and then give way to it.
+    fn solve_complement(&self, columns: &mut Mat<f64>, threads: Threads) -> bool {
+        let size = self.unknowns.len();
+        if size > MOST_DENSE {
+            // Without rounding, one step for each unknown would do.
+            return self.iterate(columns, 1000 + 20 * size, threads);
+        }
+        let forming: usize = self.eliminated.iter().map(|&x| self.links_of(x).len().pow(2)).sum();
+        let step = 2 * columns.ncols() * (self.links.len() + 4 * size + 1);
+        let (steps, given) = ((forming + size.pow(3) / (3 * DENSE_SPEED)) / step, columns.clone());
+        if self.dense.get().is_some()
+            || steps < FEWEST_STEPS
+            || !self.iterate(columns, steps, threads)
+        {
+            *columns = given;
+            self.dense().into_iter().for_each(|factor| factor.solve(columns.as_mut()));
+        }
+        true
     }
 
     #[inline]
@@ -150,13 +180,7 @@ impl System {
         );
         let mut x =
             faer::MatRef::from_row_major_slice(&rest, self.unknowns.len(), width).to_owned();
-        let has_converged = match &self.dense {
-            Some(factor) => {
-                factor.solve(x.as_mut());
-                true
-            }
-            None => self.iterate(&mut x, threads),
-        };
+        let has_converged = self.solve_complement(&mut x, threads);
         faer::MatMut::from_row_major_slice_mut(&mut rest, x.nrows(), width).copy_from(&x);
 
         let mut is_solved = vec![false; self.scales.len()];
@@ -189,7 +213,7 @@ impl System {
     }
 
     /// Solves for each column by conjugate gradients, with the diagonal of `S` as preconditioner.
-    fn iterate(&self, columns: &mut Mat<f64>, threads: Threads) -> bool {
+    fn iterate(&self, columns: &mut Mat<f64>, most_steps: usize, threads: Threads) -> bool {
         // A level with one link only takes from the diagonal, as do most in a weakly connected panel.
         let (mut own, mut linking) = (vec![1.0; self.unknowns.len()], Vec::new());
         for links in self.eliminated.iter().map(|&level| self.links_of(level)) {
@@ -223,14 +247,14 @@ impl System {
         let tasks = columns.col_iter_mut().zip(&mut results);
         threads.for_each(tasks, |_, (column, has_converged)| {
             let x = column.try_as_col_major_mut().expect("a contiguous column").as_slice_mut();
-            *has_converged = conjugate_gradients(multiply, &inverse, x);
+            *has_converged = conjugate_gradients(multiply, &inverse, most_steps, x);
         });
         !results.contains(&false)
     }
 
-    /// The variance of the sum of these levels' effects over that of the noise, if `S` was formed.
+    /// The variance of the sum of these levels' effects over that of the noise, if `S` can be formed.
     pub fn leverage(&self, levels: &[u32]) -> Option<f64> {
-        let dense = self.dense.as_ref()?;
+        let dense = self.dense()?;
         let form = |inverse: &Mat<f64>, a: &[Link], b: &[Link]| -> f64 {
             a.iter()
                 .flat_map(|&(j, x)| {
@@ -280,38 +304,4 @@ fn for_each_link(
             }
         }
     }
-}
-
-/// Replaces the right-hand side `x` by the solution, and returns whether it has converged.
-fn conjugate_gradients(
-    multiply: impl Fn(&[f64], &mut [f64]),
-    inverse_diagonal: &[f64],
-    x: &mut [f64],
-) -> bool {
-    let dot = |a: &[f64], b: &[f64]| ksgd_kernels::blas::dot(ksgd_kernels::Level::detect(), a, b);
-    let mut residual = x.to_vec();
-    x.fill(0.0);
-    let ([mut direction, mut product], mut last) = ([(); 2].map(|()| x.to_vec()), f64::INFINITY);
-    // Without rounding, one step for each unknown would do.
-    for _ in 0..1000 + 20 * x.len() {
-        product
-            .iter_mut()
-            .zip(&residual)
-            .zip(inverse_diagonal)
-            .for_each(|((out, r), scale)| *out = r * scale);
-        let squares = dot(&residual, &product);
-        if squares <= CONVERGED || squares.is_nan() {
-            return !squares.is_nan();
-        }
-        direction.iter_mut().zip(&product).for_each(|(d, z)| *d = z + squares / last * *d);
-        multiply(&direction, &mut product);
-        let curvature = dot(&direction, &product);
-        if curvature <= FLAT * dot(&direction, &direction) {
-            return true;
-        }
-        add_multiple(squares / curvature, &direction, x);
-        add_multiple(-squares / curvature, &product, &mut residual);
-        last = squares;
-    }
-    false
 }

@@ -109,6 +109,26 @@ fn a_large_and_weakly_connected_panel_gets_its_slopes_and_degrees_of_freedom() {
     );
 }
 
+/// A third factor of one level changes nothing, but has the equations solved by Cholesky at once.
+#[test]
+fn conjugate_gradients_agree_with_cholesky_and_give_way_to_it_on_a_chain() {
+    let draws = normals(4 * 3000, 7);
+    for is_chain in [false, true] {
+        let panel = Panel::of(draws.chunks(4).zip(0..).map(|(z, row): (_, u32)| {
+            let firm = if is_chain { (row + 2) / 6 } else { (z[3].abs() * 1e6) as u32 % 500 };
+            let (a, b) = (z[0] + f64::from(firm).sin(), z[1] + f64::from(row / 3).cos());
+            ([a, b, a - b + z[2], 1.0], [row / 3, firm, 0, 0])
+        }));
+        let [found, expected] =
+            [&[0, 1][..], &[0, 1, 2]].map(|x| panel.fit(&format!("{}; se=hc3", formula(x))));
+        assert_predictions(&panel.predict(&found), &panel.predict(&expected), 1e-9);
+        let (found, expected) = (table(&found), table(&expected));
+        assert_eq!(found.residual_df, expected.residual_df);
+        assert_ratios(&slopes(&found), &slopes(&expected), 1e-10);
+        assert_ratios(&errors(&found), &errors(&expected), 1e-9);
+    }
+}
+
 #[test]
 fn a_new_level_is_the_average_one_and_the_intercept_is_optional() {
     let panel = Panel::random(4);
