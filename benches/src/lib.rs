@@ -17,6 +17,7 @@ pub use stream::{Pooled, Stream};
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/rust.md")]
 #[doc = include_str!("../../docs/filter.md")]
+#[doc = include_str!("../../docs/guides/filter.md")]
 #[doc = include_str!("../../docs/groups.md")]
 #[doc = include_str!("../../docs/glm.md")]
 struct Manual;
