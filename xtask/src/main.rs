@@ -24,6 +24,8 @@ enum Command {
     Accuracy(accuracy::Arguments),
     /// Time every case beside its rivals
     Bench(bench::Arguments),
+    /// Draw the README's figure from a saved run of `bench --peers`
+    Figure(bench::figure::Arguments),
     /// Print the hot spots of one benchmark case
     Profile(profile::Arguments),
     /// Learn a billion rows, watching for drift, stalls, slowdown and growth in memory
@@ -40,6 +42,7 @@ fn main() -> anyhow::Result<()> {
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Accuracy(arguments) => accuracy::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
+        Command::Figure(arguments) => bench::figure::run(&arguments),
         Command::Soak(arguments) => soak::run(&arguments),
         Command::InstallCheck(arguments) => install::run_all(&arguments),
         Command::Profile(arguments) => profile::run(&arguments),

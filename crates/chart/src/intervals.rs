@@ -25,7 +25,7 @@ pub struct Estimate {
     pub note: String,
 }
 
-/// Estimates as dots on bars, beside a line at 0.
+/// Estimates as dots on bars, beside a line at 0, or at 1 on a logarithmic axis.
 #[derive(Clone, Debug)]
 pub struct IntervalChart {
     /// The heading.
@@ -71,8 +71,8 @@ impl IntervalChart {
         let ends = |x: &Estimate| {
             x.interval.into_iter().flat_map(|(low, high)| [low, high]).chain([x.value])
         };
-        let values = self.estimates.iter().flat_map(ends).chain([0.0]);
-        let span = self.x.span(values.filter_map(|value| self.x.place(value)));
+        let values = self.estimates.iter().flat_map(ends);
+        let span = self.x.span(values.filter_map(|value| self.x.place(value)).chain([0.0]));
         let (range, count) = (span.range(), self.estimates.len().max(1) as f64);
         let mut chart = ChartBuilder::on(area)
             .margin(16)
@@ -90,8 +90,7 @@ impl IntervalChart {
             .label_style((FONT, 15))
             .x_desc(printable(&self.x.label))
             .draw()?;
-        let zero = self.x.place(0.0).map(|x| PathElement::new([(x, 0.0), (x, count)], BLACK));
-        chart.draw_series(zero)?;
+        chart.draw_series([PathElement::new([(0.0, 0.0), (0.0, count)], BLACK)])?;
         for (line, Estimate { name, value, interval, note }) in self.estimates.iter().enumerate() {
             let y = count - line as f64 - 0.5;
             let place = |value| self.x.place(value).map(|x| (x, y));

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: every case beside its rivals, as one table.
 
+pub mod figure;
 mod history;
 mod measure;
 mod peers;
