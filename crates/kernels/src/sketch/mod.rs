@@ -1,6 +1,9 @@
 //! The arithmetic of the sketch: products on a panel of stored rows, the tallies that a new row
 //! adds to, and the factors of the small matrix.
 
+// Counted loops unroll and keep their tiles in registers; zipped iterators often do not.
+#![allow(clippy::needless_range_loop)]
+
 mod factors;
 mod products;
 mod stack;

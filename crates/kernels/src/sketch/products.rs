@@ -4,9 +4,6 @@
 //! it. A general matrix product does not promise that, and the sketch needs it to give the same
 //! bits for any batch size.
 
-// Counted loops unroll and keep their tiles in registers; zipped iterators often do not.
-#![allow(clippy::needless_range_loop)]
-
 use std::ops::Range;
 
 use super::Stack;
@@ -170,32 +167,40 @@ fn rotate_strips<T: Real, S: Simd, const V: usize>(
     for start in (0..width).step_by(strip) {
         for first in (0..outputs).step_by(TILE_ROWS) {
             let weights = weights[weight_index(count, first, first)..].as_chunks::<TILE_ROWS>().0;
+            let (weights, copies) = (&weights[..count - first], &mut copies[first..]);
             let mut sums = [[Vector::zero(simd); V]; TILE_ROWS];
             if first == 0 {
-                for ((copy, weights), input) in copies.iter_mut().zip(weights).zip(inputs) {
-                    let from = &rows[input * stride + start..][..strip];
-                    for (v, x) in mix(simd, from, weights, &mut sums).into_iter().enumerate() {
-                        x.store(bytemuck::cast_slice_mut(copy), v);
+                for i in 0..weights.len() {
+                    let from = &rows[inputs[i] * stride + start..][..strip];
+                    let x = mix(simd, from, &weights[i], &mut sums);
+                    for v in 0..V {
+                        x[v].store(bytemuck::cast_slice_mut(&mut copies[i]), v);
                     }
                 }
             } else {
                 ahead.turn();
-                let (fours, rest) = copies[first..].as_chunks::<4>();
-                for (four, weights) in fours.iter().zip(weights.as_chunks::<4>().0) {
+                let fours = copies.as_chunks::<4>().0;
+                let weight_fours = &weights.as_chunks::<4>().0[..fours.len()];
+                for four in 0..fours.len() {
                     ahead.step();
-                    for (copy, weights) in four.iter().zip(weights) {
-                        mix(simd, bytemuck::cast_slice(copy), weights, &mut sums);
+                    for i in 0..4 {
+                        mix(
+                            simd,
+                            bytemuck::cast_slice(&fours[four][i]),
+                            &weight_fours[four][i],
+                            &mut sums,
+                        );
                     }
                 }
-                for (copy, weights) in rest.iter().zip(&weights[4 * fours.len()..]) {
-                    mix(simd, bytemuck::cast_slice(copy), weights, &mut sums);
+                for i in 4 * fours.len()..weights.len() {
+                    mix(simd, bytemuck::cast_slice(&copies[i]), &weights[i], &mut sums);
                 }
             }
-            for (r, sums) in sums.into_iter().enumerate() {
+            for r in 0..TILE_ROWS {
                 if first + r < outputs {
                     let to = &mut rows[(first + r) * stride + start..][..strip];
-                    for (v, sum) in sums.into_iter().enumerate() {
-                        sum.store(to, v);
+                    for v in 0..V {
+                        sums[r][v].store(to, v);
                     }
                 }
             }
@@ -212,8 +217,8 @@ fn mix<T: Real, S: Simd, const V: usize>(
     sums: &mut [[Vector<T, S>; V]; TILE_ROWS],
 ) -> [Vector<T, S>; V] {
     let mut x = [Vector::zero(simd); V];
-    for (v, x) in x.iter_mut().enumerate() {
-        *x = Vector::load(simd, from, v);
+    for v in 0..V {
+        x[v] = Vector::load(simd, from, v);
     }
     for r in 0..TILE_ROWS {
         let weight = Vector::splat(simd, weights[r]);

@@ -105,13 +105,15 @@ fn add_some<T: Real, const R: usize>(
     sum: &mut [f64],
 ) {
     let length = sum.len();
-    let mut terms: [(&[T], f64); R] = [(&[], 0.0); R];
-    for (r, term) in terms.iter_mut().enumerate() {
-        *term = (rows.row(first + r, length), weights[r]);
+    let mut terms: [&[T]; R] = [&[]; R];
+    for r in 0..R {
+        terms[r] = rows.row(first + r, length);
     }
-    for (j, sum) in sum.iter_mut().enumerate() {
-        for (row, weight) in terms {
-            *sum += weight * row[j].to_f64();
+    for j in 0..length {
+        let mut total = sum[j];
+        for r in 0..R {
+            total += weights[r] * terms[r][j].to_f64();
         }
+        sum[j] = total;
     }
 }
