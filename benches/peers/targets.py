@@ -163,15 +163,14 @@ def wide_dense(p: int, correlated: bool) -> Contest:
     x, y = gaussian(20_000_000 // p, p)
     if correlated:
         x = np.cumsum(x, axis=1) * np.sqrt(2 / p)
-        y = x[:, p // 3] - x[:, p // 2] + 0.1 * y
+        y = x[:, p // 2] + 0.1 * y
 
     def both_learned(*models: Any) -> None:
         assert all(model.score(x[-500:], y[-500:]) > 0.5 for model in models)
 
-    def theirs() -> Any:
-        return one_pass_sgd(p).set_params(learning_rate="constant").fit(x, y)
-
-    rival = Rival("SGDRegressor", [theirs], (19, 0.7))
+    # With so few rows for each column, a falling step learns next to nothing.
+    sgd = one_pass_sgd(p).set_params(learning_rate="constant")
+    rival = Rival("SGDRegressor", [lambda: sgd.fit(x, y)], (19, 0.7))
     return Contest(len(y), 8 * p, lambda: KSGDRegressor().fit(x, y), [rival], both_learned)
 
 

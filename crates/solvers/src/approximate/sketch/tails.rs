@@ -5,7 +5,7 @@
 //! and the columns that have not yet shown otherwise all take the largest peak among them.
 //!
 //! Without this, the first row near a narrow bump gets a wild prediction, and the excess loss in
-//! `cargo xtask accuracy ames --methods sketch --features bumps` is 18 times as large.
+//! `cargo xtask accuracy ames --methods sketch --features bumps` is 0.66 in place of 0.04.
 
 use crate::approximate::watchdog::larger;
 

@@ -150,3 +150,24 @@ fn a_narrow_shard_merges_with_a_wide_one() {
         assert_close(&found, &slopes, 0.1);
     }
 }
+
+#[test]
+fn sketches_with_directions_of_either_type_merge() {
+    let table = gaussian(60, TOO_WIDE, 0.1, 3).0;
+    let shard = |rows, precision| {
+        let mut model = Regression::new(Options { precision, ..Options::default() }).unwrap();
+        model.learn_batch(batch(&table).slice(rows)).unwrap();
+        model
+    };
+    let double = Some(ksgd::Precision::F64);
+    let [expected, single_first, double_first] =
+        [[double; 2], [None, double], [double, None]].map(|[ours, theirs]| {
+            let mut merged = shard(0..30, ours);
+            merged.merge(&shard(30..60, theirs)).unwrap();
+            fit_of(&merged)
+        });
+    for found in [single_first, double_first] {
+        assert_ne!(found, expected);
+        ksgd_testdata::assert_within(&found[1..], &expected[1..], |_| 1e-4);
+    }
+}
