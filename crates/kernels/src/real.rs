@@ -178,7 +178,11 @@ macro_rules! real {
             #[inline(always)]
             fn lanes_any_greater<S: Simd>(simd: S, [a, b]: [S::$Lanes; 2]) -> bool {
                 let mask = simd.$greater(a, b);
-                bytemuck::bytes_of(&mask).iter().fold(0, |any, byte| any | byte) != 0
+                // By words this is one test of the register; by bytes it is a dozen instructions.
+                match bytemuck::try_cast_slice::<_, u32>(core::slice::from_ref(&mask)) {
+                    Ok(words) => words.iter().fold(0, |any, word| any | word) != 0,
+                    Err(_) => bytemuck::bytes_of(&mask).iter().fold(0, |any, byte| any | byte) != 0,
+                }
             }
             /// pulp's own makes its mask by a call that only link-time optimisation inlines.
             #[inline(always)]

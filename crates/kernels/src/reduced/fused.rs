@@ -34,6 +34,9 @@ use super::{Window, system};
 use crate::level::run_apart;
 use crate::{Real, Simd, Vector, dispatch};
 
+/// Up to this many registers of columns, starting the tiles costs more than a few spilled sums.
+const NARROW_REGISTERS: usize = 16;
+
 dispatch! {
     /// Finishes the previous row, stores the new one, and writes the upper triangle of `U C U'` to
     /// `gram` as [`system`] lays it out.
@@ -49,10 +52,16 @@ dispatch! {
         gram: &'a mut [f64],
         carried: &'a mut [T],
     ) -> Measured {
+        let most_untiled = match has_many_registers::<S>() {
+            _ if row.x.len() <= NARROW_REGISTERS * Vector::<T, S>::LANES => 6,
+            true if is_papers_form(state, pending, row) => 6,
+            true => 5,
+            false => 3,
+        };
         macro_rules! by_rows {
             ($($rows:literal)*) => {
                 match pending.step.len() {
-                    $($rows if const { $rows <= side::<S>() || has_many_registers::<S>() } => {
+                    $($rows if $rows <= most_untiled => {
                         sweep_either_form::<T, S, $rows, $rows>(simd, state, pending, row, gram)
                     })*
                     _ if const { side::<S>() == 3 } => sweep_tiled::<T, S, 3>(simd, state, pending, row, gram, carried),
@@ -143,7 +152,6 @@ fn sweep_tiled<T: Real, S: Simd, const CORNER: usize>(
     measured
 }
 
-/// Gives the paper's form a loop of its own, with no branch and no multiplication by 1.
 #[inline(always)]
 fn sweep_either_form<T: Real, S: Simd, const ROWS: usize, const CORNER: usize>(
     simd: S,
@@ -152,15 +160,36 @@ fn sweep_either_form<T: Real, S: Simd, const ROWS: usize, const CORNER: usize>(
     row: &NewRow<'_, T>,
     gram: &mut [f64],
 ) -> Measured {
-    let is_plain = state.means.is_none() && state.spread.is_none();
-    if !(is_plain && pending.fold == T::ONE && pending.forgetting == T::ONE && row.scale == T::ONE)
-    {
-        return run_apart(
-            simd,
-            #[inline(always)]
-            move || sweep_untiled::<T, S, ROWS, CORNER>(simd, state, *pending, *row, gram),
-        );
+    if is_papers_form(state, pending, row) {
+        return sweep_papers_form::<T, S, ROWS, CORNER>(simd, state, pending, row, gram);
     }
+    run_apart(
+        simd,
+        #[inline(always)]
+        move || sweep_untiled::<T, S, ROWS, CORNER>(simd, state, *pending, *row, gram),
+    )
+}
+
+/// Whether this is the paper's form with `γ = 1` and a row of weight 1.
+#[inline(always)]
+fn is_papers_form<T: Real>(
+    state: &State<'_, T>,
+    pending: &Pending<'_, T>,
+    row: &NewRow<'_, T>,
+) -> bool {
+    let is_unscaled = pending.fold == T::ONE && pending.forgetting == T::ONE && row.scale == T::ONE;
+    is_unscaled && state.means.is_none() && state.spread.is_none()
+}
+
+/// A loop with no branch and no multiplication by 1.
+#[inline(always)]
+fn sweep_papers_form<T: Real, S: Simd, const ROWS: usize, const CORNER: usize>(
+    simd: S,
+    state: &mut State<'_, T>,
+    pending: &Pending<'_, T>,
+    row: &NewRow<'_, T>,
+    gram: &mut [f64],
+) -> Measured {
     run_apart(
         simd,
         #[inline(always)]

@@ -27,7 +27,7 @@ pub(super) fn shortfall<T: Real, S: Simd>(
     new: Vector<T, S>,
     prior: Vector<T, S>,
 ) -> Vector<T, S> {
-    per_square * new.mul_add(new, squares) - prior
+    per_square.mul_add(new.mul_add(new, squares), prior.constant(-T::ZERO) - prior)
 }
 
 /// Whether a [`shortfall`] calls for a rise in any lane.

@@ -1,6 +1,6 @@
 //! The pass of a [fused sweep](super::fused) that updates the columns.
 
-use super::gram::for_each_entry;
+use super::gram::{for_each_entry, has_many_registers};
 use super::operands::{Measured, NewRow, Pending, State};
 use super::{prior, system};
 use crate::centre::deviation;
@@ -70,7 +70,8 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const CORNER: usize>(
         };
     }
     let (whole, mut first) = ((row.x.len() / lanes).min(length / lanes), 0);
-    if const { ROWS <= 2 } {
+    // Two at a time prefetch less often, but with 16 registers the default form then spills.
+    if const { ROWS <= 2 } && (has_many_registers::<S>() || update.means.is_none()) {
         for pair in 0..whole / 2 {
             registers!(2 from 2 * pair, Vector::load_run(simd, row.x, 2 * pair));
         }
@@ -195,8 +196,8 @@ impl<'a, T: Real, S: Simd> Update<'a, T, S> {
         }
         for i in 0..N {
             let divisor = (c[i] * oldest[i]).mul_add(zero.constant(fold) * oldest[i], base[i]);
-            // Under AVX-512 Intel is short of dividers and AMD of multipliers, so each does half.
-            c[i] = if i % 2 == 0 { c[i] / divisor } else { c[i].quick_div(divisor) };
+            // Under AVX-512, Intel is short of dividers and AMD of multipliers: a pair uses both.
+            c[i] = if i == 0 { c[i].quick_div(divisor) } else { c[i] / divisor };
         }
         Vector::store_run(c, self.covariance, first);
         [c, x]

@@ -98,12 +98,6 @@ impl<T: Element> Model<T> {
     }
 }
 
-pub(super) fn knob(i: usize) -> usize {
-    static K: std::sync::LazyLock<Vec<u8>> =
-        std::sync::LazyLock::new(|| std::env::var("KNOB").unwrap_or("0000".into()).into_bytes());
-    (K[i] - b'0') as usize
-}
-
 impl<T: Element> Guarded for Model<T> {
     #[inline(always)]
     fn wild_targets(&mut self) -> &mut WildTargets {

@@ -61,15 +61,11 @@ impl<T: Element> RowLoop<'_, T> {
                 &mut panel.gram,
                 &mut panel.carried,
             ),
-            panels => {
-                let backwards = state.centre.totals.rows % 2 == 1 && super::knob(0) == 0;
-                sweep_panels(options, columns, pending, row, panels, backwards)
-            }
+            panels => sweep_panels(options, columns, pending, row, panels),
         }
     }
 }
 
-/// Sweeping every other row backwards starts on the panels that are still in the cache.
 #[inline(never)]
 fn sweep_panels<T: Element>(
     options: &ReducedOptions,
@@ -77,20 +73,9 @@ fn sweep_panels<T: Element>(
     pending: Pending<'_, T>,
     row: NewRow<'_, T>,
     panels: &mut [Panel<T>],
-    backwards: bool,
 ) -> Measured {
-    let count = panels.len();
-    let mut inputs = row.x.chunks(PANEL_COLUMNS).zip(panels.iter_mut());
-    let parts = (0..count).map(|index| {
-        let next = if backwards { inputs.next_back() } else { inputs.next() };
-        let (x, panel) = next.expect("a panel for each chunk");
-        if backwards {
-            let earlier = columns.split_off((count - 1 - index) * PANEL_COLUMNS);
-            (std::mem::replace(&mut columns, earlier), x, panel)
-        } else {
-            (columns.split_off(padded::<T>(x.len())), x, panel)
-        }
-    });
+    let inputs = row.x.chunks(PANEL_COLUMNS).zip(panels.iter_mut());
+    let parts = inputs.map(|(x, panel)| (columns.split_off(padded::<T>(x.len())), x, panel));
     let threads = Threads::saved(if row.x.len() > THREADED_COLUMNS { options.threads } else { 1 });
     threads.for_each(parts, |_, (mut columns, x, panel)| {
         let row = NewRow { x, ..row };

@@ -12,6 +12,7 @@ use super::ReducedKernel;
 use super::learn::{RowLoop, SCRUB_ROWS};
 use super::slow_step::prior_trigger;
 use super::state::{Scratch, State};
+use crate::numeric::centre::{Increment, Totals};
 use crate::rows::is_safe;
 use crate::{Batch, Element};
 
@@ -31,12 +32,50 @@ pub(super) struct Job<'a, T> {
     pub predictions: Option<&'a mut [f64]>,
 }
 
+const BLOCK: usize = 32;
+
+/// What the next rows need that follows from their weights alone. Worked out side by side, the
+/// divisions and square roots hold up no row.
+#[derive(Default)]
+struct Upcoming<T> {
+    scales: [f64; BLOCK],
+    gains: [f64; BLOCK],
+    triggers: [T; BLOCK],
+}
+
+impl<T: Element> Upcoming<T> {
+    /// From the first unusable weight on, the numbers mean nothing.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    fn fill(
+        &mut self,
+        totals: &Totals<[[f64; 2]; 1]>,
+        mut effective_rows: f64,
+        varied: usize,
+        weights: Option<&[f64]>,
+        count: usize,
+    ) {
+        let weight = |row: usize| weights.map_or(1.0, |weights| weights[..count][row]);
+        // Until the second loop, the arrays hold the weight before each row and the count with it.
+        let mut so_far = totals.weight;
+        for row in 0..count {
+            effective_rows = effective_rows * totals.forgetting + 1.0;
+            (self.scales[row], self.gains[row]) = (so_far, effective_rows);
+            so_far = so_far * totals.forgetting + weight(row);
+        }
+        for row in 0..count {
+            self.triggers[row] = prior_trigger(varied, self.gains[row]);
+            let increment = totals.increment_after(self.scales[row], weight(row));
+            (self.scales[row], self.gains[row]) = (increment.scale, increment.gain);
+        }
+    }
+}
+
 impl<T: Element> RowLoop<'_, T> {
     pub fn suits_tight_loop(&self) -> bool {
         let options = &self.state.options;
         (options.targets, options.kernel, self.scratch.panels.len()) == (1, ReducedKernel::Fused, 1)
             && options.memory <= 1
-            && super::knob(1) == 0
     }
 
     /// The previous row must still owe its fold.
@@ -89,17 +128,26 @@ dispatch! {
         let mut step: [T; ROWS] = *scratch.step.first_chunk().expect("one for each row");
         let (mut history, mut effective_rows) = (state.histories[0], state.effective_rows);
 
-        let mut expected = (1.0, totals.increment(1.0));
+        let mut upcoming = Upcoming::<T>::default();
         let (mut row, mut swept) = (from, None);
         while row < matrix.nrows() {
             let Ok((y, weight)) = batch.labels::<T>(row, 1) else { break };
             if weight == 0.0 || forgetting < 1.0 && (totals.rows + 1).is_multiple_of(SCRUB_ROWS) {
                 break;
             }
-            let increment = if centred && weight == expected.0 { expected.1 } else { totals.increment(weight) };
-            // Begun a row early, its division and square root are done by the time they are needed.
-            expected = (weight, totals.increment_after(increment.weight, weight));
-            let with_this_row = effective_rows * forgetting + 1.0;
+            let place = (row - from) % BLOCK;
+            if !PLAIN && place == 0 {
+                let weights = batch.weights.map(|weights| &weights[row..]);
+                upcoming.fill(&totals, effective_rows, varied, weights, BLOCK.min(matrix.nrows() - row));
+            }
+            let increment = match PLAIN {
+                true => totals.increment(weight),
+                false => Increment {
+                    scale: upcoming.scales[place],
+                    gain: upcoming.gains[place],
+                    weight: totals.weight * forgetting + weight,
+                },
+            };
             let mut part = fused::State {
                 slopes,
                 covariance,
@@ -109,7 +157,7 @@ dispatch! {
                 spread: if scaled { Some((squares, prior)) } else { None },
             };
             let pending = Pending { step: &step, gain, count: T::ONE, fold, forgetting: factor };
-            let (scale, prior_per_square) = (T::from_f64(increment.scale), prior_trigger(varied, with_this_row));
+            let (scale, prior_per_square) = (T::from_f64(increment.scale), upcoming.triggers[place]);
             let new = NewRow { x: matrix.row(row).as_slice(), scale, prior_per_square, ahead };
             let (mut gram, mut w) = ([0.0; system::length(2)], [0.0; ROWS]);
             let measured = fused::sweep_untiled::<T, S, ROWS, ROWS>(simd, &mut part, pending, new, &mut gram);
@@ -128,7 +176,8 @@ dispatch! {
                 step[i] = T::from_f64(w[i] * residual.push);
             }
             totals.accept(&[y[0]], increment);
-            (gain, history, effective_rows, row) = (T::from_f64(increment.gain), residual.history, with_this_row, row + 1);
+            (gain, history) = (T::from_f64(increment.gain), residual.history);
+            (effective_rows, row) = (effective_rows * forgetting + 1.0, row + 1);
             if ROWS == 2 {
                 (slot, other) = (other, slot);
             }
