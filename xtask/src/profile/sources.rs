@@ -64,7 +64,12 @@ fn tables(samples: &BTreeMap<(u64, &str), usize>, frames: &str, root: &Path) -> 
         let answer: Vec<&str> = answer.lines().skip(1).collect();
         let ours: Vec<Frame<'_>> =
             answer.chunks_exact(2).filter_map(|pair| frame(pair, root)).collect();
-        let named = ours.iter().find(|frame| !frame.function.starts_with('{')).or(ours.first());
+        // Closures and loop helpers go to their caller. So must an inlined innermost frame, to which
+        // addr2line gives the symbol's name.
+        let is_named = |frame: &&Frame<'_>| {
+            !["{", "<pulp", "for_each"].iter().any(|start| frame.function.starts_with(start))
+        };
+        let named = ours.iter().find(is_named).or(ours.first());
         let function =
             named.map_or(symbol.into(), |frame| format!("{} in {}", frame.function, frame.file));
         *functions.entry(function).or_default() += count;
@@ -89,7 +94,8 @@ fn tables(samples: &BTreeMap<(u64, &str), usize>, frames: &str, root: &Path) -> 
 /// The frame that a function and its place describe, if it is in our code.
 fn frame<'a>(pair: &[&'a str], root: &Path) -> Option<Frame<'a>> {
     let (file, line) = pair[1].split(" (discriminator").next()?.rsplit_once(':')?;
-    let file = Path::new(file).strip_prefix(root).ok()?.to_str()?;
+    let file =
+        file.strip_prefix("./").or_else(|| Path::new(file).strip_prefix(root).ok()?.to_str())?;
     let line = line.parse().ok().filter(|&line| line > 0)?;
     let without_types = pair[0].split_once('<').filter(|(name, _)| !name.is_empty());
     let function = without_types.map_or(pair[0], |(name, _)| name.trim_end_matches(':'));
