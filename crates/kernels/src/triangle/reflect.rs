@@ -151,7 +151,9 @@ crate::dispatch! {
                 })
                 .store(&mut sums, part);
             }
-            if sums[j] == 0.0 || (*pivot == 0.0 && sums[j] <= tolerances[j]) {
+            // The squares of a column can underflow while its products with the others still count.
+            let is_zero = sums[j] == 0.0 && panel.iter().all(|line| line[j] == 0.0);
+            if is_zero || (*pivot == 0.0 && sums[j] <= tolerances[j]) {
                 continue;
             }
             let step = Step::new(*pivot, *pivot + sums[j]);

@@ -173,15 +173,12 @@ impl OrderedReduction {
     }
 }
 
-static SLEEP: std::sync::LazyLock<bool> =
-    std::sync::LazyLock::new(|| std::env::var_os("SLEEP").is_some());
 /// Hands out the blocks, and lets their results through in order until one is turned down.
 #[derive(Default)]
 struct Turns {
     next: AtomicUsize,
     done: AtomicUsize,
     ended: AtomicBool,
-    gate: (Mutex<()>, std::sync::Condvar),
 }
 
 /// The right to add one block. Letting go of it unused, as a panic does, ends the reduction.
@@ -200,14 +197,8 @@ impl Turns {
 
 impl Turn<'_> {
     /// Waits for the earlier blocks. They are under way, and sooner done than a sleeping thread
-    /// would wake; the benchmarks `full/threads` depend on that.
+    /// would wake; with a condition variable the benchmarks `full/threads` lose 5 to 10%.
     fn take(self, add: impl FnOnce() -> bool) {
-        if *SLEEP {
-            let t = self.turns;
-            drop(t.gate.1.wait_while(t.gate.0.lock().unwrap(), |()| {
-                t.done.load(Ordering::Acquire) < self.index && !t.ended.load(Ordering::Relaxed)
-            }));
-        }
         while self.turns.done.load(Ordering::Acquire) < self.index {
             if self.turns.ended.load(Ordering::Relaxed) {
                 return;
@@ -224,10 +215,6 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         if self.turns.done.load(Ordering::Acquire) <= self.index {
             self.turns.ended.store(true, Ordering::Relaxed);
-        }
-        if *SLEEP {
-            drop(self.turns.gate.0.lock());
-            self.turns.gate.1.notify_all();
         }
     }
 }

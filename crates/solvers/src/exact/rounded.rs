@@ -2,7 +2,8 @@
 //!
 //! Rounded products cannot tell a dependent column from a weak one, so each that looks dependent
 //! has its residual measured in the precise sums. The benchmark `full/fit-sparse` pays for this:
-//! without it, the factorisation in twice the precision would take most of a fit.
+//! without it, the factorisation in twice the precision makes a fit of 1,000 columns take half as
+//! long again.
 
 use ksgd_kernels::blas;
 use ksgd_kernels::triangle::{Ahead, LINE};
@@ -31,7 +32,6 @@ pub(super) fn try_factorise(
     (moments, sizes): (&Moments, &[f64]),
     squares_of: impl Fn(&[f64]) -> f64,
 ) -> Option<Factor> {
-    std::env::var_os("NOROUND").is_none().then_some(())?;
     let (level, columns, least) = (settings.level, upper.rows(), HEADROOM * SAFE_EIGENVALUE);
     add_factor(settings, (earlier, 1.0), &[], &mut upper);
     let pivots = factorise(settings, &mut upper, sizes);

@@ -92,10 +92,12 @@ impl Sums {
         let [mut gaps, mut tolerances, mut scratch] = [(); 3].map(|()| self.factor.blank_row());
         let weight = self.moments.merge(&other.moments, &mut gaps);
         self.moments.write_tolerances(settings.tolerance(), &mut tolerances);
-        self.factor.drop_negligible(settings.level, &tolerances, &mut scratch);
         if self.is_outweighed_by(other.moments.squares()) {
+            // A pivot that is negligible only beside their rows still ties our columns together.
             self.factor.rotate_factor(settings.level, &other.factor, &tolerances, &mut scratch);
+            self.factor.drop_negligible(settings.level, &tolerances, &mut scratch);
         } else {
+            self.factor.drop_negligible(settings.level, &tolerances, &mut scratch);
             self.factor.absorb_factor(settings, (&other.factor, None), &tolerances);
         }
         self.factor.add_row(settings.level, &mut gaps, &tolerances, weight);

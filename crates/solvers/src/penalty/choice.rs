@@ -147,18 +147,6 @@ impl<'a> Validation<'a> {
             let least_squares_error =
                 if has_halves && gcv.is_finite() { gcv.max(held_out()) } else { gcv };
             // No penalty can take the error below the noise.
-            if std::env::var_os("CHOICE").is_some() && has_halves {
-                let b = self.errors.ridge.get_or_init(|| self.best_penalties())[target];
-                let v = per_row(total, rows - of_mean);
-                eprintln!(
-                    "C n={rows} df={residual_df} noise {:.3} gcv {:.3} held {:.3} best {:.3} alpha {}",
-                    noise / v,
-                    gcv / v,
-                    held_out() / v,
-                    b[1] / v,
-                    b[0]
-                );
-            }
             if is_guard && !is_hopeless && least_squares_error < FAILURE * noise {
                 return Choice::default();
             }

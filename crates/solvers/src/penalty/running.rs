@@ -16,8 +16,6 @@ use crate::{Alpha, LinearModel};
 const MOST_FADING: f64 = 0.01;
 /// A penalty on standardised columns is made anew when this share of the rows is new.
 const MOST_NEW: f64 = 0.25;
-/// Two chosen penalties agree if they are within this factor.
-const AGREEMENT: f64 = 3.0;
 
 /// What is added to the residual sum of squares.
 #[derive(Clone, Debug)]
@@ -36,13 +34,14 @@ pub(crate) struct RunningRidge {
     until: u64,
     /// The penalty of a column that has yet to vary.
     of_new_columns: f64,
-    chosen: Chosen,
+    /// `None` unless halves chose the penalty.
+    verdict: Option<Verdict>,
 }
 
-/// What halves have chosen, if they have.
-#[derive(Clone, Debug, Default)]
-struct Chosen {
-    alphas: Vec<f64>,
+/// What halves last said of least squares.
+#[derive(Clone, Copy, Debug)]
+struct Verdict {
+    has_passed: bool,
     /// The count of added rows up to which it stands.
     until: u64,
     /// The rank over the rows, at the time.
@@ -209,33 +208,27 @@ impl RunningRidge {
         Self { factor, until, of_new_columns, ..Self::default() }
     }
 
-    /// Makes the factor anew, with what `halves` choose. A choice costs ten times as much as the
-    /// factor, so one that has confirmed the one before it stands until the rows have doubled.
+    /// Makes the factor anew, with what `halves` choose. Least squares that has passed twice running
+    /// stands until the rows have doubled, unless new columns bring it nearer to its peak of error.
     pub fn choose(&mut self, penalty: &Penalty, settings: &Settings, sums: &Sums, halves: &Halves) {
-        let rank_share = sums.factor.independent().count() as f64 / sums.rows() as f64;
-        let mut chosen = std::mem::take(&mut self.chosen);
-        // New columns can bring least squares nearer to its peak of error.
-        let is_nearer = self.factor.is_none() && rank_share > chosen.rank_share;
-        if sums.added >= chosen.until || is_nearer || std::env::var_os("NOSTAND").is_some() {
+        let (mut verdict, mut alphas) = (self.verdict, Vec::new());
+        let rank_share = sums.factor.independent().count() as f64 / sums.rows().max(1) as f64;
+        if verdict.is_none_or(|it| sums.added >= it.until || rank_share > it.rank_share) {
             let choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
-            let alphas: Vec<f64> = choices.iter().map(|choice| choice.alpha).collect();
-            let agree = |(a, b): (&f64, &f64)| a.max(*b) <= AGREEMENT * a.min(*b);
+            alphas.extend(choices.iter().map(|choice| choice.alpha));
             // A target that has yet to vary says nothing for least squares.
-            let is_informed =
-                |j: usize| alphas[j] > 0.0 || !is_fitted_exactly(sums, &sums.factor, j);
-            let is_confirmed = !chosen.alphas.is_empty()
-                && alphas.iter().zip(&chosen.alphas).all(agree)
-                && (0..alphas.len()).all(is_informed);
-            chosen =
-                Chosen { alphas, until: if is_confirmed { 2 * sums.added } else { 0 }, rank_share };
+            let passes = |j: usize| alphas[j] == 0.0 && !is_fitted_exactly(sums, &sums.factor, j);
+            let has_passed = (0..alphas.len()).all(passes);
+            let stands = has_passed && verdict.is_some_and(|earlier| earlier.has_passed);
+            let until = if stands { 2 * sums.added } else { 0 };
+            verdict = Some(Verdict { has_passed, until, rank_share });
         }
-        let ridge = Self::chosen(penalty, settings, sums, chosen.alphas.iter().copied());
-        *self = Self { chosen, ..ridge };
+        *self = Self { verdict, ..Self::chosen(penalty, settings, sums, alphas.into_iter()) };
     }
 
     /// Whether halves chose its penalty.
     pub fn is_chosen(&self) -> bool {
-        !self.chosen.alphas.is_empty()
+        self.verdict.is_some()
     }
 
     /// For how many more rows it serves.
