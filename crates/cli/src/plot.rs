@@ -101,7 +101,8 @@ pub fn save(charts: &[Chart], path: &Path) -> Result<()> {
 }
 
 fn write(svg: &str, path: &Path) -> Result<()> {
-    let mut output = Output::create(path, false)?;
+    // A plot can be drawn again, so it is written in place, with no wait for the disk.
+    let mut output = Output::create(path, true)?;
     output.write(svg.as_bytes())?;
     output.finish()
 }

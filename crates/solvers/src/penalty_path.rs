@@ -13,6 +13,8 @@ pub struct PenaltyPath {
     pub standardize: bool,
     /// The model's own penalty, if it is on the same scale.
     pub alpha: Option<f64>,
+    /// The columns' standard deviations, times which their slopes can be compared.
+    pub column_sds: Vec<f64>,
     /// The fits.
     pub points: Vec<PathPoint>,
 }

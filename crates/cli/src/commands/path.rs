@@ -82,25 +82,25 @@ fn charts(model: &Regression, target: &str, path: &PenaltyPath) -> Vec<Chart> {
     };
     // The columns that matter most are the first to enter, or else the largest.
     let entry = |j: usize| path.points.iter().position(|point| point.slopes[j] != 0.0);
-    let size = |j: usize| path.points.iter().map(|point| point.slopes[j].abs()).sum::<f64>();
+    let scaled = |point: &PathPoint, j: usize| point.slopes[j] * path.column_sds[j];
+    let size = |j: usize| path.points.iter().map(|point| scaled(point, j).abs()).sum::<f64>();
     let mut columns: Vec<_> =
         (0..model.columns()).filter_map(|j| Some((entry(j)?, -size(j), j))).collect();
     columns.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
     let line = |&(.., j): &(usize, f64, usize)| {
         Series::new(
             model.column_name(j),
-            path.points.iter().map(|point| (point.alpha, point.slopes[j])),
+            path.points.iter().map(|point| (point.alpha, scaled(point, j))),
         )
     };
-    let which = match columns.len() {
-        all if all > MOST_LINES => {
-            format!(": the first {MOST_LINES} of {all} to enter, or the largest")
-        }
-        _ => String::new(),
+    let which = match (columns.len(), path.l1_ratio) {
+        (..=MOST_LINES, _) => String::new(),
+        (all, Some(_)) => format!(": the first {MOST_LINES} of {all} to enter"),
+        (all, None) => format!(": the {MOST_LINES} largest of {all}"),
     };
     let mut charts = vec![chart(
         format!("Slopes for {target}{which}"),
-        Axis::linear("slope"),
+        Axis::linear("slope for one standard deviation of the column"),
         columns.iter().take(MOST_LINES).map(line).collect(),
     )];
     let errors = |name: &str, spread: f64| {

@@ -58,3 +58,16 @@ fn any_exact_model_has_a_ridge_path() {
     dir.ok("fit data --method sgd -o model");
     dir.fails("path model", 1, "path of penalties");
 }
+
+#[test]
+fn the_figure_of_a_path_does_not_depend_on_the_units_of_a_column() {
+    for penalty in ["--l1-ratio 1", "--alpha auto"] {
+        let [plain, wide] = [1.0, 1024.0].map(|unit| {
+            let row = |i: f64| [unit * (i % 7.0), i % 5.0, 2.0 * (i % 7.0) - i % 5.0 + i.sin()];
+            let dir = Dir::with(&[("data", &crate::table("a,b,y", 1..=200, row))]);
+            dir.ok(&format!("fit data {penalty} -o model"));
+            dir.ok("path model --plot -")
+        });
+        assert!(plain.contains("Slopes for y") && plain == wide, "{penalty}");
+    }
+}

@@ -169,7 +169,10 @@ impl FullKsgd {
         target: usize,
         alphas: Option<&[f64]>,
     ) -> Result<PenaltyPath> {
-        let (halves, weight) = (self.validation.halves.as_ref(), self.all_sums().moments.weight);
+        let (halves, sums) = (self.validation.halves.as_ref(), self.all_sums());
+        let weight = sums.moments.weight;
+        let column_sds =
+            (0..sums.columns()).map(|j| sums.moments.spread(j) / weight.sqrt()).collect();
         let usual =
             alphas_for(weight).map(|alpha| if halves.is_some() { rounded(alpha) } else { alpha });
         let alphas = alphas.map_or_else(|| usual.collect(), descending);
@@ -188,7 +191,7 @@ impl FullKsgd {
         let is_on_scale = self.penalty.is_none() || self.penalty.is_standardised();
         let alpha = is_on_scale.then(|| self.alphas()[target]);
         let points = fits.into_iter().enumerate().map(point).collect();
-        Ok(PenaltyPath { l1_ratio: None, standardize: true, alpha, points })
+        Ok(PenaltyPath { l1_ratio: None, standardize: true, alpha, column_sds, points })
     }
 }
 

@@ -111,9 +111,16 @@ impl ElasticNet {
     pub(super) fn path(&self, target: usize, alphas: Option<&[f64]>) -> PenaltyPath {
         let NetOptions { l1_ratio, standardize, .. } = self.options;
         let alpha = Some(self.solution().fits[target].alpha);
-        let mut path =
-            PenaltyPath { l1_ratio: Some(l1_ratio), standardize, alpha, points: Vec::new() };
+        let mut path = PenaltyPath {
+            l1_ratio: Some(l1_ratio),
+            standardize,
+            alpha,
+            column_sds: Vec::new(),
+            points: Vec::new(),
+        };
         let Some(Prepared { problem, origin, all }) = self.prepared() else { return path };
+        let squares = &all.squares[..problem.scales.len()];
+        path.column_sds.extend(squares.iter().map(|squares| (squares / all.weight).sqrt()));
         let mut walk = Walk::new(&problem, target, [None].into_iter());
         let given = alphas.map(descending);
         let scored: Vec<_> = match (Validation::new(&problem, target), given) {
