@@ -24,8 +24,10 @@ pub enum Family {
 
 /// What rows of weight 1 contribute at their linear predictors, a row in each lane.
 pub(crate) struct Derivatives<S: Simd> {
-    /// The negative log likelihood, less [`Family::loss_at_target`].
+    /// The negative log likelihood, less [`Family::loss_at_target`] and `ln(1 + odds)`.
     pub loss: Vector<f64, S>,
+    /// At most 1. They are kept apart since many rows can share one logarithm.
+    pub odds: Option<Vector<f64, S>>,
     /// The first derivative of the log likelihood.
     pub score: Vector<f64, S>,
     /// The second derivative of the loss.
@@ -181,19 +183,23 @@ impl Family {
         match self {
             Self::Gaussian => {
                 let score = y - linear;
-                Derivatives { loss: y.constant(0.5) * score * score, score, curvature: one }
+                Derivatives {
+                    loss: y.constant(0.5) * score * score,
+                    odds: None,
+                    score,
+                    curvature: one,
+                }
             }
             // Both probabilities come from the smaller odds, so that neither tail cancels.
             Self::Binomial => {
                 let odds = (zero - linear.abs()).exp();
-                let sum = one + odds;
-                let larger = one / sum;
+                let larger = one / (one + odds);
                 let smaller = odds * larger;
                 let mean = linear.if_greater(zero, larger, smaller);
                 let rest = linear.if_greater(zero, smaller, larger);
-                let ln_1p = (odds - (sum - one)).mul_add(larger, sum.ln());
                 Derivatives {
-                    loss: y.neg_mul_add(linear, linear.max(zero)) + ln_1p,
+                    loss: y.neg_mul_add(linear, linear.max(zero)),
+                    odds: Some(odds),
                     score: (one - y).neg_mul_add(mean, y * rest),
                     curvature: smaller * larger,
                 }
@@ -201,12 +207,17 @@ impl Family {
             Self::Poisson => {
                 let (mean, ln_y) = (linear.exp(), y.max(y.constant(f64::TINY)).ln());
                 let loss = y.mul_add(ln_y - linear, mean - y);
-                Derivatives { loss, score: y - mean, curvature: mean }
+                Derivatives { loss, odds: None, score: y - mean, curvature: mean }
             }
             Self::Gamma => {
                 let ln_ratio = y.max(y.constant(f64::TINY)).ln() - linear;
                 let ratio = ln_ratio.exp();
-                Derivatives { loss: ratio - one - ln_ratio, score: ratio - one, curvature: ratio }
+                Derivatives {
+                    loss: ratio - one - ln_ratio,
+                    odds: None,
+                    score: ratio - one,
+                    curvature: ratio,
+                }
             }
         }
     }

@@ -18,11 +18,13 @@ impl Order {
         Self { previous: None, sums }
     }
 
+    #[inline]
     pub fn observe(&mut self, target: f64) {
         let change = self.previous.replace(target).map_or(0.0, |previous| target - previous);
         self.merge([1.0, target, target * target, change * change]);
     }
 
+    #[inline]
     pub fn merge(&mut self, sums: [f64; 4]) {
         self.sums.iter_mut().zip(sums).for_each(|(ours, theirs)| *ours += theirs);
     }

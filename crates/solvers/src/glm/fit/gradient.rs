@@ -127,6 +127,8 @@ impl Block {
         let (scores, curvatures) = (&mut self.scores[..count], &mut self.curvatures[..count]);
         let zero = Vector::zero(simd);
         let [mut loss, mut score, mut curvature] = [zero; 3];
+        // `Π (1 + odds) − 1` over rows of weight 1, which is below `2^MOST_ROWS`.
+        let (mut pooled, is_weighted) = (zero, batch.weights.is_some());
         for_each_vector::<f64, S, 1>(
             simd,
             count,
@@ -139,17 +141,31 @@ impl Block {
                 at.store(scores, weight * row.score);
                 at.store(curvatures, weight * row.curvature);
                 loss = weight.mul_add(row.loss, loss);
+                match row.odds {
+                    Some(odds) if is_weighted => loss = weight.mul_add(ln_1p(odds), loss),
+                    Some(odds) => {
+                        pooled = (weight * odds).mul_add(pooled, weight.mul_add(odds, pooled))
+                    }
+                    None => {}
+                }
                 score = weight.mul_add(row.score, score);
                 curvature = weight.mul_add(row.curvature, curvature);
             },
         );
-        totals.loss += loss.sum();
+        totals.loss += (loss + ln_1p(pooled)).sum();
         totals.score += score.sum();
         totals.curvature += curvature.sum();
         for (row, out) in working.iter_mut().skip(first).take(count).enumerate() {
             *out = Working { linear: linear[row], score: scores[row], curvature: curvatures[row] };
         }
     }
+}
+
+/// `ln(1 + x)`, with the part of `x` that the sum rounds away put back.
+#[inline(always)]
+fn ln_1p<S: Simd>(x: Vector<f64, S>) -> Vector<f64, S> {
+    let (one, sum) = (x.constant(1.0), x + x.constant(1.0));
+    sum.ln() + (x - (sum - one)) / sum
 }
 
 /// Some columns of a block. Masked loads are slow, so its last register overlaps the one before.
