@@ -74,12 +74,15 @@ impl ModelFrame {
     }
 
     /// Gives a row's levels and columns to the rows right after it that have the same cells, as in
-    /// sorted input. Returns the first that differs.
+    /// sorted input. Returns the row after them.
     fn copy_to_repeats(&mut self, row: usize) -> usize {
-        let mut end = row + 1;
-        let repeats = |levels: &Levels, end| levels.codes.get(end) == levels.codes.get(row);
-        while end < self.part.kept.len() && self.factors.iter().all(|x| repeats(x, end)) {
-            end += 1;
+        // With no limit, a long run of one factor would be read again for each new level of another.
+        const LONGEST_RUN: usize = 256;
+        let mut end = self.part.kept.len().min(row + LONGEST_RUN);
+        for levels in &self.factors {
+            if let Some(codes @ [first, ..]) = levels.codes.get(row..end) {
+                end = row + codes.iter().take_while(|&code| code == first).count();
+            }
         }
         if end > row + 1 {
             let factors = self.factors.iter_mut().map(|levels| &mut levels.of_rows);
