@@ -275,16 +275,19 @@ fn gather<S: Simd>(
     [Vector::load(simd, numbers, 0), Vector::load(simd, numbers, 1), Vector::load(simd, numbers, 2)]
 }
 
-/// Which of the packed records each lane comes from. The compiler reduces this to a constant.
+/// Which of the packed records each lane comes from. The compiler reduces this to a constant, which
+/// it may not do through iterators that it has not inlined.
 #[inline(always)]
+#[allow(clippy::needless_range_loop)]
 fn places<S: Simd>(simd: S) -> [usize; 8] {
     let mut packed = <[S::f64s; 4]>::zeroed();
-    for (place, record) in cast_slice_mut(&mut packed).iter_mut().enumerate() {
-        *record = [place as u64; 4];
+    let lanes = Vector::<f64, S>::LANES;
+    for place in 0..lanes {
+        cast_slice_mut(&mut packed)[place] = [place as u64; 4];
     }
     let (fields, mut places) = (simd.deinterleave_shfl_f64s(packed), [0; 8]);
-    for (place, &found) in places.iter_mut().zip(cast_slice::<_, u64>(&fields[..1])) {
-        *place = found as usize;
+    for lane in 0..lanes {
+        places[lane] = cast_slice::<_, u64>(&fields)[lane] as usize;
     }
     places
 }

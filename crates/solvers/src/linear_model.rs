@@ -62,6 +62,13 @@ impl LinearModel {
         }
     }
 
+    /// Multiplies a target's slopes by `factor`, and gives it this prediction at the origin.
+    pub(crate) fn rescale(&mut self, target: usize, factor: f64, at_origin: f64) {
+        self.padded_slopes_mut(target).iter_mut().for_each(|slope| *slope *= factor);
+        self.centre.totals.target_means[target] = [at_origin, 0.0];
+        self.intercepts[target] = self.centre.intercept(target, self.slopes_of(target));
+    }
+
     pub(crate) fn slopes_of(&self, target: usize) -> &[f64] {
         &self.slopes[target * padded::<f64>(self.columns())..][..self.columns()]
     }

@@ -107,6 +107,8 @@ impl Writer<'_> {
         let length = shape.iter().product::<usize>() * size_of::<T>();
         self.data.resize(offset, 0);
         if length > self.data.capacity() - offset {
+            // More arrays of this size will follow, and room that is never touched costs nothing.
+            let _ = self.data.try_reserve(length.saturating_mul(8));
             self.data.reserve(length);
             ask_for_huge_pages(self.data);
         }

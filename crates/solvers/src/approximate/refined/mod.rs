@@ -169,16 +169,6 @@ impl<S: WideSolver> Refined<S> {
         self.is_scaled && self.alpha().is_none()
     }
 
-    /// Shrinks each target's prediction at some point, and its slopes.
-    fn shrink_fit(&self, at_point: &mut [f64], slopes: &mut [f64]) {
-        self.shrink(at_point);
-        for (target, slopes) in slopes.chunks_mut(self.columns().max(1)).enumerate() {
-            if let Some(shrinkage) = self.shrinkage(target) {
-                slopes.iter_mut().for_each(|slope| *slope *= shrinkage.factor);
-            }
-        }
-    }
-
     /// Whether another method learned most of the rows, so that their order was not seen.
     fn has_missed_rows(&self) -> bool {
         self.took_over && self.validation.rows < self.rows() / 2
@@ -279,7 +269,12 @@ impl<S: WideSolver> Solver for Refined<S> {
             return model.coefficients().widened(self.columns());
         }
         let mut fit = self.solver.coefficients();
-        self.shrink_fit(&mut fit.intercepts, &mut fit.slopes);
+        self.shrink(&mut fit.intercepts);
+        for (target, slopes) in fit.slopes.chunks_mut(self.columns().max(1)).enumerate() {
+            if let Some(shrinkage) = self.shrinkage(target) {
+                slopes.iter_mut().for_each(|slope| *slope *= shrinkage.factor);
+            }
+        }
         fit
     }
 
@@ -353,13 +348,13 @@ impl<S: WideSolver> Learner for Refined<S> {
         if let Some(model) = &self.correction {
             return model.clone().widened(self.columns());
         }
-        let model = self.solver.model()?;
-        if (0..self.targets()).all(|target| self.shrinkage(target).is_none()) {
-            return Ok(model);
+        let mut model = self.solver.model()?;
+        for (target, at_origin) in model.at_origin().into_iter().enumerate() {
+            if let Some(shrinkage) = self.shrinkage(target) {
+                model.rescale(target, shrinkage.factor, shrinkage.apply(at_origin));
+            }
         }
-        let (mut at_origin, mut slopes) = (model.at_origin(), model.coefficients().slopes);
-        self.shrink_fit(&mut at_origin, &mut slopes);
-        LinearModel::new(model.origin(), &at_origin, &slopes)
+        Ok(model)
     }
 
     fn widen(&mut self, shape: Shape, options: &Options) -> Result<()> {

@@ -167,10 +167,12 @@ impl Row {
 /// Whether the indices rise, and so are distinct, and are all below `columns`.
 #[inline(always)]
 pub(super) fn is_rising(indices: &[u32], columns: usize) -> bool {
-    let Some((&last, earlier)) = indices.split_last() else { return true };
+    let mut all = indices.last().is_none_or(|&last| (last as usize) < columns);
     // With no early exit, this loop is vectorised.
-    let pairs = earlier.iter().zip(&indices[1..]);
-    pairs.fold((last as usize) < columns, |all, (a, b)| all & (a < b))
+    for i in 1..indices.len() {
+        all &= indices[i - 1] < indices[i];
+    }
+    all
 }
 
 /// `count` indices to fetch while row `row` is used: those of the next row, or from further on.

@@ -299,3 +299,10 @@ fn a_dense_and_a_sparse_model_both_count_in_a_merge() {
         }
     }
 }
+
+#[test]
+fn a_brief_summary_lists_few_columns_and_displays_the_same() {
+    let model = streamed(&sparse_text(2000, WIDE, 20, 10));
+    let (brief, whole) = (model.brief_summary().unwrap(), model.summary().unwrap());
+    assert_eq!((brief.columns.len(), brief.to_string()), (101, whole.to_string()));
+}

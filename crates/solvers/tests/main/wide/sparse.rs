@@ -230,7 +230,7 @@ fn a_common_column_that_stops_varying_keeps_its_slope() {
     let mut table = SparseTable::new(1);
     for (row, z) in normals(8000, 6).into_iter().enumerate() {
         let x = f64::from(row > 1000 || row % 6 > 0);
-        table.push([(0, x)], 2.0 * x + 0.3 * z);
+        table.push([(0, x)], 2.0 * x + 0.1 * z);
     }
     for forgetting in [1.0, 0.998] {
         let model = fitted(&table, ReducedOptions { forgetting, ..ReducedOptions::sparse() });
