@@ -37,7 +37,8 @@ pub(super) struct System {
     pub rank: usize,
     /// The reciprocal root of each level's weight.
     scales: Vec<f64>,
-    /// The levels of the eliminated factor.
+    /// The eliminated factor, and its levels.
+    eliminated_factor: usize,
     eliminated: Vec<usize>,
     /// The other levels but for the redundant ones, and each level's place among them.
     unknowns: Vec<usize>,
@@ -86,6 +87,7 @@ impl System {
         let mut system = Self {
             rank,
             scales,
+            eliminated_factor: factors[0],
             eliminated,
             unknowns,
             unknown_of,
@@ -255,36 +257,34 @@ impl System {
     /// The variance of the sum of these levels' effects over that of the noise, if `S` can be formed.
     pub fn leverage(&self, levels: &[u32]) -> Option<f64> {
         let dense = self.dense()?;
-        let form = |inverse: &Mat<f64>, a: &[Link], b: &[Link]| -> f64 {
-            a.iter()
-                .flat_map(|&(j, x)| {
-                    b.iter().map(move |&(i, y)| x * y * inverse[(i as usize, j as usize)])
-                })
-                .sum()
-        };
         let (inverse, of_links) = self.inverse.get_or_init(|| {
             let mut inverse = Mat::identity(self.unknowns.len(), self.unknowns.len());
             dense.solve(inverse.as_mut());
-            let of_links = self
-                .eliminated
-                .iter()
-                .map(|&level| form(&inverse, self.links_of(level), self.links_of(level)));
-            let of_links = of_links.collect();
+            let mut of_links = vec![0.0; self.scales.len()];
+            for &level in &self.eliminated {
+                let links = self.links_of(level);
+                of_links[level] = links.iter().map(|&link| product(&inverse, link, links)).sum();
+            }
             (inverse, of_links)
         });
         let levels = levels.iter().map(|&level| level as usize);
-        let index = levels.clone().find_map(|level| self.eliminated.binary_search(&level).ok())?;
-        let (links, scale) =
-            (self.links_of(self.eliminated[index]), self.scales[self.eliminated[index]]);
-        let own: Vec<Link> = levels
-            .map(|level| (self.unknown_of[level], self.scales[level]))
-            .filter(|link| link.0 != NONE)
-            .collect();
-        Some(
-            scale * scale * (1.0 + of_links[index]) - 2.0 * scale * form(inverse, &own, links)
-                + form(inverse, &own, &own),
-        )
+        let eliminated = levels.clone().nth(self.eliminated_factor)?;
+        let (links, scale) = (self.links_of(eliminated), self.scales[eliminated]);
+        let own =
+            levels.map(|x| (self.unknown_of[x], self.scales[x])).filter(|link| link.0 != NONE);
+        let of_own = |link: Link| {
+            let with_own: f64 = own.clone().map(|other| product(inverse, link, &[other])).sum();
+            with_own - 2.0 * scale * product(inverse, link, links)
+        };
+        Some(scale * scale * (1.0 + of_links[eliminated]) + own.clone().map(of_own).sum::<f64>())
     }
+}
+
+/// `a'S⁻¹b`, for an `a` of one link.
+#[inline]
+fn product(inverse: &Mat<f64>, (unknown, weight): Link, links: &[Link]) -> f64 {
+    let column = inverse.col_as_slice(unknown as usize);
+    weight * links.iter().fold(0.0, |sum, &(other, theirs)| sum + theirs * column[other as usize])
 }
 
 /// Gives each link's owner, its other level, which is an unknown, and the weight that they share.
