@@ -149,11 +149,11 @@ def pairs():
 
 def walks(count):
     """Seeded cases of three to seven settings, each grown by settings that it can be built with."""
-    rare = INERT | {("missing", "error")}
+    rare = INERT | {("missing", "error"), ("layout", "wide-dense")}
     for seed in range(count):
         generator, case = random.Random(seed), {}
         size = generator.randint(3, 7)
-        # The inert settings go with everything, and would crowd out the others.
+        # These go with nearly everything, and would crowd out the others.
         drawn = [x for x in SETTINGS if x not in rare or generator.random() < 0.15]
         for name, value in generator.sample(drawn, len(drawn)):
             grown = len(case) < size and join(case.items(), [(name, value)])

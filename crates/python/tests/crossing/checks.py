@@ -140,8 +140,10 @@ def _check_fit(problem, result, is_one_pass):
 
 
 def _most_excess(case):
-    """One pass over a few hundred rows gets most of the way, unless its step is not its own."""
-    return 1 if "eta" in case else 0.3
+    """One pass over a few hundred rows gets most of the way, unless its step is not its own.
+    A merge by diagonals also loses what collinear columns, such as `b + b:size`, had agreed on."""
+    is_collinear_merge = case.get("route") == "merge" and "b:size" in case.get("formula", "")
+    return 1 if "eta" in case else 0.5 if is_collinear_merge else 0.3
 
 
 def _first_two(by_name):
@@ -179,6 +181,8 @@ def _is_implied(case, name):
         or (name in ("se", "cluster", "passes") and is_glm and goes_on)
         # Rust's `learn` is one pass by definition.
         or (name == "passes" and is_glm and case.get("route") == "stream")
+        # With as many directions as columns, there is no step outside them.
+        or (name == "correction" and "memory" not in case)
         # These rows make too few curvature pairs.
         or (name == "memory" and case["method"] == "sqn")
     )

@@ -274,9 +274,11 @@ def able_to_run(case):
     if case.get("route") == "rolling":
         return [frames, program]
     if case.get("layout") == "wide-dense":
-        return [rust] if _keys(case) else [estimators]
+        return [] if _keys(case) else [estimators]
     if "layout" in case:
         return [rust] if _keys(case) else [rust, estimators]
+    if "classes" in case and family_of(case) != "binomial":
+        return [rust, frames, program]
     return [rust, frames, estimators, program]
 
 

@@ -1,7 +1,5 @@
 """The manual's table of what works together, made by running the pairs."""
 
-import itertools
-
 from . import cases
 from .checks import KALMAN, is_sandwich
 
@@ -37,9 +35,7 @@ ROWS = {label: x for label, x in COLUMNS.items() if x[0][0] != "method"} | {
 
 def _cell(ours, theirs, run):
     marks = set()
-    for case in filter(
-        None, itertools.starmap(cases.join, itertools.product(*_units(ours, theirs)))
-    ):
+    for case in filter(None, (cases.join(x, y) for x in _parts(ours) for y in _parts(theirs))):
         result = run(case)
         if result is None:
             marks.add("no")
@@ -50,8 +46,10 @@ def _cell(ours, theirs, run):
     return "some" if len(marks) > 1 else marks.pop() if marks else "no"
 
 
-def _units(*lists):
-    return [[[setting] for setting in settings] or [[]] for settings in lists]
+def _parts(settings):
+    """Each setting alone. The lasso comes with a given penalty too, as it then takes more."""
+    with_alpha = [[x, ("alpha", "0.03")] for x in settings if x[0] == "l1_ratio"]
+    return [[x] for x in settings] + with_alpha or [[]]
 
 
 def markdown(run):

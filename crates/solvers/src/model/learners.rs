@@ -207,10 +207,8 @@ pub(super) fn choose(shape: Shape, options: &Options) -> Result<AnyLearner> {
         Kind::ElasticNet.check(&options, "a fit with l1_ratio")?;
         return Kind::ElasticNet.build_unchecked(shape, &options);
     }
-    let name = ["unpenalized", "one_se"]
-        .into_iter()
-        .find(|name| options.changed().iter().any(|it| it.0 == *name));
-    if let (Some(name), None) = (name, options.l1_ratio) {
+    if options.l1_ratio.is_none() && (options.one_se || !options.unpenalized.is_empty()) {
+        let name = if options.unpenalized.is_empty() { "one_se" } else { "unpenalized" };
         return Err(Error::option(name, "needs l1_ratio: 1 for the lasso, 0 for ridge"));
     }
     let kind = match options.method {
@@ -248,23 +246,18 @@ impl Kind {
     /// Refuses, in the name of `refuser`, any option that this kind cannot honour.
     pub fn check(self, options: &Options, refuser: &str) -> Result<()> {
         let Some(name) = options.first_outside(&self.honoured().concat()) else { return Ok(()) };
-        if self == Self::Glm {
-            return Err(Error::option(
-                name,
-                format!("{refuser} cannot honour it; it is for least squares"),
-            ));
-        }
         let honours =
             |kind: &&Self| **kind != Self::Glm && kind.honoured().concat().contains(&name);
-        let honouring = Self::ALL.iter().filter(honours);
-        let mut others: Vec<_> = honouring.map(|kind| kind.method().name()).collect();
+        let mut others: Vec<_> =
+            Self::ALL.iter().filter(honours).map(|kind| kind.method().name()).collect();
         others.dedup();
-        if self == Self::ElasticNet {
-            return Err(Error::option(name, format!("{refuser} cannot honour it")));
-        }
         let rows = if others.contains(&self.method().name()) { "on these rows, " } else { "" };
-        let others = others.join(", ");
-        Err(Error::option(name, format!("{rows}{refuser} cannot honour it; it is for {others}")))
+        let reason = match self {
+            Self::Glm => format!("{refuser} cannot honour it; it is for least squares"),
+            Self::ElasticNet => format!("{refuser} cannot honour it"),
+            _ => format!("{rows}{refuser} cannot honour it; it is for {}", others.join(", ")),
+        };
+        Err(Error::option(name, reason))
     }
 }
 
