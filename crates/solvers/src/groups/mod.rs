@@ -238,8 +238,9 @@ impl Solver for Groups {
 
 impl Learner for Groups {
     fn build(shape: Shape, options: &Options) -> Result<Self> {
-        check_length("target for groups and rolling fits", 1, shape.targets)?;
-        Self::new(shape.columns, options)
+        // Classes make several targets, and are better refused as a family.
+        let groups = Self::new(shape.columns, options)?;
+        check_length("target for groups and rolling fits", 1, shape.targets).map(|()| groups)
     }
 
     fn check(&self, batch: Batch<'_>) -> Result<()> {

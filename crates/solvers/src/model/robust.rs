@@ -170,9 +170,11 @@ impl Learner for Robust {
     fn build(shape: Shape, options: &Options) -> Result<Self> {
         let sandwich = Sandwich::new(options.se, &options.cluster)?;
         let sandwich = sandwich.ok_or_else(|| Error::option("se", "must not be classical here"))?;
-        let other_method =
-            (!matches!(options.method, Method::Auto | Method::Full)).then_some("method");
-        if let Some(name) = other_method.or_else(|| options.first_outside(&HONOURED)) {
+        let other_method = (!matches!(options.method, Method::Auto | Method::Full))
+            .then(|| format!("method {}", options.method));
+        if let Some(name) =
+            other_method.or_else(|| options.first_outside(&HONOURED).map(String::from))
+        {
             let reason =
                 format!("is for the exact fit with no penalty, so it cannot go with {name}");
             return Err(Error::option(sandwich.option(), reason));
