@@ -129,10 +129,14 @@ impl Layout {
         for place in 0..length {
             let Some(&role) = roles.get(indices[place] as usize) else { return false };
             if role == REGRESSOR {
+                let (mut column, mut regressor) = (indices[place], places[indices[place] as usize]);
                 for row in 0..rows {
-                    let column = indices[row * length + place] as usize;
-                    let Some(&REGRESSOR) = roles.get(column) else { return false };
-                    numbers[row * width + places[column] as usize] += values[row * length + place];
+                    if indices[row * length + place] != column {
+                        column = indices[row * length + place];
+                        let Some(&REGRESSOR) = roles.get(column as usize) else { return false };
+                        regressor = places[column as usize];
+                    }
+                    numbers[row * width + regressor as usize] += values[row * length + place];
                 }
                 continue;
             }
