@@ -134,3 +134,10 @@ def test_ids_give_one_fit_however_they_are_stored(tmp_path):
         found = outcome(rows)
         assert found[0] == pytest.approx(effects, rel=1e-9)
         assert_allclose(found[1], numbers, rtol=1e-10)
+
+
+def test_an_absorbed_column_may_have_more_levels_than_a_text_one():
+    person = np.arange(1_000_002).repeat(2)
+    x = np.random.default_rng(0).normal(size=len(person))
+    data = pd.DataFrame({"person": person, "x": x, "y": 2 * x + person % 7})
+    assert_allclose(ksgd.fit(data, "y ~ x | person").coef_, [2], rtol=1e-10)

@@ -9,6 +9,8 @@ use super::spelling::{Spellings, level_of, natural_order, numeric_level_of};
 
 /// The most levels that get an indicator.
 pub(super) const MOST_LEVELS: usize = 1_000_000;
+/// The same for a factor that is only absorbed. Each takes about 200 bytes.
+pub(super) const MOST_ABSORBED_LEVELS: usize = 20_000_000;
 
 #[derive(Clone, Debug)]
 pub(super) struct Factor {

@@ -1,7 +1,7 @@
 //! New levels and columns, and taking them back.
 
 use super::columns::check_count;
-use super::factor::MOST_LEVELS;
+use super::factor::{MOST_ABSORBED_LEVELS, MOST_LEVELS};
 use super::spelling::is_number;
 use super::terms::Term;
 use super::variables::named_twice;
@@ -27,6 +27,11 @@ impl Design {
 
     /// The index of a cell's level, which is added if it is new.
     pub(super) fn add_level(&mut self, factor: usize, cell: &str) -> Result<u32> {
+        let is_shown = |term: &Term| !term.is_absorbed && term.factors.contains(&factor);
+        let most = match self.factors[factor].levels.len() {
+            MOST_LEVELS.. if !self.terms.iter().any(is_shown) => MOST_ABSORBED_LEVELS,
+            _ => MOST_LEVELS,
+        };
         let (name, factor) = self.factors.get_index_mut(factor).expect("a factor");
         let level = match factor.find(cell) {
             Some(level) => level,
@@ -36,9 +41,9 @@ impl Design {
                      {name:?}, or `numeric` {name:?} to skip the rows that lack one"
                 )));
             }
-            None if factor.is_in_term && factor.levels.len() >= MOST_LEVELS => {
+            None if factor.is_in_term && factor.levels.len() >= most => {
                 return Err(Error::TooLarge(format!(
-                    "the column has more than {MOST_LEVELS} levels, the limit; give `ignore` {name:?}"
+                    "the column has more than {most} levels, the limit; give `ignore` {name:?}"
                 )));
             }
             None => factor.insert(&factor.level_of(cell)),
