@@ -31,6 +31,7 @@ pub(super) fn cases() -> Vec<Case> {
             ReducedOptions { forgetting: 0.999, ..default },
         ));
     }
+    // The tight loop's other forms. The second case has the paper's form as a rival.
     let (forgetting, memory) = (0.999, 0);
     cases.push(variant(
         "forgetting",

@@ -1,7 +1,8 @@
 //! The usual rows of a model with `memory` 0 or 1, in one loop.
 //!
 //! On narrow rows the general loop spends more on calls and bookkeeping than on arithmetic. This
-//! one hands any row that is out of the ordinary back to it.
+//! one hands any row that is out of the ordinary back to it. The benchmarks at 10 and 16 columns time
+//! each of its forms.
 
 use faer::MatRef;
 use ksgd_kernels::reduced::fused::{self, Measured, NewRow, Pending};
@@ -12,7 +13,6 @@ use super::ReducedKernel;
 use super::learn::{RowLoop, SCRUB_ROWS};
 use super::slow_step::prior_trigger;
 use super::state::{Scratch, State};
-use crate::numeric::centre::{Increment, Totals};
 use crate::rows::is_safe;
 use crate::{Batch, Element};
 
@@ -32,45 +32,6 @@ pub(super) struct Job<'a, T> {
     pub predictions: Option<&'a mut [f64]>,
 }
 
-const BLOCK: usize = 32;
-
-/// What the next rows need that follows from their weights alone. Worked out side by side, the
-/// divisions and square roots hold up no row.
-#[derive(Default)]
-struct Upcoming<T> {
-    scales: [f64; BLOCK],
-    gains: [f64; BLOCK],
-    triggers: [T; BLOCK],
-}
-
-impl<T: Element> Upcoming<T> {
-    /// From the first unusable weight on, the numbers mean nothing.
-    #[inline(always)]
-    #[allow(clippy::needless_range_loop)]
-    fn fill(
-        &mut self,
-        totals: &Totals<[[f64; 2]; 1]>,
-        mut effective_rows: f64,
-        varied: usize,
-        weights: Option<&[f64]>,
-        count: usize,
-    ) {
-        let weight = |row: usize| weights.map_or(1.0, |weights| weights[..count][row]);
-        // Until the second loop, the arrays hold the weight before each row and the count with it.
-        let mut so_far = totals.weight;
-        for row in 0..count {
-            effective_rows = effective_rows * totals.forgetting + 1.0;
-            (self.scales[row], self.gains[row]) = (so_far, effective_rows);
-            so_far = so_far * totals.forgetting + weight(row);
-        }
-        for row in 0..count {
-            self.triggers[row] = prior_trigger(varied, self.gains[row]);
-            let increment = totals.increment_after(self.scales[row], weight(row));
-            (self.scales[row], self.gains[row]) = (increment.scale, increment.gain);
-        }
-    }
-}
-
 impl<T: Element> RowLoop<'_, T> {
     pub fn suits_tight_loop(&self) -> bool {
         let options = &self.state.options;
@@ -85,6 +46,7 @@ impl<T: Element> RowLoop<'_, T> {
         let forgets = options.forgetting != 1.0;
         let is_unscaled = job.batch.weights.is_none() && scratch.fold == T::ONE;
         let run = match (options.memory, options.fit_intercept, options.is_scaled()) {
+            (0, false, false) if is_unscaled && !forgets => run::<T, 1, true, false>,
             (0, ..) => run::<T, 1, false, true>,
             (_, false, false) if is_unscaled && !forgets => run::<T, 2, true, false>,
             (_, true, true) if !forgets => run::<T, 2, false, false>,
@@ -128,26 +90,17 @@ dispatch! {
         let mut step: [T; ROWS] = *scratch.step.first_chunk().expect("one for each row");
         let (mut history, mut effective_rows) = (state.histories[0], state.effective_rows);
 
-        let mut upcoming = Upcoming::<T>::default();
+        let mut expected = (1.0, totals.increment(1.0));
         let (mut row, mut swept) = (from, None);
         while row < matrix.nrows() {
             let Ok((y, weight)) = batch.labels::<T>(row, 1) else { break };
             if weight == 0.0 || forgetting < 1.0 && (totals.rows + 1).is_multiple_of(SCRUB_ROWS) {
                 break;
             }
-            let place = (row - from) % BLOCK;
-            if !PLAIN && place == 0 {
-                let weights = batch.weights.map(|weights| &weights[row..]);
-                upcoming.fill(&totals, effective_rows, varied, weights, BLOCK.min(matrix.nrows() - row));
-            }
-            let increment = match PLAIN {
-                true => totals.increment(weight),
-                false => Increment {
-                    scale: upcoming.scales[place],
-                    gain: upcoming.gains[place],
-                    weight: totals.weight * forgetting + weight,
-                },
-            };
+            let increment = if centred && weight == expected.0 { expected.1 } else { totals.increment(weight) };
+            // Begun a row early, its division and square root are done by the time they are needed.
+            expected = (weight, totals.increment_after(increment.weight, weight));
+            let with_this_row = effective_rows * forgetting + 1.0;
             let mut part = fused::State {
                 slopes,
                 covariance,
@@ -157,7 +110,7 @@ dispatch! {
                 spread: if scaled { Some((squares, prior)) } else { None },
             };
             let pending = Pending { step: &step, gain, count: T::ONE, fold, forgetting: factor };
-            let (scale, prior_per_square) = (T::from_f64(increment.scale), upcoming.triggers[place]);
+            let (scale, prior_per_square) = (T::from_f64(increment.scale), prior_trigger(varied, with_this_row));
             let new = NewRow { x: matrix.row(row).as_slice(), scale, prior_per_square, ahead };
             let (mut gram, mut w) = ([0.0; system::length(2)], [0.0; ROWS]);
             let measured = fused::sweep_untiled::<T, S, ROWS, ROWS>(simd, &mut part, pending, new, &mut gram);
@@ -176,8 +129,7 @@ dispatch! {
                 step[i] = T::from_f64(w[i] * residual.push);
             }
             totals.accept(&[y[0]], increment);
-            (gain, history) = (T::from_f64(increment.gain), residual.history);
-            (effective_rows, row) = (effective_rows * forgetting + 1.0, row + 1);
+            (gain, history, effective_rows, row) = (T::from_f64(increment.gain), residual.history, with_this_row, row + 1);
             if ROWS == 2 {
                 (slot, other) = (other, slot);
             }
