@@ -109,6 +109,10 @@ fn rising_rows_with_no_common_column_give_the_bits_of_dense_ones() {
             model.learn_into(batch.weighted(&weights), Some(&mut out)).unwrap();
             let error = model.learn(SparseRows::one(&[3, 4], &[1.0, f64::NAN]).unwrap(), 1.0);
             assert!(matches!(error, Err(Error::Row { column: Some(4), .. })));
+            for (y, weight) in [(f64::NAN, 1.0), (1e200, 1.0), (1.0, -1.0), (1.0, f64::NAN)] {
+                let row = SparseRows::one(&[3], &[1.0]).unwrap();
+                model.learn_batch(Batch::new(row, &[y]).weighted(&[weight])).unwrap_err();
+            }
             (fit(&model), out, model.rows())
         });
         assert_eq!(sparse, dense);
