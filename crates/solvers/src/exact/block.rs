@@ -228,7 +228,7 @@ fn copy_features<T: Real>(matrix: MatRef<'_, T>, strips: &mut [Strip], rows: Ran
     fn copy_tail<T: Real, const N: usize>(matrix: MatRef<'_, T>, lines: &mut [[f64; LINE]]) {
         for (line, row) in lines.iter_mut().zip(contiguous_rows(matrix)) {
             let tail: &[T; N] = row.last_chunk().expect("N features");
-            line[..N].copy_from_slice(&tail.map(T::to_f64));
+            (0..N).for_each(|j| line[j] = tail[j].to_f64());
         }
     }
     fn contiguous_rows<T>(matrix: MatRef<'_, T>) -> impl Iterator<Item = &[T]> {
@@ -246,7 +246,7 @@ fn copy_features<T: Real>(matrix: MatRef<'_, T>, strips: &mut [Strip], rows: Ran
     if whole > 0 {
         for (index, row) in rows.clone().zip(contiguous_rows(matrix)) {
             for (strip, line) in strips.iter_mut().zip(row.as_chunks::<LINE>().0) {
-                strip[index] = line.map(T::to_f64);
+                (0..LINE).for_each(|j| strip[index][j] = line[j].to_f64());
             }
         }
     }
