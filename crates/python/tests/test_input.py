@@ -195,7 +195,8 @@ def test_a_late_bad_row_leaves_the_model_as_it_was(form, rows):
 def test_a_value_too_large_for_single_precision_leaves_the_model_as_it_was(form, method):
     X, y = plane(30)
     model = KSGDRegressor(method=method, precision="f32").fit(X, y)
-    X[-1, 1] = 1e25
+    # The sketch holds only its directions in f32, and those have no units.
+    X[-1, 1] = 1e200 if method == "sketch" else 1e25
     with pytest.raises(ValueError, match="row 30, column 2"):
         model.partial_fit(FORMS[form](X), y)
     assert model.n_samples_seen_ == 30

@@ -312,7 +312,7 @@ fn the_commonest_words_of_reviews_are_fitted_nearly_as_by_tuned_ridge() {
 }
 
 #[test]
-#[ignore = "it takes minutes"]
+#[ignore = "it takes two minutes"]
 fn so_are_the_4096_commonest_words() {
     let Some(found) = reviews_r2(4096, [2048, 4096, 8192]) else { return };
     println!("{found:?}");
