@@ -32,7 +32,7 @@ def cases() -> Cases:
     fixed = {
         "one-factor": lambda: in_memory(panel(ROWS), one, (26, 5)),
         "two-factors": lambda: in_memory(panel(ROWS), two, (26, 5)),
-        "weakly-connected": lambda: in_memory(panel(ROWS, is_ring=True), two, (26, 3)),
+        "weakly-connected": lambda: in_memory(panel(ROWS, True), two, (26, 3), is_ring=True),
         "small": lambda: in_memory(panel(ROWS // 100), two),
         "text-ids": lambda: in_memory(with_text_ids(panel(ROWS // 4)), one),
         "csv": partial(from_file, "csv", pl.DataFrame.write_csv, pl.read_csv),
@@ -79,10 +79,11 @@ def feols(data: pd.DataFrame, formula: str, demeaner: Any) -> Any:
     return fit.coef(), fit.se()
 
 
-def in_memory(data: pd.DataFrame, factors: str, target: tuple[int, float] | None = None) -> Contest:
+def in_memory(
+    data: pd.DataFrame, factors: str, target: tuple[int, float] | None = None, is_ring: bool = False
+) -> Contest:
     formula = formula_of(factors)
     # Alternating projections take minutes on the ring.
-    is_ring = ((data["firm"] - data["worker"]) % FIRMS <= 1).all()
     solvers = [pyfixest.LsmrDemeaner()] + ([] if is_ring else [pyfixest.MapDemeaner()])
     rival = Rival("pyfixest", [partial(feols, data, formula, x) for x in solvers], target)
     run = partial(ours, data, formula, cluster="worker")
