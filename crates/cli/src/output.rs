@@ -128,7 +128,7 @@ pub fn is_standard_output(path: &Path) -> bool {
 }
 
 /// Standard output or a file. A file replaces an older one only on [`finish`](Self::finish),
-/// unless it is written in place, as one that must be readable as it grows is.
+/// unless it has to be readable as it grows.
 pub struct Output {
     name: String,
     sink: Sink,
@@ -146,14 +146,14 @@ impl Output {
         Self { name: "standard output".into(), sink: Sink::Direct(Box::new(io::stdout())) }
     }
 
-    pub fn create(path: &Path, is_in_place: bool) -> Result<Self> {
+    pub fn create(path: &Path, is_live: bool) -> Result<Self> {
         if is_standard_output(path) {
             return Ok(Self::standard());
         }
         let sink = match () {
             () if is_open_as(path, Handle::stderr()) => Ok(Sink::Direct(Box::new(io::stderr()))),
             () if OutputFile::is_stream(path) => Ok(Sink::Unopened(path.into())),
-            () if is_in_place => File::create(path).map(|file| Sink::Direct(Box::new(file))),
+            () if is_live => File::create(path).map(|file| Sink::Direct(Box::new(file))),
             () => OutputFile::create(path).map(Sink::File),
         };
         let name = path.display().to_string();

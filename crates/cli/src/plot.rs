@@ -101,8 +101,7 @@ pub fn save(charts: &[Chart], path: &Path) -> Result<()> {
 }
 
 fn write(svg: &str, path: &Path) -> Result<()> {
-    // A plot can be drawn again, so it is written in place, with no wait for the disk.
-    let mut output = Output::create(path, true)?;
+    let mut output = Output::create(path, false)?;
     output.write(svg.as_bytes())?;
     output.finish()
 }
