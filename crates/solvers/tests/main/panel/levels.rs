@@ -35,7 +35,8 @@ fn fit_with_ids(
         let ids: Vec<Vec<_>> = codes.iter().map(|x| x.iter().copied().map(id).collect()).collect();
         let wholes: Vec<_> = ids.iter().map(|ids| Some(&ids[..])).collect();
         let texts: Vec<_> = codes.iter().map(|codes| Text { codes, levels: &levels }).collect();
-        panel.with_frame(&bound.numbers().to_vec(), &[], |frame| {
+        let numbers = bound.numbers().to_vec();
+        panel.with_frame(&numbers, &[], |frame| {
             for (number, first) in (0..panel.rows()).step_by(100).enumerate() {
                 let frame = frame.with_texts(&texts).with_wholes(if is_whole(number) {
                     &wholes
