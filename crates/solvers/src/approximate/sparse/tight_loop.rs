@@ -10,8 +10,6 @@ use ksgd_kernels::sparse::{self, Rule};
 use super::SparseReducedKsgd;
 use super::learn::Residual;
 use super::row::is_rising;
-use crate::approximate::watchdog::larger;
-use crate::rows::{LARGEST_WEIGHT, is_safe};
 use crate::{Batch, Rows};
 
 /// Columns are fetched this many entries before they are needed.
@@ -54,12 +52,11 @@ dispatch! {
         let (most_entries, mut changes) = scratch.row.room();
         let mut rule = precision.rule(1.0);
         for row in numbers.clone() {
-            // `Batch::labels` would copy an error's worth of bytes, which takes a tenth of a short row.
-            let (y, weight) = (batch.targets[row], batch.weights.map_or(1.0, |weights| weights[row]));
-            let is_labelled =
-                weight > 0.0 && weight <= LARGEST_WEIGHT && is_safe::<f64>(y * y * larger(1.0, weight));
-            let (indices, values) = rows.row(row);
-            if !is_labelled || indices.len() > most_entries || !is_rising(indices, features.len()) {
+            let (Ok((&[y], weight)), (indices, values)) = (batch.labels::<f64>(row, 1), rows.row(row))
+            else {
+                return row;
+            };
+            if weight == 0.0 || indices.len() > most_entries || !is_rising(indices, features.len()) {
                 return row;
             }
             if weight != rule.weight {
