@@ -2,7 +2,7 @@
 
 pub(crate) mod aligned;
 pub(crate) mod centre;
-pub(crate) mod centring;
+pub(crate) mod common_columns;
 pub(crate) mod matrix;
 pub(crate) mod pairs;
 pub(crate) mod precision;

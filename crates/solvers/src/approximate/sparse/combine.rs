@@ -14,7 +14,7 @@ use crate::approximate::prior::{BasePrior, Pooling};
 use crate::approximate::refined::WideSolver;
 use crate::approximate::settings::Settings;
 use crate::numeric::centre::Totals;
-use crate::numeric::centring::RARE_SHARE;
+use crate::numeric::common_columns::RARE_SHARE;
 use crate::{Error, LinearModel, Precision, Result, Rows, Solver};
 
 impl WideSolver for SparseReducedKsgd {

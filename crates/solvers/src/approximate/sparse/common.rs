@@ -1,4 +1,4 @@
-//! The columns that most rows hold, which are [centred](crate::numeric::centring).
+//! The columns that most rows hold, which are [centred](crate::numeric::common_columns).
 
 use std::hint::select_unpredictable;
 
@@ -6,7 +6,7 @@ use ksgd_kernels::Real;
 
 use super::SparseReducedKsgd;
 use super::row::Entries;
-use crate::numeric::centring::{COMMON_SHARE, RARE_SHARE, Shares, Sighting, first_centre};
+use crate::numeric::common_columns::{COMMON_SHARE, RARE_SHARE, Shares, Sighting, first_centre};
 
 pub(super) const MOST_COMMON: usize = 1 << 16;
 

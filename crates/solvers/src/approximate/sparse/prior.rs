@@ -5,7 +5,7 @@ use ksgd_kernels::sparse::{Rule, Sums};
 
 use crate::approximate::prior::BasePrior;
 use crate::approximate::watchdog::larger;
-use crate::numeric::centring::WILD;
+use crate::numeric::common_columns::WILD;
 use crate::rows::is_safe;
 
 /// The scaled prior of a column is this many times its scale, for each non-zero of a usual row.

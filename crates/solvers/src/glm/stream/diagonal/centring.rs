@@ -1,7 +1,7 @@
-//! The columns that most rows hold, which are [centred](crate::numeric::centring).
+//! The columns that most rows hold, which are [centred](crate::numeric::common_columns).
 
 use super::{Diagonal, Entry, lanes};
-use crate::numeric::centring::{COMMON_SHARE, RARE_SHARE, Shares, Sighting, first_centre};
+use crate::numeric::common_columns::{COMMON_SHARE, RARE_SHARE, Shares, Sighting, first_centre};
 
 /// Every one of the first rows is reviewed, and then one in this many.
 const REVIEW_ROWS: u64 = 61;

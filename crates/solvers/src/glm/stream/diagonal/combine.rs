@@ -5,7 +5,7 @@ use super::step::Priors;
 use super::{Column, Diagonal, Totals, lanes};
 use crate::glm::Settings;
 use crate::glm::moments::Moments;
-use crate::numeric::centring::COMMON_SHARE;
+use crate::numeric::common_columns::COMMON_SHARE;
 use crate::{LinearModel, Result};
 
 impl Diagonal {

@@ -7,7 +7,7 @@ use crate::glm::Settings;
 use crate::glm::prior::Penalty;
 use crate::glm::stream::implicit::{self, Forecast, LOOSE, Observation, Step};
 use crate::glm::stream::{FIRST_VARIANCE, starting_level};
-use crate::numeric::centring::WILD;
+use crate::numeric::common_columns::WILD;
 use crate::rows::is_safe;
 use crate::{Family, Result, Rows};
 
