@@ -11,14 +11,14 @@ const JOBS: [[&str; 3]; 11] = [
     ["python/full-correlated/p=100", "least squares, 100 columns", "LinearRegression"],
     ["python/frame/flights", "a frame with text columns", "OneHotEncoder, Ridge"],
     ["program/csv/blogfeedback", "CSV file to model", "pandas or pyarrow"],
-    ["python/lasso/n=200000/p=100", "cross-validated lasso", "LassoCV"],
-    ["python/binomial-correlated/p=100", "logistic regression", "LogisticRegression"],
+    ["python/lasso/n=200000/p=100", "cross-validated lasso, 100 columns", "LassoCV"],
+    ["python/binomial-correlated/p=100", "logistic, 100 correlated columns", "LogisticRegression"],
     ["python/fixed-effects/two-factors", "fixed effects, clustered", "pyfixest"],
-    ["groups/rolling/sorted/p=3", "rolling fits in groups", "polars_ds"],
-    ["python/learn-one/p=10", "one dict at a time", "River"],
+    ["groups/rolling/sorted/p=3", "rolling fits in sorted groups", "polars_ds"],
+    ["python/learn-one/p=10", "one dict of 10 keys at a time", "River"],
     ["program/svmlight/reviews", "svmlight file to model", "Vowpal Wabbit"],
     ["python/reduced/p=1960", "reduced k-SGD, 1,960 columns", "SGDRegressor"],
-    ["python/sketch/p=8192", "sketch, 8,192 columns", "Vowpal Wabbit OjaNewton"],
+    ["python/auto/wide-correlated/p=20000", "20,000 correlated columns", "SGDRegressor"],
 ];
 
 #[derive(clap::Args)]
