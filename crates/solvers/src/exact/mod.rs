@@ -32,6 +32,7 @@ mod window;
 pub(crate) use accumulator::Accumulator;
 pub(crate) use factor::Factor;
 pub(crate) use memory::check_memory;
+pub(crate) use moments::Moments;
 pub(crate) use offer::Picked;
 pub(crate) use problem::{Problem, with_targets};
 pub(crate) use rank::{NullSpace, at_numerical_rank, condition, scaled_rows};

@@ -83,8 +83,8 @@ impl FullKsgd {
             let (penalty, settings) = (&self.penalty, &self.sums.settings);
             if let Some(halves) = self.choosing_halves() {
                 *choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
-                alphas.iter_mut().zip(choices).for_each(|(alpha, choice)| *alpha = choice.alpha);
-                penalty.solve_chosen(settings, sums, alphas, model);
+                alphas.iter_mut().zip(&*choices).for_each(|(alpha, choice)| *alpha = choice.alpha);
+                penalty.solve_chosen(settings, sums, choices, model);
             } else {
                 penalty.solve(settings, sums, ridge, model, alphas);
             }

@@ -6,7 +6,7 @@ use super::FullKsgd;
 use super::solution::Solution;
 use crate::exact::{at_numerical_rank, covariance_scale};
 use crate::inference::{Information, LeastSquares, LogWeights, Scored, Scores, check_level};
-use crate::penalty::{RidgePath, alphas_for, check_path, descending, rounded};
+use crate::penalty::{RidgePath, Scaling, check_path, descending, rounded};
 use crate::{
     Alpha, Batch, Error, Interval, PathPoint, PenaltyPath, Result, RidgePoint, Rows, Solver,
     Statistics,
@@ -52,7 +52,7 @@ impl FullKsgd {
             let choice = choices.get(target).filter(|_| alpha > 0.0);
             Statistics {
                 alpha,
-                standardize: choice.is_some() || self.penalty.is_standardised(),
+                standardize: choice.map_or(self.penalty.is_standardised(), |it| !it.is_raw),
                 cv_error: choice.map(|choice| choice.error),
                 least_squares_error: choice
                     .filter(|_| self.penalty.is_none())
@@ -148,10 +148,15 @@ impl FullKsgd {
     pub fn ridge_path(&self, target: usize, alphas: Option<&[f64]>) -> Result<Vec<RidgePoint>> {
         check_path(target, self.targets(), alphas)?;
         let sums = self.all_sums();
-        let alphas =
-            alphas.map_or_else(|| alphas_for(sums.moments.weight).collect(), <[f64]>::to_vec);
-        let path = RidgePath::new(&self.sums.settings, sums, &self.penalty.start);
-        let slopes = path.slopes(target, &alphas);
+        let scaling = Scaling::standard(&sums.moments, sums.columns());
+        let alphas = alphas.map_or_else(|| scaling.alphas().collect(), <[f64]>::to_vec);
+        Ok(self.ridge_points(scaling, target, &alphas))
+    }
+
+    fn ridge_points(&self, scaling: Scaling, target: usize, alphas: &[f64]) -> Vec<RidgePoint> {
+        let sums = self.all_sums();
+        let path = RidgePath::scaled(&self.sums.settings, sums, &self.penalty.start, scaling);
+        let slopes = path.slopes(target, alphas);
         let point = |(k, &alpha)| RidgePoint {
             alpha,
             gcv: path.gcv(target, alpha),
@@ -160,25 +165,31 @@ impl FullKsgd {
             intercept: sums.intercept(target, slopes.col_as_slice(k)),
             slopes: slopes.col_as_slice(k).to_vec(),
         };
-        Ok(alphas.iter().enumerate().map(point).collect())
+        alphas.iter().enumerate().map(point).collect()
     }
 
-    /// The ridge path with the errors of the halves on each other, or else the GCV scores.
+    /// The ridge path with the errors of the halves on each other, or else the GCV scores. It is on
+    /// standardised columns, unless the guard has left them as they are.
     pub(super) fn validated_path(
         &self,
         target: usize,
         alphas: Option<&[f64]>,
     ) -> Result<PenaltyPath> {
+        check_path(target, self.targets(), alphas)?;
         let (halves, sums) = (self.validation.halves.as_ref(), self.all_sums());
         let weight = sums.moments.weight;
         let column_sds =
             (0..sums.columns()).map(|j| sums.moments.spread(j) / weight.sqrt()).collect();
+        let standard = Scaling::standard(&sums.moments, sums.columns());
+        let is_raw = self.solution().choices.get(target).is_some_and(|choice| choice.is_raw);
+        let scaling = standard.raw().filter(|_| is_raw).unwrap_or(standard);
         let usual =
-            alphas_for(weight).map(|alpha| if halves.is_some() { rounded(alpha) } else { alpha });
+            scaling.alphas().map(|alpha| if halves.is_some() { rounded(alpha) } else { alpha });
         let alphas = alphas.map_or_else(|| usual.collect(), descending);
-        let fits = self.ridge_path(target, Some(&alphas))?;
-        let held_out =
-            halves.and_then(|halves| halves.errors(&self.penalty.start, target, &alphas));
+        let fits = self.ridge_points(scaling.clone(), target, &alphas);
+        let held_out = halves.and_then(|halves| {
+            halves.errors(&self.penalty.start, scaling.clone(), target, &alphas)
+        });
         let point = |(k, fit): (usize, RidgePoint)| PathPoint {
             alpha: fit.alpha,
             cv_error: Some(held_out.as_ref().map_or(fit.gcv, |errors| errors[k]))
@@ -191,7 +202,7 @@ impl FullKsgd {
         let is_on_scale = self.penalty.is_none() || self.penalty.is_standardised();
         let alpha = is_on_scale.then(|| self.alphas()[target]);
         let points = fits.into_iter().enumerate().map(point).collect();
-        Ok(PenaltyPath { l1_ratio: None, standardize: true, alpha, column_sds, points })
+        Ok(PenaltyPath { l1_ratio: None, standardize: !scaling.is_raw, alpha, column_sds, points })
     }
 }
 

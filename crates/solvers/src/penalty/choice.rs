@@ -11,19 +11,21 @@ use faer::Mat;
 use ksgd_kernels::blas;
 
 use super::folds::Folds;
-use super::ridge::{RidgePath, alphas_for};
-use super::rounded;
+use super::ridge::RidgePath;
+use super::{Scaling, rounded};
 use crate::exact::{Factor, Sums, WarmStart, at_numerical_rank, scaled_rows};
 
 /// Least squares fails if its error is this many times that of the best penalty,
 const FAILURE: f64 = 2.0;
-/// or if its GCV score is this many times the variance of the target.
+/// or this many times the variance of the target.
 const WORSE_THAN_MEAN: f64 = 1.1;
 /// Residuals below this share of the target's squares are an exact fit.
 const EXACT_FIT: f64 = 1e-20;
 /// Of the penalties within this factor of the least error, the largest is chosen. Halves with fewer
 /// rows than columns cannot tell the small ones apart.
 const TIE: f64 = 1.001;
+/// Where the columns' spreads are unreliable, standardising must lower the error by this factor.
+const STANDARDISING_GAIN: f64 = 1.03;
 const FEWEST_ROWS: u64 = 16;
 /// The search first tries one candidate in this many, and then those around the best.
 const COARSE_STEP: usize = 4;
@@ -31,14 +33,25 @@ const COARSE_STEP: usize = 4;
 /// The penalty of one target.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Choice {
-    /// On standardised columns; 0 for least squares.
+    /// 0 for least squares.
     pub alpha: f64,
+    /// Whether it acts on the columns as they are, and not on standardised ones.
+    pub is_raw: bool,
     /// The estimated mean squared error on new rows with that penalty, and with none.
     pub error: f64,
     pub least_squares_error: f64,
 }
 
 impl Choice {
+    /// A penalty on standardised columns, with no errors.
+    pub(super) fn standard(alpha: f64) -> Self {
+        Self { alpha, ..Self::default() }
+    }
+
+    pub(super) fn is_same_penalty(&self, other: &Self) -> bool {
+        (self.alpha, self.is_raw) == (other.alpha, other.is_raw)
+    }
+
     /// A file holds no infinity.
     #[cfg(feature = "save")]
     pub(super) fn numbers(&self) -> [f64; 3] {
@@ -46,10 +59,10 @@ impl Choice {
     }
 
     #[cfg(feature = "save")]
-    pub(super) fn from_numbers(numbers: &[f64; 3]) -> Self {
+    pub(super) fn from_numbers(numbers: &[f64; 3], is_raw: bool) -> Self {
         let unbounded = |x: f64| if x == f64::MAX { f64::INFINITY } else { x };
         let [error, least_squares_error] = [numbers[1], numbers[2]].map(unbounded);
-        Self { alpha: numbers[0], error, least_squares_error }
+        Self { alpha: numbers[0], is_raw, error, least_squares_error }
     }
 }
 
@@ -57,8 +70,9 @@ impl Choice {
 #[derive(Clone, Debug, Default)]
 pub(super) struct HeldOut {
     least_squares: OnceLock<Vec<f64>>,
-    /// The best penalty and its error.
-    ridge: OnceLock<Vec<[f64; 2]>>,
+    /// The best penalty and its error, on standardised columns and on raw ones.
+    standard: OnceLock<Vec<[f64; 2]>>,
+    raw: OnceLock<Option<Vec<[f64; 2]>>>,
 }
 
 pub(super) struct Validation<'a> {
@@ -105,21 +119,52 @@ impl<'a> Validation<'a> {
         errors
     }
 
-    pub fn ridge_errors(&self) -> RidgeErrors<'a> {
+    /// By the spreads of all the rows. Under each half's own, a penalty would mean one thing there
+    /// and another in the fit, and a far row in the other half would lie further out still.
+    fn standard_scaling(&self) -> Scaling {
+        let mut moments = self.folds.sums(0).moments.clone();
+        let mut gaps = self.folds.sums(0).factor.blank_row();
+        for other in [self.folds.sums(1)].into_iter().chain(self.earlier) {
+            moments.merge(&other.moments, &mut gaps);
+        }
+        Scaling::standard(&moments, self.folds.shape()[0])
+    }
+
+    pub fn ridge_errors(&self, scaling: Scaling) -> RidgeErrors<'a> {
         let split = |(training, test): (Cow<'_, Sums>, &'a Sums)| {
             let (factor, gaps) = (&test.factor, gaps(&training, test));
             let independent: Vec<usize> = factor.independent().collect();
             let mut rows = scaled_rows(factor, &independent, &vec![1.0; factor.width()]);
             rows.resize_with(factor.width(), independent.len() + 1, |j, _| gaps[j]);
-            let path = RidgePath::new(&self.folds.settings(), &training, self.start);
+            let path =
+                RidgePath::scaled(&self.folds.settings(), &training, self.start, scaling.clone());
             Split { path, rows, residuals: &factor.residuals }
         };
         RidgeErrors { splits: self.splits().map(split).collect(), weight: self.weight() }
     }
 
-    fn best_penalties(&self) -> Vec<[f64; 2]> {
-        let errors = self.ridge_errors();
-        (0..self.folds.shape()[1]).map(|target| errors.best(target)).collect()
+    fn best_penalties(&self, scaling: Scaling) -> Vec<[f64; 2]> {
+        let candidates: Vec<f64> = scaling.alphas().collect();
+        let errors = self.ridge_errors(scaling);
+        (0..self.folds.shape()[1]).map(|target| errors.best(target, &candidates)).collect()
+    }
+
+    /// The penalty that the halves choose. Only the guard may leave the columns as they are.
+    fn best_ridge(&self, target: usize, is_guard: bool) -> Choice {
+        let standard =
+            self.errors.standard.get_or_init(|| self.best_penalties(self.standard_scaling()));
+        let raw = || {
+            let (scaling, halves) =
+                (self.standard_scaling(), [0, 1].map(|it| &self.folds.sums(it).moments));
+            scaling
+                .raw()
+                .filter(|_| scaling.is_unreliable(halves))
+                .map(|raw| self.best_penalties(raw))
+        };
+        let raw = is_guard.then(|| self.errors.raw.get_or_init(raw).as_ref()).flatten();
+        let raw = raw.filter(|raw| raw[target][1] < STANDARDISING_GAIN * standard[target][1]);
+        let [alpha, error] = raw.unwrap_or(standard)[target];
+        Choice { alpha, is_raw: raw.is_some(), error, ..Choice::default() }
     }
 
     pub fn choose(&self, all: &Sums, is_guard: bool) -> Vec<Choice> {
@@ -143,25 +188,26 @@ impl<'a> Validation<'a> {
             let gcv = cautious_gcv(noise, rows, residual_df);
             let held_out =
                 || self.errors.least_squares.get_or_init(|| self.least_squares_errors())[target];
-            let is_hopeless = gcv > WORSE_THAN_MEAN * per_row(total, rows - of_mean);
             let least_squares_error =
                 if has_halves && gcv.is_finite() { gcv.max(held_out()) } else { gcv };
+            let is_hopeless =
+                least_squares_error > WORSE_THAN_MEAN * per_row(total, rows - of_mean);
             // No penalty can take the error below the noise.
             if is_guard && !is_hopeless && least_squares_error < FAILURE * noise {
                 return Choice::default();
             }
-            let [alpha, error] = if has_halves {
-                self.errors.ridge.get_or_init(|| self.best_penalties())[target]
+            let best = if has_halves {
+                self.best_ridge(target, is_guard)
             } else {
                 let path = path.get_or_insert_with(|| RidgePath::new(&settings, all, self.start));
                 let alpha = path.best_alpha(target);
-                [rounded(alpha), path.gcv(target, alpha)]
+                Choice { error: path.gcv(target, alpha), ..Choice::standard(rounded(alpha)) }
             };
-            let fails = is_hopeless || least_squares_error > FAILURE * error;
+            let fails = is_hopeless || least_squares_error > FAILURE * best.error;
             if is_guard && !fails {
                 Choice::default()
             } else {
-                Choice { alpha, error, least_squares_error }
+                Choice { least_squares_error, ..best }
             }
         };
         (0..all.targets()).map(choice).collect()
@@ -221,8 +267,7 @@ impl RidgeErrors<'_> {
     }
 
     /// The largest candidate that ties with the best, and its error.
-    fn best(&self, target: usize) -> [f64; 2] {
-        let candidates: Vec<f64> = alphas_for(self.weight).collect();
+    fn best(&self, target: usize, candidates: &[f64]) -> [f64; 2] {
         let mut errors = vec![f64::INFINITY; candidates.len()];
         let mut measure = |places: Vec<usize>| {
             let alphas: Vec<f64> = places.iter().map(|&at| rounded(candidates[at])).collect();

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use faer::MatRef;
 
+use super::Scaling;
 use super::choice::{Choice, HeldOut, Validation};
 use super::folds::{Folds, accepted};
 use crate::exact::{Run, Settings, Sums, WarmStart};
@@ -186,9 +187,15 @@ impl Halves {
     }
 
     /// The held-out error of `target` at each of these penalties, if the halves have enough rows.
-    pub fn errors(&self, start: &WarmStart, target: usize, alphas: &[f64]) -> Option<Vec<f64>> {
+    pub fn errors(
+        &self,
+        start: &WarmStart,
+        scaling: Scaling,
+        target: usize,
+        alphas: &[f64],
+    ) -> Option<Vec<f64>> {
         let validation = self.validation(start);
-        validation.has_enough_rows().then(|| validation.ridge_errors().at(target, alphas))
+        validation.has_enough_rows().then(|| validation.ridge_errors(scaling).at(target, alphas))
     }
 
     pub fn reserve(&mut self, columns: usize) -> Result<()> {
@@ -248,6 +255,9 @@ impl Halves {
         self.earlier.iter().for_each(|sums| out.section("earlier", |out| sums.write(out)));
         if let Some(choices) = choices {
             out.rows("choices", &[choices.len(), 3], choices.iter().map(Choice::numbers));
+            if choices.iter().any(|choice| choice.is_raw) {
+                out.value("raw", choices.iter().map(|choice| choice.is_raw).collect::<Vec<_>>());
+            }
         }
     }
 
@@ -260,7 +270,11 @@ impl Halves {
             state.has("earlier").then(|| Sums::read(state.section("earlier")?)).transpose()?;
         let saved =
             state.has("choices").then(|| state.sizes("choices", &[targets, 3])).transpose()?;
-        let saved = saved.map(|all| all.as_chunks().0.iter().map(Choice::from_numbers).collect());
+        let raw = state.value::<Option<Vec<bool>>>("raw")?.unwrap_or_default();
+        let choice = |(target, numbers): (usize, &_)| {
+            Choice::from_numbers(numbers, raw.get(target) == Some(&true))
+        };
+        let saved = saved.map(|all| all.as_chunks().0.iter().enumerate().map(choice).collect());
         let empty = Sums::new(columns, targets, centred);
         let is_alike = columns > 0 && earlier.iter().all(|earlier| earlier.is_like(&empty));
         if is_alike {

@@ -6,6 +6,7 @@ mod folds;
 mod halves;
 mod ridge;
 mod running;
+mod scaling;
 mod tridiagonal;
 
 pub(crate) use crate::penalty_path::{check_path, descending};
@@ -14,9 +15,10 @@ pub(crate) use choice::Choice;
 pub(crate) use elastic_net::ElasticNet;
 pub(crate) use folds::accepted;
 pub(crate) use halves::Halves;
+pub(crate) use ridge::RidgePath;
 pub use ridge::RidgePoint;
-pub(crate) use ridge::{RidgePath, alphas_for};
 pub(crate) use running::{Penalty, RunningRidge};
+pub(crate) use scaling::Scaling;
 
 use crate::{Alpha, Error, Result};
 

@@ -1,9 +1,10 @@
-//! Every ridge fit on standardised columns, and the choice among them.
+//! Every ridge fit on scaled columns, and the choice among them.
 
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, Col, Mat, Par};
 
-use super::tridiagonal::Tridiagonal;
+use super::Scaling;
+use super::tridiagonal::{Shifted, Tridiagonal};
 use crate::exact::{Settings, Sums, WarmStart, scaled_rows};
 
 /// Cross-validation is trusted to a decade below the likeliest penalty. No two of the path's have this ratio.
@@ -31,12 +32,11 @@ pub struct RidgePoint {
     pub slopes: Vec<f64>,
 }
 
-/// Every ridge solution on standardised columns, from one reduction to a tridiagonal matrix.
+/// Every ridge solution on scaled columns, from one reduction to a tridiagonal matrix.
 pub(crate) struct RidgePath<'a> {
     start: &'a WarmStart,
-    /// The columns' standard deviations; without an intercept, their root mean squares.
-    scales: Vec<f64>,
-    /// The transpose of the standardised factor `R`, and `R R' = Q T Q'`.
+    scaling: Scaling,
+    /// The transpose of the scaled factor `R`, and `R R' = Q T Q'`.
     transposed: Mat<f64>,
     reduced: Tridiagonal,
     /// Each target along the columns of `Q`, and its sum of squares outside them.
@@ -48,13 +48,22 @@ pub(crate) struct RidgePath<'a> {
 }
 
 impl<'a> RidgePath<'a> {
+    /// On standardised columns.
     pub fn new(settings: &Settings, sums: &Sums, start: &'a WarmStart) -> Self {
+        Self::scaled(settings, sums, start, Scaling::standard(&sums.moments, sums.columns()))
+    }
+
+    pub fn scaled(
+        settings: &Settings,
+        sums: &Sums,
+        start: &'a WarmStart,
+        scaling: Scaling,
+    ) -> Self {
         let Sums { moments, factor, .. } = sums;
         let weight = if moments.weight > 0.0 { moments.weight } else { 1.0 };
-        let scales: Vec<f64> =
-            (0..factor.columns()).map(|j| moments.spread(j) / weight.sqrt()).collect();
         let independent: Vec<usize> = factor.independent().collect();
-        let (transposed, rank) = (scaled_rows(factor, &independent, &scales), independent.len());
+        let (transposed, rank) =
+            (scaled_rows(factor, &independent, &scaling.scales), independent.len());
         let reduced = Tridiagonal::new(column_products(&transposed));
         let targets = (0..factor.targets()).map(|target| {
             let start: Vec<f64> = (0..factor.columns()).map(|j| start.slope(target, j)).collect();
@@ -67,17 +76,32 @@ impl<'a> RidgePath<'a> {
             (rest, factor.residuals[target].max(0.0))
         });
         let (targets, rows) = (targets.collect(), settings.effective_rows(sums.rows()));
-        Self { start, scales, transposed, reduced, targets, rows, centred: moments.centred, weight }
+        Self {
+            start,
+            scaling,
+            transposed,
+            reduced,
+            targets,
+            rows,
+            centred: moments.centred,
+            weight,
+        }
+    }
+
+    /// The penalty on the scaled columns, and the matrix with it.
+    fn shifted(&self, alpha: f64) -> (f64, Shifted) {
+        let alpha = alpha / self.scaling.unit;
+        (alpha, self.reduced.shifted(alpha))
     }
 
     /// The trace of the hat matrix, without the intercept.
     pub fn degrees_of_freedom(&self, alpha: f64) -> f64 {
-        (self.reduced.size() as f64 - self.reduced.shifted(alpha).shrinkage).max(0.0)
+        (self.reduced.size() as f64 - self.shifted(alpha).1.shrinkage).max(0.0)
     }
 
     /// The generalised cross-validation estimate of the mean squared error on new rows.
     pub fn gcv(&self, target: usize, alpha: f64) -> f64 {
-        let ((along, outside), shifted) = (&self.targets[target], self.reduced.shifted(alpha));
+        let ((along, outside), (alpha, shifted)) = (&self.targets[target], self.shifted(alpha));
         let squares = outside + (alpha * shifted.solve(along).norm_l2()).powi(2);
         let unfitted = self.rows - f64::from(self.centred) - self.reduced.size() as f64;
         let residual_df = unfitted + shifted.shrinkage;
@@ -92,7 +116,7 @@ impl<'a> RidgePath<'a> {
     /// smoothing parameter in the generalized spline smoothing problem". Cross-validation cannot see
     /// the few rows that alone hold up a weak direction, and then picks far too small a penalty.
     pub fn deviance(&self, target: usize, alpha: f64) -> f64 {
-        let ((along, outside), shifted) = (&self.targets[target], self.reduced.shifted(alpha));
+        let ((along, outside), (alpha, shifted)) = (&self.targets[target], self.shifted(alpha));
         let squares = outside + alpha * shifted.inverse_form(along);
         let rows = (self.rows - f64::from(self.centred)).max(self.reduced.size() as f64);
         rows * squares.max(f64::MIN_POSITIVE).ln() + shifted.log_determinant(alpha)
@@ -102,7 +126,7 @@ impl<'a> RidgePath<'a> {
     pub fn best_alpha(&self, target: usize) -> f64 {
         // Of scores that are equal but for rounding, as all are with two rows, the largest penalty wins.
         let [validated, likeliest] = [Self::gcv, Self::deviance].map(|score| {
-            let scored = alphas_for(self.weight).map(|alpha| (score(self, target, alpha), alpha));
+            let scored = self.scaling.alphas().map(|alpha| (score(self, target, alpha), alpha));
             let scored: Vec<_> = scored.collect();
             let least = scored.iter().map(|it| it.0).fold(f64::INFINITY, f64::min);
             let best = scored.iter().find(|it| it.0 <= least + SCORE_ROUNDING * least.abs());
@@ -115,26 +139,20 @@ impl<'a> RidgePath<'a> {
     pub fn slopes(&self, target: usize, alphas: &[f64]) -> Mat<f64> {
         let mut shrunk = Mat::zeros(self.reduced.size(), alphas.len());
         for (mut column, &alpha) in shrunk.col_iter_mut().zip(alphas) {
-            column.copy_from(self.reduced.shifted(alpha).solve(&self.targets[target].0));
+            column.copy_from(self.shifted(alpha).1.solve(&self.targets[target].0));
         }
         self.reduced.rotate(shrunk.as_mut(), false);
         let mut slopes = &self.transposed * shrunk;
-        let start: Vec<f64> = (0..self.scales.len()).map(|j| self.start.slope(target, j)).collect();
+        let scales = &self.scaling.scales;
+        let start: Vec<f64> = (0..scales.len()).map(|j| self.start.slope(target, j)).collect();
         for k in 0..alphas.len() {
-            let terms = slopes.col_as_slice_mut(k).iter_mut().zip(&self.scales).zip(&start);
+            let terms = slopes.col_as_slice_mut(k).iter_mut().zip(scales).zip(&start);
             for ((slope, &scale), start) in terms {
                 *slope = start + if scale > 0.0 { *slope / scale } else { 0.0 };
             }
         }
         slopes
     }
-}
-
-/// Eight penalties a decade for rows of this weight, from one that leaves almost nothing to one
-/// that changes nothing.
-pub(crate) fn alphas_for(weight: f64) -> impl Iterator<Item = f64> {
-    let weight = if weight > 0.0 { weight } else { 1.0 };
-    (-80..=40).rev().map(move |step| weight * 10_f64.powf(f64::from(step) / 8.0))
 }
 
 /// The lower triangle of `A'A`, for an `A` that is 0 above its diagonal.

@@ -7,7 +7,7 @@ use std::ops::Range;
 use ksgd_kernels::Real;
 
 use super::Halves;
-use super::choice::is_fitted_exactly;
+use super::choice::{Choice, is_fitted_exactly};
 use super::ridge::RidgePath;
 use crate::exact::{Factor, Problem, Settings, Sums, WarmStart};
 use crate::{Alpha, LinearModel};
@@ -69,7 +69,7 @@ impl Penalty {
     fn apply(&self, settings: &Settings, sums: &Sums) -> RunningRidge {
         let mut ridge = match self.alpha {
             Alpha::Fixed(alpha) if self.standardize => {
-                RunningRidge::chosen(self, settings, sums, [alpha].into_iter())
+                RunningRidge::chosen(self, settings, sums, &[Choice::standard(alpha)])
             }
             Alpha::Fixed(alpha) => {
                 let factor = Some(self.with_pivots(settings, sums, vec![alpha; sums.columns()]));
@@ -82,12 +82,9 @@ impl Penalty {
             }
             Alpha::Auto => {
                 let path = RidgePath::new(settings, sums, &self.start);
-                RunningRidge::chosen(
-                    self,
-                    settings,
-                    sums,
-                    (0..sums.targets()).map(|target| path.best_alpha(target)),
-                )
+                let best =
+                    (0..sums.targets()).map(|target| Choice::standard(path.best_alpha(target)));
+                RunningRidge::chosen(self, settings, sums, &best.collect::<Vec<_>>())
             }
         };
         if settings.forgets() {
@@ -152,25 +149,26 @@ impl Penalty {
         sums.centre(model);
     }
 
-    /// Writes the fit in which each target has its own penalty on standardised columns, or none.
+    /// Writes the fit in which each target has its own penalty, or none.
     pub fn solve_chosen(
         &self,
         settings: &Settings,
         sums: &Sums,
-        alphas: &[f64],
+        choices: &[Choice],
         model: &mut LinearModel,
     ) {
-        let solve = |alpha: f64, model: &mut LinearModel| {
-            let factor = RunningRidge::chosen(self, settings, sums, [alpha].into_iter()).factor;
+        let solve = |choice: Choice, model: &mut LinearModel| {
+            let factor = RunningRidge::chosen(self, settings, sums, &[choice]).factor;
             Problem::new(settings, &sums.moments, factor.as_ref().unwrap_or(&sums.factor))
                 .solve(&self.start, model);
         };
-        solve(alphas[0], model);
-        for (first, &alpha) in alphas.iter().enumerate().skip(1) {
-            if !alphas[..first].contains(&alpha) {
+        solve(choices[0], model);
+        for (first, &choice) in choices.iter().enumerate().skip(1) {
+            let is_same = |target: &usize| choices[*target].is_same_penalty(&choice);
+            if !(0..first).any(|target| is_same(&target)) {
                 let mut other = model.clone();
-                solve(alpha, &mut other);
-                for target in (first..alphas.len()).filter(|&target| alphas[target] == alpha) {
+                solve(choice, &mut other);
+                for target in (first..choices.len()).filter(is_same) {
                     model
                         .padded_slopes_mut(target)
                         .copy_from_slice(other.padded_slopes_mut(target));
@@ -182,24 +180,22 @@ impl Penalty {
 }
 
 impl RunningRidge {
-    /// The factor whose penalty on standardised columns is the geometric mean of those of `alphas`
-    /// that are not 0. It has none if they all are.
-    pub fn chosen(
-        penalty: &Penalty,
-        settings: &Settings,
-        sums: &Sums,
-        alphas: impl Iterator<Item = f64>,
-    ) -> Self {
+    /// The factor whose penalty is the geometric mean of those `choices` that are on the scale of
+    /// the first that is not 0. It has none if they all are.
+    fn chosen(penalty: &Penalty, settings: &Settings, sums: &Sums, choices: &[Choice]) -> Self {
         let life = (MOST_NEW * settings.effective_rows(sums.rows())) as u64;
         let until = sums.added.saturating_add(life.max(1));
-        let alpha = match alphas.filter(|&alpha| alpha > 0.0).collect::<Vec<_>>()[..] {
+        let penalised = choices.iter().filter(|choice| choice.alpha > 0.0);
+        let is_raw = penalised.clone().next().is_some_and(|first| first.is_raw);
+        let alphas = penalised.filter(|choice| choice.is_raw == is_raw).map(|choice| choice.alpha);
+        let alpha = match alphas.collect::<Vec<_>>()[..] {
             [] => return Self { until, ..Self::default() },
             [alpha] => alpha,
             ref all => (all.iter().map(|alpha| alpha.ln()).sum::<f64>() / all.len() as f64).exp(),
         };
         let pivot = |j| {
-            let variance = || sums.moments.squares()[j] / sums.moments.weight;
-            sums.moments.varies(j).then(|| (alpha * variance()).min(f64::HUGE))
+            let scale = if is_raw { 1.0 } else { sums.moments.squares()[j] / sums.moments.weight };
+            sums.moments.varies(j).then(|| (alpha * scale).min(f64::HUGE))
         };
         // A column that comes late is most like the rarest so far.
         let of_new_columns = (0..sums.columns()).filter_map(pivot).reduce(f64::min).unwrap_or(0.0);
@@ -211,19 +207,19 @@ impl RunningRidge {
     /// Makes the factor anew, with what `halves` choose. Least squares that has passed twice running
     /// stands until the rows have doubled, unless new columns bring it nearer to its peak of error.
     pub fn choose(&mut self, penalty: &Penalty, settings: &Settings, sums: &Sums, halves: &Halves) {
-        let (mut verdict, mut alphas) = (self.verdict, Vec::new());
+        let (mut verdict, mut choices) = (self.verdict, Vec::new());
         let rank_share = sums.factor.independent().count() as f64 / sums.rows().max(1) as f64;
         if verdict.is_none_or(|it| sums.added >= it.until || rank_share > it.rank_share) {
-            let choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
-            alphas.extend(choices.iter().map(|choice| choice.alpha));
+            choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
             // A target that has yet to vary says nothing for least squares.
-            let passes = |j: usize| alphas[j] == 0.0 && !is_fitted_exactly(sums, &sums.factor, j);
-            let has_passed = (0..alphas.len()).all(passes);
+            let passes =
+                |j: usize| choices[j].alpha == 0.0 && !is_fitted_exactly(sums, &sums.factor, j);
+            let has_passed = (0..choices.len()).all(passes);
             let stands = has_passed && verdict.is_some_and(|earlier| earlier.has_passed);
             let until = if stands { 2 * sums.added } else { 0 };
             verdict = Some(Verdict { has_passed, until, rank_share });
         }
-        *self = Self { verdict, ..Self::chosen(penalty, settings, sums, alphas.into_iter()) };
+        *self = Self { verdict, ..Self::chosen(penalty, settings, sums, &choices) };
     }
 
     /// Whether halves chose its penalty.

@@ -53,6 +53,50 @@ fn rows_of_huge_leverage_are_seen_though_the_rows_are_many() {
 }
 
 #[test]
+fn a_column_that_one_tiny_value_holds_up_is_not_inflated() {
+    let [mut training, test] = noisy(120, 100, 14);
+    let rare = training.x.iter_mut().enumerate().filter(|(at, _)| at % 100 >= 90);
+    rare.for_each(|(at, x)| *x *= if at / 100 == at % 100 { 1e-3 } else { 0.0 });
+    let guarded = fit(&training, "");
+    assert!(r2(&fit(&training, "alpha=auto"), &test) < -10.0 && r2(&guarded, &test) > 0.1);
+    assert_close(&fit_of(&fit(&training, &printed_options(&guarded))), &fit_of(&guarded), 1e-9);
+
+    let path = guarded.penalty_path(0, None).unwrap();
+    let chosen = path.points.iter().find(|point| Some(point.alpha) == path.alpha).unwrap();
+    assert_close(&chosen.slopes, &guarded.coefficients().slopes, 1e-9);
+    let refitted = refitted_error(&training, 2, &printed_options(&guarded));
+    assert_close(&[chosen.cv_error.unwrap()], &[refitted], 1e-9);
+    #[cfg(feature = "save")]
+    {
+        use ksgd::Save;
+        let loaded = Regression::from_bytes(&guarded.to_bytes()).unwrap();
+        assert_close(&fit_of(&loaded), &fit_of(&guarded), 1e-9);
+    }
+}
+
+#[test]
+fn the_units_of_columns_that_many_rows_hold_change_no_prediction() {
+    let [training, _] = noisy(100, 80, 15);
+    let mut rescaled = training.clone();
+    rescaled.x.iter_mut().enumerate().for_each(|(at, x)| *x *= 10_f64.powi(at as i32 % 5 - 2));
+    let [ours, theirs] =
+        [&training, &rescaled].map(|it| fit(it, "").predict_batch(rows(it)).unwrap());
+    assert_close(&ours, &theirs, 1e-9);
+}
+
+#[test]
+fn a_few_far_rows_do_not_leave_only_the_mean() {
+    let Some(dir) = shared_dir("the guard's test on gas") else { return };
+    let gas = ksgd_testdata::load(&dir, "gas").unwrap();
+    let mut scores = [1, 2, 3, 4, 5].map(|seed| {
+        let (all, cut) = (gas.shuffled(seed), gas.rows() / 5);
+        r2(&fit(&all.select(cut..all.rows()), ""), &all.select(0..cut))
+    });
+    scores.sort_by(f64::total_cmp);
+    assert!(scores[2] > 0.7, "{scores:?}");
+}
+
+#[test]
 fn where_least_squares_is_sound_the_default_is_least_squares_with_its_table() {
     let [training, test] = noisy(1500, 60, 3);
     let (guarded, plain) = (fit(&training, ""), fit(&training, "alpha=0"));
@@ -100,9 +144,13 @@ fn the_errors_of_the_path_are_those_of_refitting_each_half() {
     let mut table = noisy(301, 55, 6)[0].clone();
     table.x.iter_mut().for_each(|x| *x += 100.0);
     let model = fit(&table, "alpha=auto");
-    for point in model.penalty_path(0, Some(&[0.5, 90.0])).unwrap().points {
+    let (path, mut standardised) =
+        (model.penalty_path(0, Some(&[0.5, 90.0])).unwrap(), table.clone());
+    standardised.x.iter_mut().zip(path.column_sds.iter().cycle()).for_each(|(x, sd)| *x /= sd);
+    for point in path.points {
+        let refitted = refitted_error(&standardised, 2, &format!("alpha={}", point.alpha));
+        assert_close(&[point.cv_error.unwrap()], &[refitted], 1e-9);
         let options = format!("alpha={} standardize=true", point.alpha);
-        assert_close(&[point.cv_error.unwrap()], &[refitted_error(&table, 2, &options)], 1e-9);
         assert_close(
             &[vec![point.intercept], point.slopes].concat(),
             &fit_of(&fit(&table, &options)),
