@@ -50,6 +50,7 @@ def cases() -> Cases:
         found[f"frame/predict/rows={rows}"] = partial(predict, rows)
     found["frame/learn-one/text"] = partial(learn_one, None)
     found["frame/learn-one/formula"] = partial(learn_one, "y ~ a + b + town")
+    found["frame/learn-one/keys=2000"] = partial(one_hot, 2000)
     found["frame/import"] = importing
     return found
 
@@ -91,6 +92,27 @@ def learn_one(formula: str | None) -> Contest:
 
     rival = Rival("River-SGD", [lambda: learn(pipeline())])
     return Contest(len(rows), 32, lambda: learn(ksgd.KSGDRegressor(formula=formula)), [rival])
+
+
+def one_hot(keys: int) -> Contest:
+    """Each row has two of the keys, and is predicted and then learned."""
+    random = np.random.default_rng(0)
+    pairs = random.integers(keys // 2, size=(3 * keys // 2, 2)) + np.array([0, keys // 2])
+    y = random.standard_normal(keys)[pairs].sum(axis=1) + random.standard_normal(len(pairs))
+    rows = [dict.fromkeys(map(str, pair), 1.0) for pair in pairs.tolist()]
+
+    def errors(model: Any) -> list[float]:
+        found = []
+        for features, target in zip(rows, y.tolist(), strict=True):
+            found.append(target - model.predict_one(features))
+            model.learn_one(features, target)
+        return found
+
+    def is_no_worse(ours: list[float], theirs: list[float]) -> None:
+        assert np.var(ours) < np.var(theirs)
+
+    rival = Rival("River-SGD", [lambda: errors(LinearRegression())])
+    return Contest(len(y), 24, lambda: errors(ksgd.KSGDRegressor()), [rival], is_no_worse)
 
 
 def importing() -> Contest:

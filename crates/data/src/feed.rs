@@ -146,8 +146,10 @@ fn is_stopped_soon(stop: &AtomicBool) -> bool {
 /// Whether the reader had enough to fill `buffer` up to `wanted` bytes.
 fn read_up_to(reader: &mut Reader, buffer: &mut Vec<u8>, wanted: usize) -> io::Result<bool> {
     let mut filled = buffer.len();
-    buffer.resize(wanted, 0);
+    buffer.reserve(wanted - filled);
     while filled < wanted {
+        // Zeroing all the room at once would take a small file a fifth of its whole fit.
+        buffer.resize(wanted.min(2 * filled + PIPE_READ), 0);
         match read_some(reader, &mut buffer[filled..])? {
             0 => break,
             count => filled += count,

@@ -189,19 +189,21 @@ fn is_date(cell: &[u8]) -> bool {
     };
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_alphabetic());
     // Each run of the cell becomes a letter: d for a day or month number, y a year, m a month name.
-    let shape: Vec<u8> = (cell.chunk_by(|a, b| class(a) == class(b)).take(5))
-        .map(|run| match (class(&run[0]), run) {
+    let (mut shape, mut length) = ([0; 5], 0);
+    for (letter, run) in shape.iter_mut().zip(cell.chunk_by(|a, b| class(a) == class(b))) {
+        length += 1;
+        *letter = match (class(&run[0]), run) {
             ((true, _), [_] | [_, _]) => b'd',
             ((true, _), [b'1' | b'2', _, _, _]) => b'y',
             ((_, true), _) if is_month(run) => b'm',
             (_, b"-" | b"/" | b".") => b'-',
             (_, b" " | b", " | b". ") => b' ',
             _ => b'?',
-        })
-        .collect();
+        };
+    }
     const SHAPES: [&str; 12] = [
         "y-d-d", "d-d-y", "d-d-d", "y-d", "d-y", "d m y", "d-m-y", "d-m-d", "y-m-d", "m d y",
         "m y", "m-y",
     ];
-    SHAPES.iter().any(|known| known.as_bytes() == shape)
+    SHAPES.iter().any(|known| known.as_bytes() == &shape[..length])
 }

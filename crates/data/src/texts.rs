@@ -12,6 +12,9 @@ use crate::batch::normal_form;
 use crate::notation::Na;
 use crate::{Result, level_of_number};
 
+/// So many different dates in a row are taken for those of a log.
+const DISTINCT_DATES: usize = 1024;
+
 /// The cells of a text column, each as an index into the batch's own list of levels.
 ///
 /// For as long as they are all whole numbers, as ids often are, they are kept as such and spelled
@@ -56,7 +59,7 @@ impl Texts {
         &self.coded().codes
     }
 
-    /// The texts of this batch. Two spellings of one text may each have an entry.
+    /// The texts of this batch. One text may have several entries.
     pub fn levels(&self) -> &[String] {
         &self.coded().levels
     }
@@ -98,6 +101,17 @@ impl Texts {
             }
         }
         self.coded.push(cell)
+    }
+
+    /// [`push`](Self::push) for a column of dates. Once they have proved to differ in every row, as
+    /// those of a log do, none is looked for among the earlier ones.
+    #[inline]
+    pub(crate) fn push_date(&mut self, cell: &[u8]) -> Result<()> {
+        let Coded { codes, levels, .. } = &self.coded;
+        if codes.len() < DISTINCT_DATES || levels.len() < codes.len() {
+            return self.push(cell);
+        }
+        self.coded.add_level(cell).map(|code| self.coded.codes.push(code))
     }
 
     /// Adds a number of a binary file as the text that a table would have for it.
@@ -164,18 +178,23 @@ impl Coded {
         let hash = self.hasher.hash_one(cell);
         let code = match self.known.find(hash, |known| self.cells[known.cell.clone()] == *cell) {
             Some(known) => known.code,
-            None => self.add_level(cell, hash)?,
+            None => self.add_known(cell, hash)?,
         };
         self.codes.push(code);
         Ok(())
     }
 
-    #[inline(never)]
-    fn add_level(&mut self, cell: &[u8], hash: u64) -> Result<u32> {
-        let Self { levels, cells, known, hasher, spare, .. } = self;
-        let (code, mut level) = (levels.len() as u32, spare.pop().unwrap_or_default());
+    fn add_level(&mut self, cell: &[u8]) -> Result<u32> {
+        let mut level = self.spare.pop().unwrap_or_default();
         normal_form(cell)?.as_ref().clone_into(&mut level);
-        levels.push(level);
+        self.levels.push(level);
+        Ok(self.levels.len() as u32 - 1)
+    }
+
+    #[inline(never)]
+    fn add_known(&mut self, cell: &[u8], hash: u64) -> Result<u32> {
+        let code = self.add_level(cell)?;
+        let Self { cells, known, hasher, .. } = self;
         cells.extend_from_slice(cell);
         let entry = Known { cell: cells.len() - cell.len()..cells.len(), code };
         known.insert_unique(hash, entry, |known| hasher.hash_one(&cells[known.cell.clone()]));

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from typing import Any
 
@@ -22,19 +23,27 @@ CLASSES_KEY = "python.classes"
 def classes_of(model: _core.Model) -> list[Any]:
     """The model's labels, in its order."""
     # A target that a formula computes, such as `I(x > 0)`, has no labels.
-    texts = model.classes() or ["0", "1"]
+    own, given = _labels(tuple(model.classes() or ("0", "1")), model.metadata(CLASSES_KEY))
+    labels = list(own)
+    for text, label in given:
+        if (index := model.class_index(text)) is not None:
+            labels[index] = label
+    return labels
+
+
+# Each single prediction asks for them.
+@functools.lru_cache(maxsize=16)
+def _labels(texts: tuple[str, ...], saved: str | None) -> tuple[list[Any], list[tuple[str, Any]]]:
+    """What the texts stand for, and the spelling of each `saved` label that may replace one."""
     try:
         labels: list[Any] = [int(text) for text in texts if str(int(text)) == text]
     except ValueError:
         labels = []
     labels = labels if len(labels) == len(texts) else list(texts)
-    given = json.loads(model.metadata(CLASSES_KEY) or "[]")
+    given = json.loads(saved or "[]")
     if given and all(isinstance(label, bool) for label in given) and labels == [0, 1]:
-        return [False, True]
-    for label in given:
-        if (index := model.class_index(spelled(label))) is not None:
-            labels[index] = label
-    return labels
+        return [False, True], []
+    return labels, [(spelled(label), label) for label in given]
 
 
 def remember(model: _core.Model, labels: list[Any]) -> None:
@@ -46,7 +55,7 @@ def remember(model: _core.Model, labels: list[Any]) -> None:
 def plain(label: Any) -> Any:
     """A label as one of Python's own values."""
     label = label.item() if isinstance(label, np.generic) else label
-    if not isinstance(label, str | int | float):
+    if not isinstance(label, (str, int, float)):
         raise TypeError(f"a class must be text, a number or a flag, not {label!r}")
     if label != label:
         raise ValueError("the class is NaN")

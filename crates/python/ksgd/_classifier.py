@@ -115,7 +115,9 @@ class KSGDClassifier(ClassifierMixin, Estimator):
         means, labels = model.predict_record(x), classes_of(model)
         if isinstance(labels[1], str) and model.class_index(spelled(labels[1])) is None:
             return {labels[0]: 1.0}
-        return dict(zip(labels, means if len(means) > 1 else [1 - means[0], *means], strict=False))
+        if len(means) == 1:
+            return {labels[0]: 1 - means[0], labels[1]: means[0]}
+        return dict(zip(labels, means, strict=False))
 
     def predict_one(self, x: Mapping[Any, Any]) -> Any:
         """The likeliest class, or None from an unfitted model, as in River."""

@@ -24,6 +24,7 @@ Report: TypeAlias = Callable[[int], object]
 STRICT_KEY = "python.refuses_missing"
 
 _FEWEST_ROWS_TO_COPY = 2048
+_PACKAGE = str(Path(__file__).parent)
 
 
 class DataWarning(UserWarning):
@@ -32,10 +33,9 @@ class DataWarning(UserWarning):
 
 def warn(notes: Iterable[str], category: type[Warning] = DataWarning) -> None:
     """Shows the notes as warnings from the line that called into this package."""
-    package = str(Path(__file__).parent)
     for note in notes:
         frame, level = sys._getframe(), 1
-        while frame.f_back and frame.f_code.co_filename.startswith(package):
+        while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
             frame, level = frame.f_back, level + 1
         warnings.warn(note, category, stacklevel=level)
 

@@ -11,7 +11,7 @@ from ._examples import FrameExamples, Roles, TableExamples
 from ._frames import frame_of, is_frame
 from ._learning import Progress
 from ._loading import estimator_of
-from ._options import DEFAULTS, listed
+from ._options import DEFAULTS, listed, texts
 
 Names: TypeAlias = str | Sequence[str] | None
 
@@ -79,6 +79,8 @@ def fit(
         model = dask.fit_table(parameters, data, roles)
     elif is_frame(data):
         frame = frame_of(data)
+        if formula is not None:
+            frame.in_use = _core.Source.fields_in_use(frame.names, texts(parameters), roles)
         kinds = frame.kinds(True, listed(parameters["na"]))
         model = _learning.fit(parameters, FrameExamples(frame, kinds, roles), progress)
     else:

@@ -9,7 +9,7 @@ import json
 import sys
 import zoneinfo
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -44,6 +44,8 @@ class Frame(ABC):
     in_utc: str | None = None
     # None for a stream, which can be read only once.
     rows: int | None
+    # The only columns that the model can use, if that is known. The others are not looked at.
+    in_use: list[int] | None = None
 
     @abstractmethod
     def kinds(self, is_whole: bool, na: list[str]) -> list[Kind]:
@@ -52,6 +54,10 @@ class Frame(ABC):
     @abstractmethod
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
         """The rows in order, with the columns to be read as numbers and then those as text."""
+
+    def _kinds_in_use(self, kind: Callable[[int], Kind]) -> list[Kind]:
+        used = range(len(self.names)) if self.in_use is None else set(self.in_use)
+        return [kind(index) if index in used else "number" for index in range(len(self.names))]
 
     def _name(self, names: list[str] | None, count: int) -> None:
         if names and len(set(names)) < count:
@@ -79,7 +85,8 @@ def frame_of(data: Any) -> Frame:
         # Arrow has no such integers, and Polars lays out a column of nulls in its own way.
         polars = sys.modules["polars"]
         odd = [getattr(polars, name, polars.Null) for name in ("Int128", "UInt128", "Null")]
-        data = data.cast(dict.fromkeys(odd, polars.Float64))
+        if is_lazy or any(type(dtype) in odd for dtype in data.dtypes):
+            data = data.cast(dict.fromkeys(odd, polars.Float64))
     return ArrowFrame(data.collect_batches() if is_lazy else data)
 
 
@@ -124,10 +131,15 @@ class PandasFrame(Frame):
 
     def _column(self, index: int) -> Any:
         if index not in self.series:
-            self.series[index] = self.frame.iloc[:, index]
+            frame, name = self.frame, self.names[index]
+            self.series[index] = frame[name] if self.is_named else frame.iloc[:, index]
         return self.series[index]
 
     def kinds(self, is_whole: bool, na: list[str]) -> list[Kind]:
+        if self.in_use is not None:
+            return self._kinds_in_use(
+                lambda x: _kind(self._column(x), is_whole, na) if x < self.columns else "row labels"
+            )
         may_be_empty = np.zeros(self.columns, bool)
         if is_whole and self.rows:
             may_be_empty = self.frame.iloc[:1].isna().to_numpy(bool)[0]
@@ -144,7 +156,7 @@ class PandasFrame(Frame):
             index = self.names.index(self.in_utc)
             if getattr(self._column(index).dtype, "tz", None):
                 self.series[index] = self._column(index).dt.tz_convert("UTC")
-        if 2 * len(numbers + texts) > self.columns:
+        if 2 * len(set(numbers + texts) - self.series.keys()) > self.columns:
             self.series = dict(enumerate(column for _, column in self.frame.items())) | self.series
         if self.rows * len(texts) <= _KEPT_CELLS:
             self.texts |= {x: _as_text(self._column(x)) for x in texts if x not in self.texts}
@@ -181,6 +193,10 @@ _INFERRED = {
 
 
 def _kind(column: Any, is_whole: bool, na: list[str]) -> Kind:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        values = column.to_numpy()
+        is_empty = is_whole and len(values) and np.isnan(values[0]) and np.isnan(values).all()
+        return "empty" if is_empty else "number"
     if column.dtype.name.startswith(("category", "dictionary")):
         return "text"
     contents = _contents(column)
@@ -238,7 +254,7 @@ def spelled(level: Any) -> str:
     """A value as the text that a file would have for it."""
     if isinstance(level, bytes):
         return level.decode()
-    return str(int(level) if isinstance(level, bool | np.bool_) else level)
+    return str(int(level) if isinstance(level, (bool, np.bool_)) else level)
 
 
 class ArrowFrame(Frame):
@@ -261,12 +277,11 @@ class ArrowFrame(Frame):
     def kinds(self, is_whole: bool, na: list[str]) -> list[Kind]:
         labels = json.loads(self.stream.pandas_note() or "{}").get("index_columns", [])
         is_whole = is_whole and self.rows is not None
-        return [
-            "row labels"
-            if name in labels
+        return self._kinds_in_use(
+            lambda index: "row labels"
+            if self.names[index] in labels
             else Column.kind([columns[index] for _, columns in self.first_batches], is_whole, na)
-            for index, name in enumerate(self.names)
-        ]
+        )
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
         later = self.stream if self.rows is None else ()

@@ -21,6 +21,8 @@ _CHUNK_NUMBERS = 1 << 20
 # A chunk has this many rows, for the sake of matrix products, unless that makes it too large.
 _BLOCK_ROWS = 1024
 _MOST_CHUNK_NUMBERS = 1 << 24
+# Getting at each column of a pandas frame costs as much as slicing it so many times.
+_CHUNKS_TO_KEEP_COLUMNS = 4
 _NUMERIC_KINDS = "biuf"
 
 
@@ -60,12 +62,20 @@ class _PandasFrame(Table):
         are_plain = all(isinstance(x, np.dtype) and x.kind in _NUMERIC_KINDS for x in dtypes)
         # None if the columns must be converted one by one.
         self.dtype = _float_type(dtypes) if are_plain else None
+        # The columns, once the frame has proved to keep them apart. Slicing it then takes long.
+        self.apart: list[Any] = []
 
     def values(self, start: int, stop: int) -> Any:
+        if self.apart:
+            return np.array([column[start:stop] for column in self.apart], self.dtype).T
         part = self.data if stop - start == self.rows else self.data.iloc[start:stop]
-        if self.dtype:
-            return part.to_numpy(self.dtype)
-        return _stacked(part.items())
+        if not self.dtype:
+            return _stacked(part.items())
+        values = part.to_numpy(self.dtype)
+        is_long = self.rows > _CHUNKS_TO_KEEP_COLUMNS * (stop - start)
+        if is_long and not np.may_share_memory(values, part.iloc[:, 0].to_numpy()):
+            self.apart = [column.to_numpy() for _, column in self.data.items()]
+        return values
 
 
 class _PolarsFrame(Table):

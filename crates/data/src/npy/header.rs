@@ -166,6 +166,10 @@ fn convert<const N: usize>(
     if (stride, step) == (N, 1) {
         return numbers.iter_mut().zip(bytes.as_chunks().0).for_each(|(x, &y)| *x = to_f64(y));
     }
+    if stride == N {
+        let slots = numbers.chunks_mut(step);
+        return slots.zip(bytes.as_chunks().0).for_each(|(x, &y)| x[0] = to_f64(y));
+    }
     let values = bytes.chunks(stride).filter_map(<[u8]>::first_chunk);
     numbers.iter_mut().step_by(step).zip(values).for_each(|(x, &y)| *x = to_f64(y));
 }

@@ -18,7 +18,10 @@ enum Use {
         run: u32,
         mark: u8,
     },
-    Text(u32),
+    Text {
+        slot: u32,
+        is_date: bool,
+    },
     Skip,
 }
 
@@ -56,7 +59,9 @@ impl Parser {
                 u32::from(dialect.syntax.delimiter != SPACES) * (1 + if goes_on { run } else { 0 });
             uses[column] = Use::Number { slot: slot as u32, run, mark };
         }
-        (0..).zip(&selection.texts).for_each(|(slot, &column)| uses[column] = Use::Text(slot));
+        for (slot, &column) in (0..).zip(&selection.texts) {
+            uses[column] = Use::Text { slot, is_date: columns[column].kind == Kind::Date };
+        }
         Self { dialect, columns, uses, width: selection.numbers.len() }
     }
 
@@ -140,9 +145,12 @@ impl Parser {
                         }
                     };
                 }
-                Use::Text(slot) => {
+                Use::Text { slot, is_date } => {
                     let texts = &mut batch.texts[slot as usize];
-                    fields.with_cell(&mut span, |cell| texts.push(cell)).map_err(locate)?;
+                    let push = |cell: &[u8]| {
+                        if is_date { texts.push_date(cell) } else { texts.push(cell) }
+                    };
+                    fields.with_cell(&mut span, push).map_err(locate)?;
                 }
                 Use::Skip => fields.with_cell(&mut span, |_| Ok(())).map_err(locate)?,
             }

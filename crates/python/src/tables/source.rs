@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ksgd::{Missing, Options, Purpose, Roles, Solver};
+use ksgd::{Kind, Missing, Options, Purpose, Roles, Schema, Solver};
 use ksgd_data::CellReader;
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
@@ -43,6 +43,12 @@ struct NamedRoles {
     refuses_missing: bool,
 }
 
+impl From<NamedRoles> for Roles {
+    fn from(NamedRoles { target, weight, ignore, only, text, numeric, .. }: NamedRoles) -> Self {
+        Self { target, weight, ignore, only, text, numeric, ..Self::default() }
+    }
+}
+
 /// A Python function of how much has been read, if there is one.
 #[derive(Clone, Copy, Default)]
 pub struct Progress<'a, 'py>(Option<&'a Bound<'py, PyAny>>);
@@ -73,6 +79,17 @@ impl Source {
     fn of_files(paths: Vec<PathBuf>, reading: Reading, roles: NamedRoles) -> PyResult<Self> {
         let names = roles.target.iter().chain(&roles.weight).chain(&roles.ignore).cloned();
         Ok(Self::new(Rows::Files(Files::new(&paths, reading, names.collect())?.into()), roles))
+    }
+
+    /// The fields with these names whose kinds matter to a new model.
+    #[staticmethod]
+    fn fields_in_use(
+        names: Vec<String>,
+        parameters: Vec<(String, String)>,
+        roles: NamedRoles,
+    ) -> PyResult<Vec<usize>> {
+        let schema = Schema::new("the frame", names.iter().map(|name| (&**name, Kind::Number)));
+        Ok(schema.fields_in_use(&options::parse(&parameters).map_err(raise)?, &roles.into()))
     }
 
     /// How many bytes the files have, unless one is a pipe.
@@ -160,9 +177,7 @@ impl Source {
 
 impl Source {
     fn new(rows: Rows, roles: NamedRoles) -> Self {
-        let NamedRoles { target, weight, ignore, only, text, numeric, refuses_missing } = roles;
-        let roles = Roles { target, weight, ignore, only, text, numeric, ..Roles::default() };
-        Self { rows, roles, missing: refuses_missing.then_some(Missing::Error) }
+        Self { rows, missing: roles.refuses_missing.then_some(Missing::Error), roles: roles.into() }
     }
 
     pub(super) fn read(

@@ -83,11 +83,14 @@ impl<T: Element> WithSimd for OrdinaryRows<'_, '_, '_, T> {
             p,
             #[inline(always)]
             |mut sweeper| {
+                let mut next = totals.increment(1.0);
                 while let Some(&y) = at.batch.targets.get(at.index)
                     && let (Some(previous), Some(x)) = (at.previous, at.batch.rows.borrow(at.index))
                 {
+                    // Begun a row early, its divisions and root are done by the time they are needed.
+                    let increment = next;
+                    next = totals.increment_after(increment.weight, 1.0);
                     let sums = sweeper.sweep(previous, std::mem::take(&mut at.pending), x);
-                    let increment = totals.increment(1.0);
                     let row = measured(sums, totals.target_deviation(0, y), increment.scale);
                     let is_ordinary =
                         is_safe::<T>(y * y) && validity.covers(row.norm, own_steps.rows);

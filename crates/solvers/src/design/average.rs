@@ -3,10 +3,21 @@
 use super::factor::{Blank, Factor};
 use super::terms::Term;
 use super::{Design, UNKNOWN};
+use crate::Method;
 
 /// An unknown level is the average of the known ones, unless there are more than this. A model so
 /// wide has its levels' effects centred on 0, which then serves as well.
 pub(super) const MOST_AVERAGED: usize = 4096;
+/// The same under `reduced`, whose prior centres far fewer. A stream of ids has a new one in many of
+/// its rows, and each would cost all the levels: see the benchmark `binomial/clicks`.
+const MOST_AVERAGED_BY_REDUCED: usize = 256;
+
+/// What a model has learned, as far as that bears on an unknown level.
+#[derive(Clone, Copy)]
+pub(crate) struct Learned {
+    pub rows: u64,
+    pub method: Method,
+}
 
 impl Design {
     /// Gives the columns and values of a term in a row where some of `levels` are [`UNKNOWN`]: the
@@ -18,7 +29,9 @@ impl Design {
         totals: &[f64],
         mut emit: impl FnMut(u32, f64),
     ) {
-        if term.columns.len() > MOST_AVERAGED {
+        let is_none =
+            |(&factor, &level): (&usize, &u32)| level == UNKNOWN && totals[factor].is_infinite();
+        if term.columns.len() > MOST_AVERAGED || term.factors.iter().zip(levels).any(is_none) {
             return;
         }
         for (cell, column) in term.filled() {
@@ -36,13 +49,14 @@ impl Design {
         }
     }
 
-    /// For each factor that is averaged, how many of the `rows` rows its levels' shares are of.
-    pub(super) fn totals(&self, rows: u64) -> Vec<f64> {
+    /// For each factor, how many rows its levels' shares are of; infinity if it is not averaged.
+    pub(super) fn totals(&self, Learned { rows, method }: Learned) -> Vec<f64> {
+        let most = if method == Method::Reduced { MOST_AVERAGED_BY_REDUCED } else { MOST_AVERAGED };
         let total = |factor: &Factor| match factor.blank {
-            _ if factor.levels.len() > MOST_AVERAGED => rows,
-            Blank::NoLevel => factor.rows().max(rows),
-            _ => factor.rows(),
+            _ if factor.levels.len() > most => f64::INFINITY,
+            Blank::NoLevel => factor.rows().max(rows).max(1) as f64,
+            _ => factor.rows().max(1) as f64,
         };
-        self.factors.values().map(|factor| total(factor).max(1) as f64).collect()
+        self.factors.values().map(total).collect()
     }
 }

@@ -89,7 +89,12 @@ impl Factor {
 
     /// How many rows have had a level.
     pub fn rows(&self) -> u64 {
-        self.counts.iter().fold(0, |all, &rows| all.saturating_add(rows))
+        self.counts
+            .iter()
+            .map(|&rows| u128::from(rows))
+            .sum::<u128>()
+            .try_into()
+            .unwrap_or(u64::MAX)
     }
 
     /// Each level's place in the natural order.

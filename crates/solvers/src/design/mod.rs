@@ -34,6 +34,7 @@ mod variables;
 
 use std::sync::Arc;
 
+pub(crate) use self::average::Learned;
 pub(crate) use self::classes::Classes;
 pub use self::columns::{Key, Naming};
 pub use self::frame::{Frame, Ids, Text};

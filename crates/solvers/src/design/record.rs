@@ -2,7 +2,7 @@
 
 use super::factor::Blank;
 use super::variables::Role;
-use super::{Design, Key, UNKNOWN};
+use super::{Design, Key, Learned, UNKNOWN};
 use crate::{Error, Result};
 
 /// A level of a factor, and its column.
@@ -42,12 +42,12 @@ impl Design {
         *rows = rows.saturating_add(1);
     }
 
-    /// Gives the columns and values that stand for a cell, to a model of `learned` rows.
+    /// Gives the columns and values that stand for a cell.
     pub fn indicate(
         &self,
         name: &str,
         cell: &str,
-        learned: u64,
+        learned: Learned,
         mut emit: impl FnMut(u32, f64),
     ) -> Result<()> {
         let Some((index, _, factor)) = self.factors.get_full(name) else {

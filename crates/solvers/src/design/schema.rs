@@ -4,9 +4,10 @@ use std::hash::BuildHasher;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::Map;
+use super::request::Request;
 use super::spelling::{Spellings, listed, suggestion};
-use crate::{Error, Result};
+use super::{Map, Roles};
+use crate::{Error, Options, Result};
 
 /// So many searches take less time than building an index of the names.
 const SEARCHES_WITHOUT_INDEX: usize = 16;
@@ -65,6 +66,21 @@ impl<'a> Schema<'a> {
     #[must_use]
     pub fn with_ids(self) -> Self {
         Self { has_ids: true, ..self }
+    }
+
+    /// The fields whose kinds matter to a new model with these options and roles: all, unless a
+    /// formula names the only ones that are used.
+    pub fn fields_in_use(&self, options: &Options, roles: &Roles) -> Vec<usize> {
+        let request = Request::of(&mut options.clone()).ok();
+        let closed = request.as_ref().and_then(|it| Some((it, it.formula.as_deref()?)));
+        match closed.filter(|(_, formula)| !formula.has_dot && !formula.targets.is_empty()) {
+            Some((request, formula)) => {
+                let mentioned = formula.mentions.iter().map(|mention| &mention.name);
+                let named = mentioned.chain(request.named().map(|(_, name)| name));
+                self.present(named.chain(&roles.target).chain(&roles.weight))
+            }
+            None => (0..self.len()).collect(),
+        }
     }
 
     pub(crate) fn len(&self) -> usize {

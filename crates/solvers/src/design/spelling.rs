@@ -9,6 +9,7 @@ const MISSING: [&str; 17] = [
     "", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none", "nil",
     "\\n", "?", "-", ".",
 ];
+const LONGEST_MISSING: usize = 4;
 
 /// Some texts, whatever their letter case and width, their padding and a full stop at their end.
 /// All the ways to write one number, or a missing value, are alike too.
@@ -57,7 +58,8 @@ fn folded(text: &str) -> String {
 /// Whether a trimmed cell is one of the usual spellings of a missing value, such as `NA` or `null`.
 #[inline]
 pub fn spells_missing(cell: &[u8]) -> bool {
-    MISSING.iter().any(|mark| mark.as_bytes().eq_ignore_ascii_case(cell))
+    cell.len() <= LONGEST_MISSING
+        && MISSING.iter().any(|mark| mark.as_bytes().eq_ignore_ascii_case(cell))
 }
 
 pub(crate) fn is_missing(text: &str) -> bool {

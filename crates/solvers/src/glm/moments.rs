@@ -58,6 +58,11 @@ impl Moments {
         self.columns
     }
 
+    /// NaN before any row.
+    pub fn share_of_non_zeros(&self) -> f64 {
+        self.weights.iter().sum::<f64>() / (self.weight * self.columns as f64)
+    }
+
     /// Checks and adds the features of rows whose weights have been checked. It keeps those before
     /// a bad one.
     pub fn add(&mut self, level: Level, batch: Batch<'_>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::Regression;
 use super::frame_predictions::Spread;
-use crate::design::{Design, Layout};
+use crate::design::{Design, Layout, Learned};
 use crate::{
     Batch, Family, Frame, Method, ModelFrame, Options, Precision, Purpose, Result, Roles, Schema,
     Solver,
@@ -76,6 +76,10 @@ impl Regression {
         self.design.is_computed() || self.design.has_factors()
     }
 
+    pub(super) fn learned(&self) -> Learned {
+        Learned { rows: self.rows(), method: self.method() }
+    }
+
     /// What the rows of the frames that it has learned lacked.
     pub fn tally(&self) -> &crate::Tally {
         &self.design.tally
@@ -124,7 +128,7 @@ impl Regression {
             bound.read(&self.design, &frame, start, layout);
             bound.extend(&mut self.design, &frame);
             self.is_direct &= self.learned_columns() == self.columns();
-            let (batch, kept) = bound.batch(&self.design, &frame, layout, self.rows());
+            let (batch, kept) = bound.batch(&self.design, &frame, layout, self.learned());
             let outcome = if kept.is_empty() { Ok(()) } else { learn(self, batch, kept) };
             bound.cut(&self.design, outcome);
             let learned_columns = self.learned_columns();
@@ -156,7 +160,7 @@ impl Regression {
         let frame = bound.begin(&self.design, frame, &mut copy)?;
         while start < frame.rows() {
             bound.read(&self.design, &frame, start, layout);
-            let (batch, kept) = bound.batch(&self.design, &frame, layout, self.rows());
+            let (batch, kept) = bound.batch(&self.design, &frame, layout, self.learned());
             let outcome = if kept.is_empty() { Ok(()) } else { read(batch, kept) };
             bound.cut(&self.design, outcome);
             start = bound.end(&self.design)?;

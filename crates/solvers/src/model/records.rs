@@ -183,9 +183,12 @@ impl Regression {
                         None => self.design.columns.check_unknown(name.into())?,
                     }
                 }
-                _ => self
-                    .design
-                    .indicate(name, &value.text(), self.rows(), |x, y| entries.extend([(x, y)]))?,
+                _ => {
+                    self.design.indicate(name, &value.text(), self.learned(), |column, share| {
+                        entries.0.push(column);
+                        entries.1.push(share);
+                    })?
+                }
             }
         }
         self.predict_entries(&entries.0, &entries.1, predictions)

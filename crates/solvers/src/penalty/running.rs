@@ -17,6 +17,9 @@ const MOST_FADING: f64 = 0.01;
 /// A penalty on standardised columns is made anew when this share of the rows is new.
 const MOST_NEW: f64 = 0.25;
 
+/// Above this rank, choosing a penalty takes longer than a user should often wait for a row.
+const COSTLY_RANK: usize = 256;
+
 /// What is added to the residual sum of squares.
 #[derive(Clone, Debug)]
 pub(crate) struct Penalty {
@@ -38,14 +41,41 @@ pub(crate) struct RunningRidge {
     verdict: Option<Verdict>,
 }
 
-/// What halves last said of least squares.
-#[derive(Clone, Copy, Debug)]
+/// What halves last chose, and whether that was least squares.
+#[derive(Clone, Debug)]
 struct Verdict {
+    choices: Vec<Choice>,
     has_passed: bool,
     /// The count of added rows up to which it stands.
     until: u64,
     /// The rank over the rows, at the time.
     rank_share: f64,
+}
+
+impl Verdict {
+    /// A costly choice of a penalty stands until the rows have doubled, and so does least squares
+    /// that `had_passed` the time before too.
+    fn of(halves: &Halves, penalty: &Penalty, sums: &Sums, had_passed: bool) -> Self {
+        let choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
+        // A target that has yet to vary says nothing for least squares.
+        let passes =
+            |j: usize| choices[j].alpha == 0.0 && !is_fitted_exactly(sums, &sums.factor, j);
+        let has_passed = (0..choices.len()).all(passes);
+        let is_costly = sums.factor.independent().count() > COSTLY_RANK;
+        let stands =
+            has_passed && had_passed || is_costly && choices.iter().all(|it| it.alpha > 0.0);
+        let until = if stands { 2 * sums.added } else { 0 };
+        Self { choices, has_passed, until, rank_share: rank_share(sums) }
+    }
+
+    /// New columns can bring least squares nearer to its peak of error.
+    fn stands(&self, sums: &Sums) -> bool {
+        sums.added < self.until && !(self.has_passed && rank_share(sums) > self.rank_share)
+    }
+}
+
+fn rank_share(sums: &Sums) -> f64 {
+    sums.factor.independent().count() as f64 / sums.rows().max(1) as f64
 }
 
 impl Penalty {
@@ -204,22 +234,21 @@ impl RunningRidge {
         Self { factor, until, of_new_columns, ..Self::default() }
     }
 
-    /// Makes the factor anew, with what `halves` choose. Least squares that has passed twice running
-    /// stands until the rows have doubled, unless new columns bring it nearer to its peak of error.
+    /// Makes the factor anew, with what `halves` choose or with their verdict if that still stands.
     pub fn choose(&mut self, penalty: &Penalty, settings: &Settings, sums: &Sums, halves: &Halves) {
-        let (mut verdict, mut choices) = (self.verdict, Vec::new());
-        let rank_share = sums.factor.independent().count() as f64 / sums.rows().max(1) as f64;
-        if verdict.is_none_or(|it| sums.added >= it.until || rank_share > it.rank_share) {
-            choices = halves.choose(sums, &penalty.start, penalty.alpha != Alpha::Auto);
-            // A target that has yet to vary says nothing for least squares.
-            let passes =
-                |j: usize| choices[j].alpha == 0.0 && !is_fitted_exactly(sums, &sums.factor, j);
-            let has_passed = (0..choices.len()).all(passes);
-            let stands = has_passed && verdict.is_some_and(|earlier| earlier.has_passed);
-            let until = if stands { 2 * sums.added } else { 0 };
-            verdict = Some(Verdict { has_passed, until, rank_share });
-        }
-        *self = Self { verdict, ..Self::chosen(penalty, settings, sums, &choices) };
+        let verdict = match self.verdict.take() {
+            Some(verdict) if verdict.stands(sums) => {
+                // A penalty on raw columns does not age.
+                if self.factor.is_some() && verdict.choices.iter().all(|choice| choice.is_raw) {
+                    (self.until, self.verdict) = (verdict.until, Some(verdict));
+                    return;
+                }
+                verdict
+            }
+            earlier => Verdict::of(halves, penalty, sums, earlier.is_some_and(|it| it.has_passed)),
+        };
+        let ridge = Self::chosen(penalty, settings, sums, &verdict.choices);
+        *self = Self { verdict: Some(verdict), ..ridge };
     }
 
     /// Whether halves chose its penalty.

@@ -63,16 +63,16 @@ impl<'a> Document<'a> {
         Ok(Self { header, data: data.into(), copied: Cell::new(0) })
     }
 
-    /// Appends the body to the start of a file, leaving room for `spare` more bytes.
-    pub fn append_to(&self, file: &mut Vec<u8>, spare: usize) {
+    /// The start of a `file` and then the body, in the memory of the arrays.
+    pub fn after(self, mut file: Vec<u8>) -> Vec<u8> {
         let mut header = serde_json::to_vec(&self.header).expect("JSON with text for keys");
         let start = file.len() + size_of::<u64>();
         header.resize((start + header.len()).next_multiple_of(ALIGNMENT) - start, b' ');
-        file.reserve_exact(size_of::<u64>() + header.len() + self.data.len() + spare);
-        ask_for_huge_pages(file);
         file.extend((header.len() as u64).to_le_bytes());
         file.extend(header);
-        file.extend_from_slice(&self.data);
+        let mut whole = self.data.into_owned();
+        whole.splice(..0, file);
+        whole
     }
 
     pub fn root(&self) -> Reader<'_> {

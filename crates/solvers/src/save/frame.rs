@@ -8,7 +8,7 @@ const VERSION: u32 = 2;
 const VERSION_AT: usize = SIGNATURE.len();
 const LENGTH_AT: usize = VERSION_AT + size_of::<u32>();
 pub(super) const HEADER_BYTES: usize = LENGTH_AT + size_of::<u64>();
-pub(super) const CHECKSUM_BYTES: usize = size_of::<u32>();
+const CHECKSUM_BYTES: usize = size_of::<u32>();
 
 /// A header, to which the body is appended.
 pub(super) fn begin() -> Vec<u8> {

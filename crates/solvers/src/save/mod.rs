@@ -73,9 +73,7 @@ pub(crate) fn write(holds: Holds, fill: impl FnOnce(&mut Writer<'_>)) -> Vec<u8>
         out.value("holds", holds);
         fill(out);
     });
-    let mut bytes = frame::begin();
-    document.append_to(&mut bytes, frame::CHECKSUM_BYTES);
-    frame::end(bytes)
+    frame::end(document.after(frame::begin()))
 }
 
 /// A sound file of any version, in today's terms.

@@ -35,14 +35,16 @@ impl SparseReducedKsgd {
     #[inline(always)]
     pub(super) fn centre_row(&mut self) {
         let row = &mut self.scratch.row;
-        let (given, first_mark, mut length) = (row.length, row.first_mark, row.length);
+        let (given, mut length) = (row.length, row.length);
+        for Common { column, position, .. } in &mut self.commons {
+            *position = row.position(given, *column, &self.diagonal.columns[*column]);
+        }
         let Entries { indices, values, .. } = row.parts_to(given + self.commons.len());
         for common in &mut self.commons {
-            let column = &self.diagonal.columns[common.column];
-            let marked = column.mark.wrapping_sub(first_mark) as usize;
-            let position = select_unpredictable(marked < given, marked, length);
+            let (column, found) = (&self.diagonal.columns[common.column], common.position);
+            let position = select_unpredictable(found < given, found, length);
             (indices[length], values[length]) = (common.column as u32 - 1, 0.0);
-            length += usize::from(marked >= given);
+            length += usize::from(found >= given);
             common.position = position;
             values[position] =
                 common.sighting.deviation(values[position], common.centre, column.scale);

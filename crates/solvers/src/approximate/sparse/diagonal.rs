@@ -11,6 +11,8 @@ use crate::{Error, Result};
 
 /// The numbers kept for all columns may take this many bytes: 268 million columns of one target.
 const MOST_BYTES: usize = 1 << 33;
+/// Columns that run out of room get this many times as much again.
+const GROWTH: usize = 7;
 /// The intercept's prior, as a share of that of a column of ones.
 const INTERCEPT_PRIOR: f64 = 1e-3;
 
@@ -98,6 +100,10 @@ impl Diagonal {
             return Err(too_large(&format!("and the limit is {:.1} GB", MOST_BYTES as f64 / 1e9)));
         }
         let (added, room) = (length.saturating_sub(self.columns.len()), self.columns.capacity());
+        if length > room {
+            // Aligned memory cannot grow in place, and room that is never touched costs nothing.
+            let _ = self.columns.try_reserve((GROWTH * room).min(MOST_BYTES / each).max(added));
+        }
         self.columns
             .try_reserve(added)
             .and_then(|()| self.more_slopes.try_reserve(added * self.more_targets))

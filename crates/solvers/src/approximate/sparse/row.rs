@@ -1,5 +1,7 @@
 //! A copy of the row being learned, and what it will do to its columns.
 
+use std::hint::select_unpredictable;
+
 use ksgd_kernels::prefetch;
 use ksgd_kernels::sparse::Changes;
 
@@ -13,6 +15,8 @@ pub(super) const MOST_ENTRIES: usize = 2_000_000;
 const FETCH_AHEAD: usize = 160;
 /// The rows themselves are fetched this many entries ahead.
 const READ_AHEAD: usize = 512;
+/// Searching a row for one column costs as much as marking this many.
+const SEARCH_COST: usize = 4;
 const PADDING: usize = padded::<f64>(1);
 
 /// The entries of a [`Row`]. Of those with the same index, the first has their sum and the others are 0.
@@ -26,8 +30,8 @@ pub(super) struct Entries<'a> {
 pub(super) struct Row {
     /// How many entries there are. Every slice has room for more.
     pub length: usize,
-    /// The mark of the first entry's column; the others follow.
-    pub first_mark: u32,
+    /// The mark of the first entry's column, which the others follow. Without one, the indices rise.
+    first_mark: Option<u32>,
     /// The features, which are the columns of the diagonal less 1.
     indices: Vec<u32>,
     numbers: Aligned<f64>,
@@ -77,6 +81,17 @@ impl Row {
         self.indices.iter().zip(self.values()).map(|(&index, &value)| (index as usize + 1, value))
     }
 
+    /// Where a column of the diagonal is among the first `length` entries, or else a place past them.
+    #[inline(always)]
+    pub fn position(&self, length: usize, column: usize, record: &Column) -> usize {
+        if let Some(first) = self.first_mark {
+            return record.mark.wrapping_sub(first) as usize;
+        }
+        let (indices, index) = (&self.indices[..length], column as u32 - 1);
+        let place = indices.partition_point(|&other| other < index);
+        select_unpredictable(self.indices[place] == index, place, length)
+    }
+
     /// Sets the length, and leaves room for `spare` more entries.
     #[inline(always)]
     fn resize(&mut self, length: usize, spare: usize, row: usize) -> Result<()> {
@@ -92,7 +107,7 @@ impl Row {
         Ok(())
     }
 
-    /// Copies row number `row` and marks its columns, and leaves room for `spare` more entries.
+    /// Copies row number `row`, and leaves room for `spare` more entries, as many as will be looked for.
     #[inline(always)]
     pub fn read(
         &mut self,
@@ -111,7 +126,10 @@ impl Row {
             }
             self.indices[..self.length].copy_from_slice(indices);
             self.numbers[..self.length].copy_from_slice(values);
-            if !self.mark(indices, diagonal) {
+            let is_searched = SEARCH_COST * spare <= indices.len()
+                && is_rising(indices, diagonal.columns.len() - 1);
+            self.first_mark = None;
+            if !is_searched && !self.mark(indices, diagonal) {
                 sparse.checked_row(row, diagonal.columns.len() - 1)?;
             }
             return Ok(());
@@ -129,10 +147,10 @@ impl Row {
     ) -> Result<()> {
         let length = count_non_zeros(*rows, row);
         self.resize(length, spare, row)?;
-        self.first_mark = diagonal.fresh_marks(length as u32);
-        let mut position = 0;
+        let (first, mut position) = (diagonal.fresh_marks(length as u32), 0);
+        self.first_mark = Some(first);
         for_each_non_zero(*rows, row, |index, value| {
-            diagonal.columns[index + 1].mark = self.first_mark + position as u32;
+            diagonal.columns[index + 1].mark = first + position as u32;
             (self.indices[position], self.numbers[position]) = (index as u32, value);
             position += 1;
         });
@@ -154,7 +172,7 @@ impl Row {
                 self.add_to_earlier((column.mark - first) as usize, position);
             }
         }
-        self.first_mark = first;
+        self.first_mark = Some(first);
         true
     }
 

@@ -4,7 +4,7 @@ use faer::MatRef;
 
 use super::levels::{Cells, Levels, contains, levels_in};
 use super::{ABSENT, UNKNOWN};
-use crate::design::Design;
+use crate::design::{Design, Learned};
 use crate::{Haar, Result, Rows, SparseRows};
 
 /// Wider rows are sparse if at most one in `SPARSE_SHARE` of their columns is in use.
@@ -67,8 +67,7 @@ pub(super) struct Ingredients<'a> {
     pub design: &'a Design,
     pub features: MatRef<'a, f64>,
     pub factors: &'a [Levels],
-    /// How many rows the model has learned.
-    pub learned: u64,
+    pub learned: Learned,
 }
 
 impl Compressed {

@@ -21,7 +21,7 @@ pub(crate) use self::levels::spell;
 pub(crate) use self::matrix::Layout;
 use self::matrix::{Form, Ingredients, Matrix};
 use self::part::Part;
-use super::average::MOST_AVERAGED;
+use super::average::{Learned, MOST_AVERAGED};
 use super::binding::Binding;
 use super::variables::Role;
 use super::{Design, Frame, Haar, Missing, Naming, Purpose, Tally};
@@ -319,13 +319,13 @@ impl ModelFrame {
         (PART_NUMBERS / length).max(FEWEST_ROWS.min(16 * PART_NUMBERS / length)).max(1)
     }
 
-    /// The part as a batch for a model of `learned` rows, and the frame's rows that it has.
+    /// The part as a batch, and the frame's rows that it has.
     pub(crate) fn batch<'a>(
         &'a mut self,
         design: &Design,
         frame: &Frame<'a>,
         layout: Layout,
-        learned: u64,
+        learned: Learned,
     ) -> (Batch<'a>, &'a [usize]) {
         let Self { fields, part, matrix, factors, .. } = self;
         if self.has_ids {

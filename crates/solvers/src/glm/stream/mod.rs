@@ -19,6 +19,10 @@ use crate::{Batch, Error, Family, LinearModel, Method, Result, Rows};
 
 /// The most columns for which `auto` starts a stream with `full`, whose step costs their square.
 const FULL_COLUMNS: usize = 1024;
+/// It leaves `full` at this width already, if its rows hold under this share of the columns. Such
+/// columns seldom meet, so the diagonal loses little.
+const FULL_SPARSE_COLUMNS: usize = 256;
+const SPARSE_SHARE: f64 = 1.0 / 32.0;
 /// The variance of the first row's linear predictor, times the row's weight.
 const FIRST_VARIANCE: f64 = 4.0;
 /// A working weight may be this many times what its row's weight and target suggest.
@@ -157,10 +161,15 @@ impl Stream {
     pub fn grow(&mut self, settings: &Settings, columns: usize) -> Result<()> {
         if let Self::Full(full) = &*self
             && settings.method == Method::Auto
-            && (settings.is_wide(columns)
-                || (full.moments.columns()..columns).contains(&FULL_COLUMNS))
         {
-            self.keep_diagonal(settings)?;
+            let passes = |width| (full.moments.columns()..columns).contains(&width);
+            let is_sparse = || full.moments.share_of_non_zeros() < SPARSE_SHARE;
+            if settings.is_wide(columns)
+                || passes(FULL_COLUMNS)
+                || passes(FULL_SPARSE_COLUMNS) && is_sparse()
+            {
+                self.keep_diagonal(settings)?;
+            }
         }
         match self {
             Self::Full(full) => full.grow(columns),
