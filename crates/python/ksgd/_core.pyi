@@ -123,6 +123,7 @@ class Source:
     def of_frame(
         fields: list[tuple[str, Kind]],
         is_named: bool,
+        is_stream: bool,
         chunks: Callable[[list[int], list[int]], Iterator[Columns]],
         roles: Roles,
     ) -> Source: ...

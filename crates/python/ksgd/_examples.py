@@ -190,7 +190,7 @@ class FrameExamples(TableExamples):
 
 def source_of(frame: Frame, kinds: list[Kind], roles: Roles) -> _core.Source:
     fields = list(zip(frame.names, kinds, strict=True))
-    return _core.Source.of_frame(fields, frame.is_named, frame.chunks, roles)
+    return _core.Source.of_frame(fields, frame.is_named, frame.rows is None, frame.chunks, roles)
 
 
 class LabelledFrame(Frame):

@@ -36,10 +36,14 @@ def fit_of(model):
     return np.r_[model.intercept_, model.coef_]
 
 
-def program(*arguments):
+def program_path():
     if "KSGD_PROGRAM" not in os.environ:
         pytest.skip("KSGD_PROGRAM is not set; `cargo xtask test` sets it")
-    command = [os.environ["KSGD_PROGRAM"], *map(str, arguments)]
+    return Path(os.environ["KSGD_PROGRAM"])
+
+
+def program(*arguments):
+    command = [program_path(), *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 

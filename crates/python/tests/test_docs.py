@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from problems import program_path
 
 import ksgd._estimator
 
@@ -35,9 +36,7 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::ksgd.DataWarning")
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
 def test_a_guide_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capfd):
-    if "KSGD_PROGRAM" not in os.environ:
-        pytest.skip("KSGD_PROGRAM is not set; `cargo xtask test` sets it")
-    monkeypatch.setenv("PATH", str(Path(os.environ["KSGD_PROGRAM"]).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(program_path().parent), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
     names = {}
     for language, code in blocks(page):

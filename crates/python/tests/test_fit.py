@@ -11,6 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from problems import fit_of, houses, program
@@ -127,6 +128,29 @@ def test_dask_partitions_with_other_levels_and_no_rows_give_the_frames_fit():
     model = ksgd.dask.fit(KSGDRegressor(), parts[X], parts.price, parts.rooms)
     assert_same(model, KSGDRegressor().fit(rows[X], rows.price, rows.rooms))
     assert_same(ksgd.fit(parts.categorize(["zone"])), ksgd.fit(rows.astype({"zone": "category"})))
+
+
+def test_a_stream_whose_seeming_identifiers_repeat_later_is_refused():
+    def months(count):
+        x = np.random.default_rng(0).standard_normal(12_000)
+        month = pa.record_batch({"customer": [f"c{i}" for i in range(len(x))], "x": x, "y": 2 * x})
+        return pa.RecordBatchReader.from_batches(month.schema, [month] * count)
+
+    with pytest.warns(DataWarning, match="an identifier"):
+        assert ksgd.fit(months(1)).term_names_ == ["x"]
+    with pytest.raises(ValueError, match=r'"customer" was left out .* its values repeat'):
+        ksgd.fit(months(3))
+    assert_allclose(ksgd.fit(months(3), ignore="customer").coef_, [2])
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas])
+def test_a_formula_looks_only_at_the_columns_that_it_or_an_option_names(make, monkeypatch):
+    frame, looks, kind = make(HOUSES.assign(remark="none")), [], ksgd._core.Column.kind
+    expected = ksgd.fit(frame, "price ~ . - remark - zone - area - garden", cluster="zone")
+    monkeypatch.setattr(ksgd._core.Column, "kind", lambda *x: looks.append(kind(*x)) or looks[-1])
+    found = ksgd.fit(frame, "price ~ town + rooms", cluster="zone")
+    assert str(found.summary()) == str(expected.summary())
+    assert looks.count("text") == 1
 
 
 def test_dask_skips_rows_and_tells_identifiers_from_levels_over_all_partitions():

@@ -217,9 +217,23 @@ fn the_model_matrix_in_the_program_is_that_of_patsy() {
 }
 
 #[test]
+fn the_moments_of_a_log_are_read_whether_or_not_they_repeat() {
+    let row = |i: usize| {
+        let (hour, minute) = (i % 1400 / 60, i % 1400 % 60);
+        format!("2024-03-05 {hour:02}:{minute:02}:00,{}\n", 1 + 2 * hour)
+    };
+    let log: String = (0..3000).map(row).collect();
+    let dir = Dir::with(&[("log", &format!("t,y\n{log}NA,7\n"))]);
+    let fit = dir.json("fit log --formula y~hour(t)");
+    assert_close(&terms(&fit), &[1.0, 2.0]);
+    assert_eq!(fit["rows"], 3000);
+}
+
+#[test]
 fn a_spreadsheets_serial_dates_are_refused_where_dates_are_needed() {
     let dir = Dir::with(&[
         ("dates", "day,y\n2024-01-30,1\n2024-02-01,3\n2024-02-01,5\n"),
+        ("days", "day,y\n1,1\n3,3\n"),
         ("serial", "day,y\n,2\n45321,1\n45323.5,3\n"),
     ]);
     dir.fails("fit serial --formula y~month(day)", 2, "saves a date as a serial number");
@@ -233,7 +247,12 @@ fn a_spreadsheets_serial_dates_are_refused_where_dates_are_needed() {
             );
         }
     }
-    assert_close(&terms(&dir.json("fit serial"))[1..], &[0.8]);
+    let as_numbers = dir.json("fit serial");
+    assert_close(&terms(&as_numbers)[1..], &[0.8]);
+    assert!(as_numbers["notes"].to_string().contains("saves a date as a serial number"));
+    for call in ["fit serial --formula y~day", "fit days"] {
+        assert!(!dir.json(call)["notes"].to_string().contains("serial"));
+    }
 }
 
 #[test]

@@ -22,6 +22,7 @@ const FEWEST_PART_ROWS: usize = 1024;
 pub struct MemoryFrame {
     pub fields: Vec<(String, Kind)>,
     pub is_named: bool,
+    pub is_stream: bool,
     /// Given the fields to read as numbers and as text, iterates over chunks of their columns.
     pub chunks: Py<PyAny>,
 }
@@ -39,12 +40,23 @@ impl MemoryFrame {
         let Some(mut bound) = detached(py, || task.bind(&schema).map_err(raise))? else {
             return Ok(Notes::default());
         };
-        let fields = [bound.numbers(), bound.texts()].concat();
+        let side = task.beside().map(|side| side.bind(&schema));
+        let mut side = side.transpose().map_err(raise)?.flatten();
+        let texts = [bound.texts(), side.as_ref().map_or(&[], ModelFrame::texts)].concat();
+        let (fields, own) =
+            ([bound.numbers(), &texts].concat(), bound.numbers().len() + bound.texts().len());
         let names: Vec<_> = fields.iter().map(|&field| self.fields[field].0.as_str()).collect();
         let (mut first, mut numbers) = (0, Vec::new());
-        for chunk in self.chunks.bind(py).call1((bound.numbers(), bound.texts()))?.try_iter()? {
+        for chunk in self.chunks.bind(py).call1((bound.numbers(), texts))?.try_iter()? {
             let (rows, columns): (usize, Vec<Column>) = chunk?.extract()?;
-            let chunk = Chunk { names: &names, columns: &columns, reader };
+            let (columns, others) = columns.split_at(own);
+            if let Some((bound, task)) = side.as_mut().zip(task.beside()).filter(|x| !x.1.is_done())
+            {
+                let chunk = Chunk { names: &names[own..], columns: others, reader };
+                let given = chunk.give(0..rows, &mut Vec::new(), bound, task);
+                given.map_err(|error| raise_in_frame(error.after_rows(first)))?;
+            }
+            let chunk = Chunk { names: &names, columns, reader };
             let cells = if bound.texts().is_empty() { PART_CELLS } else { PART_CELLS_WITH_TEXT };
             let in_cache = (cells / columns.len().max(1)).max(FEWEST_PART_ROWS);
             // A level that comes as text is looked up once for each part in which it occurs.

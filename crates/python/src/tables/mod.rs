@@ -44,6 +44,11 @@ trait Task: Send + Sync {
         false
     }
 
+    /// A task that looks at further text of the same rows, as they can be read only once.
+    fn beside(&mut self) -> Option<&mut dyn Task> {
+        None
+    }
+
     /// Whether further rows would change nothing.
     fn is_done(&self) -> bool {
         false

@@ -67,12 +67,13 @@ impl Source {
     fn of_frame(
         fields: Vec<(String, String)>,
         is_named: bool,
+        is_stream: bool,
         chunks: Py<PyAny>,
         roles: NamedRoles,
     ) -> PyResult<Self> {
         let fields = fields.into_iter().map(|(name, kind)| Ok((name, kind_named(&kind)?)));
         let fields = fields.collect::<PyResult<_>>()?;
-        Ok(Self::new(Rows::Memory(MemoryFrame { fields, is_named, chunks }), roles))
+        Ok(Self::new(Rows::Memory(MemoryFrame { fields, is_named, is_stream, chunks }), roles))
     }
 
     #[staticmethod]
@@ -130,9 +131,15 @@ impl Source {
     ) -> PyResult<(Vector<'py>, Vec<String>, Vec<String>)> {
         let (py, model) = (model.py(), model.get().shared());
         let predictions = predicts.then(Vec::new);
-        let mut learn = Learn { model, roles: &self.roles, missing: self.missing, predictions };
-        let options = model.read_attached(py, |model| model.options().clone());
+        let (options, roles) =
+            (model.read_attached(py, |model| model.options().clone()), &self.roles);
+        let is_stream = matches!(&self.rows, Rows::Memory(frame) if frame.is_stream);
+        let look = is_stream.then_some(Look { options: &options, roles, survey: None });
+        let mut learn = Learn { model, roles, missing: self.missing, predictions, look };
         let notes = self.read(py, &options, &mut learn, Progress(progress.as_ref()))?;
+        if let Some(objection) = learn.look.and_then(|look| look.objection()) {
+            return Err(PyValueError::new_err(objection));
+        }
         let predictions = PyArray1::from_vec(py, learn.predictions.unwrap_or_default());
         if let Rows::Files(files) = &self.rows {
             model.write_attached(py, |model| files.store_notation(model));

@@ -22,6 +22,15 @@ impl Look<'_> {
     pub fn findings(self) -> Findings {
         self.survey.map(Survey::finish).unwrap_or_default()
     }
+
+    /// Why a fit that went on beside the survey is wrong, if it is.
+    pub fn objection(&self) -> Option<String> {
+        let name = self.survey.as_ref()?.repeating().next()?;
+        Some(format!(
+            "column {name:?} was left out as an identifier, going by the start of the stream, but \
+             its values repeat; name it in `text` to fit it, or in `ignore`"
+        ))
+    }
 }
 
 impl Task for Look<'_> {
@@ -68,6 +77,8 @@ pub struct Learn<'a> {
     pub missing: Option<Missing>,
     /// Those from before each row was learned, if they are wanted.
     pub predictions: Option<Vec<f64>>,
+    /// The survey of a stream, which could not be made beforehand.
+    pub look: Option<Look<'a>>,
 }
 
 impl Task for Learn<'_> {
@@ -85,6 +96,10 @@ impl Task for Learn<'_> {
             let predictions = self.predictions.as_mut().map(|all| appended(all, slots));
             model.learn_frame(bound, frame, predictions)
         })
+    }
+
+    fn beside(&mut self) -> Option<&mut dyn Task> {
+        self.look.as_mut().map(|look| look as _)
     }
 
     fn takes_empty_inputs(&self) -> bool {

@@ -153,6 +153,7 @@ impl<T: Element, R: Rule<T> + Snapshot> Snapshot for Descent<T, R> {
                 (0..columns).map(factor).map(inverse_scale::<T>),
             );
         }
+        self.wild_targets.write(out);
         self.rule.write(out);
     }
 
@@ -160,6 +161,7 @@ impl<T: Element, R: Rule<T> + Snapshot> Snapshot for Descent<T, R> {
         let (columns, options) = (columns(saved)?, read_options(saved)?);
         let iterate = saved.array::<f64>("iterate", &[columns])?;
         let mut model = Self::new(columns, &options, R::read(saved)?)?;
+        model.wild_targets.read(saved)?;
         model.wild_targets.may_start_again = false;
         let state = &mut model.state;
         read_centre(saved, &mut state.centre)?;
@@ -356,6 +358,7 @@ impl<const ADAPTIVE: bool> Snapshot for Sparse<ADAPTIVE> {
         write_totals(out, &self.totals);
         self.step_sizes.write(out);
         out.value("rescale", self.rescale);
+        self.wild_targets.write(out);
         out.rows("iterate", &shape, slots.clone().map(|column| [column.slope]));
         out.rows("inverse_scales", &shape, slots.clone().map(|x| inverse_scale::<f64>(x.factor)));
         if ADAPTIVE {
@@ -371,6 +374,7 @@ impl<const ADAPTIVE: bool> Snapshot for Sparse<ADAPTIVE> {
         let slopes = saved.array::<f64>("iterate", &shape)?;
         let columns = slopes.len().checked_sub(1).ok_or_else(damaged)?;
         let mut model = Self::new(columns, &read_options(saved)?)?;
+        model.wild_targets.read(saved)?;
         model.wild_targets.may_start_again = false;
         read_totals(saved, &mut model.totals)?;
         model.step_sizes.read_sums(saved)?;

@@ -26,6 +26,7 @@ mod roles;
 #[cfg(feature = "save")]
 mod saved;
 mod schema;
+mod serial_dates;
 pub(crate) mod spelling;
 mod survey;
 mod tally;

@@ -1,18 +1,22 @@
 //! The default method: exact while the rows are narrow enough, and then a wide method.
 
+mod merge;
+#[cfg(feature = "save")]
+mod snapshot;
+
 use std::borrow::Cow;
 
 use super::learners::{AnyLearner, Kind, different_kinds};
 use super::undecided::Undecided;
 use crate::absorb::{Absorbed, factor_to_absorb, is_affordable};
-use crate::approximate::handover::{from_exact, merge_dense};
-use crate::approximate::refined::{RefinedSketch, RefinedSparse, WideSolver};
+use crate::approximate::handover::from_exact;
+use crate::approximate::refined::{RefinedSketch, RefinedSparse};
 use crate::exact::Sums;
 use crate::inference::{LogWeights, Scored};
 use crate::learner::{Indicators, Learner, Pass, Shape};
 use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
-use crate::save::{Reader, Writer, needs_later_release};
+use crate::save::{Reader, Writer};
 use crate::{
     Batch, Coefficients, Error, FullKsgd, Interval, LinearModel, Method, Options, PenaltyPath,
     Precision, Result, Rows, Solver, Statistics,
@@ -236,51 +240,7 @@ impl Solver for Auto {
     }
 
     fn merge(&mut self, other: &Self) -> Result<()> {
-        self.decide()?;
-        let with_sketch = |sparse: &RefinedSparse, sketch: &RefinedSketch| {
-            merge_dense(sparse, &sketch.solver.handover()?, sketch.model()?).map(Self::Sparse)
-        };
-        let with_absorbed = |sparse: &RefinedSparse, absorbed: &Absorbed| {
-            let (handover, model) = absorbed.handover()?;
-            merge_dense(sparse, &handover, model).map(Self::Sparse)
-        };
-        match (&mut *self, &*other.decided()?) {
-            (Self::Exact(ours), Self::Exact(theirs)) => ours.merge(theirs),
-            (Self::Absorbed(ours), Self::Absorbed(theirs)) => ours.merge(theirs),
-            (Self::Absorbed(ours), Self::Sparse(theirs)) => {
-                with_absorbed(theirs, ours).map(|merged| *self = merged)
-            }
-            (Self::Sparse(ours), Self::Absorbed(theirs)) => {
-                with_absorbed(ours, theirs).map(|merged| *self = merged)
-            }
-            (Self::Absorbed(ours), Self::Exact(theirs)) => {
-                ours.merge(&ours.like(theirs.all_sums(), theirs.log_weights())?)
-            }
-            (Self::Exact(exact), Self::Absorbed(theirs)) => {
-                let mut absorbed = theirs.like(exact.all_sums(), exact.log_weights())?;
-                absorbed.merge(theirs).map(|()| *self = Self::Absorbed(absorbed))
-            }
-            (Self::Sketch(ours), Self::Sketch(theirs))
-                if ours.solver.settings().precision != theirs.solver.settings().precision =>
-            {
-                let mut converted = theirs.clone();
-                converted.solver = theirs.solver.in_precision_of(&ours.solver)?;
-                ours.merge(&converted)
-            }
-            (Self::Sketch(ours), Self::Sketch(theirs)) => ours.merge(theirs),
-            (Self::Sparse(ours), Self::Sparse(theirs)) => ours.merge(theirs),
-            (Self::Sparse(ours), Self::Sketch(theirs)) => {
-                with_sketch(ours, theirs).map(|merged| *self = merged)
-            }
-            (Self::Sketch(ours), Self::Sparse(theirs)) => {
-                with_sketch(theirs, ours).map(|merged| *self = merged)
-            }
-            // Only a method that was named can be exact beside a wide one of the same width.
-            (Self::Undecided(_) | Self::Exact(_) | Self::Absorbed(_), _)
-            | (_, Self::Undecided(_) | Self::Exact(_) | Self::Absorbed(_)) => {
-                Err(Error::Incompatible("one model is exact and the other is not".into()))
-            }
-        }
+        self.add_model(other)
     }
 }
 
@@ -439,31 +399,11 @@ impl Learner for Auto {
 
     #[cfg(feature = "save")]
     fn snapshot(&self, out: &mut Writer<'_>) {
-        let stage = out.section("chosen", |out| {
-            let (stage, chosen): (_, &dyn Learner) = match self {
-                Self::Undecided(both) if both.snapshot(out).is_ok() => return "undecided",
-                Self::Undecided(both) => ("sparse-reduced", both.sparse()),
-                Self::Exact(exact) => ("full", exact),
-                Self::Absorbed(absorbed) => ("absorbed", absorbed),
-                Self::Sketch(sketch) => ("sketch", sketch),
-                Self::Sparse(sparse) => ("sparse-reduced", sparse),
-            };
-            chosen.snapshot(out);
-            stage
-        });
-        out.value("stage", stage);
+        self.write(out);
     }
 
     #[cfg(feature = "save")]
     fn restore(state: Reader<'_>) -> Result<Self> {
-        let chosen = state.section("chosen")?;
-        match state.value("stage")? {
-            "undecided" => Undecided::restore(chosen).map(|both| Self::Undecided(both.into())),
-            "full" => Learner::restore(chosen).map(Self::Exact),
-            "absorbed" => Learner::restore(chosen).map(Self::Absorbed),
-            "sketch" => Learner::restore(chosen).map(Self::Sketch),
-            "sparse-reduced" => Learner::restore(chosen).map(Self::Sparse),
-            other => Err(needs_later_release("method", other)),
-        }
+        Self::read(state)
     }
 }

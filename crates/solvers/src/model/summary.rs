@@ -189,6 +189,7 @@ impl Regression {
             summary.notes.push(note.into());
         }
         summary.notes.extend(self.design_notes());
+        summary.notes.extend(self.design.serial_date_notes(|| self.linear_model().ok()));
         for TargetSummary { name, statistics, .. } in &summary.targets {
             let note = statistics.as_ref().and_then(Statistics::guard_note);
             let of_target = if self.targets() > 1 {

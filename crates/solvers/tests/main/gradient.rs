@@ -174,6 +174,25 @@ fn a_wild_early_row_that_lies_on_the_line_does_no_lasting_harm() {
     }
 }
 
+#[cfg(feature = "save")]
+#[test]
+fn a_resumed_adagrad_still_knows_a_wild_target() {
+    fn check<S: Solver + ksgd::Save>(mut solver: S) {
+        let (mut table, slopes) = gaussian(6000, 8, 0.5, 12);
+        let clean = table.select(1000..6000);
+        table.y[200] += slopes[0] * (1e6 - std::mem::replace(&mut table.x[8 * 200], 1e6));
+        solver.learn_batch(batch(&table).slice(0..200)).unwrap();
+        let mut resumed = S::from_bytes(&solver.to_bytes()).unwrap();
+        let [whole, found] = [&mut solver, &mut resumed].map(|solver| {
+            solver.learn_batch(batch(&table).slice(200..6000)).unwrap();
+            unexplained(solver, &clean)
+        });
+        assert!(found < whole + 0.005, "{found} for {whole}");
+    }
+    check(AdaGrad::new(8, StepOptions::default()).unwrap());
+    check(SparseAdaGrad::new(8, StepOptions::default()).unwrap());
+}
+
 #[test]
 fn batch_cuts_and_layout_change_no_bit() {
     let table = gaussian(650, 11, 0.5, 4).0;

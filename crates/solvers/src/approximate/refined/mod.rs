@@ -12,6 +12,8 @@ mod descent;
 mod halves;
 mod moments;
 mod ridge;
+#[cfg(feature = "save")]
+mod snapshot;
 mod sorted;
 mod stream;
 mod validation;
@@ -25,7 +27,7 @@ use super::settings::Settings;
 use crate::learner::{Learner, Pass, Shape};
 use crate::numeric::threads::Threads;
 #[cfg(feature = "save")]
-use crate::save::{Reader, Writer, damaged};
+use crate::save::{Reader, Writer};
 use crate::{
     Batch, Coefficients, Error, LinearModel, Method, Options, Prior, Result, Rows, Solver,
 };
@@ -429,33 +431,11 @@ impl<S: WideSolver> Learner for Refined<S> {
 
     #[cfg(feature = "save")]
     fn snapshot(&self, out: &mut Writer<'_>) {
-        self.solver.snapshot(out);
-        out.section("validation", |out| self.validation.write(out));
-        out.value("batch_fit", self.batch_fit);
-        if let Some(sums) = &self.sorted {
-            out.section("sorted", |out| sums.write(out));
-        }
-        if let Some(Ok(model)) = self.correction.as_ref().map(|_| self.model()) {
-            out.section("correction", |out| model.write(out));
-        }
-        if let Some(ridge) = &self.ridge {
-            out.section("ridge", |out| ridge.write(out));
-        }
+        self.write(out);
     }
 
     #[cfg(feature = "save")]
     fn restore(state: Reader<'_>) -> Result<Self> {
-        let mut refined = Self::from(S::restore(state)?);
-        let settings @ Settings { columns, targets, .. } = refined.solver.settings();
-        let section = |name| state.has(name).then(|| state.section(name)).transpose();
-        section("validation")?.map_or(Ok(()), |state| refined.validation.read(state))?;
-        refined.batch_fit = state.value("batch_fit")?;
-        refined.sorted =
-            section("sorted")?.map(|state| SortedSums::read(state, &settings)).transpose()?;
-        refined.correction = section("correction")?
-            .map(|state| LinearModel::read(state, columns, targets))
-            .transpose()?;
-        refined.ridge = section("ridge")?.map(|state| Ridge::read(state, &settings)).transpose()?;
-        if refined.is_active || refined.ridge.is_none() { Ok(refined) } else { Err(damaged()) }
+        Self::read(state)
     }
 }

@@ -2,7 +2,8 @@
 
 use ksgd::faer::{Mat, MatRef};
 use ksgd::{
-    Error, Frame, Kind, Missing, Options, Purpose, Regression, Roles, Schema, Solver, Text, Value,
+    Error, Frame, Kind, Method, Missing, Options, Purpose, Regression, Roles, Schema, Solver, Text,
+    Value,
 };
 
 use super::{Table, assert_same};
@@ -62,6 +63,22 @@ fn an_unseen_level_is_the_average_of_the_levels_in_every_term() {
     let model = table.fit("y ~ g * h + g * x").unwrap();
     let found = Table::new("g,h,x\nu,q,9\nv,q,9\nnew,q,9\nV,q,9").predict(&model).unwrap();
     assert_same(&found[2..], &[(2.0 * found[0] + found[1]) / 3.0, found[1]]);
+}
+
+#[test]
+fn under_reduced_an_unseen_level_among_hundreds_is_none_of_them() {
+    for (levels, is_averaged) in [(200, true), (300, false)] {
+        let mut model = Regression::new(Options::of(Method::Reduced)).unwrap();
+        let (names, mut sum) = ((0..levels).map(|i| format!("id{i}")).collect::<Vec<_>>(), 0.0);
+        for (name, y) in names.iter().zip((0..7).cycle()) {
+            model.learn_record(&[("id", Value::Text(name))], Some(y.into()), 1.0).unwrap();
+        }
+        let predict = |name| model.predict_record(&[("id", Value::Text(name))]).unwrap();
+        names.iter().for_each(|name| sum += predict(name));
+        let expected =
+            if is_averaged { sum / f64::from(levels) } else { model.coefficients().intercepts[0] };
+        assert_same(&[predict("new")], &[expected]);
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! One pass, by the implicit step.
 
 use ksgd::{ClassScore, Error, Method, SparseRows};
-use ksgd_testdata::{SparseTable, seeds, sparse_text};
+use ksgd_testdata::{SparseTable, normals, seeds, sparse_text};
 
 use super::*;
 
@@ -257,6 +257,27 @@ fn a_growing_vocabulary_has_no_cliff() {
         growing.method() == Method::Reduced && found < 1.03 * expected,
         "{found} for {expected}"
     );
+}
+
+#[test]
+fn a_stream_of_ids_leaves_full_early_and_loses_nothing_by_it() {
+    let (effects, draws) = (normals(1000, 1), ksgd_testdata::permutation(12_000, 2));
+    let ids = |row: usize| [draws[row] % 500, 500 + draws[row] / 24].map(|id| (id as u64, 1.0));
+    let noise = normals(12_000, 3);
+    let y = |row| {
+        f64::from(
+            ids(row).iter().map(|&(id, _)| effects[id as usize]).sum::<f64>() > 1.7 * noise[row],
+        )
+    };
+    let [(auto, found), (_, expected)] = ["", "method=full"].map(|settings| {
+        let mut model = Regression::new(options(Family::Binomial, settings)).unwrap();
+        let loss = |row| {
+            Family::Binomial.deviance(y(row), model.learn_keyed(ids(row), y(row), 1.0).unwrap())
+        };
+        let loss: f64 = (0..5000).map(loss).sum();
+        (model.method(), loss)
+    });
+    assert!(auto == Method::Reduced && found < 1.01 * expected, "{found} for {expected}");
 }
 
 #[test]

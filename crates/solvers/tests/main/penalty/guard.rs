@@ -241,13 +241,16 @@ fn a_bad_row_keeps_just_the_rows_before_it() {
 
 #[test]
 fn rows_are_predicted_as_they_come_with_no_peak() {
-    let table = noisy(400, 80, 10)[0].clone();
-    let loss = |options| {
-        let mut predictions = vec![0.0; 400];
-        model(options).unwrap().learn_into(batch(&table), Some(&mut predictions)).unwrap();
-        table.mse(&predictions) / table.mse(&[0.0; 400])
-    };
-    assert!(loss("") < 1.0 && loss("alpha=0") > 2.0, "{} and {}", loss(""), loss("alpha=0"));
+    // With the more columns, a choice of the penalty stands for longer.
+    for columns in [80, 300] {
+        let table = noisy(5 * columns, columns, 10)[0].clone();
+        let loss = |options| {
+            let mut predictions = vec![0.0; table.rows()];
+            model(options).unwrap().learn_into(batch(&table), Some(&mut predictions)).unwrap();
+            table.mse(&predictions) / table.mse(&vec![0.0; table.rows()])
+        };
+        assert!(loss("") < 1.0 && loss("alpha=0") > 2.0, "{} and {}", loss(""), loss("alpha=0"));
+    }
 }
 
 #[test]
