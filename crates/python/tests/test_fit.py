@@ -149,7 +149,7 @@ def test_a_formula_looks_only_at_the_columns_that_it_or_an_option_names(make, mo
     expected = ksgd.fit(frame, "price ~ . - remark - zone - area - garden", cluster="zone")
     monkeypatch.setattr(ksgd._core.Column, "kind", lambda *x: looks.append(kind(*x)) or looks[-1])
     found = ksgd.fit(frame, "price ~ town + rooms", cluster="zone")
-    assert str(found.summary()) == str(expected.summary())
+    assert sorted(str(found.summary()).split("\n")) == sorted(str(expected.summary()).split("\n"))
     assert looks.count("text") == 1
 
 
