@@ -3,12 +3,12 @@
 use super::factor::{Blank, Factor};
 use super::terms::Term;
 use super::{Design, UNKNOWN};
-use crate::Method;
+use crate::{Family, Method};
 
 /// An unknown level is the average of the known ones, unless there are more than this. A model so
 /// wide has its levels' effects centred on 0, which then serves as well.
 pub(super) const MOST_AVERAGED: usize = 4096;
-/// The same under `reduced`, whose prior centres far fewer. A stream of ids has a new one in many of
+/// The same for a GLM under `reduced`, whose prior centres far fewer. A stream of ids has a new one in many of
 /// its rows, and each would cost all the levels: see the benchmark `binomial/clicks`.
 const MOST_AVERAGED_BY_REDUCED: usize = 256;
 
@@ -17,6 +17,7 @@ const MOST_AVERAGED_BY_REDUCED: usize = 256;
 pub(crate) struct Learned {
     pub rows: u64,
     pub method: Method,
+    pub family: Family,
 }
 
 impl Design {
@@ -50,8 +51,9 @@ impl Design {
     }
 
     /// For each factor, how many rows its levels' shares are of; infinity if it is not averaged.
-    pub(super) fn totals(&self, Learned { rows, method }: Learned) -> Vec<f64> {
-        let most = if method == Method::Reduced { MOST_AVERAGED_BY_REDUCED } else { MOST_AVERAGED };
+    pub(super) fn totals(&self, Learned { rows, method, family }: Learned) -> Vec<f64> {
+        let is_centred = method == Method::Reduced && family != Family::Gaussian;
+        let most = if is_centred { MOST_AVERAGED_BY_REDUCED } else { MOST_AVERAGED };
         let total = |factor: &Factor| match factor.blank {
             _ if factor.levels.len() > most => f64::INFINITY,
             Blank::NoLevel => factor.rows().max(rows).max(1) as f64,

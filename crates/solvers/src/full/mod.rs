@@ -274,7 +274,7 @@ impl Learner for FullKsgd {
         options.check()?;
         (self.penalty.alpha, self.penalty.standardize) = (options.alpha, options.standardize);
         self.validation.is_on = options.alpha == Alpha::Auto && self.keeps_all_rows();
-        self.validation.halves.iter_mut().for_each(|halves| halves.forget_saved_choice());
+        self.validation.halves.iter_mut().for_each(|halves| halves.forget_choice());
         (self.ridge, self.cache) = Default::default();
         self.reopen_stop();
         Ok(())

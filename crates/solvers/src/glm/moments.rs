@@ -59,8 +59,13 @@ impl Moments {
     }
 
     /// NaN before any row.
-    pub fn share_of_non_zeros(&self) -> f64 {
-        self.weights.iter().sum::<f64>() / (self.weight * self.columns as f64)
+    pub fn non_zeros_a_row(&self) -> f64 {
+        self.weights.iter().sum::<f64>() / self.weight
+    }
+
+    /// How many columns have had a non-zero.
+    pub fn columns_held(&self) -> usize {
+        self.weights.iter().filter(|&&weight| weight > 0.0).count()
     }
 
     /// Checks and adds the features of rows whose weights have been checked. It keeps those before

@@ -77,7 +77,7 @@ impl Regression {
     }
 
     pub(super) fn learned(&self) -> Learned {
-        Learned { rows: self.rows(), method: self.method() }
+        Learned { rows: self.rows(), method: self.method(), family: self.options.family }
     }
 
     /// What the rows of the frames that it has learned lacked.

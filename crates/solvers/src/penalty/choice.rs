@@ -24,6 +24,9 @@ const EXACT_FIT: f64 = 1e-20;
 /// Of the penalties within this factor of the least error, the largest is chosen. Halves with fewer
 /// rows than columns cannot tell the small ones apart.
 const TIE: f64 = 1.001;
+/// The guard widens that factor by this share of the squared relative gap between the halves' errors.
+/// A wide gap shows that a few rows decide them, and too large a penalty is then the safer mistake.
+const CAUTION: f64 = 0.5;
 /// Where the columns' spreads are unreliable, standardising must lower the error by this factor.
 const STANDARDISING_GAIN: f64 = 1.03;
 const FEWEST_ROWS: u64 = 16;
@@ -143,23 +146,26 @@ impl<'a> Validation<'a> {
         RidgeErrors { splits: self.splits().map(split).collect(), weight: self.weight() }
     }
 
-    fn best_penalties(&self, scaling: Scaling) -> Vec<[f64; 2]> {
+    fn best_penalties(&self, scaling: Scaling, caution: f64) -> Vec<[f64; 2]> {
         let candidates: Vec<f64> = scaling.alphas().collect();
         let errors = self.ridge_errors(scaling);
-        (0..self.folds.shape()[1]).map(|target| errors.best(target, &candidates)).collect()
+        (0..self.folds.shape()[1]).map(|target| errors.best(target, &candidates, caution)).collect()
     }
 
     /// The penalty that the halves choose. Only the guard may leave the columns as they are.
     fn best_ridge(&self, target: usize, is_guard: bool) -> Choice {
-        let standard =
-            self.errors.standard.get_or_init(|| self.best_penalties(self.standard_scaling()));
+        let caution = if is_guard { CAUTION } else { 0.0 };
+        let standard = self
+            .errors
+            .standard
+            .get_or_init(|| self.best_penalties(self.standard_scaling(), caution));
         let raw = || {
             let (scaling, halves) =
                 (self.standard_scaling(), [0, 1].map(|it| &self.folds.sums(it).moments));
             scaling
                 .raw()
                 .filter(|_| scaling.is_unreliable(halves))
-                .map(|raw| self.best_penalties(raw))
+                .map(|raw| self.best_penalties(raw, caution))
         };
         let raw = is_guard.then(|| self.errors.raw.get_or_init(raw).as_ref()).flatten();
         let raw = raw.filter(|raw| raw[target][1] < STANDARDISING_GAIN * standard[target][1]);
@@ -252,29 +258,39 @@ pub(super) struct RidgeErrors<'a> {
 }
 
 impl RidgeErrors<'_> {
-    pub fn at(&self, target: usize, alphas: &[f64]) -> Vec<f64> {
-        let mut errors = vec![0.0; alphas.len()];
-        for Split { path, rows, residuals } in &self.splits {
+    /// What each half adds to the error at each penalty.
+    fn of_halves(&self, target: usize, alphas: &[f64]) -> Vec<[f64; 2]> {
+        let mut errors = vec![[0.0; 2]; alphas.len()];
+        for (half, Split { path, rows, residuals }) in self.splits.iter().enumerate() {
             let (features, targets) = rows.split_at_row(rows.nrows() - residuals.len());
             let fitted = features.transpose() * path.slopes(target, alphas);
             for (error, fitted) in errors.iter_mut().zip(fitted.col_iter()) {
                 let misses = fitted.iter().zip(targets.row(target).iter());
                 let squares: f64 = misses.map(|(fitted, y)| (y - fitted).powi(2)).sum();
-                *error += (residuals[target] + squares) / self.weight;
+                error[half] = (residuals[target] + squares) / self.weight;
             }
         }
         errors
     }
 
+    pub fn at(&self, target: usize, alphas: &[f64]) -> Vec<f64> {
+        self.of_halves(target, alphas).iter().map(|[first, second]| first + second).collect()
+    }
+
     /// The largest candidate that ties with the best, and its error.
-    fn best(&self, target: usize, candidates: &[f64]) -> [f64; 2] {
-        let mut errors = vec![f64::INFINITY; candidates.len()];
+    fn best(&self, target: usize, candidates: &[f64], caution: f64) -> [f64; 2] {
+        let (mut errors, mut gaps) =
+            (vec![f64::INFINITY; candidates.len()], vec![0.0; candidates.len()]);
         let mut measure = |places: Vec<usize>| {
             let alphas: Vec<f64> = places.iter().map(|&at| rounded(candidates[at])).collect();
-            places.iter().zip(self.at(target, &alphas)).for_each(|(&at, error)| errors[at] = error);
+            for (&at, [first, second]) in places.iter().zip(self.of_halves(target, &alphas)) {
+                errors[at] = first + second;
+                gaps[at] = if errors[at].is_normal() { (first - second) / errors[at] } else { 0.0 };
+            }
             let least = errors.iter().copied().fold(f64::INFINITY, f64::min);
             let first_within = |factor| errors.iter().position(|&error| error <= factor * least);
-            let [best, tie] = [1.0, TIE].map(|factor| first_within(factor).unwrap_or(0));
+            let best = first_within(1.0).unwrap_or(0);
+            let tie = first_within(TIE + caution * gaps[best].powi(2)).unwrap_or(0);
             (best, tie, errors[tie])
         };
         let (best, tie, _) = measure((0..candidates.len()).step_by(COARSE_STEP).collect());

@@ -74,7 +74,7 @@ impl Halves {
         self.waiting.len() / step * step
     }
 
-    fn forget_choice(&mut self) {
+    pub fn forget_choice(&mut self) {
         (self.extended, self.held_out, self.saved) = Default::default();
     }
 
@@ -242,11 +242,6 @@ impl Halves {
             none => *none = Some(other.clone()),
         }
         self.forget_choice();
-    }
-
-    /// The model's penalty has changed.
-    pub fn forget_saved_choice(&mut self) {
-        self.saved = None;
     }
 
     #[cfg(feature = "save")]

@@ -19,10 +19,10 @@ use crate::{Batch, Error, Family, LinearModel, Method, Result, Rows};
 
 /// The most columns for which `auto` starts a stream with `full`, whose step costs their square.
 const FULL_COLUMNS: usize = 1024;
-/// It leaves `full` at this width already, if its rows hold under this share of the columns. Such
-/// columns seldom meet, so the diagonal loses little.
+/// Rows with fewer non-zeros than the second of these leave `full` once they have held the first so
+/// many columns. Such columns seldom meet, so the diagonal loses little.
 const FULL_SPARSE_COLUMNS: usize = 256;
-const SPARSE_SHARE: f64 = 1.0 / 32.0;
+const FEW_NON_ZEROS: f64 = 8.0;
 /// The variance of the first row's linear predictor, times the row's weight.
 const FIRST_VARIANCE: f64 = 4.0;
 /// A working weight may be this many times what its row's weight and target suggest.
@@ -121,6 +121,8 @@ impl Stream {
                 weight: batch.weights.map_or(1.0, |weights| weights[row]),
                 offset,
             };
+            let was_narrow =
+                self.sparse_columns(settings).is_some_and(|held| held <= FULL_SPARSE_COLUMNS);
             let linear = match self {
                 Self::Full(full) => full.learn(settings, rows, row, observed),
                 Self::Diagonal(diagonal) => diagonal.learn(settings, rows, row, observed),
@@ -129,8 +131,22 @@ impl Stream {
                     .map_err(|error| error.after_rows(row)),
             };
             predicted(row, linear? + offset);
+            if was_narrow && self.sparse_columns(settings) > Some(FULL_SPARSE_COLUMNS) {
+                self.keep_diagonal(settings)?;
+            }
         }
         Ok(())
+    }
+
+    /// How many columns its rows have held, if they are so sparse that `auto` may leave `full`. It
+    /// goes by the rows alone, so the batches do not matter.
+    #[inline]
+    fn sparse_columns(&self, settings: &Settings) -> Option<usize> {
+        let Self::Full(full) = self else { return None };
+        let moments = &full.moments;
+        let is_default = settings.method == Method::Auto && settings.penalty.is_none();
+        let may_leave = is_default && moments.columns() > FULL_SPARSE_COLUMNS;
+        (may_leave && moments.non_zeros_a_row() < FEW_NON_ZEROS).then(|| moments.columns_held())
     }
 
     pub fn model(&self) -> Result<LinearModel> {
@@ -161,15 +177,10 @@ impl Stream {
     pub fn grow(&mut self, settings: &Settings, columns: usize) -> Result<()> {
         if let Self::Full(full) = &*self
             && settings.method == Method::Auto
+            && (settings.is_wide(columns)
+                || (full.moments.columns()..columns).contains(&FULL_COLUMNS))
         {
-            let passes = |width| (full.moments.columns()..columns).contains(&width);
-            let is_sparse = || full.moments.share_of_non_zeros() < SPARSE_SHARE;
-            if settings.is_wide(columns)
-                || passes(FULL_COLUMNS)
-                || passes(FULL_SPARSE_COLUMNS) && is_sparse()
-            {
-                self.keep_diagonal(settings)?;
-            }
+            self.keep_diagonal(settings)?;
         }
         match self {
             Self::Full(full) => full.grow(columns),

@@ -2,8 +2,8 @@
 
 use ksgd::faer::{Mat, MatRef};
 use ksgd::{
-    Error, Frame, Kind, Method, Missing, Options, Purpose, Regression, Roles, Schema, Solver, Text,
-    Value,
+    Error, Family, Frame, Kind, Method, Missing, Options, Purpose, Regression, Roles, Schema,
+    Solver, Text, Value,
 };
 
 use super::{Table, assert_same};
@@ -66,14 +66,16 @@ fn an_unseen_level_is_the_average_of_the_levels_in_every_term() {
 }
 
 #[test]
-fn under_reduced_an_unseen_level_among_hundreds_is_none_of_them() {
+fn in_a_glm_under_reduced_an_unseen_level_among_hundreds_is_none_of_them() {
     for (levels, is_averaged) in [(200, true), (300, false)] {
-        let mut model = Regression::new(Options::of(Method::Reduced)).unwrap();
+        let mut model =
+            Regression::new(Options { family: Family::Poisson, ..Options::of(Method::Reduced) })
+                .unwrap();
         let (names, mut sum) = ((0..levels).map(|i| format!("id{i}")).collect::<Vec<_>>(), 0.0);
         for (name, y) in names.iter().zip((0..7).cycle()) {
             model.learn_record(&[("id", Value::Text(name))], Some(y.into()), 1.0).unwrap();
         }
-        let predict = |name| model.predict_record(&[("id", Value::Text(name))]).unwrap();
+        let predict = |name| model.predict_record(&[("id", Value::Text(name))]).unwrap().ln();
         names.iter().for_each(|name| sum += predict(name));
         let expected =
             if is_averaged { sum / f64::from(levels) } else { model.coefficients().intercepts[0] };

@@ -278,6 +278,12 @@ fn a_stream_of_ids_leaves_full_early_and_loses_nothing_by_it() {
         (model.method(), loss)
     });
     assert!(auto == Method::Reduced && found < 1.01 * expected, "{found} for {expected}");
+
+    let mut table = SparseTable::new(1000);
+    (0..5000).for_each(|row| table.push(ids(row).map(|(id, x)| (id as u32, x)), y(row)));
+    let mut at_once = Regression::new(options(Family::Binomial, "")).unwrap();
+    at_once.grow(1000).and_then(|()| at_once.learn_batch(sparse_batch(&table))).unwrap();
+    assert_eq!(at_once.method(), Method::Reduced);
 }
 
 #[test]
