@@ -1,4 +1,4 @@
-"""Targets 18 and 20: rows whose entries are scattered over very many columns."""
+"""Sparse rows: targets 18 and 20, whose entries are scattered over very many columns, and words."""
 
 from functools import partial
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 from contest import Cases, Contest, Rival
 from problems import NUMBERS, Bench, one_pass_sgd, scattered, vowpal_wabbit
+from sklearn.linear_model import RidgeCV
 
 from ksgd import KSGDRegressor
 
@@ -17,7 +18,27 @@ def cases(bench: Bench) -> Cases:
         for p, non_zeros in ((50_000, 3), (50_000, 500), (1_000_000, 30))
     }
     found["program/svmlight/growth/p=1000000"] = partial(from_file, bench, 1_000_000, 1, (20, 2))
+    for p, rows in ((1024, 2048), (4096, 4096)) if bench.shared else ():
+        found[f"python/guard/words/p={p}"] = partial(common_words, bench, p, rows)
     return found
+
+
+def common_words(bench: Bench, p: int, rows: int) -> Contest:
+    """So few reviews for their commonest words that the default must choose a penalty."""
+    x, y = bench.reviews()
+    x = x[:, np.sort(np.argsort(-x.getnnz(0))[:p])]
+    dense, ridge = x[:rows].toarray(), RidgeCV(np.logspace(-2, 5, 15))
+
+    def is_no_worse(ours: Any, theirs: Any) -> None:
+        assert ours.score(x[-4000:], y[-4000:]) > theirs.score(x[-4000:], y[-4000:]) - 0.03
+
+    def ours() -> Any:
+        model = KSGDRegressor().fit(x[:rows], y[:rows])
+        model.predict(x[:1])
+        return model
+
+    rival = Rival("RidgeCV", [lambda: ridge.fit(dense, y[:rows])])
+    return Contest(rows, 12 * x.nnz / len(y), ours, [rival], is_no_worse)
 
 
 def in_memory(p: int, non_zeros: int, target: tuple[int, float] | None = None) -> Contest:

@@ -292,6 +292,12 @@ crate::dispatch! {
                 band.upper[i] = &mut row.as_chunks_mut().0[first..lines];
             });
             for k in 0..weights.len() {
+                // A row that has yet to start, or has been used up, leaves the band as it is.
+                let Weight { value, decay, .. } = weights[k];
+                let is_idle = if value == 0.0 { predicted == 0 } else { rows[k * lines + first] == [0.0; LINE] };
+                if is_idle && decay == 1.0 {
+                    continue;
+                }
                 let mut row = Row {
                     x: &mut rows[k * lines..][first..lines],
                     tolerances: &tolerances[k * lines + first],

@@ -22,7 +22,7 @@ pub(crate) fn at_numerical_rank<'a>(
     factor: &'a Factor,
 ) -> Cow<'a, Factor> {
     let mut factor = Cow::Borrowed(factor);
-    let (mut tolerances, mut scratch) = (Vec::new(), Vec::new());
+    let (mut tolerances, mut scratch, mut probe) = (Vec::new(), Vec::new(), Probe::default());
     for j in 0..factor.columns() {
         let (pivot, tolerance) = (factor.pivots[j], moments.tolerance(j, settings.tolerance()));
         if pivot == 0.0 || pivot > tolerance.max(CLEAR_SHARE * moments.squares()[j]) {
@@ -31,9 +31,9 @@ pub(crate) fn at_numerical_rank<'a>(
         if tolerances.is_empty() {
             tolerances = factor.blank_row();
             moments.write_tolerances(settings.tolerance(), &mut tolerances);
-            scratch = factor.blank_row();
+            (scratch, probe) = (factor.blank_row(), Probe::new(&tolerances));
         }
-        if pivot > tolerance {
+        if pivot > tolerance && pivot > probe.least_inherited(settings.level, &factor, j) {
             let combination = &mut scratch[..(j + 1).next_multiple_of(LINE)];
             combination.fill(0.0);
             combination[j] = 1.0;
@@ -51,6 +51,42 @@ pub(crate) fn at_numerical_rank<'a>(
         factor.to_mut().drop_pivot(settings.level, j, &tolerances, &mut scratch);
     }
     factor
+}
+
+/// `U⁻ᵀ` times the roots of the tolerances with arbitrary signs, solved as far as it has been needed.
+///
+/// With too few rows, a pivot that is dropped leaves another in the next column, hundreds of times.
+/// This shows nearly all of them to be rounding in O(p²) together, and not each.
+#[derive(Default)]
+struct Probe {
+    values: Vec<f64>,
+    solved: usize,
+}
+
+/// Fewer than one choice of signs in a million gives a square this many times its mean (Hoeffding).
+const LUCKIEST: f64 = 30.0;
+
+impl Probe {
+    fn new(tolerances: &[f64]) -> Self {
+        let signed = |(j, tolerance): (usize, &f64)| tolerance.sqrt().copysign(patternless(j));
+        Self { values: tolerances.iter().enumerate().map(signed).collect(), solved: 0 }
+    }
+
+    /// A lower bound on the rounding that `column` inherits, which is the mean of its value's
+    /// square over all signs. The rows of the factor before it must be final.
+    fn least_inherited(&mut self, level: Level, factor: &Factor, column: usize) -> f64 {
+        for i in (self.solved..column).filter(|&i| factor.pivots[i] > 0.0) {
+            let (value, later) = (self.values[i], &mut self.values[i + 1..]);
+            blas::axpy(level, -value, &factor.upper.row(i)[i + 1..], later);
+        }
+        self.solved = column;
+        Some(self.values[column].powi(2) / LUCKIEST).filter(|it| it.is_finite()).unwrap_or(0.0)
+    }
+}
+
+/// Numbers with no pattern that a dependency between columns could be orthogonal to.
+fn patternless(j: usize) -> f64 {
+    ((j + 1) as f64).powi(2).sin() + 0.1
 }
 
 /// The directions, in standardised columns, along which the slopes are free.
@@ -155,8 +191,7 @@ fn power_iteration(
     mut apply: impl FnMut(&mut [f64]),
 ) -> f64 {
     x.fill(0.0);
-    // A fixed start with no pattern that a dependency between columns could be orthogonal to.
-    factor.independent().for_each(|j| x[j] = ((j + 1) as f64).powi(2).sin() + 0.1);
+    factor.independent().for_each(|j| x[j] = patternless(j));
     let mut length = blas::dot(level, x, x).sqrt();
     if length == 0.0 {
         return 1.0;

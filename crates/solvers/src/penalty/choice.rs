@@ -4,16 +4,13 @@
 //! The halves in turn miss the peak where the rows are as many as the columns, which generalised
 //! cross-validation (GCV) on all the rows does see.
 
-use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use faer::Mat;
-use ksgd_kernels::blas;
-
 use super::folds::Folds;
+use super::held_out::HeldOut;
 use super::ridge::RidgePath;
 use super::{Scaling, rounded};
-use crate::exact::{Factor, Sums, WarmStart, at_numerical_rank, scaled_rows};
+use crate::exact::{Factor, Sums, WarmStart, at_numerical_rank};
 
 /// Least squares fails if its error is this many times that of the best penalty,
 const FAILURE: f64 = 2.0;
@@ -21,17 +18,12 @@ const FAILURE: f64 = 2.0;
 const WORSE_THAN_MEAN: f64 = 1.1;
 /// Residuals below this share of the target's squares are an exact fit.
 const EXACT_FIT: f64 = 1e-20;
-/// Of the penalties within this factor of the least error, the largest is chosen. Halves with fewer
-/// rows than columns cannot tell the small ones apart.
-const TIE: f64 = 1.001;
-/// The guard widens that factor by this share of the squared relative gap between the halves' errors.
+/// The guard widens a tie between penalties by this share of the squared relative gap between the halves' errors.
 /// A wide gap shows that a few rows decide them, and too large a penalty is then the safer mistake.
 const CAUTION: f64 = 0.5;
 /// Where the columns' spreads are unreliable, standardising must lower the error by this factor.
 const STANDARDISING_GAIN: f64 = 1.03;
 const FEWEST_ROWS: u64 = 16;
-/// The search first tries one candidate in this many, and then those around the best.
-const COARSE_STEP: usize = 4;
 
 /// The penalty of one target.
 #[derive(Clone, Copy, Debug, Default)]
@@ -71,7 +63,7 @@ impl Choice {
 
 /// Each target's held-out errors, once they have been needed.
 #[derive(Clone, Debug, Default)]
-pub(super) struct HeldOut {
+pub(super) struct Known {
     least_squares: OnceLock<Vec<f64>>,
     /// The best penalty and its error, on standardised columns and on raw ones.
     standard: OnceLock<Vec<[f64; 2]>>,
@@ -82,7 +74,7 @@ pub(super) struct Validation<'a> {
     pub folds: &'a Folds,
     pub earlier: Option<&'a Sums>,
     pub start: &'a WarmStart,
-    pub errors: &'a HeldOut,
+    pub errors: &'a Known,
 }
 
 impl<'a> Validation<'a> {
@@ -92,34 +84,9 @@ impl<'a> Validation<'a> {
             && (0..2).all(|fold| self.folds.sums(fold).moments.weight > 0.0)
     }
 
-    /// Each half as the rows to fit, with the other as the rows to judge by.
-    fn splits(&self) -> impl Iterator<Item = (Cow<'a, Sums>, &'a Sums)> {
-        (0..2).map(|fold| {
-            let mut training = Cow::Borrowed(self.folds.sums(fold));
-            self.earlier
-                .inspect(|earlier| training.to_mut().merge(&self.folds.settings(), earlier));
-            (training, self.folds.sums(1 - fold))
-        })
-    }
-
-    fn weight(&self) -> f64 {
-        (0..2).map(|fold| self.folds.sums(fold).moments.weight).sum()
-    }
-
-    fn least_squares_errors(&self) -> Vec<f64> {
-        let (settings, mut errors) = (self.folds.settings(), vec![0.0; self.folds.shape()[1]]);
-        for (training, test) in self.splits() {
-            let model = training.solve(&settings).expect("less memory than the sums have");
-            for (target, error) in errors.iter_mut().enumerate() {
-                let slopes = model.slopes_of(target);
-                let gaps = gaps(&training, test);
-                let bias = gaps[slopes.len() + target]
-                    - blas::dot(settings.level, slopes, &gaps[..slopes.len()]);
-                let squares = test.factor.loss(settings.level, target, slopes) + bias * bias;
-                *error += squares / self.weight();
-            }
-        }
-        errors
+    pub fn held_out(&self) -> HeldOut<'a> {
+        let halves = [0, 1].map(|fold| self.folds.sums(fold));
+        HeldOut::new(self.folds.settings(), self.start, halves, self.earlier)
     }
 
     /// By the spreads of all the rows. Under each half's own, a penalty would mean one thing there
@@ -133,39 +100,20 @@ impl<'a> Validation<'a> {
         Scaling::standard(&moments, self.folds.shape()[0])
     }
 
-    pub fn ridge_errors(&self, scaling: Scaling) -> RidgeErrors<'a> {
-        let split = |(training, test): (Cow<'_, Sums>, &'a Sums)| {
-            let (factor, gaps) = (&test.factor, gaps(&training, test));
-            let independent: Vec<usize> = factor.independent().collect();
-            let mut rows = scaled_rows(factor, &independent, &vec![1.0; factor.width()]);
-            rows.resize_with(factor.width(), independent.len() + 1, |j, _| gaps[j]);
-            let path =
-                RidgePath::scaled(&self.folds.settings(), &training, self.start, scaling.clone());
-            Split { path, rows, residuals: &factor.residuals }
-        };
-        RidgeErrors { splits: self.splits().map(split).collect(), weight: self.weight() }
-    }
-
-    fn best_penalties(&self, scaling: Scaling, caution: f64) -> Vec<[f64; 2]> {
-        let candidates: Vec<f64> = scaling.alphas().collect();
-        let errors = self.ridge_errors(scaling);
-        (0..self.folds.shape()[1]).map(|target| errors.best(target, &candidates, caution)).collect()
-    }
-
     /// The penalty that the halves choose. Only the guard may leave the columns as they are.
     fn best_ridge(&self, target: usize, is_guard: bool) -> Choice {
         let caution = if is_guard { CAUTION } else { 0.0 };
         let standard = self
             .errors
             .standard
-            .get_or_init(|| self.best_penalties(self.standard_scaling(), caution));
+            .get_or_init(|| self.held_out().best_penalties(&self.standard_scaling(), caution));
         let raw = || {
             let (scaling, halves) =
                 (self.standard_scaling(), [0, 1].map(|it| &self.folds.sums(it).moments));
             scaling
                 .raw()
                 .filter(|_| scaling.is_unreliable(halves))
-                .map(|raw| self.best_penalties(raw, caution))
+                .map(|raw| self.held_out().best_penalties(&raw, caution))
         };
         let raw = is_guard.then(|| self.errors.raw.get_or_init(raw).as_ref()).flatten();
         let raw = raw.filter(|raw| raw[target][1] < STANDARDISING_GAIN * standard[target][1]);
@@ -192,12 +140,15 @@ impl<'a> Validation<'a> {
             };
             let noise = per_row(residual, residual_df);
             let gcv = cautious_gcv(noise, rows, residual_df);
-            let held_out =
-                || self.errors.least_squares.get_or_init(|| self.least_squares_errors())[target];
-            let least_squares_error =
-                if has_halves && gcv.is_finite() { gcv.max(held_out()) } else { gcv };
-            let is_hopeless =
-                least_squares_error > WORSE_THAN_MEAN * per_row(total, rows - of_mean);
+            let held_out = || {
+                self.errors.least_squares.get_or_init(|| self.held_out().least_squares_errors())
+                    [target]
+            };
+            let hopeless = WORSE_THAN_MEAN * per_row(total, rows - of_mean);
+            // Least squares on halves that are short of full rank takes long, so it is spared if it can be.
+            let is_open = is_guard && has_halves && gcv <= hopeless;
+            let least_squares_error = if is_open { gcv.max(held_out()) } else { gcv };
+            let is_hopeless = least_squares_error > hopeless;
             // No penalty can take the error below the noise.
             if is_guard && !is_hopeless && least_squares_error < FAILURE * noise {
                 return Choice::default();
@@ -231,71 +182,4 @@ fn cautious_gcv(noise: f64, rows: f64, residual_df: f64) -> f64 {
     let variance = 2.0 / (9.0 * residual_df);
     let share = (1.0 - variance - 2.326 * variance.sqrt()).powi(3);
     if share > 0.0 { noise * (1.0 + (rows / residual_df - 1.0) / share) } else { f64::INFINITY }
-}
-
-/// The row by which the distance from the means of `training` adds to the squares of `test`.
-fn gaps(training: &Sums, test: &Sums) -> Vec<f64> {
-    let (ours, theirs, root) = (&training.moments, &test.moments, test.moments.weight.sqrt());
-    let gap = |j: usize| {
-        (theirs.origin()[j] - ours.origin()[j]) + (theirs.offset()[j] - ours.offset()[j])
-    };
-    (0..test.factor.width()).map(|j| root * gap(j)).collect()
-}
-
-/// The ridge fits to one half, and the other half to judge them by.
-struct Split<'a> {
-    path: RidgePath<'a>,
-    /// Its columns are rows of `[features targets]` on which any fit has the held-out half's sum
-    /// of squared errors, less the `residuals` of that half's own least squares.
-    rows: Mat<f64>,
-    residuals: &'a [f64],
-}
-
-/// The held-out error of ridge at any penalty.
-pub(super) struct RidgeErrors<'a> {
-    splits: Vec<Split<'a>>,
-    weight: f64,
-}
-
-impl RidgeErrors<'_> {
-    /// What each half adds to the error at each penalty.
-    fn of_halves(&self, target: usize, alphas: &[f64]) -> Vec<[f64; 2]> {
-        let mut errors = vec![[0.0; 2]; alphas.len()];
-        for (half, Split { path, rows, residuals }) in self.splits.iter().enumerate() {
-            let (features, targets) = rows.split_at_row(rows.nrows() - residuals.len());
-            let fitted = features.transpose() * path.slopes(target, alphas);
-            for (error, fitted) in errors.iter_mut().zip(fitted.col_iter()) {
-                let misses = fitted.iter().zip(targets.row(target).iter());
-                let squares: f64 = misses.map(|(fitted, y)| (y - fitted).powi(2)).sum();
-                error[half] = (residuals[target] + squares) / self.weight;
-            }
-        }
-        errors
-    }
-
-    pub fn at(&self, target: usize, alphas: &[f64]) -> Vec<f64> {
-        self.of_halves(target, alphas).iter().map(|[first, second]| first + second).collect()
-    }
-
-    /// The largest candidate that ties with the best, and its error.
-    fn best(&self, target: usize, candidates: &[f64], caution: f64) -> [f64; 2] {
-        let (mut errors, mut gaps) =
-            (vec![f64::INFINITY; candidates.len()], vec![0.0; candidates.len()]);
-        let mut measure = |places: Vec<usize>| {
-            let alphas: Vec<f64> = places.iter().map(|&at| rounded(candidates[at])).collect();
-            for (&at, [first, second]) in places.iter().zip(self.of_halves(target, &alphas)) {
-                errors[at] = first + second;
-                gaps[at] = if errors[at].is_normal() { (first - second) / errors[at] } else { 0.0 };
-            }
-            let least = errors.iter().copied().fold(f64::INFINITY, f64::min);
-            let first_within = |factor| errors.iter().position(|&error| error <= factor * least);
-            let best = first_within(1.0).unwrap_or(0);
-            let tie = first_within(TIE + caution * gaps[best].powi(2)).unwrap_or(0);
-            (best, tie, errors[tie])
-        };
-        let (best, tie, _) = measure((0..candidates.len()).step_by(COARSE_STEP).collect());
-        let is_near = |&at: &usize| at.abs_diff(best).min(at.abs_diff(tie)) < COARSE_STEP;
-        let (_, tie, error) = measure((0..candidates.len()).filter(is_near).collect());
-        [rounded(candidates[tie]), error]
-    }
 }

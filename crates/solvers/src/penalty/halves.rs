@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use faer::MatRef;
 
 use super::Scaling;
-use super::choice::{Choice, HeldOut, Validation};
+use super::choice::{Choice, Known, Validation};
 use super::folds::{Folds, accepted};
 use crate::exact::{Run, Settings, Sums, WarmStart};
 use crate::numeric::threads::Threads;
@@ -35,7 +35,7 @@ pub(crate) struct Halves {
     waiting_rows: u64,
     /// The folds with as many waiting rows as the choice takes in, and their errors.
     extended: OnceLock<Option<Folds>>,
-    held_out: HeldOut,
+    known: Known,
     /// What a file says was chosen. It stands until there are more rows.
     saved: Option<Vec<Choice>>,
 }
@@ -51,8 +51,8 @@ impl Halves {
     }
 
     fn of(folds: Folds, earlier: Option<Sums>) -> Self {
-        let (waiting, dense, extended, held_out) = Default::default();
-        Self { folds, earlier, waiting, dense, waiting_rows: 0, extended, held_out, saved: None }
+        let (waiting, dense, extended, known) = Default::default();
+        Self { folds, earlier, waiting, dense, waiting_rows: 0, extended, known, saved: None }
     }
 
     pub fn rows(&self) -> u64 {
@@ -75,7 +75,7 @@ impl Halves {
     }
 
     pub fn forget_choice(&mut self) {
-        (self.extended, self.held_out, self.saved) = Default::default();
+        (self.extended, self.known, self.saved) = Default::default();
     }
 
     /// Adds a batch whose shape has been checked. After a bad row it holds those before it.
@@ -177,7 +177,7 @@ impl Halves {
                 Cow::Borrowed(_) => None,
             });
         let folds = extended.as_ref().unwrap_or(&self.folds);
-        Validation { folds, earlier: self.earlier.as_ref(), start, errors: &self.held_out }
+        Validation { folds, earlier: self.earlier.as_ref(), start, errors: &self.known }
     }
 
     /// Each target's ridge penalty for `all`, the sums of every row. A guard leaves it at 0 unless
@@ -195,7 +195,10 @@ impl Halves {
         alphas: &[f64],
     ) -> Option<Vec<f64>> {
         let validation = self.validation(start);
-        validation.has_enough_rows().then(|| validation.ridge_errors(scaling).at(target, alphas))
+        let errors = || validation.held_out().ridge_errors(&scaling)(target, alphas);
+        validation
+            .has_enough_rows()
+            .then(|| errors().iter().map(|[first, second]| first + second).collect())
     }
 
     pub fn reserve(&mut self, columns: usize) -> Result<()> {

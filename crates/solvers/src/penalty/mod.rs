@@ -4,6 +4,8 @@ mod choice;
 mod elastic_net;
 mod folds;
 mod halves;
+mod held_out;
+mod lanczos;
 mod ridge;
 mod running;
 mod scaling;

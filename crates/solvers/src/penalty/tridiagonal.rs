@@ -60,21 +60,26 @@ impl Tridiagonal {
         apply(basis, self.factors.as_ref(), Conj::No, rest, Par::Seq, MemStack::new(scratch));
     }
 
-    /// For a `T` with no negative eigenvalue. The trace is the derivative of `log det (T + αI)`.
     pub fn shifted(&self, alpha: f64) -> Shifted {
+        Shifted::new(&self.band, alpha)
+    }
+}
+
+impl Shifted {
+    /// For a `T` with no negative eigenvalue, given each entry of its diagonal with the one before it
+    /// in its row. The trace is the derivative of `log det (T + αI)`.
+    pub fn new(band: &[[f64; 2]], alpha: f64) -> Self {
         let (mut pivot, mut slope, mut trace) = (1.0, 0.0, 0.0);
-        let steps = self.band.iter().map(|&[diagonal, before]| {
+        let steps = band.iter().map(|&[diagonal, before]| {
             let multiple = before / pivot;
             pivot = (diagonal - multiple * before).max(0.0) + alpha;
             slope = 1.0 + multiple * multiple * slope;
             trace += alpha * slope / pivot;
             [pivot, multiple]
         });
-        Shifted { steps: steps.collect(), shrinkage: trace }
+        Self { steps: steps.collect(), shrinkage: trace }
     }
-}
 
-impl Shifted {
     /// The log of the determinant of `(T + αI) / α`.
     pub fn log_determinant(&self, alpha: f64) -> f64 {
         self.steps.iter().map(|[pivot, _]| (pivot / alpha).ln()).sum()

@@ -303,6 +303,20 @@ fn the_quick_search_finds_the_best_of_the_whole_path() {
 }
 
 #[test]
+fn the_search_by_lanczos_agrees_with_the_path() {
+    let (mut table, noise) = (noisy(1100, 540, 16)[0].clone(), normals(1100, 17));
+    table.x.iter_mut().enumerate().for_each(|(at, x)| *x = 5.0 + *x * (1 + at % 540) as f64);
+    for y in [table.y.clone(), noise] {
+        let model = fit(&Table { y, ..table.clone() }, "alpha=auto");
+        let (path, chosen) = (model.penalty_path(0, None).unwrap(), statistics(&model));
+        let least = path.points.iter().filter_map(|point| point.cv_error).fold(f64::MAX, f64::min);
+        let tie = path.points.iter().find(|point| point.cv_error <= Some(1.001 * least)).unwrap();
+        assert_eq!(chosen.alpha, tie.alpha);
+        assert_close(&[chosen.cv_error.unwrap()], &[tie.cv_error.unwrap()], 1e-5);
+    }
+}
+
+#[test]
 fn columns_that_come_late_and_several_targets_are_guarded_too() {
     let [training, test] = noisy(100, 90, 11);
     let mut grown = model("").unwrap();
