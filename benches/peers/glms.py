@@ -9,7 +9,7 @@ from contest import Cases, Contest, Rival
 from problems import Array, Bench, gaussian, vowpal_wabbit
 from river import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, PoissonRegressor
 from sklearn.metrics import log_loss
 
 from ksgd import KSGDClassifier, KSGDRegressor
@@ -26,6 +26,7 @@ def cases(bench: Bench) -> Cases:
             found[f"python/{family}-correlated/p={p}"] = partial(exact, family, p, True)
         for p in (10, 100):
             found[f"python/{family}/p={p}"] = partial(exact, family, p, False)
+    found["python/binomial/few-rows"] = few_rows
     found["python/binomial/clicks"] = clicks
     if bench.shared:
         found["python/binomial/reviews"] = partial(sparse_in_memory, bench)
@@ -64,6 +65,24 @@ def exact(family: str, p: int, correlated: bool) -> Contest:
     return Contest(
         len(y), 8 * p, lambda: KSGDRegressor(family=family).fit(x, y).coef_, [rival], same
     )
+
+
+def few_rows() -> Contest:
+    """Twenty columns for each row, as in a study of genes. Both sides choose a penalty."""
+    n, p = 100, 2000
+    x, _ = gaussian(3 * n, p)
+    y = (x[:, 0] > 0).astype(float)
+    x[:, :200] += y[:, None] / 2
+
+    def held_out_errors(model: Any) -> float:
+        with warnings.catch_warnings(action="ignore"):
+            return float(np.mean(model.fit(x[:n], y[:n]).predict(x[n:]) != y[n:]))
+
+    def both_learn(*errors: float) -> None:
+        assert max(errors) < 0.25, errors
+
+    rival = Rival("LogisticRegressionCV", [lambda: held_out_errors(LogisticRegressionCV())])
+    return Contest(n, 8 * p, lambda: held_out_errors(KSGDClassifier()), [rival], both_learn)
 
 
 def clicks() -> Contest:

@@ -18,7 +18,7 @@ def cases(bench: Bench) -> Cases:
         for p, non_zeros in ((50_000, 3), (50_000, 500), (1_000_000, 30))
     }
     found["program/svmlight/growth/p=1000000"] = partial(from_file, bench, 1_000_000, 1, (20, 2))
-    for p, rows in ((1024, 2048), (4096, 4096)) if bench.shared else ():
+    for p, rows in ((1024, 2048), (2048, 2048)) if bench.shared else ():
         found[f"python/guard/words/p={p}"] = partial(common_words, bench, p, rows)
     return found
 

@@ -57,6 +57,12 @@ impl Search {
         let is_stalled =
             decrement <= STALLED * self.scale() && self.rates(1).any(|rate| rate > 0.95);
         if decrement > self.tolerance() && !is_stalled {
+            // Without a penalty, only Newton's passes in a row can show separation.
+            let is_far = self.penalty != Penalty::NONE && decrement > STALLED * self.scale();
+            if is_far && self.survey.is_newton_costly(settings) {
+                self.stage = Stage::Approach;
+                self.decrements.drain(..self.decrements.len() - 1);
+            }
             return Ok(None);
         }
         // Newton's method converges quadratically unless the maximum is at infinity. Then each step

@@ -3,13 +3,15 @@
 //! Vectors hold the intercept and then the slopes, and gradients are of the penalised log
 //! likelihood, so that a step goes along them.
 
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 
 use ksgd_kernels::{Level, blas};
 
+use super::low_rank::LowRank;
 use crate::glm::moments::Moments;
 use crate::glm::ridge::Ridge;
-use crate::glm::working::Quadratic;
+use crate::glm::working::{Quadratic, WorkingSums};
 
 /// How many steps L-BFGS remembers.
 pub(super) const MEMORY: usize = 10;
@@ -29,7 +31,13 @@ enum Slopes {
     /// Reciprocals.
     Diagonal(Vec<f64>),
     /// About the working means, which lie `shift` from the origin.
-    Dense { ridge: Ridge, shift: Vec<f64> },
+    Dense { inverse: Inverse, shift: Vec<f64> },
+}
+
+#[derive(Clone, Debug)]
+enum Inverse {
+    Whole(Ridge),
+    LowRank(LowRank),
 }
 
 impl Hessian {
@@ -57,7 +65,27 @@ impl Hessian {
             (moments.scale(j) > 0.0).then_some(precisions[j] + missed)
         });
         let shift = (0..precisions.len()).map(|j| quadratic.means[j] - moments.centre(j)).collect();
-        Self { curvature, slopes: Slopes::Dense { ridge, shift } }
+        Self { curvature, slopes: Slopes::Dense { inverse: Inverse::Whole(ridge), shift } }
+    }
+
+    /// That of these working rows, at any precisions. It costs less where they are few.
+    pub fn of_rows<'a>(working: &'a WorkingSums, moments: &'a Moments) -> impl Fn(&[f64]) -> Self {
+        let (sums, quadratic) = (working.sums(), LazyCell::new(|| working.quadratic()));
+        move |precisions| {
+            let (means, curvature) = (&sums.moments, sums.moments.weight);
+            let free = |j: usize| (moments.scale(j) > 0.0).then_some(precisions[j]);
+            let Some(low_rank) = LowRank::new(&sums.factor, free) else {
+                return Self::dense(&quadratic, moments, precisions, curvature);
+            };
+            let shift = |j: usize| means.origin()[j] + means.offset()[j] - moments.centre(j);
+            let (inverse, shift) =
+                (Inverse::LowRank(low_rank), (0..precisions.len()).map(shift).collect());
+            Self { curvature, slopes: Slopes::Dense { inverse, shift } }
+        }
+    }
+
+    pub fn curvature(&self) -> f64 {
+        self.curvature
     }
 
     pub fn solve(&self, level: Level, gradient: &[f64]) -> Vec<f64> {
@@ -69,9 +97,12 @@ impl Hessian {
             Slopes::Diagonal(reciprocals) => {
                 slopes.iter_mut().zip(reciprocals).for_each(|(x, r)| *x *= r)
             }
-            Slopes::Dense { ridge, shift } => {
+            Slopes::Dense { inverse, shift } => {
                 blas::axpy(level, -score, shift, slopes);
-                ridge.solve(slopes);
+                match inverse {
+                    Inverse::Whole(ridge) => ridge.solve(slopes),
+                    Inverse::LowRank(low_rank) => low_rank.solve(slopes),
+                }
                 *intercept -= blas::dot(level, shift, slopes);
             }
         }
@@ -82,7 +113,10 @@ impl Hessian {
     pub fn variances(&self) -> Vec<f64> {
         match &self.slopes {
             Slopes::Diagonal(reciprocals) => reciprocals.clone(),
-            Slopes::Dense { ridge, .. } => ridge.inverse_diagonal(),
+            Slopes::Dense { inverse: Inverse::Whole(ridge), .. } => ridge.inverse_diagonal(),
+            Slopes::Dense { inverse: Inverse::LowRank(low_rank), .. } => {
+                low_rank.inverse_diagonal()
+            }
         }
     }
 }

@@ -27,17 +27,17 @@ impl Search {
         point: &Point,
         gradient: &mut Vec<f64>,
     ) -> Vec<f64> {
-        let quadratic = self.pass.sums.as_ref().expect("a Newton pass").quadratic();
         let moments = &self.survey.moments;
-        loop {
+        let hessian_at = Hessian::of_rows(self.pass.sums.as_ref().expect("a Newton pass"), moments);
+        let (step, hessian) = loop {
             let precisions = self.penalty.precisions(moments);
             *gradient = self.penalised_gradient(settings, &precisions, point);
-            let hessian = Hessian::dense(&quadratic, moments, &precisions, quadratic.weight);
+            let hessian = hessian_at(&precisions);
             let step = hessian.solve(settings.level, gradient);
             let decrement = blas::dot(settings.level, gradient, &step);
             // The evidence is only as good as the quadratic, which holds near the maximum.
-            if self.penalty_steps == 0 || decrement > NEAR * quadratic.weight {
-                return step;
+            if self.penalty_steps == 0 || decrement > NEAR * hessian.curvature() {
+                break (step, hessian);
             }
             let slopes: Vec<f64> =
                 point.coefficients.iter().zip(&step).skip(1).map(|(b, step)| b + step).collect();
@@ -51,14 +51,16 @@ impl Search {
             };
             let next = evidence.penalty(moments, dispersion, HYPERPRIOR);
             if (next.strength() / self.penalty.strength()).ln().abs() < SETTLED_PENALTY.ln() {
-                if decrement <= NEAR.powi(4) * quadratic.weight {
+                if decrement <= NEAR.powi(4) * hessian.curvature() {
                     self.penalty_steps = 0;
                 }
-                return step;
+                break (step, hessian);
             }
             (self.penalty, self.penalty_steps) = (next, self.penalty_steps - 1);
             self.decrements.clear();
-        }
+        };
+        self.hessian = Some(hessian);
+        step
     }
 
     pub(super) fn may_guard(&self, settings: &Settings) -> bool {
@@ -83,7 +85,11 @@ impl Search {
     pub(super) fn restart_with_penalty(&mut self, settings: &Settings) {
         (self.penalty, self.penalty_steps) =
             (Penalty::starting_standardized(&self.survey.moments), MOST_PENALTY_STEPS);
-        self.enter(Stage::Newton);
+        self.enter(if self.survey.is_newton_costly(settings) {
+            Stage::Approach
+        } else {
+            Stage::Newton
+        });
         self.best = None;
         self.trial.fill(0.0);
         if settings.fit_intercept {

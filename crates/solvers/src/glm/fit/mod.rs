@@ -4,6 +4,7 @@ mod convergence;
 mod direction;
 mod gradient;
 mod guard;
+mod low_rank;
 mod pass;
 mod search;
 #[cfg(feature = "save")]

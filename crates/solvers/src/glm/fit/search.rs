@@ -31,7 +31,7 @@ const WIDE_PRECISION: f64 = 0.15;
 pub(super) enum Stage {
     /// L-BFGS about the diagonal, for a model too wide for a Hessian.
     Wide,
-    /// L-BFGS about the Hessian of a sample.
+    /// L-BFGS about the Hessian of a sample or of the last Newton pass, or else about the diagonal.
     Approach,
     Newton,
     /// The Fisher information at the maximum, where it is not the curvature.
@@ -74,23 +74,25 @@ pub(in crate::glm) struct Search {
     pub(super) pass: Pass,
 }
 
+/// Whether a sample of the rows gives a Hessian that is good enough, and much cheaper.
+fn is_sampled(survey: &Survey) -> bool {
+    let columns = survey.moments.columns() as f64;
+    let fewest_rows = FEWEST_SAMPLED_ROWS.min(FEWEST_SAMPLED_PRODUCTS / columns.powi(2));
+    !survey.is_sparse && !survey.is_merged && survey.moments.rows >= fewest_rows.max(8.0 * columns)
+}
+
 impl Search {
     pub fn new(settings: &Settings, survey: Survey, is_wide: bool) -> Result<Self> {
         let (moments, columns) = (&survey.moments, survey.moments.columns());
+        let is_sampled = is_sampled(&survey) && !settings.chooses_penalty;
         let penalty = match settings.penalty {
             None | Some(Penalty::NONE) if is_wide => Penalty::of_precision(WIDE_PRECISION, moments),
             None if settings.chooses_penalty => Penalty::starting_standardized(moments),
             given => given.unwrap_or(Penalty::NONE),
         };
-        let fewest_rows =
-            FEWEST_SAMPLED_ROWS.min(FEWEST_SAMPLED_PRODUCTS / (columns as f64).powi(2));
-        let is_sampled = !survey.is_sparse
-            && !survey.is_merged
-            && !settings.chooses_penalty
-            && moments.rows >= fewest_rows.max(8.0 * columns as f64);
         let stage = if is_wide {
             Stage::Wide
-        } else if is_sampled {
+        } else if is_sampled || survey.is_newton_costly(settings) {
             Stage::Approach
         } else {
             Stage::Newton
@@ -159,6 +161,7 @@ impl Search {
     fn begin_pass(&mut self, settings: &Settings) -> Result<()> {
         let share = match self.stage {
             Stage::Wide => 0.0,
+            Stage::Approach if !is_sampled(&self.survey) => 0.0,
             Stage::Approach => {
                 let is_cheap = self.sample_share() * self.origin.len() as f64 <= COLUMNS_PER_PASS;
                 let moved = self

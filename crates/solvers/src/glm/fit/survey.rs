@@ -1,10 +1,19 @@
 //! The first pass of an exact fit: it checks the rows, and finds the scales and where to start.
 
+use super::search::COLUMNS_PER_PASS;
 use crate::glm::moments::Moments;
 use crate::glm::{Settings, kept_rows};
 #[cfg(feature = "save")]
 use crate::save::{Reader, Writer};
 use crate::{Batch, Family, Result};
+
+/// In a gradient pass, a row costs so many entries besides its own, and an entry so many of the p³
+/// products that a factor takes.
+const ENTRIES_A_ROW: f64 = 16.0;
+const PRODUCTS_AN_ENTRY: f64 = 8.0;
+const COSTLY_PASSES: f64 = 32.0;
+/// Up to this width a factor takes a few milliseconds at most.
+const FEW_COLUMNS: f64 = 256.0;
 
 #[derive(Clone, Debug)]
 pub(in crate::glm) struct Survey {
@@ -65,6 +74,16 @@ impl Survey {
         self.has_offsets |= batch.offsets.is_some();
         self.is_sparse |= batch.rows.columns().is_none();
         result
+    }
+
+    /// Whether a Newton pass costs as much as dozens of gradient passes, of which it may take any number.
+    pub fn is_newton_costly(&self, settings: &Settings) -> bool {
+        let (rows, columns) = (self.moments.rows, self.moments.columns() as f64);
+        let entries = if self.is_sparse { self.moments.non_zeros_a_row() } else { columns };
+        let of_factor = columns.powi(3) / (rows * (entries + ENTRIES_A_ROW) * PRODUCTS_AN_ENTRY);
+        let is_free =
+            !self.is_merged && settings.passes.is_none() && !self.is_one_sided(settings.family);
+        is_free && columns > FEW_COLUMNS && entries / COLUMNS_PER_PASS + of_factor > COSTLY_PASSES
     }
 
     /// The weight of one observation. Weights above 1 may count repeated rows.

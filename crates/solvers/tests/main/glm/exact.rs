@@ -304,14 +304,16 @@ fn targets_share_the_passes_and_nothing_else() {
 
 #[test]
 fn too_few_rows_for_many_columns_get_a_penalty() {
-    for (family, rows, spread) in [
-        (Family::Binomial, 80, 3.0),
-        (Family::Binomial, 250, 3.0),
-        (Family::Binomial, 250, 0.0),
-        (Family::Poisson, 150, 1.0),
-        (Family::Gamma, 150, 1.0),
+    for (family, rows, columns, spread) in [
+        (Family::Binomial, 80, 100, 3.0),
+        (Family::Binomial, 250, 100, 3.0),
+        (Family::Binomial, 250, 100, 0.0),
+        (Family::Binomial, 140, 400, 3.0),
+        (Family::Poisson, 150, 100, 1.0),
+        (Family::Poisson, 140, 400, 1.0),
+        (Family::Gamma, 150, 100, 1.0),
     ] {
-        let all = generated(family, rows + 3000, 100, spread, 7);
+        let all = generated(family, rows + 3000, columns, spread, 7);
         let (train, test) = (all.select(0..rows), all.select(rows..rows + 3000));
         let model = fitted(options(family, ""), batch(&train));
         let best = ["1", "3", "10", "30", "100", "1000"].map(|alpha| {
@@ -329,6 +331,29 @@ fn too_few_rows_for_many_columns_get_a_penalty() {
     }
     let plenty = generated(Family::Binomial, 1500, 100, 1.0, 7);
     assert_eq!(table_of(&fitted(options(Family::Binomial, ""), batch(&plenty))).alpha, 0.0);
+}
+
+/// At the maximum, a column's score is `alpha` times its slope. The Hessian of the fewer rows is
+/// inverted by Woodbury's identity.
+#[test]
+fn hundreds_of_columns_meet_the_penalised_likelihood_equations() {
+    for (family, rows) in FAMILIES.into_iter().flat_map(|family| [(family, 40), (family, 300)]) {
+        let mut table = generated(family, rows, 400, 1.0, 9);
+        table.x.iter_mut().for_each(|x| *x = (*x - 1.0).max(0.0));
+        let sparse = SparseTable::from_dense(&table);
+        let sparse = SparseRows::new(&sparse.offsets, &sparse.indices, &sparse.values).unwrap();
+        for batch in [batch(&table), Batch::new(sparse, &table.y)] {
+            let mut model = Regression::new(options(family, "alpha=2")).unwrap();
+            model.grow(400).unwrap();
+            model.fit(batch).unwrap();
+            let means = model.predict_batch(batch.rows).unwrap();
+            let score = |j: usize| -> f64 {
+                (0..rows).map(|i| table.row(i)[j] * family.score(table.y[i], means[i])).sum()
+            };
+            let halved: Vec<f64> = (0..400).map(|j| score(j) / 2.0).collect();
+            assert_close(&model.coefficients().slopes, &halved, 1e-8);
+        }
+    }
 }
 
 #[test]
