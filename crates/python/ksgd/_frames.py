@@ -277,11 +277,13 @@ class ArrowFrame(Frame):
     def kinds(self, is_whole: bool, na: list[str]) -> list[Kind]:
         labels = json.loads(self.stream.pandas_note() or "{}").get("index_columns", [])
         is_whole = is_whole and self.rows is not None
-        return self._kinds_in_use(
-            lambda index: "row labels"
-            if self.names[index] in labels
-            else Column.kind([columns[index] for _, columns in self.first_batches], is_whole, na)
-        )
+
+        def kind(index: int) -> Kind:
+            if self.names[index] in labels:
+                return "row labels"
+            return Column.kind([columns[index] for _, columns in self.first_batches], is_whole, na)
+
+        return self._kinds_in_use(kind)
 
     def chunks(self, numbers: list[int], texts: list[int]) -> Iterator[Columns]:
         later = self.stream if self.rows is None else ()
