@@ -11,7 +11,8 @@ use crate::save::{Reader, Writer};
 const VARIANCE: f64 = 0.4;
 /// Past this many rows, so few coefficients need only one row in four.
 const DENSE_ROWS: u64 = 1 << 14;
-/// One prediction further than this from the usual would outweigh all the others.
+/// A row with a prediction further than this from the usual would outweigh all the others, and is
+/// weighed down. Were it left out, a model that has run off would keep its share for good.
 const WILDEST: f64 = 30.0;
 /// The level follows about this many rows.
 const LEVEL_ROWS: u64 = 1024;
@@ -67,13 +68,13 @@ impl<const N: usize> Mixture<N> {
                 (usual - self.level).clamp(-WILDEST, WILDEST) / rows.min(LEVEL_ROWS) as f64;
         }
         let is_drawn = rows < DENSE_ROWS || rows.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62 == 0;
-        if is_drawn
-            && predictions.iter().all(|prediction| (prediction - self.level).abs() < WILDEST)
-        {
+        let farthest = predictions.iter().fold(0.0, |far, it| (it - self.level).abs().max(far));
+        let weight = observed.weight * (WILDEST / farthest.max(WILDEST)).powi(2);
+        if is_drawn && weight.is_normal() {
             self.filter.row[0] = 1.0;
             (0..N).for_each(|l| self.filter.row[1 + l] = predictions[l] - self.level);
             let forecast = self.filter.forecast(settings.level);
-            let observed = Observation { offset: observed.offset + self.level, ..observed };
+            let observed = Observation { offset: observed.offset + self.level, weight, ..observed };
             let [step] =
                 implicit::solve(settings.level, settings.family, observed, [forecast], LOOSE);
             self.filter.update(settings.level, step.score, step.weight);

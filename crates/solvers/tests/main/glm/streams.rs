@@ -135,7 +135,8 @@ fn noise_is_hardly_worse_than_the_base_rate() {
 
 #[test]
 fn untidy_streams_predict_their_later_rows() {
-    for seed in seeds(12) {
+    // With the last seed, one prior of `reduced` runs off.
+    for seed in seeds(12).chain([397]) {
         let (family, table, weights) = untidy(seed);
         for settings in METHODS
             .iter()
