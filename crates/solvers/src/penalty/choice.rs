@@ -126,7 +126,11 @@ impl<'a> Validation<'a> {
             (self.folds.settings(), &all.moments, self.has_enough_rows());
         let ranked = at_numerical_rank(&settings, moments, &all.factor);
         let (rows, of_mean) = (all.rows() as f64, f64::from(moments.centred));
-        let residual_df = rows - of_mean - ranked.independent().count() as f64;
+        let rank = ranked.independent().count() as f64;
+        let varying = (0..all.columns()).filter(|&j| moments.varies(j)).count() as f64;
+        // With more columns than rows, a few spare rows only repeat others, and tell nothing of the noise.
+        let interpolates = rows - of_mean < varying.min(2.0 * rank);
+        let residual_df = if interpolates { 0.0 } else { rows - of_mean - rank };
         let mut path = None;
         let choice = |target: usize| {
             let (total, residual) =

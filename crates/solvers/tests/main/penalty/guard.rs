@@ -31,6 +31,16 @@ fn the_default_is_never_worse_than_the_mean_around_as_many_rows_as_columns() {
 }
 
 #[test]
+fn a_few_repeated_rows_do_not_pass_for_an_exact_fit() {
+    for repeated in [1, 3, 10] {
+        let [distinct, test] = noisy(66, 80, repeated as u64);
+        let training = distinct.select((0..66).chain(0..repeated));
+        let [guarded, plain] = ["", "alpha=0"].map(|options| r2(&fit(&training, options), &test));
+        assert!(guarded > -0.02 && plain < -0.3, "{repeated} repeated: {guarded}, {plain}");
+    }
+}
+
+#[test]
 fn a_target_of_pure_noise_is_predicted_by_its_mean() {
     let [mut training, mut test] = noisy(320, 80, 1);
     (training.y, test.y) = (normals(320, 7), normals(1000, 8));
