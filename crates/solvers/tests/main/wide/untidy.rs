@@ -7,7 +7,7 @@ use ksgd::{
     SparseReducedKsgd, SparseRows,
 };
 use ksgd_testdata::{
-    Kind, SparseTable, Table, Untidy, gaussian, noisy_plane, normals, permutation, seeds,
+    SparseTable, Table, Untidy, gaussian, noisy_plane, normals, permutation, seeds,
 };
 
 use super::{assert_close, fit, unexplained};
@@ -19,9 +19,6 @@ use ksgd::Save as Saved;
 use std::any::Any as Saved;
 
 trait Subject: Solver + Saved + Clone {
-    /// Whether it learns a slope anew after a wild value, and so need not fit that row.
-    const FORGETS_WILD_VALUES: bool = false;
-
     fn with(columns: usize, forgetting: f64) -> Self;
 
     fn fitted(table: &Table) -> Self {
@@ -38,8 +35,6 @@ impl Subject for ReducedKsgd {
 }
 
 impl Subject for SparseReducedKsgd {
-    const FORGETS_WILD_VALUES: bool = true;
-
     fn with(columns: usize, forgetting: f64) -> Self {
         Self::new(columns, ReducedOptions { forgetting, ..ReducedOptions::sparse() }).unwrap()
     }
@@ -165,16 +160,10 @@ fn a_wild_target_that_keeps_coming_is_learned<S: Subject>() {
     assert_close(&S::fitted(&table).coefficients().slopes[2..], &[1e5], 0.05);
 }
 
-/// The mean squared distance from the noiseless targets, and their variance. Rows with a wild target
-/// are left out, and those with a wild value if the method forgets them.
-fn loss_and_variance<S: Subject>(model: &S, stream: &Untidy, weights: &[f64]) -> [f64; 2] {
+/// The mean squared distance from the noiseless targets, and their variance. Wild rows are left out.
+fn loss_and_variance(model: &impl Solver, stream: &Untidy, weights: &[f64]) -> [f64; 2] {
     let predictions = model.predict_batch(batch(&stream.table).rows).unwrap();
-    let is_forgotten = |row: usize| {
-        let mut values = stream.table.row(row).iter().zip(&stream.kinds);
-        S::FORGETS_WILD_VALUES && values.any(|(x, &kind)| kind == Kind::Wild && x.abs() > 20.0)
-    };
-    let rows = (0..weights.len())
-        .filter(|&row| (stream.signal[row] - 10.0).abs() < 20.0 && !is_forgotten(row));
+    let rows = (0..weights.len()).filter(|&row| (stream.signal[row] - 10.0).abs() < 20.0);
     let total: f64 = rows.clone().map(|row| weights[row]).sum();
     let mean = |term: &dyn Fn(usize) -> f64| {
         rows.clone().map(|i| weights[i] * term(i)).sum::<f64>() / total
