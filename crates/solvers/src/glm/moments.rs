@@ -58,11 +58,6 @@ impl Moments {
         self.columns
     }
 
-    /// NaN before any row.
-    pub fn non_zeros_a_row(&self) -> f64 {
-        self.weights.iter().sum::<f64>() / self.weight
-    }
-
     /// How many columns have had a non-zero.
     pub fn columns_held(&self) -> usize {
         self.weights.iter().filter(|&&weight| weight > 0.0).count()

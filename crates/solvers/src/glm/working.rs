@@ -35,6 +35,12 @@ pub(super) struct Fits {
     pub step: Vec<f64>,
 }
 
+/// Those of the columns, and then of the two targets.
+pub(super) fn means(sums: &Sums) -> Vec<f64> {
+    let parts = sums.moments.origin().iter().zip(sums.moments.offset());
+    parts.take(sums.columns() + 2).map(|(high, low)| high + low).collect()
+}
+
 impl Quadratic {
     pub fn columns(&self) -> usize {
         self.means.len() - 2
@@ -75,9 +81,7 @@ impl WorkingSums {
 
     pub fn quadratic(&self) -> Quadratic {
         let sums = self.sums();
-        let means = sums.moments.origin().iter().zip(sums.moments.offset());
-        let means = means.take(sums.columns() + 2).map(|(high, low)| high + low).collect();
-        Quadratic { weight: sums.moments.weight, means, products: sums.gram() }
+        Quadratic { weight: sums.moments.weight, means: means(&sums), products: sums.gram() }
     }
 
     pub fn fits(&self, origin: &[f64]) -> Result<Fits> {

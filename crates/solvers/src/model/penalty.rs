@@ -8,7 +8,8 @@ use crate::{Alpha, Error, Options, PenaltyPath, Result};
 impl Regression {
     /// The fits of `target` at these penalties, or at those that `alpha = auto` chooses from, with
     /// their cross-validated errors: the elastic net's if `l1_ratio` is set, and otherwise ridge on
-    /// standardised columns, or on raw ones if the default chose those. It needs no second pass, whatever the model's own penalty is.
+    /// standardised columns, or on raw ones if the default chose those. It needs no second pass,
+    /// whatever the model's own penalty is.
     ///
     /// ```
     /// use ksgd::{Options, Regression, Solver};

@@ -11,7 +11,7 @@ use ksgd_kernels::{Level, blas};
 use super::low_rank::LowRank;
 use crate::glm::moments::Moments;
 use crate::glm::ridge::Ridge;
-use crate::glm::working::{Quadratic, WorkingSums};
+use crate::glm::working::{Quadratic, WorkingSums, means};
 
 /// How many steps L-BFGS remembers.
 pub(super) const MEMORY: usize = 10;
@@ -64,23 +64,24 @@ impl Hessian {
             let missed = (least * moments.variance(j) - scale * gram[(j, j)]).max(0.0);
             (moments.scale(j) > 0.0).then_some(precisions[j] + missed)
         });
-        let shift = (0..precisions.len()).map(|j| quadratic.means[j] - moments.centre(j)).collect();
-        Self { curvature, slopes: Slopes::Dense { inverse: Inverse::Whole(ridge), shift } }
+        Self::about(&quadratic.means, moments, Inverse::Whole(ridge), curvature)
+    }
+
+    fn about(means: &[f64], moments: &Moments, inverse: Inverse, curvature: f64) -> Self {
+        let shift = (0..moments.columns()).map(|j| means[j] - moments.centre(j)).collect();
+        Self { curvature, slopes: Slopes::Dense { inverse, shift } }
     }
 
     /// That of these working rows, at any precisions. It costs less where they are few.
     pub fn of_rows<'a>(working: &'a WorkingSums, moments: &'a Moments) -> impl Fn(&[f64]) -> Self {
         let (sums, quadratic) = (working.sums(), LazyCell::new(|| working.quadratic()));
         move |precisions| {
-            let (means, curvature) = (&sums.moments, sums.moments.weight);
+            let curvature = sums.moments.weight;
             let free = |j: usize| (moments.scale(j) > 0.0).then_some(precisions[j]);
-            let Some(low_rank) = LowRank::new(&sums.factor, free) else {
-                return Self::dense(&quadratic, moments, precisions, curvature);
-            };
-            let shift = |j: usize| means.origin()[j] + means.offset()[j] - moments.centre(j);
-            let (inverse, shift) =
-                (Inverse::LowRank(low_rank), (0..precisions.len()).map(shift).collect());
-            Self { curvature, slopes: Slopes::Dense { inverse, shift } }
+            match LowRank::new(&sums.factor, free).map(Inverse::LowRank) {
+                Some(inverse) => Self::about(&means(&sums), moments, inverse, curvature),
+                None => Self::dense(&quadratic, moments, precisions, curvature),
+            }
         }
     }
 

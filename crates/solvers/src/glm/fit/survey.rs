@@ -79,7 +79,7 @@ impl Survey {
     /// Whether a Newton pass costs as much as dozens of gradient passes, of which it may take any number.
     pub fn is_newton_costly(&self, settings: &Settings) -> bool {
         let (rows, columns) = (self.moments.rows, self.moments.columns() as f64);
-        let entries = if self.is_sparse { self.moments.non_zeros_a_row() } else { columns };
+        let entries = if self.is_sparse { self.moments.activity() } else { columns };
         let of_factor = columns.powi(3) / (rows * (entries + ENTRIES_A_ROW) * PRODUCTS_AN_ENTRY);
         let is_free =
             !self.is_merged && settings.passes.is_none() && !self.is_one_sided(settings.family);

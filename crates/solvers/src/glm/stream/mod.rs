@@ -146,7 +146,7 @@ impl Stream {
         let moments = &full.moments;
         let is_default = settings.method == Method::Auto && settings.penalty.is_none();
         let may_leave = is_default && moments.columns() > FULL_SPARSE_COLUMNS;
-        (may_leave && moments.non_zeros_a_row() < FEW_NON_ZEROS).then(|| moments.columns_held())
+        (may_leave && moments.activity() < FEW_NON_ZEROS).then(|| moments.columns_held())
     }
 
     pub fn model(&self) -> Result<LinearModel> {
