@@ -92,11 +92,13 @@ impl SparseReducedKsgd {
     /// A copy `columns` wide in which column `j` has become column `positions[j]`.
     pub(super) fn moved(&self, columns: usize, positions: &[u32]) -> Result<Self> {
         let (targets, forgetting) = (self.targets(), self.totals.forgetting);
+        let place = |from: usize| from.checked_sub(1).map_or(0, |j| positions[j] as usize + 1);
         let mut moved = Self {
             totals: self.totals.clone(),
             diagonal: Diagonal::new(columns, targets, &self.prior, forgetting)?,
             window: self.window.clone(),
             commons: self.commons.clone(),
+            outliers: self.outliers.moved(place),
             warm_start: vec![
                 0.0;
                 if self.warm_start.is_empty() { 0 } else { (columns + 1) * targets }
@@ -106,7 +108,6 @@ impl SparseReducedKsgd {
             ..*self
         };
         moved.diagonal.prior = self.diagonal.prior;
-        let place = |from: usize| from.checked_sub(1).map_or(0, |j| positions[j] as usize + 1);
         for (from, &column) in self.diagonal.columns.iter().enumerate() {
             let count = self.diagonal.count(from);
             moved.diagonal.columns[place(from)] =
@@ -210,6 +211,7 @@ impl SparseReducedKsgd {
         self.totals.rows += other.totals.rows;
         self.totals.weight += other.totals.weight;
         self.prior.merge(&other.prior);
+        self.outliers.merge(&other.outliers);
     }
 
     /// Empties the window, and brings every column up to date with forgetting.

@@ -199,6 +199,9 @@ impl SparseReducedKsgd {
             (self.totals.rows, self.totals.weight * self.totals.forgetting + weight);
         self.totals.accept(y, Increment { scale: 0.0, gain: 0.0, weight: total });
         self.prior.weight += weight;
+        if sums.is_wild {
+            self.note_outliers(weight);
+        }
         if self.stores_rows() {
             self.step_with_window(weight, sums.is_wild);
         } else {
@@ -254,6 +257,7 @@ impl SparseReducedKsgd {
         if self.totals.fit_intercept {
             self.review_commons();
         }
+        self.review_outliers();
         self.renew_prior();
     }
 
@@ -270,6 +274,7 @@ impl SparseReducedKsgd {
         let forgetting = &mut self.diagonal.forgetting;
         forgetting.epoch = forgetting.epoch.wrapping_add(1);
         let factor = forgetting.factor(1);
+        self.outliers.forget(factor);
         self.diagonal.age(0);
         for slot in &mut self.window.slots {
             slot.weight *= factor;

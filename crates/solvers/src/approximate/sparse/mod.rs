@@ -5,6 +5,7 @@ mod common;
 mod diagonal;
 mod forgetting;
 mod learn;
+mod outliers;
 mod prior;
 mod row;
 #[cfg(feature = "save")]
@@ -17,6 +18,7 @@ mod window;
 use self::common::Common;
 use self::diagonal::Diagonal;
 use self::learn::Scratch;
+use self::outliers::Outliers;
 use self::prior::PriorState;
 use self::row::{MOST_ENTRIES, for_each_non_zero};
 use self::window::Window;
@@ -43,8 +45,8 @@ use crate::{
 /// A row costs O(non-zeros + `memory`³) and at worst `memory`² for each non-zero, whatever the
 /// number of columns. A column takes 32 bytes, and 8 more for each further target. Columns
 /// that most rows hold are centred, so their offsets do not matter. The model
-/// allocates only when it grows or meets a longer row than before. The order of a row's indices
-/// changes only the rounding. Merging is approximate.
+/// allocates only when it grows, or meets a wild value or a longer row than before. The order of a
+/// row's indices changes only the rounding. Merging is approximate.
 ///
 /// ```
 /// use ksgd::{Solver, SparseReducedKsgd, ReducedOptions, SparseRows};
@@ -68,6 +70,7 @@ pub struct SparseReducedKsgd {
     diagonal: Diagonal,
     window: Window,
     commons: Vec<Common>,
+    outliers: Outliers,
     /// The prior's mean for the first columns, the targets of one column together; else 0.
     warm_start: Vec<f64>,
     watchdog: Watchdog,
@@ -100,6 +103,7 @@ impl SparseReducedKsgd {
             diagonal: Diagonal::new(columns, targets, &prior, options.forgetting)?,
             window: Window::new(options.memory, targets),
             commons: Vec::new(),
+            outliers: Outliers::default(),
             warm_start: Vec::new(),
             watchdog: Watchdog::default(),
             wild_targets: WildTargets::for_prior(options.prior, targets),
@@ -260,6 +264,7 @@ impl Solver for SparseReducedKsgd {
         self.totals.reset();
         self.diagonal.reset(&self.prior);
         self.commons.clear();
+        self.outliers = Outliers::default();
         self.window = Window::new(self.window.slots.len() - 1, self.targets());
         self.warm_start.clear();
         self.watchdog = Watchdog::default();

@@ -2,6 +2,7 @@
 
 use super::SparseReducedKsgd;
 use super::common::Common;
+use super::outliers::Outliers;
 use crate::approximate::refined::WideSolver;
 use crate::approximate::settings::Settings;
 use crate::approximate::snapshot::{read_counts, size, sizes, write_counts, write_vector};
@@ -20,6 +21,7 @@ impl SparseReducedKsgd {
         out.value("unforgotten_weight", self.prior.weight);
         out.value("target_size", self.watchdog.target_size());
         self.wild_targets.write(out);
+        self.outliers.write(out);
 
         write_vector(out, "at_centres", (0..targets).map(|target| self.at_centres(target)));
         let places = (0..targets).flat_map(|target| (1..=columns).map(move |j| (j, target)));
@@ -61,6 +63,7 @@ impl SparseReducedKsgd {
         model.watchdog = Watchdog::resumed(size(state, "target_size")?);
         model.wild_targets.read(state)?;
         model.wild_targets.may_start_again &= model.totals.rows == 0;
+        model.outliers = Outliers::read(state, columns)?;
 
         model.set_fit(&at_centres, &slopes);
         model.diagonal.columns[0].count = size(state, "intercept_count")?;

@@ -70,7 +70,7 @@ dispatch! {
             let residual = Residual::new(y - origin, intercept.slope, products);
             let is_sound = residual.is_sound && prior.can_take(sums, weight);
             match watchdog.after(residual.fitted.abs(), y - origin) {
-                Some(after) if is_sound => *watchdog = after,
+                Some(after) if is_sound && !sums.is_wild => *watchdog = after,
                 _ => return row,
             }
             if let Some(out) = predictions.as_deref_mut() {

@@ -67,6 +67,7 @@ for_each_solver!(
     a_late_column_equals_one_of_zeros
     one_wild_row_on_the_line_harms_no_slope
     a_wild_target_that_keeps_coming_is_learned
+    a_code_for_missing_values_gets_no_wild_prediction
     wild_values_of_rising_size_harm_no_slope
     every_path_keeps_a_loss_bound
 );
@@ -160,6 +161,20 @@ fn a_wild_target_that_keeps_coming_is_learned<S: Subject>() {
     assert_close(&S::fitted(&table).coefficients().slopes[2..], &[1e5], 0.05);
 }
 
+fn a_code_for_missing_values_gets_no_wild_prediction<S: Subject>() {
+    let mut table = ids_and_x(9000, usize::MAX, 0.0);
+    table.x.chunks_mut(101).skip(300).step_by(1100).for_each(|row| row[100] = 99_999.0);
+    let (mut model, test) = (S::fitted(&table.select(0..3000)), table.select(6500..9000));
+    #[cfg(feature = "save")]
+    {
+        model = S::from_bytes(&model.to_bytes()).unwrap();
+    }
+    model.learn_batch(batch(&table).slice(3000..6500)).unwrap();
+    // The ids explain two fifths.
+    let missed = unexplained(&model.predict_batch(batch(&test).rows).unwrap(), &test.y);
+    assert!(missed < 0.75, "{missed}");
+}
+
 /// The mean squared distance from the noiseless targets, and their variance. Wild rows are left out.
 fn loss_and_variance(model: &impl Solver, stream: &Untidy, weights: &[f64]) -> [f64; 2] {
     let predictions = model.predict_batch(batch(&stream.table).rows).unwrap();
@@ -177,7 +192,8 @@ fn loss_and_variance(model: &impl Solver, stream: &Untidy, weights: &[f64]) -> [
 
 fn every_path_keeps_a_loss_bound<S: Subject>() {
     let mut misses = Vec::new();
-    for seed in seeds(20) {
+    // In the last, a wild value is borne out by a slope of nearly 0.
+    for seed in seeds(20).chain([268]) {
         let stream = Untidy::new(seed);
         let (table, rows) = (&stream.table, stream.table.rows());
         let dense = batch(table).weighted(&stream.weights);
