@@ -5,6 +5,11 @@ use super::update::rotate_in;
 use super::{Lanes, Layout};
 use crate::{Level, Real, Simd, dispatch};
 
+/// Rotations may have changed a column by this share of its spread.
+const ROTATION_ROUNDING: f64 = 1e-12;
+/// A dependency is taken to hold to within this many times the squares that it leaves.
+const MISFIT: f64 = 100.0;
+
 /// What to solve for.
 #[derive(Clone, Copy, Debug)]
 pub struct Solving {
@@ -49,7 +54,7 @@ struct Work<'a> {
     results: &'a mut [Lanes],
     coefficients: &'a mut [Lanes],
     errors: &'a mut [Lanes],
-    /// The threshold of each pivot.
+    /// The threshold of each pivot, and then the squares by which each column is in doubt.
     floors: &'a mut [Lanes],
     deviations: &'a mut [Lanes],
     direction: &'a mut [Lanes],
@@ -130,12 +135,12 @@ dispatch! {
             let (pivot, projection) = (Pack(simd, factor[start]), Pack(simd, factor[start + p - j]));
             let inverse = pivot.if_greater(zero, one / pivot, zero);
             let verdict = pivot.if_greater(zero, zero, nan);
-            let floor = Pack(simd, floors[j]);
             rank = rank + pivot.if_greater(zero, one, zero);
             explained = (pivot * projection).mul_add(projection, explained);
 
             let slopes = &mut direction[1..=j];
             regress(simd, layout, factor, slopes);
+            let floor = if deficient { doubt(simd, layout, [sums, factor], slopes, floors) } else { zero };
             let part = Pack(simd, deviations[j]) - dot(simd, slopes, deviations);
             prediction = prediction + (part * part).if_greater(floor * leverage, verdict, zero);
             leverage = (part * inverse).mul_add(part, leverage);
@@ -161,6 +166,31 @@ dispatch! {
         results[Fit::RESIDUAL_SD] = noise.sqrt().1;
         results[Fit::PREDICTION] = prediction.1;
     }
+}
+
+/// The squares that rounding or misfit may leave of a column after its `slopes` on the earlier ones.
+/// Its pivot's threshold would be too wide, since it also counts columns that cancel in those slopes.
+#[inline(always)]
+fn doubt<S: Simd>(
+    simd: S,
+    layout: Layout,
+    [sums, factor]: [&[Lanes]; 2],
+    slopes: &[Lanes],
+    floors: &mut [Lanes],
+) -> Pack<S> {
+    let (j, start) = (slopes.len(), layout.factor_row(0));
+    let (mut squares, mut inherited) =
+        (Pack(simd, factor[layout.factor_row(j) - start]), Pack(simd, floors[j]));
+    for (i, &slope) in slopes.iter().enumerate() {
+        let (row, slope) = (&factor[layout.factor_row(i) - start..], Pack(simd, slope));
+        let entry = Pack(simd, row[j - i]);
+        squares = (Pack(simd, row[0]) * entry).mul_add(entry, squares);
+        inherited = (Pack(simd, floors[i]) * slope).mul_add(slope, inherited);
+    }
+    let share = Pack::splat(simd, ROTATION_ROUNDING * ROTATION_ROUNDING);
+    let own = share.mul_add(squares, rounding_level(simd, sums, j));
+    floors[j] = own.1;
+    own + inherited
 }
 
 /// Clears the factor's first row in the lanes that are `dependent`, and hands what that row held
@@ -194,8 +224,8 @@ fn rounding_level<S: Simd>(simd: S, sums: &[Lanes], k: usize) -> Pack<S> {
     (rounding * Pack(simd, sums[Layout::WEIGHT])).mul_add(rounding, Pack::splat(simd, f64::TINY))
 }
 
-/// Fills in the floors. Returns whether any lane where `blank` is 0 has a dependent column, and
-/// then fills in the reduced factor too.
+/// Returns whether any lane where `blank` is 0 has a dependent column. It then fills in the reduced
+/// factor, and leaves each such column's misfit in its floor.
 #[inline(always)]
 fn drop_dependent<S: Simd>(
     solving: &Solving,
@@ -221,6 +251,8 @@ fn drop_dependent<S: Simd>(
                 work.reduced.copy_from_slice(whole);
             }
             drop_first(&mut work.reduced[start..], dependent, &mut work.direction[..p - j]);
+            let misfit = pivot * Pack::splat(simd, MISFIT);
+            work.floors[j] = misfit.if_greater(floor, floor, misfit).1;
         }
         let entries = &if deficient { &*work.reduced } else { whole }[start + 1..];
         let inherited = tolerance.mul_add(pivot, floor);

@@ -108,7 +108,8 @@ fn spread(table: &ksgd_testdata::Table, column: usize) -> f64 {
 
 #[test]
 fn each_row_has_the_batch_fit_of_its_window() {
-    for seed in seeds(18) {
+    // The last have a dependency beside two timestamps that are nearly equal.
+    for seed in seeds(18).chain([359, 2249, 2986]) {
         MEMORIES.into_iter().for_each(|(words, weight_at)| check(seed, words, weight_at));
     }
 }
