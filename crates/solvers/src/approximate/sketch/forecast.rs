@@ -17,8 +17,12 @@ impl SketchedKsgd {
     }
 
     /// Learns a row with no bound on its target. A working response is large where its weight is small.
-    pub(crate) fn learn_working_row(&mut self, row: Batch<'_>) -> Result<()> {
-        either_precision!(&mut self.0, state => state.learn_rows(row, None, 1.0))
+    /// Those of rare events are all small, so the prior goes by the weight of one `observation`.
+    pub(crate) fn learn_working_row(&mut self, row: Batch<'_>, observation: f64) -> Result<()> {
+        either_precision!(&mut self.0, state => {
+            state.prior.least_weight = observation;
+            state.learn_rows(row, None, 1.0)
+        })
     }
 }
 

@@ -26,11 +26,13 @@ pub(super) struct PriorState {
     pub activity: f64,
     /// The largest multiple of a squared peak that has been wanted so far.
     pub strongest: f64,
+    /// The prior is that of rows with at least this mean weight.
+    pub least_weight: f64,
 }
 
 impl PriorState {
     pub fn new(base: BasePrior) -> Self {
-        Self { base, count: 0.0, activity: 1.0, strongest: 0.0 }
+        Self { base, count: 0.0, activity: 1.0, strongest: 0.0, least_weight: 0.0 }
     }
 
     fn repeats(&self) -> f64 {
@@ -50,7 +52,7 @@ impl PriorState {
     /// The prior for rows that have this `weight` in all.
     pub fn precision(&mut self, weight: f64, tails: Tails) -> PriorPrecision {
         let scaled = f64::from(self.base.is_scaled());
-        let multiple = scaled * self.opening() * self.mean_weight(weight);
+        let multiple = scaled * self.opening() * self.mean_weight(weight).max(self.least_weight);
         self.strongest = self.strongest.max(multiple);
         PriorPrecision {
             fixed: self.fixed(),

@@ -15,6 +15,9 @@ const MOST_LANES: usize = 8;
 const MOST_ITERATIONS: usize = 1200;
 /// No step goes further, since `exp` does not.
 const LARGEST_LINK: f64 = 700.0;
+/// The expected curvature stands for a row's own only within this factor. A row that is left far from
+/// its target would otherwise fix a wrong slope.
+const TRUSTED: f64 = 20.0;
 /// Newton's last step may be this long. It leaves an error of about its square.
 pub(super) const TIGHT: f64 = 1e-9;
 pub(super) const LOOSE: f64 = 0.03;
@@ -113,7 +116,12 @@ dispatch! {
             let linear = linear + newton;
             let tangent = weight * newton.neg_mul_add(at.curvature, at.score);
             let score = (reach * at.curvature).if_greater(one, (linear - a) / v, tangent);
-            let information = if family.is_canonical() { weight * at.curvature } else { weight };
+            let mut curvature = at.curvature;
+            if !family.is_canonical() {
+                let (most, least) = (curvature * splat!(TRUSTED), curvature * splat!(1.0 / TRUSTED));
+                curvature = one.if_greater(most, most, one).max(least);
+            }
+            let information = weight * curvature;
             let mut found = [[0.0; MOST_LANES]; 3];
             linear.store(&mut found[0], 0);
             score.store(&mut found[1], 0);

@@ -11,9 +11,16 @@ use crate::save::{Reader, Writer};
 const VARIANCE: f64 = 0.4;
 /// Past this many rows, so few coefficients need only one row in four.
 const DENSE_ROWS: u64 = 1 << 14;
-/// A row with a prediction further than this from the usual would outweigh all the others, and is
-/// weighed down. Were it left out, a model that has run off would keep its share for good.
-const WILDEST: f64 = 30.0;
+/// A row would outweigh all the others, and is left out, if the last model's prediction is this far
+/// from the level, and also so many times its usual distance. The other models are not asked, since
+/// one that has run off must lose its share.
+const WILDEST: f64 = 10.0;
+const WILDEST_SPREADS: f64 = 4.0;
+/// That usual distance follows about this many rows.
+const SPREAD_ROWS: u64 = 64;
+/// One row moves the coefficients by at most so many standard deviations. The filter would be sure
+/// of wherever a huge count had thrown it.
+const LONGEST_STEP: f64 = 0.5;
 /// The level follows about this many rows.
 const LEVEL_ROWS: u64 = 1024;
 /// The past is halved no more often than this.
@@ -24,8 +31,9 @@ const FEWEST_ROWS: f64 = 64.0;
 pub(super) struct Mixture<const N: usize> {
     /// The shift, and then the shares.
     filter: Filter,
-    /// The last model's usual prediction; 0 without an intercept.
+    /// The last model's usual prediction, which is 0 without an intercept, and its mean distance from that.
     pub level: f64,
+    spread: f64,
     /// The count of rows at which the past is next halved.
     next_halving: u64,
 }
@@ -37,7 +45,7 @@ impl<const N: usize> Mixture<N> {
         let mut filter = Filter::default();
         filter.push(0.0, if fit_intercept { VARIANCE * Self::EVEN } else { 0.0 });
         (0..N).for_each(|_| filter.push(Self::EVEN, VARIANCE * Self::EVEN));
-        Self { filter, level: 0.0, next_halving: FEWEST_ROWS as u64 }
+        Self { filter, level: 0.0, spread: 0.0, next_halving: FEWEST_ROWS as u64 }
     }
 
     #[inline(always)]
@@ -63,21 +71,24 @@ impl<const N: usize> Mixture<N> {
             self.level = usual;
             return;
         }
-        if settings.fit_intercept {
-            self.level +=
-                (usual - self.level).clamp(-WILDEST, WILDEST) / rows.min(LEVEL_ROWS) as f64;
+        let (distance, limit) =
+            ((usual - self.level).abs(), WILDEST.max(WILDEST_SPREADS * self.spread));
+        self.spread += (distance.min(limit) - self.spread) / rows.min(SPREAD_ROWS) as f64;
+        if settings.fit_intercept && distance <= limit {
+            self.level += (usual - self.level) / rows.min(LEVEL_ROWS) as f64;
         }
         let is_drawn = rows < DENSE_ROWS || rows.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62 == 0;
-        let farthest = predictions.iter().fold(0.0, |far, it| (it - self.level).abs().max(far));
-        let weight = observed.weight * (WILDEST / farthest.max(WILDEST)).powi(2);
-        if is_drawn && weight.is_normal() {
+        if is_drawn && distance <= limit && observed.weight.is_normal() {
             self.filter.row[0] = 1.0;
             (0..N).for_each(|l| self.filter.row[1 + l] = predictions[l] - self.level);
             let forecast = self.filter.forecast(settings.level);
-            let observed = Observation { offset: observed.offset + self.level, weight, ..observed };
+            let observed = Observation { offset: observed.offset + self.level, ..observed };
             let [step] =
                 implicit::solve(settings.level, settings.family, observed, [forecast], LOOSE);
-            self.filter.update(settings.level, step.score, step.weight);
+            let share = (LONGEST_STEP / (step.score.abs() * forecast.variance.sqrt())).min(1.0);
+            if (share * (step.score + step.weight)).is_finite() {
+                self.filter.update(settings.level, share * step.score, share * step.weight);
+            }
         }
         // The models that made the early predictions are not those that are mixed now.
         if rows >= self.next_halving {
@@ -109,6 +120,7 @@ impl<const N: usize> Mixture<N> {
         out.section("mixture", |out| {
             self.filter.snapshot(out);
             out.value("level", self.level);
+            out.value("spread", self.spread);
             out.value("next_halving", self.next_halving);
         });
     }
@@ -117,6 +129,7 @@ impl<const N: usize> Mixture<N> {
     pub fn restore(state: Reader<'_>) -> crate::Result<Self> {
         let state = state.section("mixture")?;
         let (level, next_halving) = (state.value("level")?, state.value("next_halving")?);
-        Ok(Self { filter: Filter::restore(state, 1 + N)?, level, next_halving })
+        let spread = state.value::<Option<f64>>("spread")?.unwrap_or(0.0);
+        Ok(Self { filter: Filter::restore(state, 1 + N)?, level, spread, next_halving })
     }
 }

@@ -70,7 +70,10 @@ impl Sketched {
             )[0],
         };
         let (weight, response) = step.working_row(observed.weight);
-        self.sketch.learn_working_row(Batch::new(row, &[response]).weighted(&[weight]))?;
+        self.sketch.learn_working_row(
+            Batch::new(row, &[response]).weighted(&[weight]),
+            self.observation,
+        )?;
         if settings.fixed_penalty().is_none() {
             let size =
                 if settings.family == Family::Poisson { observed.target.max(1.0) } else { 1.0 };

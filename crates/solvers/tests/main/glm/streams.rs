@@ -135,8 +135,8 @@ fn noise_is_hardly_worse_than_the_base_rate() {
 
 #[test]
 fn untidy_streams_predict_their_later_rows() {
-    // With the last seed, one prior of `reduced` runs off.
-    for seed in seeds(12).chain([397]) {
+    // The last seeds have rare events, a timestamp and wild values.
+    for seed in seeds(12).chain([328, 397, 743, 756, 1048, 1357]) {
         let (family, table, weights) = untidy(seed);
         for settings in METHODS
             .iter()

@@ -1,10 +1,15 @@
 //! The columns that most rows hold, which are [centred](crate::numeric::common_columns).
 
-use super::{Diagonal, Entry, lanes};
+use super::step::Priors;
+use super::{Diagonal, Entry, PRIORS, lanes};
 use crate::numeric::common_columns::{COMMON_SHARE, RARE_SHARE, Shares, Sighting, first_centre};
 
 /// Every one of the first rows is reviewed, and then one in this many.
 const REVIEW_ROWS: u64 = 61;
+/// A square adds at most this many times as much evidence as a usual one.
+const MOST_EVIDENCE: f64 = 20.0;
+/// The evidence of a column whose scale keeps falling stays within `f32`.
+const LARGEST_SUM: f64 = 1e36;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Centred {
@@ -47,6 +52,36 @@ impl Diagonal {
             let slopes = self.columns[entry.index as usize].slopes;
             self.intercepts = lanes(|l| self.intercepts[l] + slopes[l] * entry.value);
             *entry = Entry { index: entry.index, count: 1, ..Entry::default() };
+        }
+    }
+
+    /// The scale of a column with a trend grows without end, and the earlier rows do not grow with
+    /// it. So a centred column's evidence is `Σ weight · square / scale`, and a rise of its prior is
+    /// an observation that the slope is 0. The evidence of a usual square is yet to be `added`.
+    #[inline(always)]
+    pub(super) fn rescale_centred(&mut self, added: [f32; PRIORS], priors: &Priors) {
+        for centred in &self.centred {
+            let entry = &self.entries[centred.position as usize];
+            let column = &mut self.columns[entry.index as usize];
+            if !(entry.scale > 0.0 && column.scale > 0.0) {
+                continue;
+            }
+            let (kept, evidence) = (column.scale / entry.scale, column.evidence.map(f64::from));
+            let (rise, own) = (1.0 - kept.min(1.0), entry.value * entry.value / entry.scale);
+            let (unit, ridge) = (self.unit * kept, priors.ridge / entry.scale);
+            let cuts = lanes(
+                #[inline(always)]
+                |l| rise * priors.strengths[l] / (unit * evidence[l] + priors.strengths[l] + ridge),
+            );
+            column.slopes = lanes(
+                #[inline(always)]
+                |l| column.slopes[l] * (1.0 - cuts[l]),
+            );
+            let more = own.min(MOST_EVIDENCE) - 1.0;
+            column.evidence = lanes(
+                #[inline(always)]
+                |l| (kept * evidence[l] + more * f64::from(added[l])).min(LARGEST_SUM) as f32,
+            );
         }
     }
 

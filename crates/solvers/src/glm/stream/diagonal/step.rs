@@ -188,13 +188,14 @@ impl Diagonal {
     }
 
     #[inline(always)]
-    fn take(&mut self, steps: &[Step; PRIORS]) {
+    fn take(&mut self, steps: &[Step; PRIORS], priors: &Priors) {
         let largest = steps.iter().fold(0.0, |largest, step| step.weight.max(largest));
         if largest > LARGEST_EVIDENCE * self.unit {
             self.change_unit(largest);
         }
         let scores = lanes(|l| steps[l].score);
         let added = lanes(|l| (steps[l].weight / self.unit) as f32);
+        self.rescale_centred(added, priors);
         let columns = &mut self.columns[..];
         for entry in &self.entries {
             let column = &mut columns[entry.index as usize];
@@ -280,7 +281,7 @@ dispatch! {
             return Err(rows.blame(index));
         }
         model.unit = (model.unit * settings.forgetting).max(f64::TINY);
-        model.take(&steps);
+        model.take(&steps, &priors);
         model.intercepts = lanes(|l| model.intercepts[l] + steps[l].score * level[l]);
         model.curvatures = lanes(|l| model.curvatures[l] * settings.forgetting + steps[l].weight);
         (model.totals, model.rows) = (totals, model.rows + 1);
