@@ -89,8 +89,7 @@ impl<'a> Validation<'a> {
         HeldOut::new(self.folds.settings(), self.start, halves, self.earlier)
     }
 
-    /// By the spreads of all the rows. Under each half's own, a penalty would mean one thing there
-    /// and another in the fit, and a far row in the other half would lie further out still.
+    /// By the spreads of all the rows.
     fn standard_scaling(&self) -> Scaling {
         let mut moments = self.folds.sums(0).moments.clone();
         let mut gaps = self.folds.sums(0).factor.blank_row();

@@ -105,8 +105,8 @@ impl<'a> HeldOut<'a> {
     /// A target's errors at any ridge penalties, after one reduction of each half.
     pub fn ridge_errors(&self, scaling: &Scaling) -> impl Fn(usize, &[f64]) -> Vec<Errors> {
         let parts = self.splits.each_ref().map(|split| {
-            let path =
-                RidgePath::scaled(&self.settings, &split.training, self.start, scaling.clone());
+            let scaling = scaling.for_rows(&split.training.moments);
+            let path = RidgePath::scaled(&self.settings, &split.training, self.start, scaling);
             (path, split.test_rows(), &split.test.factor.residuals)
         });
         move |target, alphas| {
@@ -136,7 +136,7 @@ impl<'a> HeldOut<'a> {
                 Lanczos::new(
                     self.settings.level,
                     &split.training.factor,
-                    scaling,
+                    &scaling.for_rows(&split.training.moments),
                     self.start,
                     target,
                 )

@@ -26,6 +26,12 @@ impl Scaling {
         Self { scales, unit: 1.0, is_raw: false, weight }
     }
 
+    /// As a fit of other rows would scale them. Spreads that took in the held-out rows would shrink
+    /// the slopes of just the columns in which those lie far out, and hide their errors.
+    pub(super) fn for_rows(&self, moments: &Moments) -> Self {
+        if self.is_raw { self.clone() } else { Self::standard(moments, self.scales.len()) }
+    }
+
     /// One scale for all these columns.
     pub fn raw(&self) -> Option<Self> {
         let varying = self.scales.iter().filter(|&&scale| scale > 0.0);

@@ -154,13 +154,9 @@ fn the_errors_of_the_path_are_those_of_refitting_each_half() {
     let mut table = noisy(301, 55, 6)[0].clone();
     table.x.iter_mut().for_each(|x| *x += 100.0);
     let model = fit(&table, "alpha=auto");
-    let (path, mut standardised) =
-        (model.penalty_path(0, Some(&[0.5, 90.0])).unwrap(), table.clone());
-    standardised.x.iter_mut().zip(path.column_sds.iter().cycle()).for_each(|(x, sd)| *x /= sd);
-    for point in path.points {
-        let refitted = refitted_error(&standardised, 2, &format!("alpha={}", point.alpha));
-        assert_close(&[point.cv_error.unwrap()], &[refitted], 1e-9);
+    for point in model.penalty_path(0, Some(&[0.5, 90.0])).unwrap().points {
         let options = format!("alpha={} standardize=true", point.alpha);
+        assert_close(&[point.cv_error.unwrap()], &[refitted_error(&table, 2, &options)], 1e-9);
         assert_close(
             &[vec![point.intercept], point.slopes].concat(),
             &fit_of(&fit(&table, &options)),
@@ -349,23 +345,42 @@ fn columns_that_come_late_and_several_targets_are_guarded_too() {
     );
 }
 
+/// The rows of `table` in a random order, with only so many of the commonest words.
+fn commonest(table: &SparseTable, words: usize, seed: u64) -> SparseTable {
+    let mut frequencies = vec![0_usize; table.columns];
+    table.indices.iter().for_each(|&word| frequencies[word as usize] += 1);
+    let mut common: Vec<usize> = (0..table.columns).collect();
+    common.sort_by_key(|&word| std::cmp::Reverse(frequencies[word]));
+    let mut places = vec![None; table.columns];
+    (0..words).for_each(|place| places[common[place]] = Some(place as u32));
+    let mut cut = SparseTable::new(words);
+    for row in ksgd_testdata::permutation(table.rows(), seed) {
+        let entries = table.entries(row).filter_map(|(j, x)| Some((places[j as usize]?, x)));
+        cut.push(entries, table.y[row]);
+    }
+    cut
+}
+
+#[test]
+fn the_halves_see_the_errors_on_a_few_very_long_posts() {
+    let Some(dir) = shared_dir("the guard's test on news20") else { return };
+    let mut posts = ksgd_testdata::load_svmlight(&dir, "news20").unwrap();
+    posts.y.iter_mut().for_each(|y| *y = f64::from(matches!(*y as u8, 1..=5 | 11..=14)));
+    let mut scores = [1, 2, 3, 4, 5, 6, 7].map(|seed| {
+        let cut = commonest(&posts, 800, seed);
+        let [training, test] = [0..1600, 1600..5600].map(|rows| cut.select(rows).to_dense());
+        r2(&fit(&training, ""), &test)
+    });
+    // A split can hold out posts far longer than any that it learns, which no fit can foresee.
+    scores.sort_by(f64::total_cmp);
+    assert!(scores[3] > 0.05, "{scores:?}");
+}
+
 /// The R² on other reviews of the default fit to the commonest words of so many, and that of the
 /// ridge penalty that is best in hindsight.
 fn reviews_r2(words: usize, counts: [usize; 3]) -> Option<[[f64; 2]; 3]> {
     let reviews = load_reviews(&shared_dir("the guard's test on reviews")?).unwrap();
-    let mut frequencies = vec![0_usize; reviews.columns];
-    reviews.indices.iter().for_each(|&word| frequencies[word as usize] += 1);
-    let mut common: Vec<usize> = (0..reviews.columns).collect();
-    common.sort_by_key(|&word| std::cmp::Reverse(frequencies[word]));
-    let mut places = vec![None; reviews.columns];
-    (0..words).for_each(|place| places[common[place]] = Some(place as u32));
-    let mut cut = SparseTable::new(words);
-    for row in ksgd_testdata::permutation(reviews.rows(), 1) {
-        cut.push(
-            reviews.entries(row).filter_map(|(j, x)| Some((places[j as usize]?, x))),
-            reviews.y[row],
-        );
-    }
+    let cut = commonest(&reviews, words, 1);
     let test = cut.select(cut.rows() - 3000..cut.rows()).to_dense();
     Some(counts.map(|count| {
         let mut model = model("").unwrap();
