@@ -166,11 +166,6 @@ impl Diagonal {
         if self.forgetting.is_on() { self.forgetting.faded(column, count) } else { count }
     }
 
-    /// A feature's precision over its scale, without any penalty.
-    pub fn rows_of(&self, column: usize) -> f64 {
-        self.prior.evidence(self.count(column)) + self.prior.strength
-    }
-
     /// Brings a column up to date with forgetting, which must be on.
     #[inline(always)]
     pub fn age(&mut self, column: usize) {

@@ -5,6 +5,7 @@ use ksgd_kernels::dispatch;
 use ksgd_kernels::sparse::{self, Changes, Record, Rule, Sums};
 
 use super::SparseReducedKsgd;
+use super::diagonal::Column;
 use super::prior::PriorState;
 use super::row::{self, Entries, Row};
 use super::step::Step;
@@ -200,7 +201,11 @@ impl SparseReducedKsgd {
         self.totals.accept(y, Increment { scale: 0.0, gain: 0.0, weight: total });
         self.prior.weight += weight;
         if sums.is_wild {
-            self.note_outliers(weight);
+            let diagonal = &self.diagonal;
+            let entries = self.scratch.row.entries().map(|(column, value)| {
+                (column, value, Column { count: diagonal.count(column), ..diagonal.columns[column] })
+            });
+            self.outliers.note(entries, weight, &diagonal.prior);
         }
         if self.stores_rows() {
             self.step_with_window(weight, sums.is_wild);

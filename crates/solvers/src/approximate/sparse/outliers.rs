@@ -5,6 +5,8 @@
 //! it, unless the value stays the only one and the later rows contradict it.
 
 use super::SparseReducedKsgd;
+use super::diagonal::Column;
+use super::prior::PriorPrecision;
 use crate::numeric::common_columns::WILD;
 
 /// Each costs a read at every review.
@@ -66,6 +68,24 @@ impl Outliers {
         }
     }
 
+    /// Takes note of a row's wild values before it is learned. Each entry has its column's number,
+    /// its value, and the column with its count up to date.
+    #[cold]
+    pub fn note(
+        &mut self,
+        entries: impl Iterator<Item = (usize, f64, Column)>,
+        weight: f64,
+        prior: &PriorPrecision,
+    ) {
+        for (column, value, Column { count, scale, .. }) in entries {
+            let square = value * value;
+            if prior.is_settled(count) && scale > 0.0 && square > WILD * scale {
+                let dominates = weight * square > DOMINANCE * scale * prior.rows(count);
+                self.add(column, weight * square, false, dominates);
+            }
+        }
+    }
+
     pub fn forget(&mut self, factor: f64) {
         self.0.iter_mut().for_each(|outlier| outlier.precision *= factor);
     }
@@ -114,18 +134,6 @@ impl Outliers {
 type Saved = (u32, f64, bool, Vec<[f64; 3]>);
 
 impl SparseReducedKsgd {
-    /// Takes note of the wild values of the row that is about to be learned.
-    #[cold]
-    pub(super) fn note_outliers(&mut self, weight: f64) {
-        for (column, value) in self.scratch.row.entries() {
-            let (square, scale) = (value * value, self.diagonal.columns[column].scale);
-            if scale > 0.0 && square > WILD * scale {
-                let dominates = weight * square > DOMINANCE * scale * self.diagonal.rows_of(column);
-                self.outliers.add(column, weight * square, false, dominates);
-            }
-        }
-    }
-
     /// Gives back to their scales what has fallen away since the last review.
     pub(super) fn review_outliers(&mut self) {
         let mut outliers = std::mem::take(&mut self.outliers);
@@ -138,7 +146,7 @@ impl SparseReducedKsgd {
             if !outlier.recurs && outlier.is_contradicted(slopes) {
                 (outlier.precision, outlier.drifts) = Default::default();
             }
-            let least = outlier.precision / self.diagonal.rows_of(column);
+            let least = outlier.precision / self.diagonal.prior.rows(self.diagonal.count(column));
             let scale = &mut self.diagonal.columns[column].scale;
             *scale = scale.max(least);
         }

@@ -27,6 +27,8 @@ pub(super) const SHARP_CUT: f64 = 0.1;
 const SCALE_ROWS: f64 = 1024.0;
 /// A column that is learned anew keeps the weight of this many rows.
 const RESTART_ROWS: f64 = 64.0;
+/// Against the scale of one Gaussian value, one in 30 is wild. Against that of this many, one in 25 million.
+const SETTLING_ROWS: f64 = 8.0;
 /// Every one of the first rows is reviewed, and then one in this many.
 const SAMPLING: u64 = 61;
 
@@ -148,6 +150,17 @@ impl PriorPrecision {
     pub fn evidence(&self, count: f64) -> f64 {
         let late = self.knee + LATE_EVIDENCE * count;
         if count < late { count } else { late }
+    }
+
+    /// A feature's precision over its scale, without any penalty.
+    pub fn rows(&self, count: f64) -> f64 {
+        self.evidence(count) + self.strength
+    }
+
+    /// Whether rows of this total weight are enough to tell a column's usual size.
+    #[inline(always)]
+    pub fn is_settled(&self, count: f64) -> bool {
+        count >= self.recent * (SETTLING_ROWS / SCALE_ROWS)
     }
 
     /// The rule for a row of this `weight`, with no forgetting and no stored rows.

@@ -3,7 +3,7 @@
 //! On short rows the general loop spends more on calls and bookkeeping than on arithmetic. This one
 //! gives the same bits, and hands any row that is out of the ordinary back to it.
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{cast_slice, cast_slice_mut};
 use ksgd_kernels::dispatch;
 use ksgd_kernels::sparse::{self, Rule};
 
@@ -46,7 +46,7 @@ dispatch! {
         predictions: Option<&'a mut [f64]>,
     ) -> usize {
         let (Rows::Sparse(rows), mut predictions) = (&batch.rows, predictions) else { return numbers.start };
-        let SparseReducedKsgd { eta, prior, totals, diagonal, watchdog, scratch, .. } = model;
+        let SparseReducedKsgd { eta, prior, totals, diagonal, outliers, watchdog, scratch, .. } = model;
         let (precision, origin) = (diagonal.prior, totals.target_means[0][0]);
         let (intercept, features) = diagonal.columns.split_first_mut().expect("an intercept");
         let (most_entries, mut changes) = scratch.row.room();
@@ -64,17 +64,20 @@ dispatch! {
             }
             let rule = Rule { forgets: false, keeps_step_scales: false, ..rule };
             let ahead = rows.indices_from(row).get(FETCH_AHEAD..).unwrap_or_default();
-            let records = cast_slice_mut(features);
-            let sums = sparse::weigh(simd, records, (indices, values), &mut changes, ahead, &rule);
+            let sums = sparse::weigh(simd, cast_slice(features), (indices, values), &mut changes, ahead, &rule);
             let products = [sums.fitted, sums.fitted_after_cuts];
             let residual = Residual::new(y - origin, intercept.slope, products);
             let is_sound = residual.is_sound && prior.can_take(sums, weight);
             match watchdog.after(residual.fitted.abs(), y - origin) {
-                Some(after) if is_sound && !sums.is_wild => *watchdog = after,
+                Some(after) if is_sound => *watchdog = after,
                 _ => return row,
             }
             if let Some(out) = predictions.as_deref_mut() {
                 out[row] = origin + residual.fitted;
+            }
+            if sums.is_wild {
+                let entries = indices.iter().zip(values).map(|(&j, &x)| (j as usize + 1, x, features[j as usize]));
+                outliers.note(entries, weight, &precision);
             }
 
             let gain = if totals.fit_intercept { intercept.covariance(0, &precision) } else { 0.0 };
@@ -82,7 +85,7 @@ dispatch! {
             if !residual.cuts {
                 changes.kept[..indices.len()].fill(1.0);
             }
-            sparse::scatter(simd, records, indices, &changes, step);
+            sparse::scatter(simd, cast_slice_mut(features), indices, &changes, step);
             intercept.slope += step * gain;
             intercept.count += weight;
             totals.rows += 1;
