@@ -159,7 +159,8 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
             fold: T::from_f64(1.0 / gamma),
             forgetting: T::ONE,
         };
-        let row = NewRow { x: &x, scale: T::ONE, prior_per_square: T::ZERO, ahead: 0 };
+        let backwards = p % 2 == 1;
+        let row = NewRow { x: &x, scale: T::ONE, prior_per_square: T::ZERO, ahead: 0, backwards };
         dot = fused::sweep(level, &mut state, &pending, &row, &mut gram, &mut carried).dot;
         products.copy_from_slice(&gram);
 
@@ -209,7 +210,7 @@ fn check_reduced_step<T: Real>(level: Level, p: usize, m: usize) {
 #[test]
 fn both_reduced_kernels_solve_the_dense_system_without_allocating() {
     let by_columns =
-        (0..=35).chain([LONGEST, 1100]).flat_map(|p| [0, 1, 2, 3, 4, 5, 7].map(|m| (p, m)));
+        (0..=35).chain([LONGEST, 1100, 1115]).flat_map(|p| [0, 1, 2, 3, 4, 5, 7].map(|m| (p, m)));
     let by_memory = (0..=33).flat_map(|m| [(3, m), (802, m)]);
     for (p, m) in by_columns.chain(by_memory) {
         for level in Level::all() {

@@ -20,14 +20,14 @@
 //! let (stored, slot) = Stored::split(&mut ring, stride, 0);
 //! let mut state = State { slopes: &mut slopes, covariance: &mut covariance, slot, stored, means: None, spread: None };
 //! let pending = Pending { step: &[0.0; 2], gain: 0.0, count: 1.0, fold: 1.0, forgetting: 1.0 };
-//! let row = NewRow { x: &[1.0, 2.0, 2.0], scale: 1.0, prior_per_square: 0.0, ahead: 0 };
+//! let row = NewRow { x: &[1.0, 2.0, 2.0], scale: 1.0, prior_per_square: 0.0, ahead: 0, backwards: false };
 //! fused::sweep(Level::detect(), &mut state, &pending, &row, &mut gram, &mut carried);
 //! assert_eq!(gram[system::stride(rows) + 1], 9.0); // x'C x
 //! ```
 
 pub use super::gram::carried_length;
 use super::gram::{self, Chunk, chunks, for_each_entry, has_many_registers, side};
-pub use super::operands::{Measured, NewRow, Pending, State, prefetch_distance};
+pub use super::operands::{Measured, NewRow, Pending, State, goes_backwards, prefetch_distance};
 use super::step::{GROUP, add_rows};
 pub use super::update::sweep_untiled;
 use super::{Window, system};

@@ -70,6 +70,8 @@ pub struct NewRow<'a, T> {
     pub prior_per_square: T,
     /// How many bytes past its place in `x` the sweep prefetches. See [`prefetch_distance`].
     pub ahead: usize,
+    /// Whether the sweep starts with the last columns. See [`goes_backwards`].
+    pub backwards: bool,
 }
 
 /// How far ahead to prefetch, where rows of `columns` numbers follow one another in memory.
@@ -78,6 +80,14 @@ pub fn prefetch_distance<T>(columns: usize) -> usize {
     // A whole row, if that hides the latency and the second-level cache has room for it.
     let bytes = columns * size_of::<T>();
     if (4 << 10..32 << 10).contains(&bytes) { bytes } else { 4 << 10 }
+}
+
+/// Whether to sweep row number `row` backwards. Where the state is a few times the first-level
+/// cache, each sweep starts with the columns that the last one has left there.
+#[inline(always)]
+pub fn goes_backwards<T>(columns: usize, row: u64) -> bool {
+    let bytes = columns * size_of::<T>();
+    bytes > 10 << 10 && prefetch_distance::<T>(columns) == bytes && row % 2 == 1
 }
 
 /// What a sweep found, besides `U C U'`.

@@ -6,6 +6,9 @@ use super::{prior, system};
 use crate::centre::deviation;
 use crate::{LINE_BYTES, Real, Simd, Vector, prefetch};
 
+/// A sweep that goes backwards does so by blocks of this size, each of which it reads forwards.
+const BLOCK_BYTES: usize = 4 << 10;
+
 /// The whole [`sweep`](super::fused::sweep) for a window of `ROWS = CORNER` rows, to inline into a
 /// loop over rows. What the caller gives as a constant `None` or 1 drops out of the loop.
 ///
@@ -20,8 +23,7 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const CORNER: usize>(
     gram: &mut [f64],
 ) -> Measured {
     let (zero, lanes) = (Vector::zero(simd), Vector::<T, S>::LANES);
-    let (length, ahead) =
-        (row.x.len().next_multiple_of(lanes), row.x.as_ptr().wrapping_byte_add(row.ahead));
+    let length = row.x.len().next_multiple_of(lanes);
     if ROWS == CORNER {
         pending.step = &pending.step[..ROWS];
     }
@@ -34,9 +36,9 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const CORNER: usize>(
     }
     let (mut update, mut sums) = (Update::new(simd, state, pending, row), [[zero; CORNER]; CORNER]);
     macro_rules! registers {
-        ($N:literal from $first:expr, $x:expr) => {
+        ($N:literal from $first:expr, $x:expr, $ahead:expr) => {
             for line in 0..($N * size_of::<Vector<T, S>>()).div_ceil(LINE_BYTES) {
-                prefetch(ahead.wrapping_add($first * lanes).wrapping_byte_add(line * LINE_BYTES));
+                prefetch($ahead.wrapping_add($first * lanes).wrapping_byte_add(line * LINE_BYTES));
             }
             let oldest = Vector::load_run::<$N>(simd, update.slot, $first);
             let (mut direction, mut window) = (oldest, [oldest; ROWS]);
@@ -69,19 +71,29 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const CORNER: usize>(
             }
         };
     }
-    let (whole, mut first) = ((row.x.len() / lanes).min(length / lanes), 0);
-    // Two at a time prefetch less often, but with 16 registers the default form then spills.
-    if const { ROWS <= 2 } && (has_many_registers::<S>() || update.means.is_none()) {
-        for pair in 0..whole / 2 {
-            registers!(2 from 2 * pair, Vector::load_run(simd, row.x, 2 * pair));
+    let whole = (row.x.len() / lanes).min(length / lanes);
+    let (next, mut end) = (row.x.as_ptr().wrapping_byte_add(row.ahead), whole);
+    while end > 0 {
+        let block = if row.backwards { BLOCK_BYTES / size_of::<Vector<T, S>>() } else { whole };
+        let start = end.saturating_sub(block) / 2 * 2;
+        // The next row is fetched from its start, whichever way this one goes.
+        let (ahead, mut first) =
+            (next.wrapping_add((whole - end) * lanes).wrapping_sub(start * lanes), start);
+        let last = end.min(whole);
+        // Two at a time prefetch less often, but with 16 registers the default form then spills.
+        if const { ROWS <= 2 } && (has_many_registers::<S>() || update.means.is_none()) {
+            for pair in start / 2..last / 2 {
+                registers!(2 from 2 * pair, Vector::load_run(simd, row.x, 2 * pair), ahead);
+            }
+            first = last / 2 * 2;
         }
-        first = whole / 2 * 2;
-    }
-    for register in first..whole {
-        registers!(1 from register, Vector::load_run(simd, row.x, register));
+        for register in first..last {
+            registers!(1 from register, Vector::load_run(simd, row.x, register), ahead);
+        }
+        end = start;
     }
     if whole * lanes < length {
-        registers!(1 from whole, [Vector::load_up_to(simd, &row.x[whole * lanes..])]);
+        registers!(1 from whole, [Vector::load_up_to(simd, &row.x[whole * lanes..])], next);
     }
     let gram = &mut gram[..CORNER * system::stride(CORNER)];
     for_each_entry::<CORNER, CORNER, true>(

@@ -51,6 +51,7 @@ impl<T: Element> RowLoop<'_, T> {
             scale: T::from_f64(scale),
             prior_per_square: prior_trigger(state.varied, effective_rows),
             ahead: fused::prefetch_distance::<T>(x.len()),
+            backwards: fused::goes_backwards::<T>(x.len(), state.centre.totals.rows),
         };
         match &mut scratch.panels[..] {
             [panel] => fused::sweep(

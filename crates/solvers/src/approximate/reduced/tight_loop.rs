@@ -111,7 +111,8 @@ dispatch! {
             };
             let pending = Pending { step: &step, gain, count: T::ONE, fold, forgetting: factor };
             let (scale, prior_per_square) = (T::from_f64(increment.scale), prior_trigger(varied, with_this_row));
-            let new = NewRow { x: matrix.row(row).as_slice(), scale, prior_per_square, ahead };
+            let backwards = fused::goes_backwards::<T>(columns, totals.rows);
+            let new = NewRow { x: matrix.row(row).as_slice(), scale, prior_per_square, ahead, backwards };
             let (mut gram, mut w) = ([0.0; system::length(2)], [0.0; ROWS]);
             let measured = fused::sweep_untiled::<T, S, ROWS, ROWS>(simd, &mut part, pending, new, &mut gram);
 
