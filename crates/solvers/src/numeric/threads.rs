@@ -41,9 +41,9 @@ impl Threads {
 
     /// Calls `work` on every task with its index. To get the same result on any number of threads,
     /// cut the tasks by the size of the job and never by [`count`](Self::count).
-    pub fn for_each<Task>(
+    pub fn for_each<Task: Send>(
         self,
-        tasks: impl ExactSizeIterator<Item = Task> + Send,
+        tasks: impl ExactSizeIterator<Item = Task>,
         work: impl Fn(usize, Task) + Sync,
     ) {
         #[cfg(feature = "threads")]
@@ -51,22 +51,15 @@ impl Threads {
             && self.count() > 1
             && let Some(pool) = pool::with_helpers(self.count() - 1)
         {
-            let helpers = pool.current_num_threads().min(tasks.len() - 1);
-            let queue = std::sync::Mutex::new(tasks.enumerate());
-            let next = || queue.lock().ok()?.next();
-            let drain = || std::iter::from_fn(next).for_each(|(index, task)| work(index, task));
-            return pool.in_place_scope(|scope| {
-                (0..helpers).for_each(|_| scope.spawn(|_| drain()));
-                drain();
-            });
+            return pool::share_out(pool, tasks, work);
         }
         tasks.enumerate().for_each(|(index, task)| work(index, task));
     }
 
     /// [`for_each`](Self::for_each) that returns the error of the earliest task to fail.
-    pub fn try_for_each<Task>(
+    pub fn try_for_each<Task: Send>(
         self,
-        tasks: impl ExactSizeIterator<Item = Task> + Send,
+        tasks: impl ExactSizeIterator<Item = Task>,
         work: impl Fn(usize, Task) -> Result<()> + Sync,
     ) -> Result<()> {
         let earliest = std::sync::Mutex::new((usize::MAX, Ok(())));
@@ -84,6 +77,7 @@ impl Threads {
 
 #[cfg(feature = "threads")]
 mod pool {
+    use std::collections::VecDeque;
     use std::sync::{LazyLock, Mutex};
 
     use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -92,6 +86,36 @@ mod pool {
         static CORES: LazyLock<usize> =
             LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
         *CORES
+    }
+
+    /// Each thread has a run of the tasks, the same at every call, and then helps at the ends of the
+    /// other runs. Cores need not share a cache, and state that moves between them at each row can
+    /// make two threads slower than one.
+    pub fn share_out<Task: Send>(
+        pool: &ThreadPool,
+        tasks: impl ExactSizeIterator<Item = Task>,
+        work: impl Fn(usize, Task) + Sync,
+    ) {
+        let count = (pool.current_num_threads() + 1).min(tasks.len());
+        let mut tasks = tasks.enumerate();
+        let next_run = |left: usize| {
+            let length = tasks.len().div_ceil(left);
+            Mutex::new(tasks.by_ref().take(length).collect())
+        };
+        let runs: Vec<Mutex<VecDeque<_>>> = (1..=count).rev().map(next_run).collect();
+        let drain = |own: usize| {
+            for later in 0..count {
+                let take = if later == 0 { VecDeque::pop_front } else { VecDeque::pop_back };
+                let next = || take(&mut *runs[(own + later) % count].lock().ok()?);
+                std::iter::from_fn(next).for_each(|(index, task)| work(index, task));
+            }
+        };
+        pool.in_place_scope(|scope| {
+            for _ in 1..count {
+                scope.spawn(|_| drain(pool.current_thread_index().map_or(0, |index| index + 1)));
+            }
+            drain(0);
+        });
     }
 
     /// The process's one pool of this size, or `None` if the system refuses the threads.
