@@ -124,3 +124,41 @@ impl<'a, T: Real, S: Simd> CentredDot<'a, T, S> {
         Vector::sum_of(sums)
     }
 }
+
+/// Some rows of one column, with its mean in two parts and its slope.
+pub struct Term<'a, X> {
+    /// The column's values.
+    pub values: &'a [X],
+    /// The origin and the offset.
+    pub mean: [f64; 2],
+    /// The slope.
+    pub slope: f64,
+}
+
+dispatch! {
+    /// `sums += Σ slope · (values − mean)`, a term at a time and with no fused multiplication.
+    ///
+    /// # Panics
+    /// If a term has fewer values than there are sums.
+    pub fn add_terms<'a, X, const N: usize>(simd, terms: &'a [Term<'a, X>; N], sums: &'a mut [f64]) {
+        let (zero, length) = (Vector::<f64, S>::zero(simd), sums.len());
+        let (mut columns, mut constants) = ([&[][..]; N], [[zero; 3]; N]);
+        for j in 0..N {
+            let Term { values, mean: [origin, offset], slope } = terms[j];
+            columns[j] = &values[..length];
+            constants[j] = [zero.constant(origin), zero.constant(offset), zero.constant(slope)];
+        }
+        for_each_vector::<f64, S, 1>(simd, length, #[inline(always)] |at| {
+            let mut sum = at.load(sums);
+            for j in 0..N {
+                let x = match size_of::<X>() {
+                    4 => at.load_f32(bytemuck::cast_slice(columns[j])),
+                    _ => at.load(bytemuck::cast_slice(columns[j])),
+                };
+                let [origin, offset, slope] = constants[j];
+                sum = sum + deviation(x, origin, offset) * slope;
+            }
+            at.store(sums, sum);
+        });
+    }
+}

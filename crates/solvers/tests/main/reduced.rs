@@ -1,8 +1,9 @@
 //! Dense reduced k-SGD and Haar features. `cargo xtask verify` checks the step itself.
 
+use ksgd::faer::Mat;
 use ksgd::{
-    Batch, Error, Fault, Haar, Precision, ReducedKernel, ReducedKsgd, ReducedOptions, Rows, Solver,
-    SparseRows,
+    Batch, Coefficients, Error, Fault, Haar, Precision, ReducedKernel, ReducedKsgd, ReducedOptions,
+    Rows, Solver, SparseRows,
 };
 use ksgd_testdata::{Table, gaussian, load, noisy_plane, shared_dir};
 
@@ -38,9 +39,10 @@ fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
 
 #[test]
 fn single_rows_give_the_bits_of_a_batch_and_allocate_nothing() {
-    let (table, _) = gaussian(200, 21, 0.1, 1);
-    for options in variants() {
-        let (batched, predictions) = fit(&table, options);
+    // At the second width, every other sweep goes backwards.
+    let tables = [(200, 21), (20, 2603)].map(|(rows, columns)| gaussian(rows, columns, 0.1, 1).0);
+    for (table, options) in tables.iter().flat_map(|table| variants().map(move |it| (table, it))) {
+        let (batched, predictions) = fit(table, options);
         let mut model = ReducedKsgd::new(table.columns, options).unwrap();
         let allocations = allocation_counter::measure(|| {
             for (row, &y) in table.y.iter().enumerate() {
@@ -64,6 +66,22 @@ fn learning_returns_the_prediction_from_before_the_row() {
         for (row, &y) in table.y.iter().enumerate() {
             let before = model.predict(table.row(row)).unwrap();
             assert_close(&[model.learn(table.row(row), y).unwrap()], &[before], 1e-5);
+        }
+    }
+}
+
+#[test]
+fn rows_that_lie_by_columns_are_predicted_by_the_coefficients() {
+    for columns in [1, 2, 7, 8, 19] {
+        let (table, _) = gaussian(1100, columns, 0.1, 2);
+        let model = fit(&table, ReducedOptions::default()).0;
+        let singles = Mat::from_fn(1100, columns, |i, j| table.row(i)[j] as f32);
+        let doubles = Mat::from_fn(1100, columns, |i, j| f64::from(singles[(i, j)]));
+        let Coefficients { intercepts, slopes } = model.coefficients();
+        let terms = |i| slopes.iter().zip(doubles.row(i).iter()).map(|(slope, x)| slope * x);
+        let expected: Vec<_> = (0..1100).map(|i| intercepts[0] + terms(i).sum::<f64>()).collect();
+        for rows in [Rows::from(singles.as_ref()), doubles.as_ref().into()] {
+            assert_close(&model.predict_batch(rows).unwrap(), &expected, 1e-12);
         }
     }
 }
