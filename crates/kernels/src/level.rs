@@ -41,6 +41,18 @@ impl Level {
         kinds.map(Self)
     }
 
+    /// This level, or AVX2 in place of AVX-512. Four `f64` in a register of eight need masks, which
+    /// make each load wait for the store before it.
+    #[inline]
+    #[must_use]
+    pub fn up_to_256_bits(self) -> Self {
+        match self.0 {
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            Kind::Native(Arch::V4(wide)) => Self(Kind::Native(Arch::V3(*wide))),
+            _ => self,
+        }
+    }
+
     /// A short name, such as `avx2`.
     pub fn name(self) -> &'static str {
         match self.0 {

@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use faer::MatRef;
+use faer::{ContiguousFwd, MatRef};
 use ksgd_kernels::{Level, Simd, Vector, blas, dispatch, for_each_vector, padded, prefetch};
 
 use crate::glm::blocks::{Fetcher, row_of};
@@ -170,7 +170,7 @@ fn ln_1p<S: Simd>(x: Vector<f64, S>) -> Vector<f64, S> {
 
 /// Some columns of a block. Masked loads are slow, so its last register overlaps the one before.
 struct Panel<'a> {
-    block: MatRef<'a, f64>,
+    block: MatRef<'a, f64, usize, usize, isize, ContiguousFwd>,
     columns: Range<usize>,
 }
 
@@ -180,12 +180,12 @@ impl<'a> Panel<'a> {
     fn at(block: MatRef<'a, f64>, start: usize, lanes: usize) -> Self {
         let (left, widest) = (block.ncols() - start, PANEL_REGISTERS * lanes);
         let width = if left <= widest { left } else { widest.min((left / lanes - 1) * lanes) };
+        let block = block.try_as_row_major().expect("contiguous rows").subcols(start, width);
         Self { block, columns: start..start + width }
     }
 
     #[inline(always)]
-    fn load<S: Simd, const R: usize>(&self, simd: S, row: &[f64]) -> [Vector<f64, S>; R] {
-        let values = &row[self.columns.clone()];
+    fn load<S: Simd, const R: usize>(simd: S, values: &[f64]) -> [Vector<f64, S>; R] {
         let last = values.len().saturating_sub(Vector::<f64, S>::LANES);
         let mut registers = [Vector::load_up_to(simd, &values[last..]); R];
         for i in 0..R - 1 {
@@ -205,13 +205,13 @@ impl<'a> Panel<'a> {
     ) {
         const COUNTS: [f64; 8] = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0];
         let (lanes, width) = (Vector::<f64, S>::LANES, self.columns.len());
-        let origin = self.load::<S, R>(simd, trial.origin);
-        let mut slopes = self.load::<S, R>(simd, trial.slopes);
+        let origin = Self::load::<S, R>(simd, &trial.origin[self.columns.clone()]);
+        let mut slopes = Self::load::<S, R>(simd, &trial.slopes[self.columns.clone()]);
         let overlap = Vector::splat(simd, if R > 1 { (R * lanes - width) as f64 } else { 0.0 });
         slopes[R - 1] =
             Vector::load(simd, &COUNTS, 0).if_greater(overlap, slopes[R - 1], Vector::zero(simd));
         for (row, sum) in (0..self.block.nrows()).zip(sums) {
-            let x = self.load::<S, R>(simd, row_of(self.block, row));
+            let x = Self::load::<S, R>(simd, self.block.row(row).as_slice());
             for i in 0..R {
                 *sum = (x[i] - origin[i]).mul_add(slopes[i], *sum);
             }
@@ -229,10 +229,10 @@ impl<'a> Panel<'a> {
         fetcher: &mut Fetcher,
     ) {
         let (lanes, width) = (Vector::<f64, S>::LANES, self.columns.len());
-        let origin = self.load::<S, R>(simd, origin);
-        let mut sums = self.load::<S, R>(simd, gradient);
+        let origin = Self::load::<S, R>(simd, &origin[self.columns.clone()]);
+        let mut sums = Self::load::<S, R>(simd, &gradient[self.columns.clone()]);
         for (row, &score) in (0..self.block.nrows()).zip(scores) {
-            let x = self.load::<S, R>(simd, row_of(self.block, row));
+            let x = Self::load::<S, R>(simd, self.block.row(row).as_slice());
             for i in 0..R {
                 sums[i] = (x[i] - origin[i]).mul_add(Vector::splat(simd, score), sums[i]);
             }

@@ -67,7 +67,7 @@ pub(super) fn solve<const N: usize>(
     tolerance: f64,
 ) -> [Step; N] {
     let mut steps = [Step::default(); N];
-    solve_lanes(level, family, row, &forecasts, tolerance, &mut steps);
+    solve_lanes(level.up_to_256_bits(), family, row, &forecasts, tolerance, &mut steps);
     steps
 }
 

@@ -81,7 +81,7 @@ impl Diagonal {
         index: usize,
         observed: Observation,
     ) -> Result<f64> {
-        learn(settings.level, self, settings, &rows, index, observed)
+        learn(settings.level.up_to_256_bits(), self, settings, &rows, index, observed)
     }
 
     /// Copies the row to the entries, with repeated indices summed. Returns the first entry's mark.
