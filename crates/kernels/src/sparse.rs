@@ -4,11 +4,13 @@
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
-use crate::vector::{At, for_each_vector, prefetch_into};
+use crate::vector::{At, for_each_vector, prefetch, prefetch_into};
 use crate::{Real, Simd, Vector};
 
 /// No square counts as more than this many times the scale, which keeps the sums finite.
 const WILDEST: f64 = 1e30;
+/// The rows that follow in memory are fetched this many entries ahead.
+const READ_AHEAD: usize = 512;
 
 /// A column: its slope, its count (the weight of the rows that held it), its scale (the recent
 /// mean square of its non-zeros), and a word that [`scatter`] zeroes. Its precision is
@@ -56,6 +58,8 @@ pub struct Rule {
     pub late_share: f64,
     /// A square this many times its column's scale is wild.
     pub wild: f64,
+    /// A wild value is an outlier if its column's count is above this.
+    pub settled: f64,
     /// The least share that a square gets in a scale that is wild against it.
     pub falling_share: f64,
     /// A cut is sharp if a wild value leaves less than this share of the slope.
@@ -81,6 +85,8 @@ pub struct Sums {
     pub size: f64,
     /// Whether a value is wild.
     pub is_wild: bool,
+    /// Whether one of those is an outlier.
+    pub has_outlier: bool,
 }
 
 /// Fills in all that a row does to its columns but for the size of the step, and meanwhile fetches
@@ -109,13 +115,15 @@ pub fn weigh<S: Simd>(
         };
     }
     let (zero, one, tiny) = (splat!(0.0), splat!(1.0), splat!(f64::TINY));
-    let mut is_wild = false;
+    let (mut is_wild, mut has_outlier) = (false, false);
     for_each_vector::<f64, S, 1>(
         simd,
         length,
         #[inline(always)]
         |at| {
             let (x, register) = (at.load(values), at.register());
+            at.prefetch(values.as_ptr().wrapping_add(READ_AHEAD));
+            prefetch(ahead.as_ptr().wrapping_add(register * lanes + READ_AHEAD));
             for lane in 0..lanes {
                 let index = index_at(ahead, at, lane);
                 prefetch_into::<_, 1>(records.as_ptr().wrapping_add(index));
@@ -142,6 +150,8 @@ pub fn weigh<S: Simd>(
             let (mut step_scale, judged, limit) =
                 (new, old.if_greater(zero, square, zero), old * wild);
             if judged.any_greater(limit) {
+                has_outlier |=
+                    judged.if_greater(limit, count, zero).any_greater(splat!(rule.settled));
                 // A wild value takes its row's whole residual, so that no other column suffers.
                 step_scale = judged.if_greater(limit, old.max(square * splat!(1.0 / WILDEST)), new);
                 let unrisen = min(excess.mul_add(share - fair_share, old), old + old);
@@ -195,6 +205,7 @@ pub fn weigh<S: Simd>(
         fitted_after_cuts: after_cuts.sum(),
         size: size.sum(),
         is_wild,
+        has_outlier,
     }
 }
 

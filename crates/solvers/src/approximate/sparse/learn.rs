@@ -17,6 +17,8 @@ use crate::{Batch, Fault, Level, Result, Rows};
 const MOST_CUT_COST: f64 = 10.0;
 /// Over the smallest value that moves a slope, this is still finite.
 const LARGEST_RESIDUAL: f64 = 1e150;
+/// So many non-zeros fill a register of 256 bits.
+const SHORT_ROW: f64 = 4.0;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Scratch {
@@ -102,6 +104,13 @@ impl SparseReducedKsgd {
         }
     }
 
+    /// Short rows would leave most of a wide register empty.
+    #[inline(always)]
+    pub(super) fn row_level(&self) -> Level {
+        let is_short = self.prior.non_zeros <= SHORT_ROW * self.prior.reviewed;
+        if is_short { self.scratch.level.up_to_256_bits() } else { self.scratch.level }
+    }
+
     /// Works out what row number `number`, which has been read, would do to its columns.
     #[inline(always)]
     fn weigh_row(&mut self, rows: &Rows<'_>, number: usize, weight: f64) -> Sums {
@@ -120,8 +129,7 @@ impl SparseReducedKsgd {
             (rule.counted, rule.keeps_step_scales) = (0.0, true);
             self.find_overlaps();
         }
-        let Scratch { level, row, .. } = &mut self.scratch;
-        let mut entries = row.parts();
+        let (level, mut entries) = (self.row_level(), self.scratch.row.parts());
         let length = entries.indices.len();
         if rule.forgets {
             let owed = entries.changes.counts.iter_mut().zip(&*entries.indices);
@@ -130,7 +138,7 @@ impl SparseReducedKsgd {
             });
         }
         let ahead = row::ahead(rows, number, length).unwrap_or_default();
-        weigh(*level, cast_slice(&self.diagonal.columns[1..]), &mut entries, ahead, &rule)
+        weigh(level, cast_slice(&self.diagonal.columns[1..]), &mut entries, ahead, &rule)
     }
 
     /// Predicts the row and checks it. It is the last step that can refuse the row.
@@ -200,10 +208,14 @@ impl SparseReducedKsgd {
             (self.totals.rows, self.totals.weight * self.totals.forgetting + weight);
         self.totals.accept(y, Increment { scale: 0.0, gain: 0.0, weight: total });
         self.prior.weight += weight;
-        if sums.is_wild {
+        if sums.has_outlier {
             let diagonal = &self.diagonal;
             let entries = self.scratch.row.entries().map(|(column, value)| {
-                (column, value, Column { count: diagonal.count(column), ..diagonal.columns[column] })
+                (
+                    column,
+                    value,
+                    Column { count: diagonal.count(column), ..diagonal.columns[column] },
+                )
             });
             self.outliers.note(entries, weight, &diagonal.prior);
         }
@@ -226,8 +238,8 @@ impl SparseReducedKsgd {
     /// With no stored rows, the small system is one division.
     #[inline(always)]
     fn step_alone(&mut self, weight: f64, size: f64) {
-        let (diagonal, Scratch { level, row, residuals, .. }) =
-            (&mut self.diagonal, &mut self.scratch);
+        let (level, diagonal, Scratch { row, residuals, .. }) =
+            (self.row_level(), &mut self.diagonal, &mut self.scratch);
         let intercept_gain = if self.totals.fit_intercept { diagonal.covariance(0) } else { 0.0 };
         let step_size = self.eta * weight / (1.0 + weight * (size + intercept_gain));
         for (target, residual) in residuals.iter().enumerate().skip(1) {
@@ -244,7 +256,7 @@ impl SparseReducedKsgd {
             entries.changes.kept[..entries.indices.len()].fill(1.0);
         }
         let step = step_size * residuals[0].value;
-        scatter(*level, cast_slice_mut(&mut diagonal.columns[1..]), &entries, step);
+        scatter(level, cast_slice_mut(&mut diagonal.columns[1..]), &entries, step);
         diagonal.columns[0].slope += step * intercept_gain;
         diagonal.columns[0].count += weight;
         if diagonal.forgetting.is_on() {

@@ -79,7 +79,7 @@ impl Outliers {
     ) {
         for (column, value, Column { count, scale, .. }) in entries {
             let square = value * value;
-            if prior.is_settled(count) && scale > 0.0 && square > WILD * scale {
+            if count > prior.settled() && scale > 0.0 && square > WILD * scale {
                 let dominates = weight * square > DOMINANCE * scale * prior.rows(count);
                 self.add(column, weight * square, false, dominates);
             }

@@ -157,10 +157,10 @@ impl PriorPrecision {
         self.evidence(count) + self.strength
     }
 
-    /// Whether rows of this total weight are enough to tell a column's usual size.
+    /// More rows than of this total weight tell a column's usual size.
     #[inline(always)]
-    pub fn is_settled(&self, count: f64) -> bool {
-        count >= self.recent * (SETTLING_ROWS / SCALE_ROWS)
+    pub fn settled(&self) -> f64 {
+        self.recent * (SETTLING_ROWS / SCALE_ROWS)
     }
 
     /// The rule for a row of this `weight`, with no forgetting and no stored rows.
@@ -178,6 +178,7 @@ impl PriorPrecision {
             knee,
             late_share: LATE_EVIDENCE,
             wild: WILD,
+            settled: self.settled(),
             falling_share: FALL * least_share,
             sharp_cut: SHARP_CUT,
             restart: recent * (RESTART_ROWS / SCALE_ROWS),

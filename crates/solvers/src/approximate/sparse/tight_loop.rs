@@ -31,7 +31,7 @@ impl SparseReducedKsgd {
             && !self.diagonal.forgetting.is_on();
         let end = batch.rows.len().min(from + self.prior.rows_before_review(self.totals.rows));
         if is_usual && from < end && is_rising(rows.row(from).0, self.diagonal.columns.len() - 1) {
-            return run(self.scratch.level, self, batch, from..end, predictions);
+            return run(self.row_level(), self, batch, from..end, predictions);
         }
         from
     }
@@ -75,7 +75,7 @@ dispatch! {
             if let Some(out) = predictions.as_deref_mut() {
                 out[row] = origin + residual.fitted;
             }
-            if sums.is_wild {
+            if sums.has_outlier {
                 let entries = indices.iter().zip(values).map(|(&j, &x)| (j as usize + 1, x, features[j as usize]));
                 outliers.note(entries, weight, &precision);
             }

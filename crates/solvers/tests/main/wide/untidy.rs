@@ -242,3 +242,22 @@ fn every_path_keeps_a_loss_bound<S: Subject>() {
     }
     assert!(misses.is_empty(), "{misses:#?}");
 }
+
+#[test]
+fn columns_that_start_small_leave_room_to_hold_a_code_for_missing_values() {
+    const SMALL_STARTS: usize = 1500;
+    let mut coded = ids_and_x(9000, usize::MAX, 0.0);
+    coded.x.chunks_mut(101).skip(3300).step_by(1100).for_each(|row| row[100] = 99_999.0);
+    let mut table = SparseTable::new(101 + SMALL_STARTS);
+    for row in 0..9000 {
+        let entries = (0..).zip(coded.row(row).iter().copied()).filter(|entry| entry.1 != 0.0);
+        let start = (row < 2 * SMALL_STARTS).then(|| (101 + row as u32 / 2, [1e-3, 1.0][row % 2]));
+        table.push(entries.chain(start), coded.y[row]);
+    }
+    let rows = Rows::from(SparseRows::new(&table.offsets, &table.indices, &table.values).unwrap());
+    let mut model = SparseReducedKsgd::new(table.columns, ReducedOptions::sparse()).unwrap();
+    model.learn_batch(Batch::new(rows, &table.y).slice(0..6500)).unwrap();
+    let missed =
+        unexplained(&model.predict_batch(rows.slice(6500..9000)).unwrap(), &table.y[6500..]);
+    assert!(missed < 0.75, "{missed}");
+}
