@@ -70,7 +70,7 @@ pub struct NewRow<'a, T> {
     pub prior_per_square: T,
     /// How many bytes past its place in `x` the sweep prefetches. See [`prefetch_distance`].
     pub ahead: usize,
-    /// Whether the sweep starts with the last columns. See [`goes_backwards`].
+    /// Whether a sweep with `m = 1` starts with the last columns. See [`goes_backwards`].
     pub backwards: bool,
 }
 

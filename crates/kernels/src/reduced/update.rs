@@ -73,8 +73,10 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const CORNER: usize>(
     }
     let whole = (row.x.len() / lanes).min(length / lanes);
     let (next, mut end) = (row.x.as_ptr().wrapping_byte_add(row.ahead), whole);
+    // With more stored rows, the processor is slow to fetch them all again at each block's start.
+    let backwards = row.backwards && ROWS == 2;
+    let block = if backwards { BLOCK_BYTES / size_of::<Vector<T, S>>() } else { whole };
     while end > 0 {
-        let block = if row.backwards { BLOCK_BYTES / size_of::<Vector<T, S>>() } else { whole };
         let start = end.saturating_sub(block) / 2 * 2;
         // The next row is fetched from its start, whichever way this one goes.
         let (ahead, mut first) =
