@@ -2,6 +2,8 @@
 //!
 //! The paper's form also meets all the hard streams of the `reduced` family.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use faer::linalg::solvers::Solve;
 use faer::{Col, ColRef, Scale};
@@ -98,12 +100,26 @@ struct Column {
     last: f64,
 }
 
+impl Column {
+    fn evidence(self, strength: f64) -> f64 {
+        self.count.min(7.0 * strength + 0.3 * self.count)
+    }
+}
+
+/// A column in which a wild value has outweighed the rest.
+struct Held {
+    precision: f64,
+    /// The slope and the precision at each review, while the value has been the only one.
+    slopes: Option<Vec<(f64, f64)>>,
+}
+
 /// The default form as docs/sparse.md gives it, with the intercept as column 0.
 struct Dense {
     options: ReducedOptions,
     /// Those of the raw columns.
     slopes: Col<f64>,
     columns: Vec<Column>,
+    held: BTreeMap<usize, Held>,
     window: Vec<(Col<f64>, f64)>,
     weights: Vec<f64>,
     faded_weight: f64,
@@ -118,6 +134,7 @@ impl Dense {
             options,
             slopes: Col::zeros(p),
             columns: vec![Column::default(); p],
+            held: BTreeMap::new(),
             window: Vec::new(),
             weights: Vec::new(),
             faded_weight: 0.0,
@@ -137,6 +154,7 @@ impl Dense {
             self.set_strength(non_zeros);
         }
         let before = self.columns.clone();
+        self.hold_wild_values(&u, weight);
         self.step(x, &u, y, weight);
         self.window.push((u.clone(), weight));
         self.fold_down_to(self.options.memory);
@@ -155,11 +173,45 @@ impl Dense {
         }
         if row < 61 || row.is_multiple_of(61) {
             self.review(x);
+            self.review_held();
             self.non_zeros.push(non_zeros);
             self.set_strength(mean(&self.non_zeros));
         }
         self.columns.iter_mut().for_each(|column| column.count *= forgetting);
         self.window.iter_mut().for_each(|(_, weight)| *weight *= forgetting);
+        self.held.values_mut().for_each(|held| held.precision *= forgetting);
+    }
+
+    fn hold_wild_values(&mut self, u: &Col<f64>, weight: f64) {
+        for (k, &column) in self.columns.iter().enumerate().skip(1) {
+            if !is_wild(u[k], column) || column.count <= 8.0 * self.usual_weight {
+                continue;
+            }
+            let precision = weight * u[k] * u[k];
+            let rest = column.scale * (column.evidence(self.strength) + self.strength);
+            if let Some(held) = self.held.get_mut(&k) {
+                *held = Held { precision: held.precision + precision, slopes: None };
+            } else if precision > 10.0 * rest {
+                self.held.insert(k, Held { precision, slopes: Some(Vec::new()) });
+            }
+        }
+    }
+
+    fn review_held(&mut self) {
+        for (&k, Held { precision, slopes }) in &mut self.held {
+            if let Some(slopes) = slopes {
+                slopes.push((self.slopes[k], *precision));
+                let moves =
+                    slopes.windows(2).map(|pair| (pair[1].0 - pair[0].0) * pair[1].1.sqrt());
+                let squares: f64 = moves.clone().map(|step| step * step).sum();
+                if moves.sum::<f64>().abs() > 3.5 * squares.sqrt() {
+                    *precision = 0.0;
+                }
+            }
+            let column = &mut self.columns[k];
+            let least = *precision / (column.evidence(self.strength) + self.strength);
+            column.scale = column.scale.max(least);
+        }
     }
 
     fn set_strength(&mut self, activity: f64) {
@@ -178,7 +230,7 @@ impl Dense {
         let mut cut = slopes.clone();
         for (k, column) in self.columns.iter_mut().enumerate() {
             let (old, square) = (*column, u[k] * u[k]);
-            let evidence = old.count.min(7.0 * strength + 0.3 * old.count);
+            let evidence = old.evidence(strength);
             if k == 0 {
                 j[(0, 0)] += evidence + 1e-3 * strength;
                 continue;
