@@ -112,7 +112,11 @@ impl Problem {
                 let middle = (low + high) / 2.0;
                 *if score(middle) > middle { &mut low } else { &mut high } = middle;
             }
-            let information = weight * derivatives(self.family, y, mean + variance * low).1;
+            let mut information = weight * derivatives(self.family, y, mean + variance * low).1;
+            if self.family == Family::Gamma {
+                let observed = weight * y / (mean + variance * low).exp();
+                information = information.clamp(observed / 20.0, 20.0 * observed);
+            }
             fit += low * gain;
             evidence = Mat::from_fn(COLUMNS, COLUMNS, |i, j| {
                 forgetting * evidence[(i, j)]
