@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -194,7 +195,7 @@ def test_no_thread_works_unless_asked_and_more_threads_change_nothing():
     assert_array_equal(model.coef_, KSGDRegressor(n_jobs=2).fit(X, y).coef_)
 
 
-def test_memory_stays_flat():
+def growth_in_memory():
     model, row = KSGDRegressor(), {"a": 1.0, "b": 2.0}
     X, y = line()
 
@@ -206,7 +207,17 @@ def test_memory_stays_flat():
         return psutil.Process().memory_info().rss
 
     before = work(200)
-    assert work(10_000) - before < 2e6
+    return work(10_000) - before
+
+
+def test_memory_stays_flat():
+    # In this process, the system may be filling out the huge pages of earlier tests meanwhile.
+    script = "from test_streams import growth_in_memory; print(growth_in_memory())"
+    paths = os.pathsep.join([os.path.dirname(__file__), *sys.path])
+    growth = subprocess.check_output(
+        [sys.executable, "-c", script], env={**os.environ, "PYTHONPATH": paths}
+    )
+    assert int(growth) < 2e6
 
 
 def test_a_row_that_swamps_the_identity_prior_leaves_its_whole_call_unlearned():
