@@ -73,7 +73,7 @@ pub fn sweep_untiled<T: Real, S: Simd, const ROWS: usize, const CORNER: usize>(
     }
     let whole = (row.x.len() / lanes).min(length / lanes);
     let (next, mut end) = (row.x.as_ptr().wrapping_byte_add(row.ahead), whole);
-    // With more stored rows, the processor is slow to fetch them all again at each block's start.
+    // With other counts of stored rows, the jumps can cost more than the cache saves.
     let backwards = row.backwards && ROWS == 2;
     let block = if backwards { BLOCK_BYTES / size_of::<Vector<T, S>>() } else { whole };
     while end > 0 {

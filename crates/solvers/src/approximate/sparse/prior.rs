@@ -157,7 +157,7 @@ impl PriorPrecision {
         self.evidence(count) + self.strength
     }
 
-    /// More rows than of this total weight tell a column's usual size.
+    /// A column's scale is its usual size once its count is above this.
     #[inline(always)]
     pub fn settled(&self) -> f64 {
         self.recent * (SETTLING_ROWS / SCALE_ROWS)
