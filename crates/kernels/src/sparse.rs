@@ -10,7 +10,7 @@ use crate::{Real, Simd, Vector};
 /// No square counts as more than this many times the scale, which keeps the sums finite.
 const WILDEST: f64 = 1e30;
 /// The rows that follow in memory are fetched this many entries ahead.
-const READ_AHEAD: usize = 512;
+pub const READ_AHEAD: usize = 512;
 
 /// A column: its slope, its count (the weight of the rows that held it), its scale (the recent
 /// mean square of its non-zeros), and a word that [`scatter`] zeroes. Its precision is

@@ -59,10 +59,10 @@ impl<T: Element> Predictor<'_, T> {
         let (columns, targets) = (self.centre.columns, self.centre.totals.targets());
         match rows {
             Rows::F64(matrix) if Self::lies_by_columns(matrix) => {
-                predict_by_columns(self, matrix, predictions)
+                self.predict_by_columns(matrix, predictions)
             }
             Rows::F32(matrix) if Self::lies_by_columns(matrix) => {
-                predict_by_columns(self, matrix, predictions)
+                self.predict_by_columns(matrix, predictions)
             }
             Rows::Sparse(rows) => self.predict_sparse(rows, intercepts, predictions)?,
             Rows::F32(matrix) if targets == 1 && matrix.col_stride() == 1 => {
@@ -100,40 +100,40 @@ impl<T: Element> Predictor<'_, T> {
         let is_lone_column = matrix.ncols() == 1 && matrix.nrows() > 16 && size_of::<T>() == 8;
         matrix.row_stride() == 1 && (matrix.col_stride() != 1 || is_lone_column)
     }
-}
 
-/// Reads a column-major matrix as it lies, since gathering its rows costs three times as much.
-#[inline(never)]
-fn predict_by_columns<T: Element, X: Element>(
-    model: &Predictor<'_, T>,
-    matrix: MatRef<'_, X>,
-    predictions: &mut [f64],
-) {
-    const BLOCK_ROWS: usize = 1024;
-    let Centre { origin, offset, totals, columns } = model.centre;
-    let of = |means: &[T], column: usize| means.get(column).map_or(0.0, |mean| mean.to_f64());
-    let mut sums = [0.0; BLOCK_ROWS];
-    for (block, out) in predictions.chunks_mut(BLOCK_ROWS * totals.targets()).enumerate() {
-        let sums = &mut sums[..out.len() / totals.targets()];
-        let block = matrix.subrows(block * BLOCK_ROWS, sums.len());
-        for target in 0..totals.targets() {
-            let term = |j: usize| Term {
-                values: block.col(j).try_as_col_major().expect("a contiguous column").as_slice(),
-                mean: [of(origin, j), of(offset, j)],
-                slope: model.slopes_of(target)[j].to_f64(),
-            };
-            sums.fill(0.0);
-            // The processor fetches several columns at once faster than one.
-            let [eights, twos] = [8, 2].map(|group| columns - columns % group);
-            for first in (0..eights).step_by(8) {
-                add_terms::<X, 8>(model.level, &from_fn(|j| term(first + j)), sums);
-            }
-            for first in (eights..twos).step_by(2) {
-                add_terms(model.level, &[term(first), term(first + 1)], sums);
-            }
-            (twos..*columns).for_each(|j| add_terms(model.level, &[term(j)], sums));
-            for (out, sum) in out[target..].iter_mut().step_by(totals.targets()).zip(&*sums) {
-                *out = totals.target_mean(target) + sum;
+    /// Reads a column-major matrix as it lies, since gathering its rows costs three times as much.
+    #[inline(never)]
+    fn predict_by_columns<X: Element>(&self, matrix: MatRef<'_, X>, predictions: &mut [f64]) {
+        const BLOCK_ROWS: usize = 1024;
+        let Centre { origin, offset, totals, columns } = self.centre;
+        let of = |means: &[T], column: usize| means.get(column).map_or(0.0, |mean| mean.to_f64());
+        let mut sums = [0.0; BLOCK_ROWS];
+        for (block, out) in predictions.chunks_mut(BLOCK_ROWS * totals.targets()).enumerate() {
+            let sums = &mut sums[..out.len() / totals.targets()];
+            let block = matrix.subrows(block * BLOCK_ROWS, sums.len());
+            for target in 0..totals.targets() {
+                let term = |j: usize| Term {
+                    values: block
+                        .col(j)
+                        .try_as_col_major()
+                        .expect("a contiguous column")
+                        .as_slice(),
+                    mean: [of(origin, j), of(offset, j)],
+                    slope: self.slopes_of(target)[j].to_f64(),
+                };
+                sums.fill(0.0);
+                // The processor fetches several columns at once faster than one.
+                let [eights, twos] = [8, 2].map(|group| columns - columns % group);
+                for first in (0..eights).step_by(8) {
+                    add_terms::<X, 8>(self.level, &from_fn(|j| term(first + j)), sums);
+                }
+                for first in (eights..twos).step_by(2) {
+                    add_terms(self.level, &[term(first), term(first + 1)], sums);
+                }
+                (twos..*columns).for_each(|j| add_terms(self.level, &[term(j)], sums));
+                for (out, sum) in out[target..].iter_mut().step_by(totals.targets()).zip(&*sums) {
+                    *out = totals.target_mean(target) + sum;
+                }
             }
         }
     }

@@ -84,7 +84,7 @@ impl Columns {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn find(&self, key: Key<'_>) -> Option<u32> {
         let column = match (self, key) {
             (Self::Names(names), Key::Name(name)) => names.find(name)?,

@@ -210,13 +210,8 @@ impl SparseReducedKsgd {
         self.prior.weight += weight;
         if sums.has_outlier {
             let diagonal = &self.diagonal;
-            let entries = self.scratch.row.entries().map(|(column, value)| {
-                (
-                    column,
-                    value,
-                    Column { count: diagonal.count(column), ..diagonal.columns[column] },
-                )
-            });
+            let record = |j: usize| Column { count: diagonal.count(j), ..diagonal.columns[j] };
+            let entries = self.scratch.row.entries().map(|(j, value)| (j, value, record(j)));
             self.outliers.note(entries, weight, &diagonal.prior);
         }
         if self.stores_rows() {

@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use ksgd_kernels::prefetch;
-use ksgd_kernels::sparse::Changes;
+use ksgd_kernels::sparse::{Changes, READ_AHEAD};
 
 use super::diagonal::{Column, Diagonal};
 use crate::numeric::aligned::{Aligned, padded};
@@ -13,8 +13,6 @@ use crate::{Fault, Result, Rows};
 pub(super) const MOST_ENTRIES: usize = 2_000_000;
 /// Columns are fetched at least this many entries before they are needed, across the ends of rows.
 const FETCH_AHEAD: usize = 160;
-/// The rows themselves are fetched this many entries ahead.
-const READ_AHEAD: usize = 512;
 /// Searching a row for one column costs as much as marking this many.
 const SEARCH_COST: usize = 4;
 const PADDING: usize = padded::<f64>(1);
