@@ -373,7 +373,7 @@ fn the_halves_see_the_errors_on_a_few_very_long_posts() {
     });
     // A split can hold out posts far longer than any that it learns, which no fit can foresee.
     scores.sort_by(f64::total_cmp);
-    assert!(scores[3] > 0.05, "{scores:?}");
+    assert!(scores[3] > 0.09, "{scores:?}");
 }
 
 /// The R² on other reviews of the default fit to the commonest words of so many, and that of the
